@@ -30,10 +30,13 @@ export interface ObservedNode extends Pick<
   | 'keep'
   | 'localData'
   | 'problem'
+  | 'unseen'
 > {
   state: NonNullable<Node['state']>;
   /** All work that is assigned to it, started or not. `null` where that could not be read in full. */
   units: Unit[] | null;
+  /** It is `unready`, and also closed to new work. */
+  closed?: boolean;
   /** The `key` of the machine that it runs on. A node without one is counted and never removed. */
   machine?: string;
 }
@@ -72,6 +75,8 @@ export interface NodeRef {
   id: string;
   pool: string;
   machine?: KnownMachine;
+  /** For `restore`: a cordon that it has now is not poolscale's, unless it bears poolscale's mark. */
+  keepCordon?: boolean;
 }
 
 export interface UnitMove {
@@ -117,6 +122,13 @@ export interface Provisioner {
   admit?(node: NodeRef, context: ActionContext): Promise<void>;
   /** Closes a node to new work, after which `observe` reports it `cordoned`. Absent where nothing places work. */
   cordon?(node: NodeRef, context: ActionContext): Promise<void>;
+  /**
+   * Called for a machine that is about to be destroyed and whose node `observe` does not show. Where the cluster allows
+   * it, makes sure that the node takes no work should it join, or be there after all. Resolves to true if a look-up by
+   * name finds it there and alive. `forget` takes away whatever this leaves in the cluster.
+   */
+  shutOut?(node: NodeRef, context: ActionContext): Promise<boolean>;
+
   /**
    * Resolves once the node's units run elsewhere. A scheduler may choose other places than `moves` has; if a unit ends
    * up waiting instead, this rejects and names it, and the scaler restores the node.

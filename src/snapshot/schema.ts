@@ -82,6 +82,7 @@ const nodeSchema = z
     keep: z.string(),
     localData: z.boolean(),
     problem: z.string(),
+    unseen: z.boolean(),
   })
   .partial()
   .extend({ id });

@@ -100,6 +100,8 @@ export interface Node extends Capacity, Price {
   localData?: boolean;
   /** Why it is unready, or why its units are unknown. */
   problem?: string;
+  /** It is `unready` only in that it can't be reached or is not reported. It may well be at work. */
+  unseen?: boolean;
 }
 
 export type Action = 'add' | 'remove' | 'rebalance';
