@@ -13,7 +13,7 @@ const LAYERS = [
   ['provision', 'iaas/*', 'demand', 'load'],
   ['scaler/plan', 'snapshot', 'script'],
   ['rules'],
-  ['iaas', 'events'],
+  ['iaas', 'events', 'machines'],
   ['db'],
   ['input'],
   ['util'],

@@ -1,8 +1,6 @@
 import type { Logger } from 'pino';
 import type { Config } from '../config/load.js';
 import type { Finding } from '../config/plugin.js';
-import type { Redactor } from '../util/redactor.js';
-import { checkProgram } from '../script/script.js';
 import { Secrets } from '../config/secrets.js';
 import { SCHEMA_VERSION } from '../db/schema.js';
 import { failed, ok, type Verdict, warning } from '../iaas/findings.js';
@@ -17,10 +15,12 @@ import { preview } from '../scaler/preview.js';
 import { completeTemplates } from '../scaler/read/catalogue.js';
 import type { Reading } from '../scaler/read/reading.js';
 import { foreignMachines } from '../scaler/status.js';
+import { checkProgram } from '../script/script.js';
 import { systemClock } from '../util/clock.js';
 import { groupBy } from '../util/collections.js';
 import { messageOf } from '../util/errors.js';
 import { listSome, plural } from '../util/format.js';
+import type { Redactor } from '../util/redactor.js';
 import { type App, openApp } from './open.js';
 import { loadPlugins, type Plugins } from './plugins.js';
 
@@ -125,7 +125,7 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
       return checkRule(app, { written, rule, hasMachine }, broken);
     }),
   );
-  const perPool = readings.map(({ record, nodes, errors }) =>
+  const perPool = readings.map(({ record, nodes, errors, renames, stranded }) =>
     tryPart(`pool ${record.pool}`, 'nodes', () => {
       const unread = errors.find((error) => error.startsWith('stale'));
       const sick = (nodes ?? []).filter(({ node }) => node.problem).slice(0, 10);
@@ -135,6 +135,8 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
           : unread
             ? [about('nodes', failed(unread))]
             : []),
+        ...stranded.map((error) => about('machines', failed(error))),
+        ...renames.map(({ message }) => about('machines', warning(message))),
         ...sick.map(({ node }) => about(`node ${node.id}`, warning(node.problem ?? ''))),
         ...(foreign.get(record.pool) ?? []).map((message) => about('other installations', warning(message))),
       ]);

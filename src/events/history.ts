@@ -18,7 +18,7 @@ export interface PageEnd {
   id: string;
 }
 
-const BULKY = { steps: 0, plan: 0, rule: 0, previousRule: 0, decision: 0, openMoves: 0 };
+const BULKY = { steps: 0, evidence: 0, plan: 0, rule: 0, previousRule: 0, decision: 0, openMoves: 0 };
 
 /** Reads events, and asks a running one to stop. */
 export class History {
@@ -61,7 +61,10 @@ export class History {
       kind: { $nin: ['rule', 'pause'] },
       action: { $ne: 'plan' },
     };
-    return (await this.events.findOne(filter, { sort: { startTime: -1 }, projection: { steps: 0 } })) ?? undefined;
+    return (
+      (await this.events.findOne(filter, { sort: { startTime: -1 }, projection: { steps: 0, evidence: 0 } })) ??
+      undefined
+    );
   }
 
   /** The holder sees the request when it next refreshes its lease. */

@@ -1,14 +1,16 @@
 import type { Document, ObjectId, UpdateFilter } from 'mongodb';
 import pLimit from 'p-limit';
 import type { Logger } from 'pino';
-import type { Redactor } from '../util/redactor.js';
+import type { Evidence } from '../machines/gate.js';
 import { messageOf } from '../util/errors.js';
 import { truncate } from '../util/format.js';
+import type { Redactor } from '../util/redactor.js';
 import { Lease, type LeaseOptions } from './lease.js';
 import { type EventDocument, type EventNode, poolLock } from './types.js';
 
 /** With the limits on a decision, these keep an event to a fraction of MongoDB's 16 MB. */
 const MOST_STEPS = 1000;
+const MOST_EVIDENCE = 3000;
 const LONGEST_STEP = 500;
 const LONGEST_ERROR = 8000;
 
@@ -57,6 +59,12 @@ export class RunningEvent {
     this.log.info({ machine }, message);
     const step = { time: new Date(this.options.clock.now()), message, machine };
     return this.note({ $push: { steps: { $each: [step], $slice: -MOST_STEPS } } });
+  }
+
+  /** Rejects if it can't be stored, so that nothing is destroyed without it. */
+  recordEvidence(machine: string, evidence: Evidence): Promise<void> {
+    const entry = { machine, ...this.options.redactor.redactAll(evidence) };
+    return this.write({ $push: { evidence: { $each: [entry], $slice: -MOST_EVIDENCE } } });
   }
 
   /** Records where a machine ended, and frees its node for other events. */

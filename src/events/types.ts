@@ -1,7 +1,8 @@
 import type { ObjectId } from 'mongodb';
 import type { GroupSizes } from '../iaas/group.js';
-import type { MachineChange } from '../iaas/ledger.js';
-import type { Machine } from '../iaas/machine.js';
+import type { Evidence } from '../machines/gate.js';
+import type { Machine } from '../machines/machine.js';
+import type { MachineChange } from '../machines/states.js';
 import type { Move, Plan, Reason } from '../scaler/plan/types.js';
 
 export type EventKind = 'autoscale' | 'machine' | 'rule' | 'group' | 'pause';
@@ -65,6 +66,8 @@ export interface EventDocument {
   sizes?: Partial<GroupSizes>;
   nodes: EventNode[];
   steps: Step[];
+  /** What let each machine be destroyed or forgotten. It is stored before the request goes out. */
+  evidence?: (Evidence & { machine: string })[];
   /** `pool:NAME` while it decides, then `node:POOL/ID` for each node that it works on. */
   locks?: string[];
   leaseUntil?: Date;

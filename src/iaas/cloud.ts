@@ -1,3 +1,4 @@
+import type { Machine } from '../machines/machine.js';
 import type { Template } from '../rules/schema.js';
 import type { Clock } from '../util/clock.js';
 import { defined, remember } from '../util/collections.js';
@@ -6,7 +7,6 @@ import { IaasError } from './errors.js';
 import type { Group, GroupDriver } from './group.js';
 import { Inventory } from './inventory.js';
 import { INSTALLATION_LABEL } from './labels.js';
-import type { Machine } from './machine.js';
 
 export interface ConfiguredIaas {
   driver: IaasDriver;

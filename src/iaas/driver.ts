@@ -58,6 +58,9 @@ export type Confirm = () => Promise<void>;
 export interface IaasDriver {
   /** Whether the cloud refuses or ignores a second create under one name. If not, poolscale waits longer to repeat one. */
   readonly repeatableCreate: boolean;
+
+  /** Where `get` is only a search of the list: for how long it must find nothing before a machine counts as gone. */
+  readonly goneAfterSeconds?: number;
   /** Template values that the driver has from elsewhere than the config's `defaults`, which lie above them. */
   defaultsFor?(pool: string): Partial<Template>;
   /**

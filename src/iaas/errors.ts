@@ -22,6 +22,9 @@ export class UnsureError extends IaasError {
   }
 }
 
+/** A call that was cut off. It may have its effect long after. */
+export class UnansweredError extends UnsureError {}
+
 export function kindOf(error: unknown): IaasErrorKind | undefined {
   return error instanceof IaasError ? error.kind : undefined;
 }

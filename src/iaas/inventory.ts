@@ -1,4 +1,5 @@
 import type { Clock } from '../util/clock.js';
+import { unlessSlow } from '../util/deadline.js';
 import { messageOf } from '../util/errors.js';
 import type { CloudMachine } from './driver.js';
 import type { Group } from './group.js';
@@ -8,11 +9,15 @@ const FRESH_MS_PER_PAGE = 25_000;
 const PAGE_SIZE = 50;
 const LONGEST_FRESH_MS = 300_000;
 const FAILURE_FRESH_MS = 10_000;
+/** How long those who can do without a cloud's first listing wait for it. */
+const SHORT_WAIT_MS = 3000;
 
 /** An installation's machines in one cloud, or one group's members, by id. After a failure `machines` says nothing. */
 export interface Listing {
   startedAt: number;
   machines: Map<string, CloudMachine>;
+  /** Ids that a look-up has not found either. */
+  denied: Set<string>;
   group?: Omit<Group, 'members'>;
   error?: string;
 }
@@ -22,6 +27,7 @@ export class Inventory {
   private latest?: Listing;
   private freshUntil = 0;
   private refreshing?: Promise<Listing>;
+  private shortWait?: Promise<unknown>;
 
   constructor(
     private readonly list: () => Promise<CloudMachine[] | Group>,
@@ -30,9 +36,16 @@ export class Inventory {
 
   /** Only the first call waits for the cloud; after that an old listing serves while the next is fetched. */
   read(): Promise<Listing> {
-    if (this.latest && this.clock.now() < this.freshUntil) return Promise.resolve(this.latest);
+    if (this.latest && this.isFresh()) return Promise.resolve(this.latest);
     this.refreshing ??= this.refresh().finally(() => (this.refreshing = undefined));
     return this.latest ? Promise.resolve(this.latest) : this.refreshing;
+  }
+
+  /** As `read`, but a cloud that hangs costs one short wait, and gives nothing. */
+  async readUnlessSlow(): Promise<Listing | undefined> {
+    const reading = this.read();
+    await (this.shortWait ??= unlessSlow(reading, SHORT_WAIT_MS));
+    return this.latest;
   }
 
   /** A listing that was begun no earlier than now. Callers that wait at the same time share one. */
@@ -53,7 +66,7 @@ export class Inventory {
       return this.store(startedAt, await this.list());
     } catch (error) {
       this.freshUntil = this.clock.now() + FAILURE_FRESH_MS;
-      return (this.latest = { startedAt, machines: new Map(), error: messageOf(error) });
+      return (this.latest = { startedAt, machines: new Map(), denied: new Set(), error: messageOf(error) });
     }
   }
 
@@ -61,8 +74,8 @@ export class Inventory {
   store(startedAt: number, listed: CloudMachine[] | Group): Listing {
     const { members, ...group } = Array.isArray(listed) ? { members: listed } : listed;
     const machines = new Map(members.map((machine) => [machine.id, machine]));
-    const listing: Listing = { startedAt, machines, group: 'desired' in group ? group : undefined };
-    if (this.latest && !this.latest.error && this.latest.startedAt > startedAt) return listing;
+    const listing: Listing = { startedAt, machines, denied: new Set(), group: 'desired' in group ? group : undefined };
+    if (this.latest && !this.latest.error && this.latest.startedAt > startedAt && this.isFresh()) return listing;
     const pages = Math.max(1, Math.ceil(members.length / PAGE_SIZE));
     // Expiring early at random keeps several instances from listing in step.
     this.freshUntil =
@@ -74,6 +87,13 @@ export class Inventory {
   correct(id: string, machine: CloudMachine | undefined): void {
     if (machine) this.latest?.machines.set(id, machine);
     else this.latest?.machines.delete(id);
+    this.latest?.denied[machine ? 'delete' : 'add'](id);
+  }
+
+  /** One from the future shows that the clock was set back. */
+  private isFresh(): boolean {
+    const leftMs = this.freshUntil - this.clock.now();
+    return leftMs > 0 && leftMs <= LONGEST_FRESH_MS;
   }
 
   expire(): void {

@@ -26,6 +26,8 @@ export interface Finding {
   pool: string;
   subject: string;
   causes: { signature: string; draft: Draft }[];
+  /** How many may be announced before it is over. */
+  mostCauses?: number;
   resolution: Draft;
 }
 
@@ -60,14 +62,15 @@ export class Alerts {
     }
   }
 
-  private async raise(_id: string, { pool, causes, resolution }: Finding, known: Alert | undefined): Promise<void> {
+  private async raise(_id: string, finding: Finding, known: Alert | undefined): Promise<void> {
+    const { pool, causes, resolution, mostCauses = MOST_CAUSES } = finding;
     const now = this.clock.now();
     const renewal = { $set: { pool, resolution, expireAt: new Date(now + FORGET_AFTER_MS) } };
     if (known && (known.clearSince || known.expireAt.getTime() - now < FORGET_AFTER_MS / 2))
       await this.alerts.updateOne({ _id }, { ...renewal, $unset: { clearSince: '' } });
     for (const { signature, draft } of causes) {
-      if (known && (known.signatures.includes(signature) || known.signatures.length >= MOST_CAUSES)) continue;
-      const isNew = { _id, signatures: { $ne: signature }, [`signatures.${MOST_CAUSES - 1}`]: { $exists: false } };
+      if (known && (known.signatures.includes(signature) || known.signatures.length >= mostCauses)) continue;
+      const isNew = { _id, signatures: { $ne: signature }, [`signatures.${mostCauses - 1}`]: { $exists: false } };
       try {
         await this.alerts.updateOne(isNew, { ...renewal, $push: { signatures: signature } }, { upsert: true });
       } catch (error) {

@@ -1,11 +1,15 @@
+import { createHash } from 'node:crypto';
 import { signatureOf, signatureOfFailure } from '../events/signature.js';
 import type { Topics } from '../scaler/news.js';
+import { describeHeld, heldMachines } from '../scaler/read/held.js';
+import type { Reading } from '../scaler/read/reading.js';
 import { stuckReasons } from '../scaler/stuck.js';
 import { listSome, plural } from '../util/format.js';
 import type { Finding } from './alerts.js';
 import type { Draft } from './notice.js';
 
 const MOST_MACHINES = 100;
+const MOST_DESCRIBED = 5;
 const DEEDS: Record<string, string> = { add: 'added', remove: 'removed', restore: 'restored', adopt: 'adopted' };
 
 export function findingsOfVisit({ visit: { pool, errors }, reading }: Topics['visited']): Finding[] {
@@ -21,7 +25,7 @@ export function findingsOfVisit({ visit: { pool, errors }, reading }: Topics['vi
     resolution: { ...failure, resolved: true, title: `Pool ${pool} has no error any more`, message: '' },
   };
   // Unknown is not well: a pool that is paused or could not be planned stays as stuck as it was.
-  if (!reading?.plan || reading.record.paused) return [observing];
+  if (!reading?.plan || reading.record.paused) return reading?.nodes ? [observing, heldFinding(reading)] : [observing];
   const stuck: Finding = {
     pool,
     subject: 'stuck',
@@ -31,7 +35,30 @@ export function findingsOfVisit({ visit: { pool, errors }, reading }: Topics['vi
     })),
     resolution: { pool, type: 'stuck', resolved: true, title: `Pool ${pool} is no longer stuck`, message: '' },
   };
-  return [observing, stuck];
+  return [observing, stuck, heldFinding(reading)];
+}
+
+/** Told again whenever the set of held machines changes. */
+function heldFinding(reading: Reading): Finding {
+  const { pool } = reading.record;
+  const held = heldMachines(reading);
+  const machines = held.map(({ machine }) => machine).sort();
+  const message = held.slice(0, MOST_DESCRIBED).map(describeHeld).join(' ');
+  const draft: Draft = {
+    pool,
+    type: 'stuck',
+    title: `Pool ${pool} holds ${plural(held.length, 'machine')} for an operator`,
+    message,
+    machines: machines.slice(0, MOST_MACHINES),
+    reasons: [{ code: 'machines-held', message }],
+  };
+  return {
+    pool,
+    subject: 'held',
+    causes: held.length > 0 ? [{ signature: createHash('sha256').update(machines.join()).digest('hex'), draft }] : [],
+    mostCauses: 100,
+    resolution: { pool, type: 'stuck', resolved: true, title: `Pool ${pool} holds no machine any more`, message: '' },
+  };
 }
 
 export function findingOfAction(ended: Topics['ended']): Finding {

@@ -125,10 +125,10 @@ export interface Provisioner {
   /**
    * Called for a machine that is about to be destroyed and whose node `observe` does not show. Where the cluster allows
    * it, makes sure that the node takes no work should it join, or be there after all. Resolves to true if a look-up by
-   * name finds it there and alive. `forget` takes away whatever this leaves in the cluster.
+   * name finds it there and alive. Rejects only where a later try may succeed, since the machine is kept until then.
+   * `forget` takes away whatever this leaves in the cluster.
    */
   shutOut?(node: NodeRef, context: ActionContext): Promise<boolean>;
-
   /**
    * Resolves once the node's units run elsewhere. A scheduler may choose other places than `moves` has; if a unit ends
    * up waiting instead, this rejects and names it, and the scaler restores the node.

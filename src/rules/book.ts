@@ -1,6 +1,7 @@
 import { remember } from '../util/collections.js';
 import { messageOf } from '../util/errors.js';
-import { DEFAULT_POOL, parseRule, type Rule } from './schema.js';
+import { truncate } from '../util/format.js';
+import { DEFAULT_POOL, parseRule, type Rule, ruleFields } from './schema.js';
 import type { WrittenRule } from './store.js';
 
 /** A pool's rule, or why it can't be used. Both are absent where the pool has none. */
@@ -33,6 +34,9 @@ export class RuleBook {
 
   lookUp(pool: string): RuleLookup {
     const written = this.written.get(pool) ?? this.written.get(DEFAULT_POOL);
+    // A cluster or a cloud can report a name that no rule could have.
+    const error = written?.pool === DEFAULT_POOL ? faultInPoolName(pool) : undefined;
+    if (error !== undefined) return { error };
     return written ? remember(this.parsed, written.pool, () => checkOnce(written)) : {};
   }
 }
@@ -49,4 +53,9 @@ export function checkStored(written: WrittenRule): RuleLookup {
   } catch (error) {
     return { error: messageOf(error) };
   }
+}
+
+export function faultInPoolName(pool: string): string | undefined {
+  const [issue] = ruleFields.pool.safeParse(pool).error?.issues ?? [];
+  return issue && `${JSON.stringify(truncate(pool, 80))} can't be a pool's name (${issue.message}); rename the pool`;
 }

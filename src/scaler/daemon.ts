@@ -30,6 +30,8 @@ export class Daemon {
   private readonly running = new Set<Promise<unknown>>();
   private readonly lastSaid = new Map<string, string>();
   private deciding = 0;
+  /** Passes that wait for the database. One that waits for a pool holds up only that pool. */
+  private readonly reading = new Set<PassOptions>();
   private waking = false;
 
   constructor(
@@ -75,22 +77,31 @@ export class Daemon {
   /** An extra pass, which waits for a locked pool. Resolves once it has decided; `run` waits for its actions. */
   passNow(pool?: string): Promise<Visit[]> {
     if (this.mayPass) return this.pass({ pool, patient: true });
-    const cause = this.context.shutdown.aborted ? 'the daemon is stopping' : `${this.deciding} passes are under way`;
+    const cause = this.context.shutdown.aborted
+      ? 'the daemon is stopping'
+      : `${this.reading.size} passes are under way`;
     return Promise.reject(new BusyError(`${cause}; try again later`));
   }
 
   private get mayPass(): boolean {
-    return !this.context.shutdown.aborted && this.deciding < MOST_PASSES_AT_ONCE;
+    return !this.context.shutdown.aborted && this.reading.size < MOST_PASSES_AT_ONCE;
   }
 
   private startPass(): void {
-    if (this.mayPass) void this.pass({ patient: false });
+    const regular = [...this.reading].filter(({ patient }) => !patient);
+    if (!this.context.shutdown.aborted && regular.length < MOST_PASSES_AT_ONCE) void this.pass({ patient: false });
   }
 
   private pass(options: PassOptions): Promise<Visit[]> {
     const { shutdown, log } = this.context;
     this.deciding++;
-    const decided = runReportedPass(this.context, options).finally(() => this.deciding--);
+    this.reading.add(options);
+    const endReading = (): void => void this.reading.delete(options);
+    // A patient pass queues up behind a pool that hangs, so it counts to its end.
+    const onRead = options.patient ? undefined : endReading;
+    const decided = runReportedPass(this.context, { ...options, onRead }).finally(
+      () => (this.deciding--, endReading()),
+    );
     const ended = decided
       .then((visits) => {
         for (const visit of visits) this.explain(visit);

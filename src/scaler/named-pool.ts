@@ -1,3 +1,4 @@
+import { faultInPoolName } from '../rules/book.js';
 import { DEFAULT_POOL } from '../rules/schema.js';
 import type { WrittenRule } from '../rules/store.js';
 import { InputError } from '../util/errors.js';
@@ -6,7 +7,7 @@ import type { ScalerContext } from './context.js';
 import { discoverPools } from './pass.js';
 import { strayPools } from './read/drift.js';
 import { Reader } from './read/reading.js';
-import { readStored } from './read/stored.js';
+import { readStored, type Stored } from './read/stored.js';
 
 /**
  * Refuses a name that a pass over every pool would not visit. The default rule matches any name, so a misspelt one
@@ -20,7 +21,9 @@ export async function requirePool(context: ScalerContext, pool?: string, unsaved
   const reader = new Reader(context, stored, { fresh: false, signal: context.shutdown });
   const [discovered, ...strays] = await Promise.all([
     discoverPools(context, reader, { patient: true }).catch(() => undefined),
-    ...[...context.clouds].map(async ([iaas, cloud]) => strayPools(stored, iaas, await cloud.inventory.read())),
+    ...[...context.clouds].map(async ([iaas, { inventory }]) =>
+      strayPools(stored, iaas, await inventory.readUnlessSlow()),
+    ),
   ]);
   // The pool's own reading reports that failure.
   if (!discovered) return;
@@ -29,4 +32,18 @@ export async function requirePool(context: ScalerContext, pool?: string, unsaved
     throw new InputError(
       `there is no pool ${pool}; name one, or give it a rule. The pools are: ${listSome(pools) || 'none'}`,
     );
+}
+
+/**
+ * Refuses a name that no rule serves, without asking a cluster. The default rule serves any name, and a pause must work
+ * while the cluster is away, so there the doubt is only returned as a warning.
+ */
+export function checkPoolName(stored: Stored, pool: string): string | undefined {
+  const fault = faultInPoolName(pool);
+  if (fault !== undefined) throw new InputError(fault);
+  if (pool === DEFAULT_POOL || stored.pools.includes(pool)) return undefined;
+  const { rule, error } = stored.rules.lookUp(pool);
+  const known = listSome(stored.pools.sort()) || 'none';
+  if (!rule && error === undefined) throw new InputError(`there is no pool ${pool}; the pools are: ${known}`);
+  return `pool ${pool} has no rule of its own and no machine, so check its name; those that have are: ${known}`;
 }

@@ -16,14 +16,17 @@ export interface PassOptions {
   pool?: string;
   /** Wait for a pool that is locked, where a daemon would leave it to the next pass. */
   patient: boolean;
+  /** Is told once the database has answered. */
+  onRead?: () => void;
 }
 
 /** Visits every pool concurrently. Resolves once each has been decided; the actions that it started carry on. */
-export async function runPass(context: ScalerContext, { pool: only, patient }: PassOptions): Promise<Visit[]> {
+export async function runPass(context: ScalerContext, { pool: only, patient, onRead }: PassOptions): Promise<Visit[]> {
   const reader = new Reader(context, await readStored(context, { pool: only }), {
     fresh: false,
     signal: context.shutdown,
   });
+  onRead?.();
   // A pool's expired events are closed when it is locked; a group's have no such visit.
   if (
     reader.stored.events.some(
@@ -62,8 +65,10 @@ export async function runPass(context: ScalerContext, { pool: only, patient }: P
 
   for (const pool of only === undefined ? reader.stored.pools : [only]) visit(pool);
   await Promise.all([
-    ...[...context.clouds].map(async ([iaas, cloud]) => {
-      for (const pool of strayPools(reader.stored, iaas, await cloud.inventory.read())) visitStrays(iaas, pool);
+    ...[...context.clouds].map(async ([iaas, { inventory }]) => {
+      // A later pass sees the strays of a slow cloud, unless this one is all there is.
+      const listing = await (patient && only === undefined ? inventory.read() : inventory.readUnlessSlow());
+      for (const pool of strayPools(reader.stored, iaas, listing)) visitStrays(iaas, pool);
     }),
     only === undefined &&
       discoverPools(context, reader, { patient }).then(

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
 import type { Collection, Db, UpdateFilter } from 'mongodb';
 import { ONE_BATCH } from '../db/queries.js';
-import type { Backoff } from '../iaas/machine.js';
+import type { Misses } from '../machines/breaker.js';
+import type { Backoff } from '../machines/machine.js';
+import type { Looks } from '../util/watched-time.js';
 import type { Action, Capacity, Labels, Unit } from './plan/types.js';
 
 /** What a back-off holds back: a kind of action, or only the renting of what matches `scope`. */
@@ -46,6 +48,11 @@ export interface PoolState {
   importedAt?: Date;
   backoffs?: Record<string, PoolBackoff>;
   refusals?: Refusal[];
+  misses?: Misses;
+  /** Its latest good passes. They are kept while a timer runs, and always by `run-once`, whose pace no config tells. */
+  looks?: Looks;
+  /** When watching last began anew. No timer counts from before it. */
+  watchedSince?: Date;
   /** Errors that were lately recorded as events, so that a repeat is not. */
   reported?: { signature: string; at: Date }[];
 }

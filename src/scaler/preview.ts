@@ -1,4 +1,4 @@
-import type { Machine } from '../iaas/machine.js';
+import type { Machine } from '../machines/machine.js';
 import { DEFAULT_POOL } from '../rules/schema.js';
 import type { WrittenRule } from '../rules/store.js';
 import { messageOf } from '../util/errors.js';
@@ -8,6 +8,7 @@ import { adoptedEntry, driftOf, strayPools } from './read/drift.js';
 import { readGroups } from './read/groups.js';
 import { currentListings, Reader, type Reading } from './read/reading.js';
 import { type PoolRecord, readStored } from './read/stored.js';
+import { watchOf } from './read/watch.js';
 
 export interface PreviewOptions {
   pool?: string;
@@ -19,11 +20,15 @@ export interface PreviewOptions {
 export async function preview(context: ScalerContext, options: PreviewOptions = {}): Promise<Reading[]> {
   const [ledgerOnly] = await Promise.all([
     readStored(context, options),
-    ...[...context.clouds.values()].map((cloud) => cloud.inventory.read()),
+    ...[...context.clouds.values()].map(({ inventory }) =>
+      options.pool === undefined ? inventory.read() : inventory.readUnlessSlow(),
+    ),
   ]);
   const listings = currentListings(context);
   const withStrays = new Set([...listings].flatMap(([iaas, listing]) => strayPools(ledgerOnly, iaas, listing)));
-  const records = [...new Set([...ledgerOnly.pools, ...withStrays])].map((pool) => ledgerOnly.of(pool));
+  const records = [...new Set([...ledgerOnly.pools, ...withStrays])]
+    .filter((pool) => (options.pool ?? pool) === pool)
+    .map((pool) => ledgerOnly.of(pool));
   const keys = new Set(ledgerOnly.machines.map((machine) => machine._id));
   const entriesOf = async (record: PoolRecord): Promise<Machine[]> => {
     const groups = await readGroups(context, record, false);
@@ -45,7 +50,10 @@ export async function preview(context: ScalerContext, options: PreviewOptions = 
       record: stored.of(DEFAULT_POOL),
       listings,
       groups: new Map(),
-      drift: { strays: [], missing: [] },
+      drift: { strays: [], missing: [], taken: [] },
+      watch: watchOf(context, stored.of(DEFAULT_POOL)),
+      renames: [],
+      stranded: [],
       errors: [messageOf(error)],
     });
     return [];

@@ -7,6 +7,8 @@ import { converted, isPriced, perMonth, priceOf } from './plan/money.js';
 import { sum } from './plan/numbers.js';
 import type { Cost, Node, NodeState, Reason } from './plan/types.js';
 import { preview } from './preview.js';
+import type { OpenBreaker } from './read/breakers.js';
+import { type HeldMachine, heldMachines } from './read/held.js';
 import type { Reading } from './read/reading.js';
 import { NO_RULE } from './visit.js';
 
@@ -31,6 +33,9 @@ export interface PoolStatus {
   lastDecision?: { id: string; action: string; startTime: Date; running: boolean; error?: string; reasons: Reason[] };
   /** Machines that are paid for and are no node. */
   orphans: string[];
+  held: HeldMachine[];
+  /** The open ones. */
+  breakers: OpenBreaker[];
   warnings: string[];
   error?: string;
 }
@@ -57,7 +62,8 @@ export async function lastDecisionOf(history: History, pool: string): Promise<Po
   return { id: _id.toHexString(), action, startTime, running, error, reasons };
 }
 
-export function statusOf({ record, nodes: merged, snapshot, plan, errors }: Reading): PoolStatus {
+export function statusOf(reading: Reading): PoolStatus {
+  const { record, nodes: merged, snapshot, plan, errors } = reading;
   const nodes = merged?.map(({ node }) => node);
   const count = (state: NodeState): number => nodes?.filter((node) => (node.state ?? 'ready') === state).length ?? 0;
   const rented = nodes?.filter((node) => node.metadata?.iaas) ?? [];
@@ -105,6 +111,8 @@ export function statusOf({ record, nodes: merged, snapshot, plan, errors }: Read
     },
     reasons: plan?.reasons ?? (errors.length > 0 ? [] : [NO_RULE]),
     orphans,
+    held: heldMachines(reading),
+    breakers: reading.breakers?.open ?? [],
     warnings,
     error: errors.join('; ') || undefined,
   };
@@ -126,7 +134,9 @@ export async function foreignMachines(context: ScalerContext, pools: string[]): 
   const warnings = new Map(pools.map((pool) => [pool, [] as string[]]));
   const byLabel = new Map(pools.map((pool) => [poolLabel(pool), pool]));
   const adopted = new Set((await context.ledger.list()).map((machine) => `${machine.iaas}/${machine.cloudId}`));
-  const reachable = [...context.clouds].filter(([, cloud]) => !cloud.inventory.peek()?.error);
+  const reachable = [...context.clouds].filter(
+    ([, cloud]) => cloud.inventory.peek()?.error === undefined && cloud.inventory.peek(),
+  );
   await Promise.all(
     reachable.map(async ([iaas, { driver }]) => {
       const machines = await driver.list({}, context.shutdown).catch(() => []);

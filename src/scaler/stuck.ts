@@ -10,6 +10,9 @@ const STUCK_CODES = new Set([
   'unplaceable',
   'refused',
   'mass-failure',
+  'not-credible',
+  'breaker-open',
+  'overflow-stays',
 ]);
 
 /** The reasons that say that a pool needs what poolscale may not or can't give it. A paused pool has none. */

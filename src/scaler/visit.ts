@@ -4,7 +4,7 @@ import type { PoolSample } from '../load/store.js';
 import { messageOf } from '../util/errors.js';
 import { truncate } from '../util/format.js';
 import { type ActionResult, attemptAction } from './act/action.js';
-import { hasChores, resumeDecision, welcomeDecision } from './act/chores.js';
+import { hasChores, renameDecision, resumeDecision, welcomeDecision } from './act/chores.js';
 import type { Decision } from './act/decision.js';
 import { addDecision, hasActions, rebalanceDecision, removeDecision, restoreDecision } from './act/from-plan.js';
 import { LockedError } from './act/lock.js';
@@ -12,7 +12,7 @@ import { driftDecision } from './act/reconcile.js';
 import type { ScalerContext } from './context.js';
 import { surplusRemains } from './plan/index.js';
 import type { Reason } from './plan/types.js';
-import { type Notes, notesFrom, saveNotes } from './read/notes.js';
+import { type NoteOptions, type Notes, notesFrom, saveNotes } from './read/notes.js';
 import type { Reader, Reading } from './read/reading.js';
 
 /** Enough for each kind of chore and then the plan. */
@@ -51,10 +51,10 @@ export async function visitPool(
   try {
     reading = await reader.read(reader.stored.of(pool));
     const sample = reading.snapshot && sampleOf(reading.snapshot, new Date(context.clock.now()));
-    if (sample && !reading.isDemandUnknown) options.sampled(sample);
+    if (sample && !reading.isDemandUnknown && reading.doubt === undefined) options.sampled(sample);
     if (isDue(context, reading))
       reading = await act(context, visit, { patient: options.patient, grows: onlyGrows(context, reading) });
-    else options.defer(notesFrom(context, reading));
+    else options.defer(notesFrom(context, reading, { isIrregular: options.patient }));
     visit.reasons = reading.plan?.reasons ?? (reading.errors.length > 0 ? [] : [NO_RULE]);
     visit.errors = reading.errors;
     visit.listed = [...reading.listings.keys()];
@@ -90,7 +90,7 @@ async function act(
       choose: async (fresh, signal) => {
         needsListing = trustsWatch && isDue(context, fresh) && !onlyGrows(context, fresh);
         const chosen = needsListing ? undefined : await choose(context, fresh, signal);
-        await saveNotes(context, [notesBeside(context, fresh, chosen)]);
+        await saveNotes(context, [notesBeside(context, fresh, chosen, { isIrregular: patient, isRepeat: round > 1 })]);
         return chosen;
       },
     });
@@ -111,6 +111,7 @@ function onlyGrows(context: ScalerContext, reading: Reading): boolean {
 async function choose(context: ScalerContext, reading: Reading, signal: AbortSignal): Promise<Decision | undefined> {
   if (reading.record.paused) return undefined;
   return (
+    renameDecision(reading) ??
     restoreDecision(reading) ??
     resumeDecision(reading, context.clock.now()) ??
     (await driftDecision(context, reading, signal)) ??
@@ -122,12 +123,18 @@ async function choose(context: ScalerContext, reading: Reading, signal: AbortSig
 }
 
 /** The reading's notes and the decision's own, less those that would undo or get in the way of the decision. */
-function notesBeside(context: ScalerContext, reading: Reading, decision: Decision | undefined): Notes {
+function notesBeside(
+  context: ScalerContext,
+  reading: Reading,
+  decision: Decision | undefined,
+  options: NoteOptions,
+): Notes {
   const removal = decision?.action === 'remove' ? decision.plan : undefined;
   const spent = removal && reading.snapshot && !surplusRemains(reading.snapshot, removal);
   const notes = notesFrom(
     context,
     spent && reading.plan ? { ...reading, plan: { ...reading.plan, surplus: false } } : reading,
+    options,
   );
   const claimed = new Set(decision?.changes?.map((change) => change.key));
   if (decision?.entries?.some((entry) => entry.replaces)) {
@@ -136,7 +143,7 @@ function notesBeside(context: ScalerContext, reading: Reading, decision: Decisio
       update: { $set: { consolidatedAt: new Date(context.clock.now()) } },
     });
   }
-  return { ...notes, machines: notes.machines.filter((change) => !claimed.has(change.key)) };
+  return { ...notes, machines: notes.machines.filter(({ key, patch }) => !(claimed.has(key) && patch.state)) };
 }
 
 /** An error that keeps a pool from being planned is an event when it first appears, and hourly after that. */

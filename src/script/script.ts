@@ -1,17 +1,17 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
+import type { Finding, PluginContext } from '../config/plugin.js';
+import { IaasError, UnansweredError, UnsureError } from '../iaas/errors.js';
 import { parseJson } from '../input/documents.js';
 import { size, timeLimit } from '../input/quantities.js';
 import { validate } from '../input/validate.js';
-import { IaasError, UnsureError } from '../iaas/errors.js';
 import { DeadlineError } from '../util/deadline.js';
 import { messageOf } from '../util/errors.js';
-import { truncate } from '../util/format.js';
 import { isProgram, onPath } from '../util/find-program.js';
+import { truncate } from '../util/format.js';
+import { Redactor } from '../util/redactor.js';
 import { NotStartedError, type Program, runProgram } from '../util/run-program.js';
 import { isSecretName } from '../util/secret-parts.js';
-import type { Finding, PluginContext } from '../config/plugin.js';
-import { Redactor } from '../util/redactor.js';
 
 const word = z.string().refine((text) => !text.includes('\0'), 'must not hold a NUL character');
 
@@ -57,7 +57,7 @@ export class Script {
       signal.throwIfAborted();
       if (error instanceof NotStartedError) throw new IaasError('fatal', error.message);
       const setting = error instanceof DeadlineError ? 'timeout' : 'maxOutput';
-      throw new UnsureError(`${verb} was killed: ${messageOf(error)}; mend the program, or raise ${setting}`);
+      throw new UnansweredError(`${verb} was killed: ${messageOf(error)}; mend the program, or raise ${setting}`);
     });
     if (result.ok) return result.stdout;
     const reported = reportedFailure(result.stdout);

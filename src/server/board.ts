@@ -85,5 +85,5 @@ export class Board {
 
 function unread(pool: string, observedAt: Date): PoolSummary {
   const nothing = { costPerHour: {}, costPerMonth: {}, reasons: [], stuck: [], orphans: [], warnings: [] };
-  return { pool, observedAt, size: 0, unpriced: 0, stale: true, paused: false, ...nothing };
+  return { pool, observedAt, held: [], breakers: [], size: 0, unpriced: 0, stale: true, paused: false, ...nothing };
 }

@@ -1,4 +1,6 @@
 import { Gauge, type Registry } from 'prom-client';
+import { priceOf } from '../scaler/plan/money.js';
+import { groupBy } from '../util/collections.js';
 import type { Board, BoardEntry } from './board.js';
 
 type Figure = number | boolean | undefined;
@@ -25,6 +27,25 @@ const GAUGES: Record<string, PoolGauge> = {
   orphan_machines: {
     help: 'Machines that are paid for and are no node.',
     read: ({ summary }) => summary.orphans.length,
+  },
+  held_machines: {
+    help: 'Machines that are paid for and wait for an operator.',
+    read: ({ summary }) => summary.nodes && summary.held.length,
+  },
+  held_hourly_cost: {
+    help: 'Price of an hour of the held machines.',
+    label: 'currency',
+    read: ({ summary }) =>
+      Object.fromEntries(
+        [...groupBy(summary.held, ({ currency }) => currency ?? 'unknown')].map(([currency, some]) => [
+          currency,
+          priceOf(some),
+        ]),
+      ),
+  },
+  open_breakers: {
+    help: 'Templates that rent only trial machines.',
+    read: ({ summary }) => summary.nodes && summary.breakers.length,
   },
   paused: { help: '1 while the pool is paused.', read: ({ summary }) => summary.paused },
   error: { help: '1 while the pool has an error.', read: ({ summary }) => summary.error !== undefined },

@@ -76,6 +76,28 @@ export const poolReply = z.object({
     })
     .optional(),
   orphans: names,
+  held: z
+    .array(
+      z.object({
+        machine: z.string(),
+        why: z.string(),
+        pricePerHour: z.number().optional(),
+        currency: z.string().optional(),
+        command: z.string(),
+      }),
+    )
+    .describe('Machines that are paid for and wait for an operator'),
+  breakers: z
+    .array(
+      z.object({
+        template: count.optional(),
+        metadata: labels,
+        misses: count,
+        cause: z.string(),
+        nextTrialAt: time,
+      }),
+    )
+    .describe('The open ones'),
   warnings: names,
   error: z.string().optional(),
 });
@@ -160,6 +182,20 @@ export const eventDetailReply = eventReply.extend({
   previousRule: document.optional(),
   plan: z.object(actions).optional(),
   steps: z.array(step),
+  evidence: z
+    .array(
+      z.object({
+        machine: z.string(),
+        ground: z.string(),
+        at: time,
+        node: z.string(),
+        cloud: z.string().optional(),
+        watched: z.object({ seconds: z.number(), needed: z.number() }).optional(),
+        lastSeen: z.object({ at: time, units: count.optional() }).optional(),
+      }),
+    )
+    .optional()
+    .describe('What let each machine be destroyed or forgotten'),
 });
 
 export const ruleReply = z.looseObject({ pool: z.string(), error: z.string().optional() });
@@ -174,6 +210,7 @@ export const pauseReply = z.object({
   pool: z.string(),
   paused: z.boolean(),
   changed: z.boolean(),
+  clearedMisses: z.boolean().optional(),
   warning: z.string().optional(),
 });
 

@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { isRecord } from '../input/documents.js';
-import { duration, labelValue, labels, size } from '../input/quantities.js';
+import { duration, labels, labelValue, size } from '../input/quantities.js';
 import { fieldName, validate } from '../input/validate.js';
 import { exchangeSchema, taintSchema } from '../rules/schema.js';
+import type { Node, Snapshot, Unit } from '../scaler/plan/types.js';
 import { InputError } from '../util/errors.js';
 import { truncate } from '../util/format.js';
-import type { Node, Snapshot, Unit } from '../scaler/plan/types.js';
 
 /** A snapshot as a file has it. Its rule is not parsed yet, since a bad rule is only that pool's error. */
 export type SnapshotInput = Omit<Snapshot, 'rule'> & { rule: unknown };
@@ -52,6 +52,9 @@ const unitSchema = z
     rebalance: z.boolean(),
     movingTo: id,
     refusedBy: z.array(id),
+    barredFrom: z.array(z.int().min(0)),
+    refusedBecause: z.string(),
+    movesToNewNode: z.boolean(),
   })
   .partial()
   .extend({ id });
@@ -83,6 +86,8 @@ const nodeSchema = z
     localData: z.boolean(),
     problem: z.string(),
     unseen: z.boolean(),
+    deadSince: time,
+    useless: z.boolean(),
   })
   .partial()
   .extend({ id });
@@ -107,6 +112,13 @@ const snapshotSchema = z.strictObject({
   daemons: z.array(unitSchema.transform((unit) => ({ ...unit, daemon: true }))).optional(),
   unavailable: z.array(labels).optional(),
   groupsFull: z.boolean().optional(),
+  templateLimits: z
+    .array(z.strictObject({ template: z.int().min(0).optional(), metadata: labels, most: z.int().min(0) }))
+    .optional(),
+  paidHours: z
+    .array(nodeSchema.pick({ pricePerHour: true, currency: true, billing: true }).extend({ until: time }))
+    .optional(),
+  doubt: z.string().optional(),
   holds: z.strictObject({ add: z.string(), remove: z.string(), rebalance: z.string() }).partial().optional(),
   newNodeLabels: labels.optional(),
 });

@@ -14,6 +14,14 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise
   });
 }
 
+/** Settles as `work` does, or resolves to `undefined` after `ms`. The work goes on. */
+export function unlessSlow<T>(work: Promise<T>, ms: number): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => resolve(undefined), ms);
+    void work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
 /**
  * Runs `work` with a signal that aborts with `parent` or after `ms`, and waits for it to wind down.
  * `AbortSignal.any` is avoided: on Node 20 it leaks on a long-lived parent and can drop a timeout.

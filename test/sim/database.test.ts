@@ -3,14 +3,14 @@ import { type Db, MongoClient, type ObjectId } from 'mongodb';
 import { pino } from 'pino';
 import { DatabaseClock } from '../../src/db/clock.js';
 import { checkSchema, expireEventsAfter, prepareSchema } from '../../src/db/schema.js';
-import { Redactor } from '../../src/util/redactor.js';
 import { RunningEvent } from '../../src/events/running-event.js';
 import { EventStore } from '../../src/events/store.js';
-import { Ledger } from '../../src/iaas/ledger.js';
-import type { Machine } from '../../src/iaas/machine.js';
+import { Ledger } from '../../src/machines/ledger.js';
+import type { Machine } from '../../src/machines/machine.js';
 import { RuleStore } from '../../src/rules/store.js';
 import { PoolStore } from '../../src/scaler/pool-store.js';
 import { systemClock } from '../../src/util/clock.js';
+import { Redactor } from '../../src/util/redactor.js';
 import { type Mongo, startMongo } from '../support/mongo.js';
 import { MemoryDatabase } from './database.js';
 

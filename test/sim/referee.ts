@@ -1,5 +1,6 @@
 import type { EventDocument } from '../../src/events/types.js';
-import { isLiving, type Machine } from '../../src/iaas/machine.js';
+import type { Machine } from '../../src/machines/machine.js';
+import { isLiving } from '../../src/machines/states.js';
 import type { PoolObservation } from '../../src/provision/provisioner.js';
 import { SIMULATED_TYPES } from '../../src/sim/cloud.js';
 import { remember } from '../../src/util/collections.js';

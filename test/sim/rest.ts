@@ -1,4 +1,5 @@
-import { isLiving, type Machine } from '../../src/iaas/machine.js';
+import type { Machine } from '../../src/machines/machine.js';
+import { isLiving } from '../../src/machines/states.js';
 import { priceOf } from './referee.js';
 import { type PoolRule, SLOTS } from './scenario.js';
 import type { Simulation } from './simulation.js';

@@ -3,7 +3,7 @@ import { EventStore } from '../../src/events/store.js';
 import { groupLock } from '../../src/events/types.js';
 import { Cloud } from '../../src/iaas/cloud.js';
 import type { GroupDriver } from '../../src/iaas/group.js';
-import { Ledger } from '../../src/iaas/ledger.js';
+import { Ledger } from '../../src/machines/ledger.js';
 import type { Bin } from '../../src/scaler/plan/bin.js';
 import { Board } from '../../src/scaler/plan/board.js';
 import { Evacuation } from '../../src/scaler/plan/evacuation.js';

@@ -1,11 +1,11 @@
 import type { EventDocument } from '../../src/events/types.js';
 import { ownershipLabels, POOL_LABEL } from '../../src/iaas/labels.js';
-import type { Machine } from '../../src/iaas/machine.js';
+import type { Machine } from '../../src/machines/machine.js';
 import { runDaemon } from '../../src/scaler/daemon.js';
 import { seeded } from '../support/random.js';
 import { MemoryDatabase } from './database.js';
-import { ScalingGroup } from './group.js';
 import { GroupReferee } from './group-referee.js';
+import { ScalingGroup } from './group.js';
 import { openInstance } from './instance.js';
 import { BEFALL } from './mishaps.js';
 import { LATEST_MS, Network } from './network.js';

@@ -1,4 +1,5 @@
 import type { EventDocument } from '../../events/types.js';
+import { describeEvidence } from '../../machines/gate.js';
 import { InputError } from '../../util/errors.js';
 import { formatDuration, truncate } from '../../util/format.js';
 import { countFlag, timeFlag } from '../flags.js';
@@ -86,6 +87,13 @@ function printEvent(out: Output, event: EventDocument): void {
     out.table(
       ['MACHINE', 'IAAS', 'CLOUD ID', 'ADDRESS', 'ENDED AS'],
       nodes.map((node) => [node.id, node.iaas, node.cloudId, node.address, node.state]),
+    );
+  }
+  if (event.evidence) {
+    out.line();
+    out.table(
+      ['MACHINE', 'AT', 'EVIDENCE'],
+      event.evidence.map((each) => [each.machine, formatTime(each.at).slice(11), describeEvidence(each)]),
     );
   }
   if (steps.length > 0) out.line();

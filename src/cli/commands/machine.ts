@@ -1,5 +1,6 @@
-import { isLiving, type Machine } from '../../iaas/machine.js';
 import { validate } from '../../input/validate.js';
+import type { Machine } from '../../machines/machine.js';
+import { isLiving } from '../../machines/states.js';
 import { DEFAULT_POOL, ruleFields } from '../../rules/schema.js';
 import type { ActionResult } from '../../scaler/act/action.js';
 import type { ScalerContext } from '../../scaler/context.js';

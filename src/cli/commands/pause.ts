@@ -19,6 +19,7 @@ function change(invocation: Invocation, order: typeof operator.pause): Promise<E
     const subject = pool === DEFAULT_POOL ? 'Every pool' : `Pool ${pool}`;
     out.result(result, () => {
       out.line(`${subject} ${changed ? 'is now' : 'was already'} ${paused ? 'paused' : 'being scaled'}.`);
+      if (result.clearedMisses) out.line('Its misses are cleared and its breakers closed, so it rents freely again.');
       if (paused) out.line('Running events carry on; "poolscale event cancel ID" stops one.');
     });
     return 0;

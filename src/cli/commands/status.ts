@@ -1,4 +1,5 @@
 import { requirePool } from '../../scaler/named-pool.js';
+import { describeHeld } from '../../scaler/read/held.js';
 import { type PoolStatus, readStatus } from '../../scaler/status.js';
 import { formatDuration, formatMoney, formatSize } from '../../util/format.js';
 import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
@@ -28,10 +29,11 @@ export function printStatus(out: Output, pools: PoolStatus[], now: number): void
     rows,
     'There is no pool yet; "poolscale rule apply" saves a rule.',
   );
-  for (const { pool, error, reasons, lastDecision, warnings, next } of pools) {
+  for (const { pool, error, reasons, lastDecision, warnings, next, held } of pools) {
     out.line();
     out.line(pool);
     if (error !== undefined) out.line(`  error:   ${error}`);
+    for (const machine of held) out.line(`  held:    ${describeHeld(machine)}`);
     for (const { message } of reasons) out.line(`  now:     ${message}`);
     if (next?.cost?.changePerHour) {
       const { changePerHour, changePerMonth, currency } = next.cost;

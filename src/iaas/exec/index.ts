@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { Finding, PluginContext, PluginFactory } from '../../config/plugin.js';
-import { Script } from '../../script/script.js';
 import { labels as labelsSchema } from '../../input/quantities.js';
 import type { Template } from '../../rules/schema.js';
 import type { Labels } from '../../scaler/plan/types.js';
+import { Script } from '../../script/script.js';
 import { plural } from '../../util/format.js';
 import type { CloudMachine, Confirm, CreateRequest, IaasDriver, Offer } from '../driver.js';
 import { IaasError, kindOf } from '../errors.js';
@@ -27,6 +27,7 @@ const listed = z.array(
 /** A cloud behind a user's program with three verbs: `create`, `list` and `destroy`. */
 class ExecDriver implements IaasDriver {
   readonly repeatableCreate = false;
+  readonly goneAfterSeconds = 60;
 
   constructor(
     private readonly script: Script,
@@ -64,8 +65,7 @@ class ExecDriver implements IaasDriver {
     try {
       await withRetry(() => this.script.run('destroy', { id: wanted }, signal), { clock, signal, confirm });
     } catch (error) {
-      // A program need not say `gone`: its list settles that too.
-      if (kindOf(error) !== 'gone' && (await this.get(wanted, signal))) throw error;
+      if (kindOf(error) !== 'gone') throw error;
     }
   }
 

@@ -2,13 +2,13 @@ import type { Labels, Unit } from '../../scaler/plan/types.js';
 import { machineMatcher } from '../match.js';
 import type { ClusterView, KnownMachine, ObservedNode } from '../provisioner.js';
 import type { ClusterReading } from '../scheduler/cache.js';
-import { clusterView, type ClusterNode, type PendingUnit } from '../scheduler/view.js';
+import { type ClusterNode, clusterView, type PendingUnit } from '../scheduler/view.js';
 import { keeper } from './keep.js';
 import { newNodeLabels, settableOf } from './labels.js';
 import type { SwarmNode, SwarmState, Task } from './replies.js';
 import { Spread } from './spread.js';
 import { Swarm } from './swarm.js';
-import { hasEnded, isLive, isWaiting, slotOf } from './tasks.js';
+import { hasEnded, hasFlag, isLive, isWaiting, slotOf } from './tasks.js';
 import { demandOf, placedUnit, sizeOf } from './units.js';
 
 /** For this long after it joins, a node with no pool label is taken to be awaiting `admit`. */
@@ -76,7 +76,9 @@ function unitReader(swarm: Swarm): (node: SwarmNode) => Unit[] {
     const unit = placedUnit(task, swarm.serviceOf(task), swarm.whereaboutsOf(task.Spec));
     // A task that is stopping and its replacement are one piece of work.
     if (!isLive(task) && filled.has(slotOf(task)) && !unit.localData) return [];
-    return [{ ...unit, rebalance: !unit.pinned && !unit.daemon && spread.wouldMove(task) }];
+    const mayMove = !unit.pinned && !unit.daemon && hasFlag('rebalance', task.Spec, swarm.serviceOf(task));
+    const rebalance = mayMove && spread.wouldMove(task);
+    return [{ ...unit, rebalance, ...(mayMove && !rebalance && { movesToNewNode: true }) }];
   };
   return (node) => swarm.tasksOn(node.ID).flatMap(unitsOf);
 }

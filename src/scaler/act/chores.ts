@@ -1,5 +1,7 @@
 import { nodeLock, type OpenMove, type UnfinishedEvent } from '../../events/types.js';
-import { isPassing, type Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
+import { isClosed } from '../../machines/sighting.js';
+import { isPassing, transition } from '../../machines/states.js';
 import { listSome, plural } from '../../util/format.js';
 import { isWaiting } from '../backoff.js';
 import type { ScalerContext } from '../context.js';
@@ -9,7 +11,7 @@ import type { Reading } from '../read/reading.js';
 import type { PoolRecord } from '../read/stored.js';
 import { claim, type Decision } from './decision.js';
 import { withinBudget } from './from-plan.js';
-import { isClosed } from './vacancy.js';
+import { vanished } from './reconcile.js';
 
 /** A cause to take the pool's lock, which closes expired events. The lease may have been extended since it was read. */
 function seemsAlive(event: UnfinishedEvent, now: number): boolean {
@@ -40,8 +42,8 @@ function unsettledEvents({ pool, events, state }: PoolRecord, now: number): Unfi
 
 /** Machines that were put back into service, and whose cordon or drain reached the cluster only after that. */
 function closedLate({ nodes = [] }: Reading): Machine[] {
-  return nodes.flatMap(({ node, machine }) =>
-    machine?.state === 'active' && machine.watchedUntil && isClosed(node) ? [machine] : [],
+  return nodes.flatMap(({ observed, machine }) =>
+    machine?.state === 'active' && machine.watchedUntil && isClosed(observed) ? [machine] : [],
   );
 }
 
@@ -50,10 +52,19 @@ export function hasChores(context: ScalerContext, reading: Reading): boolean {
   const { record, drift } = reading;
   const now = context.clock.now();
   return (
-    drift.strays.length + drift.missing.length + awaitingWelcome(context, reading).length > 0 ||
+    drift.strays.length + drift.taken.length + vanished(context, reading).length > 0 ||
+    reading.renames.length + awaitingWelcome(context, reading).length > 0 ||
     record.events.some((event) => (event.running ? !seemsAlive(event, now) : event.decision)) ||
     abandonedMachines(record, now).length + unsettledEvents(record, now).length + closedLate(reading).length > 0
   );
+}
+
+/** Files machines under the new name of their IaaS or provisioner. */
+export function renameDecision({ renames }: Reading): Decision | undefined {
+  const [rename] = renames;
+  if (!rename) return undefined;
+  const reasons = [{ code: 'renamed', message: rename.message }];
+  return { kind: 'machine', action: 'adopt', reasons, changes: withinBudget(rename.changes), more: true };
 }
 
 /** Takes over what an interrupted or failed event left. */
@@ -71,7 +82,7 @@ export function resumeDecision(reading: Reading, now: number): Decision | undefi
     kind: 'autoscale',
     action: 'resume',
     reasons: [{ code: 'unfinished', message: `An earlier event left unfinished: ${listSome(left)}.` }],
-    changes: machines.map((machine) => claim(machine, isPassing(machine) ? {} : { state: 'restoring' })),
+    changes: machines.map((machine) => (isPassing(machine) ? claim(machine) : transition(machine, 'restoring'))),
     moves,
     settles: unsettled.map((event) => event._id),
     more: true,
@@ -85,7 +96,7 @@ export function welcomeDecision(context: ScalerContext, reading: Reading): Decis
   if (machines.length === 0) return undefined;
   const changes = machines.map((machine) => {
     const labels = { ...templateFor(context, record, machine).labels, ...machine.labels };
-    return claim(machine, { state: 'booting', keep: true, provisioner, labels });
+    return transition(machine, 'booting', { keep: true, provisioner, labels });
   });
   const message = `Now in the cluster: ${listSome(machines.map(({ name }) => name))}.`;
   return { kind: 'machine', action: 'join', reasons: [{ code: 'joined', message }], changes, more: true };

@@ -1,17 +1,18 @@
-import { Redactor } from '../../util/redactor.js';
 import { CancelledError } from '../../events/lease.js';
 import type { Cloud } from '../../iaas/cloud.js';
 import type { CloudMachine } from '../../iaas/driver.js';
-import { IaasError, kindOf, UnsureError } from '../../iaas/errors.js';
+import { IaasError, kindOf, UnansweredError, UnsureError } from '../../iaas/errors.js';
 import { ownershipLabels } from '../../iaas/labels.js';
-import { SupersededError } from '../../iaas/ledger.js';
-import { cloudFacts, type Machine } from '../../iaas/machine.js';
 import { withRetry } from '../../iaas/retry.js';
 import { renderUserData } from '../../iaas/user-data.js';
+import { SupersededError } from '../../machines/ledger.js';
+import { cloudFacts, type Machine } from '../../machines/machine.js';
+import { transition } from '../../machines/states.js';
 import type { Template } from '../../rules/schema.js';
 import { defined } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
+import { Redactor } from '../../util/redactor.js';
 import { cloudNamed } from '../context.js';
 import type { Labels } from '../plan/types.js';
 import { completeTemplates, templateOf } from '../read/catalogue.js';
@@ -19,10 +20,8 @@ import { waitNewNodeMs } from '../read/drift.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
 
-/** How long a machine may take to show in a cloud that would make a second one if asked again. */
+/** How long a machine may take to show after its create has answered with a failure. */
 const LIST_LAG_MS = 5000;
-/** The same, where the earlier call was another holder's and may still be under way. */
-const CALL_IN_FLIGHT_MS = 30_000;
 /** Where the rule has other templates, a refused one is avoided for at least this long. */
 const AVOID_SECONDS = 180;
 
@@ -36,7 +35,7 @@ export async function create(job: Job, machine: Machine): Promise<Machine> {
     job.checkHolding();
     if (error instanceof SupersededError) throw error;
     const found = await creation.lookUpAfter(error);
-    if (!found) return drop(job, creation.machine, error);
+    if (!found) return drop(job, creation.machine, error, creation.isUnanswered);
     made = found;
   }
   const booting = await creation.record(made);
@@ -45,7 +44,7 @@ export async function create(job: Job, machine: Machine): Promise<Machine> {
 }
 
 /** `creating` to `dropped`. */
-export async function drop(job: Job, machine: Machine, error: unknown): Promise<Machine> {
+export async function drop(job: Job, machine: Machine, error: unknown, isUnanswered = false): Promise<Machine> {
   const scope = scopeOf(machine, error);
   const hasOthers = (job.record.rule?.templates?.length ?? 0) > 1;
   // Before the entry goes, or the next pass would see the shortage and order again at once.
@@ -56,7 +55,7 @@ export async function drop(job: Job, machine: Machine, error: unknown): Promise<
     `not created: ${kind === 'quota' || kind === 'capacity' ? `${kind}: ` : ''}${messageOf(error)}`,
   );
   if (scope) job.refused.add(machine._id);
-  return job.update(machine, { state: 'dropped' });
+  return job.become(machine, 'dropped', { unanswered: isUnanswered || undefined });
 }
 
 /** What a refusal rules out: one type in one zone, or the whole account. Any other failure holds all growth back. */
@@ -72,6 +71,8 @@ class Creation {
   private readonly waitMs: number;
   /** Until when a machine that was asked for may be missing from the cloud's answers. */
   private visibleBy: number;
+  /** A call may still be on its way, or be carried out. An earlier holder's always may. */
+  isUnanswered: boolean;
 
   constructor(
     private readonly job: Job,
@@ -79,7 +80,8 @@ class Creation {
   ) {
     this.labels = ownershipLabels(machine.installation, machine.pool);
     this.waitMs = waitNewNodeMs(job.context, job.record);
-    this.visibleBy = (machine.requestedAt?.getTime() ?? 0) + Math.min(CALL_IN_FLIGHT_MS, this.waitMs / 2);
+    this.visibleBy = (machine.requestedAt?.getTime() ?? 0) + this.waitMs;
+    this.isUnanswered = machine.requestedAt !== undefined;
   }
 
   private get cloud(): Cloud {
@@ -98,30 +100,38 @@ class Creation {
 
   /** The machine, if a create that seemed to fail made one. Rejects if that can't be told, so that the entry stays. */
   async lookUpAfter(error: unknown): Promise<CloudMachine | undefined> {
-    if (!this.machine.requestedAt) return undefined;
-    const refused = ['capacity', 'quota', 'fatal'].includes(kindOf(error) ?? '') && !(error instanceof UnsureError);
+    const { job, machine } = this;
+    if (!machine.requestedAt) return undefined;
+    const refused = isRefusal(error);
+    const staying = async (cause?: unknown): Promise<Error> => {
+      await job.backoffs.raise({ action: 'add' }, messageOf(error));
+      return new Error(`${messageOf(error)}; whether it was created is unknown, so it stays in the ledger`, { cause });
+    };
+    let found: CloudMachine | undefined;
     try {
-      return await this.lookUp(this.job.undoSignal, refused ? 0 : this.visibleBy);
+      const lagEnd = job.context.clock.now() + LIST_LAG_MS;
+      found = await this.lookUp(job.undoSignal, () => {
+        if (refused) return 0;
+        return job.signal.aborted ? Math.min(this.visibleBy, lagEnd) : this.visibleBy;
+      });
     } catch (lookUpError) {
-      this.job.checkHolding();
+      job.checkHolding();
       // A dropped entry is remembered, so even a machine that was made after all is found.
       if (refused) return undefined;
-      await this.job.backoffs.raise({ action: 'add' }, messageOf(error));
-      throw new Error(`${messageOf(error)}; whether it was created is unknown, so it stays in the ledger`, {
-        cause: lookUpError,
-      });
+      throw await staying(lookUpError);
     }
+    // Where a repeat is harmless, a later pass sends it, under the same name.
+    const isAwaited = this.cloud.driver.repeatableCreate && job.context.clock.now() < +machine.createdAt + this.waitMs;
+    if (!found && !refused && isAwaited && !job.signal.aborted) throw await staying();
+    return found;
   }
 
   async record(made: CloudMachine): Promise<Machine> {
     const { job, machine } = this;
     try {
       // Even after a shutdown: the id is worth having, and the write is conditional.
-      return await job.context.ledger.update(machine, {
-        ...cloudFacts(made, machine.metadata),
-        state: 'booting',
-        backoff: undefined,
-      });
+      const facts = { ...cloudFacts(made, machine.metadata), madeBy: new Date(job.context.clock.now()) };
+      return await job.context.ledger.change(transition(machine, 'booting', { ...facts, backoff: undefined }));
     } catch (error) {
       // A successor has the entry. If this machine is a second one, its next listing shows that.
       this.cloud.inventory.expire();
@@ -132,8 +142,11 @@ class Creation {
   private async attempt(): Promise<CloudMachine> {
     const { job } = this;
     const { driver } = this.cloud;
-    const found = this.machine.requestedAt && (await this.lookUp(job.signal, this.visibleBy));
+    const found = this.machine.requestedAt && (await this.lookUp(job.signal, () => this.visibleBy));
     if (found && (found.state === 'running' || !driver.finish)) return found;
+    // A repeat might make a second machine, which only the planner can find room for under the cap.
+    if (!found && this.isUnanswered && !driver.repeatableCreate && job.record.rule?.maxHourlyCost !== undefined)
+      throw new UnansweredError(`an earlier create got no answer, and nothing has come of it`);
     const { name, pool } = this.machine;
     const { userData: script, ...template } = this.template();
     if (found && driver.finish)
@@ -150,7 +163,11 @@ class Creation {
     try {
       return await driver.create({ name, pool, template, labels: this.labels, userData }, job.signal);
     } catch (error) {
-      this.visibleBy = job.context.clock.now() + Math.min(LIST_LAG_MS, this.waitMs / 3);
+      // A cloud that takes repeats gives the same kind of error for a call that timed out as for one that it put off.
+      const isCutOff = error instanceof UnansweredError || job.signal.aborted;
+      this.isUnanswered ||= driver.repeatableCreate ? !isRefusal(error) : isCutOff;
+      const lagEnd = job.context.clock.now() + Math.min(LIST_LAG_MS, this.waitMs / 3);
+      this.visibleBy = isCutOff ? Math.max(lagEnd, Number(this.machine.requestedAt) + this.waitMs) : lagEnd;
       throw withoutSecrets(error, [userData ?? '', ...Object.values(enrolment?.variables ?? {})]);
     }
   }
@@ -166,17 +183,22 @@ class Creation {
     return template;
   }
 
-  private async lookUp(signal: AbortSignal, until: number): Promise<CloudMachine | undefined> {
+  private async lookUp(signal: AbortSignal, until: () => number): Promise<CloudMachine | undefined> {
     const { clock } = this.job.context;
     const { driver } = this.cloud;
     for (const startedAt = clock.now(); ; await clock.sleep(pollDelay(clock.now() - startedAt), signal)) {
-      const lastTry = driver.repeatableCreate || clock.now() >= until;
+      const lastTry = driver.repeatableCreate || clock.now() >= until();
       const found = (await driver.find(this.machine.name, this.labels, signal)).find(
         ({ state }) => state !== 'deleting',
       );
       if (found || lastTry) return found;
     }
   }
+}
+
+/** The cloud has answered that it makes no machine. */
+function isRefusal(error: unknown): boolean {
+  return ['capacity', 'quota', 'fatal'].includes(kindOf(error) ?? '') && !(error instanceof UnsureError);
 }
 
 /** A cloud or a script may quote the request in its error. */

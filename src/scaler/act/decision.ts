@@ -1,8 +1,8 @@
 import type { ObjectId } from 'mongodb';
 import type { RunningEvent } from '../../events/running-event.js';
 import { type EventDocument, type EventKind, nodeLock, type OpenMove } from '../../events/types.js';
-import type { MachineChange, MachinePatch } from '../../iaas/ledger.js';
-import { isPassing, type Machine, PASSING_STATES } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
+import { amend, isPassing, type MachineChange } from '../../machines/states.js';
 import { recordable } from '../../rules/recordable.js';
 import type { ScalerContext } from '../context.js';
 import type { Reason } from '../plan/types.js';
@@ -24,8 +24,9 @@ export interface Decision {
   more?: boolean;
 }
 
-export function claim(machine: Machine, patch: MachinePatch = {}): MachineChange {
-  return { key: machine._id, epoch: machine.epoch, patch: { holder: undefined, ...patch } };
+/** Has the event take a machine over in the state that it is in. */
+export function claim(machine: Machine): MachineChange {
+  return amend(machine, { holder: undefined });
 }
 
 /**
@@ -42,12 +43,13 @@ export async function commit(
   const { holder, pool } = event;
   const entries = (decision.entries ?? []).map((entry) => (isPassing(entry) ? { ...entry, holder } : entry));
   const changes = (decision.changes ?? []).map((change) => {
-    const { state = 'draining' } = change.patch;
-    return {
-      ...change,
-      patch: { ...change.patch, holder: (PASSING_STATES as readonly string[]).includes(state) ? holder : undefined },
-    };
+    const { state } = change.patch;
+    const isHeld = state === undefined ? 'holder' in change.patch : isPassing({ state });
+    return isHeld ? { ...change, patch: { ...change.patch, holder } } : change;
   });
+  const evidence = changes.flatMap(({ key, patch }) =>
+    patch.evidence ? { machine: key, ...context.redactor.redactAll(patch.evidence) } : [],
+  );
   const { kind, action, plan, moves } = decision;
   const reasons = context.redactor.redactAll(decision.reasons);
   const committed = {
@@ -65,7 +67,7 @@ export async function commit(
             'plan.moves': { $each: plan?.moves ?? [] },
           },
         }
-      : { $set: { ...committed, kind, action, reasons, plan, rule } },
+      : { $set: { ...committed, kind, action, reasons, plan, rule, ...(evidence.length > 0 && { evidence }) } },
   );
   await context.ledger.apply(entries, changes);
   const held = await context.ledger.heldBy(holder, [

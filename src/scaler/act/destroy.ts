@@ -1,14 +1,17 @@
 import type { Confirm } from '../../iaas/driver.js';
 import { kindOf } from '../../iaas/errors.js';
-import { isLiving, type Machine, toKnownMachine } from '../../iaas/machine.js';
+import { cloudWord, type Evidence, gate } from '../../machines/gate.js';
+import { type Machine, toKnownMachine } from '../../machines/machine.js';
+import { hasJoined } from '../../machines/sighting.js';
+import { isLiving, mayBeNode } from '../../machines/states.js';
 import { formatDuration } from '../../util/format.js';
 import { cloudNamed } from '../context.js';
-import { holdsWork } from '../read/nodes.js';
-import { machinesOf, mayBeNode } from '../read/stored.js';
+import { belongsToAnother } from '../read/drift.js';
+import { machinesOf } from '../read/stored.js';
+import { omission, watchOf } from '../read/watch.js';
 import type { Job } from './job.js';
-import { isVerdictOld, vacate } from './last-look.js';
+import { evidenceIn, isVerdictOld, lookAt, onRecord, vacate } from './last-look.js';
 import { pollDelay } from './node-watch.js';
-import { belongsToAnother } from './ownership.js';
 import { removeMember } from './remove-member.js';
 
 const LONGEST_DELETION_MS = 300_000;
@@ -18,28 +21,34 @@ export async function destroy(job: Job, condemned: Machine): Promise<Machine> {
   const { clock } = job.context;
   const cloud = cloudNamed(job.context, condemned.iaas);
   let machine = condemned;
+  let word = machine.evidence?.cloud;
   let mayHoldWork = !machine.forced;
   // Its verdict may be old: an earlier holder's, or one on a node that had yet to join.
   if (!job.vacatedAt.has(machine._id)) {
     const current = await job.limit(() => cloud.lookUp(condemned, job.undoSignal));
-    if (current && belongsToAnother(machine, current.labels)) {
+    if (current && belongsToAnother(job.context, machine, current.labels)) {
       await job.step(machine, 'another installation has adopted it, so it is not destroyed');
-      return job.update(machine, { state: 'released' });
+      return job.become(machine, 'released');
     }
-    mayHoldWork &&= current !== undefined && current.state !== 'deleting';
-    if (mayHoldWork) machine = await vacate(job, machine);
+    word = cloudWord(current);
+    const vanished = !current && mayHoldWork && (await evidenceOfVanishing(job, machine));
+    if (vanished && gate(vanished).objection === undefined)
+      return job.become(machine, 'forgetting', { evidence: vanished, backoff: undefined });
+    mayHoldWork &&= current?.state !== 'deleting';
+    if (mayHoldWork) machine = await vacate(job, machine, word);
   }
   // A queue, a group's lock, a slow database and the driver's retries all come between that read and the request.
   const confirm: Confirm = async () => {
     if (!mayHoldWork || !isVerdictOld(job, machine)) return;
-    machine = await vacate(job, machine);
+    machine = await vacate(job, machine, word);
     await job.event.lease.fence();
   };
   const end = machine.metadata.group === undefined ? destroyAlone : removeMember;
   await job
     .limit(() => end(job, machine, confirm))
     .catch((error: unknown) => {
-      if (kindOf(error) !== 'gone') throw error;
+      // A program need not say `gone` of a machine that it no longer lists.
+      if (kindOf(error) !== 'gone' && !(machine.forced && word === 'missing')) throw error;
     });
   for (const startedAt = clock.now(); await cloud.lookUp(machine, job.undoSignal);) {
     const waitedMs = clock.now() - startedAt;
@@ -48,7 +57,17 @@ export async function destroy(job: Job, condemned: Machine): Promise<Machine> {
     await clock.sleep(2 * pollDelay(waitedMs * 2), job.undoSignal);
   }
   await job.step(machine, 'destroyed');
-  return job.update(machine, { state: 'forgetting', backoff: undefined });
+  return job.become(machine, 'forgetting', { evidence: destroyed(job, machine), backoff: undefined });
+}
+
+async function evidenceOfVanishing(job: Job, machine: Machine): Promise<Evidence> {
+  const { context, record } = job;
+  const watched = omission(context, machine, watchOf(context, record));
+  return evidenceIn(job, machine, await lookAt(job, machine), { ground: 'gone', cloud: 'missing', watched });
+}
+
+function destroyed({ context }: Job, { evidence }: Machine): Evidence {
+  return { ground: 'gone', at: new Date(context.clock.now()), node: evidence?.node ?? 'unseen', cloud: 'destroyed' };
 }
 
 async function destroyAlone(job: Job, machine: Machine, confirm: Confirm): Promise<void> {
@@ -66,14 +85,21 @@ export async function forget(job: Job, gone: Machine): Promise<Machine> {
   const [only = ''] = provisioners.size === 1 ? provisioners.keys() : [];
   const name = gone.provisioner ?? job.record.rule?.provisioner ?? only;
   const provisioner = provisioners.get(name);
+  const { evidence = destroyed(job, gone) } = gone;
+  const isOld = job.resuming && evidence.cloud !== 'destroyed';
   // It may have joined a scheduler unseen. That node would stay for good, and count toward maxNodes.
-  const node = gone.node ?? (provisioner?.cordon && (await job.watch.look(name, gone, true)).node?.id);
-  const machine = { ...gone, node };
+  const mustLook = provisioner && (isOld || (provisioner.cordon && gone.node === undefined));
+  const { node } = mustLook ? await job.watch.look(name, gone, true) : { node: undefined };
+  if (isOld && hasJoined(node)) {
+    await job.step(gone, 'its node is alive, so it is not gone after all');
+    return job.become(gone, 'unjoined', { evidence: undefined, backoff: undefined });
+  }
+  const machine = { ...gone, node: gone.node ?? node?.id };
   if (provisioner && machine.node !== undefined && !(await hasHeir(job, machine))) {
     await job.limit(() => provisioner.forget(job.nodeOf(machine), job.actionContext(job.undoSignal, machine)));
     await job.step(machine, `node ${machine.node} is out of the cluster`);
   }
-  return job.update(machine, { state: 'gone', backoff: undefined });
+  return job.become(machine, 'gone', { evidence, backoff: undefined });
 }
 
 /** Whether a newer machine has taken over the node's name. */
@@ -88,13 +114,14 @@ async function hasHeir(job: Job, { node, provisioner }: Machine): Promise<boolea
 export async function dropDuplicate(job: Job, machine: Machine): Promise<Machine> {
   const { name, provisioner } = job.provisionerOf(machine);
   const others = (await job.context.ledger.list()).filter((other) => isLiving(other) && other.name !== machine.name);
-  const machines = [...machinesOf(name, others), toKnownMachine(machine)];
+  const machines = [...machinesOf(job.context, name, others), toKnownMachine(machine)];
   const view = await provisioner.observe({ machines, fresh: true, only: [machine._id], signal: job.undoSignal });
   const node = (await view.read(machine.pool)).nodes.find((observed) => observed.machine === machine._id);
-  const inUse = holdsWork(node) || (node?.state === 'ready' && node.units === null);
-  await job.step(
-    machine,
-    `${machine.cloudId} is a second machine of this name${inUse ? ', and is kept as it may hold units' : ''}`,
-  );
-  return job.update(machine, { state: inUse ? 'unjoined' : 'destroying' });
+  const evidence = evidenceIn(job, machine, { node, waiting: [] }, { ground: 'duplicate' });
+  const { objection } = gate(evidence);
+  const fate = objection === undefined ? '' : `, and is kept as ${objection}`;
+  await job.step(machine, `${machine.cloudId} is a second machine of this name${fate}`);
+  return objection === undefined
+    ? job.become(machine, 'destroying', onRecord(evidence))
+    : job.become(machine, 'unjoined');
 }

@@ -1,16 +1,20 @@
-import { SupersededError } from '../../iaas/ledger.js';
-import type { Machine } from '../../iaas/machine.js';
+import { cloudWord, type Evidence, gate } from '../../machines/gate.js';
+import { SupersededError } from '../../machines/ledger.js';
+import type { Machine } from '../../machines/machine.js';
+import { hasJoined } from '../../machines/sighting.js';
+import { amend } from '../../machines/states.js';
 import type { UnitMove } from '../../provision/provisioner.js';
 import { DeadlineError, withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { plural } from '../../util/format.js';
-import { holdsLocalData } from '../read/nodes.js';
+import { cloudNamed } from '../context.js';
 import type { Job } from './job.js';
+import { evidenceIn, lookAt, onRecord, shutOut } from './last-look.js';
 import { pollDelay } from './node-watch.js';
 import { whyNotDestroyable } from './ownership.js';
 import { abandonDrain, undoLateCordon } from './reopen.js';
 import { announceMove, runAfterHook, runHook, stopTraffic } from './traffic.js';
-import { isClosedAndEmpty, namesOf, obstacleOn } from './vacancy.js';
+import { namesOf, obstacleOn } from './vacancy.js';
 
 const CLAIM_CHECK_MS = 500;
 
@@ -37,17 +41,23 @@ export class Drains {
     try {
       await Promise.allSettled(this.closings.values());
       const drainFrom = (await this.closings.get(machine._id)) ?? 0;
-      await this.whileClaimed(machine, async (signal) => {
+      const evidence = await this.whileClaimed(machine, async (signal) => {
         await clock.sleep(drainFrom - clock.now(), signal);
         const bound = { what: 'the drain', ms: job.drainTimeoutMs, signal };
-        if (machine.leaving === 'repair') await this.confirmDead(machine);
-        else await job.limit(() => withDeadline(bound, (bounded) => this.empty(machine, bounded)));
-        if (job.context.hooks.beforeDestroy) await this.lastWord(machine, signal);
+        const first =
+          machine.leaving === 'repair'
+            ? await this.examine(machine)
+            : await job.limit(() => withDeadline(bound, (bounded) => this.empty(machine, bounded)));
+        if (!job.context.hooks.beforeDestroy) return first;
+        await runHook(job, 'beforeDestroy', job.nodeOf(machine), signal);
+        // The hook may have taken a while.
+        return this.examine(machine);
       });
-      job.vacatedAt.set(machine._id, clock.now());
       await job.event.lease.fence();
       job.signal.throwIfAborted();
-      return await job.update(machine, { state: 'destroying', backoff: undefined });
+      const condemned = await job.become(machine, 'destroying', { ...onRecord(evidence), backoff: undefined });
+      job.vacatedAt.set(machine._id, evidence.at.getTime());
+      return condemned;
     } catch (error) {
       if (error instanceof SupersededError || job.event.lease.lost) await undoLateCordon(job, machine);
       job.checkHolding();
@@ -66,22 +76,28 @@ export class Drains {
     if (obstacle) throw new Error(`it ${obstacle}`);
     await job.event.lease.fence();
     await runHook(job, 'beforeDrain', job.nodeOf(machine), job.signal);
-    const { name, provisioner } = job.provisionerOf(machine);
-    // A dead node is closed too, in case it comes back, unless its cluster has dropped it already.
-    const isListed = machine.leaving !== 'repair' || (await job.watch.look(name, machine, true)).node !== undefined;
-    if (isListed) await provisioner.cordon?.(job.nodeOf(machine), job.actionContext(job.signal, machine));
+    const { provisioner } = job.provisionerOf(machine);
+    // A dead node is closed too, in case it comes back.
+    if (machine.leaving === 'repair' && !(await lookAt(job, machine)).node) {
+      await this.examine(machine);
+      await shutOut(job, machine, job.signal);
+    } else if (provisioner.cordon) {
+      await provisioner.cordon(job.nodeOf(machine), job.actionContext(job.signal, machine));
+      // A holder that has lost the machine learns so in its drain.
+      await job.context.ledger.apply([], [amend(machine, { cordonAnswered: true })]);
+    }
     const graceMs = await stopTraffic(job, machine);
     return job.context.clock.now() + graceMs;
   }
 
-  private async empty(machine: Machine, signal: AbortSignal): Promise<void> {
+  private async empty(machine: Machine, signal: AbortSignal): Promise<Evidence> {
     const { job } = this;
     const { clock } = job.context;
-    const { name, provisioner } = job.provisionerOf(machine);
+    const { provisioner } = job.provisionerOf(machine);
     const moves = this.moves.filter((move) => move.from.id === machine.node);
     const planned = new Set(moves.map((move) => move.unit));
     // Work can land between the plan and the cordon, and the proof of fit does not cover it.
-    const before = (await job.watch.look(name, machine, true)).node;
+    const before = (await lookAt(job, machine)).node;
     const pinned = before?.units?.find((unit) => unit.pinned && !unit.daemon && planned.has(unit.id));
     const obstacle =
       obstacleOn(before, planned) ?? (pinned && `${namesOf([pinned])} ${pinned.pinnedBecause ?? 'is pinned'}`);
@@ -95,11 +111,18 @@ export class Drains {
     const moved = (move: UnitMove): Promise<void> => ((announced = true), announceMove(job, move));
     await provisioner.drain(job.nodeOf(machine), moves, { ...job.actionContext(signal, machine), moved });
     for (const startedAt = clock.now(); ; await clock.sleep(pollDelay(clock.now() - startedAt), signal)) {
-      const { node, waiting } = await job.watch.look(name, machine, true);
+      const look = await lookAt(job, machine);
+      const { node, waiting } = look;
       const landed = obstacleOn(node, planned);
       if (landed) throw new Error(landed);
       const homeless = waiting.filter((unit) => planned.has(unit.id));
-      if (homeless.length === 0 && isClosedAndEmpty(node, provisioner.cordon !== undefined)) break;
+      const evidence = evidenceIn(job, machine, look, { ground: 'drained' });
+      if (homeless.length === 0 && gate(evidence).objection === undefined) {
+        this.blockers.delete(machine._id);
+        // A scheduler does not tell where each unit went.
+        if (!announced && moves.length > 0) await runAfterHook(job, 'afterMove', job.nodeOf(machine));
+        return evidence;
+      }
       const left = node?.units?.filter((unit) => !unit.daemon) ?? [];
       const blocker =
         left.length > 0
@@ -109,34 +132,23 @@ export class Drains {
             : 'it is not closed';
       this.blockers.set(machine._id, `; ${blocker}`);
     }
-    this.blockers.delete(machine._id);
-    // A scheduler does not tell where each unit went.
-    if (!announced && moves.length > 0) await runAfterHook(job, 'afterMove', job.nodeOf(machine));
   }
 
-  private async confirmDead(machine: Machine): Promise<void> {
-    const { node } = await this.job.watch.look(this.job.provisionerOf(machine).name, machine, true);
-    if (node && node.state !== 'unready') throw new Error('it has come back');
-    if (node && holdsLocalData(node)) throw new Error('it holds local data');
-    if (node?.keep) throw new Error(`it ${node.keep}`);
-    const pinned = node?.units?.filter((unit) => unit.pinned && !unit.daemon) ?? [];
-    if (pinned.length > 0) throw new Error(`it holds the pinned ${namesOf(pinned)}`);
-    await this.job.step(machine, 'still unready, so there is nothing to drain');
-  }
-
-  /** The hook may take a while, so the node is read once more after it. */
-  private async lastWord(machine: Machine, signal: AbortSignal): Promise<void> {
+  /** Reads the node once more, and rejects unless the machine passes the gate as dead, or as drained. */
+  private async examine(machine: Machine): Promise<Evidence> {
     const { job } = this;
-    const { name, provisioner } = job.provisionerOf(machine);
-    await runHook(job, 'beforeDestroy', job.nodeOf(machine), signal);
-    if (machine.leaving === 'repair') return this.confirmDead(machine);
-    const { node } = await job.watch.look(name, machine, true);
-    if (!isClosedAndEmpty(node, provisioner.cordon !== undefined))
-      throw new Error(obstacleOn(node, new Set()) ?? 'it was reopened');
+    const isRepair = machine.leaving === 'repair';
+    const facts = isRepair ? await factsOfDeath(job, machine) : { ground: 'drained' as const };
+    const look = await lookAt(job, machine);
+    if (isRepair && hasJoined(look.node)) throw new Error('it has come back');
+    const evidence = evidenceIn(job, machine, look, facts);
+    const { objection } = gate(evidence);
+    if (objection !== undefined) throw new Error((!isRepair && obstacleOn(look.node, new Set())) || objection);
+    return evidence;
   }
 
   /** Runs `work` with a signal that also aborts once another event has put the node back into service. */
-  private async whileClaimed(machine: Machine, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+  private async whileClaimed<T>(machine: Machine, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const { job } = this;
     const claimed = new AbortController();
     const follow = (): void => claimed.abort(job.signal.reason);
@@ -151,10 +163,18 @@ export class Drains {
     job.signal.addEventListener('abort', follow);
     void watch();
     try {
-      await work(claimed.signal);
+      return await work(claimed.signal);
     } finally {
       job.signal.removeEventListener('abort', follow);
       claimed.abort();
     }
   }
+}
+
+async function factsOfDeath(job: Job, machine: Machine): Promise<Pick<Evidence, 'ground' | 'cloud' | 'watched'>> {
+  const { context, record } = job;
+  const cloud = cloudWord(await cloudNamed(context, machine.iaas).lookUp(machine, job.signal));
+  const seconds = (context.clock.now() - (machine.deadSince?.getTime() ?? context.clock.now())) / 1000;
+  const needed = record.rule?.repairAfter;
+  return { ground: 'dead', cloud, watched: typeof needed === 'number' ? { seconds, needed } : undefined };
 }

@@ -1,15 +1,19 @@
 import { isQueued } from '../../demand/queue.js';
 import type { OpenMove } from '../../events/types.js';
 import { newMachineName } from '../../iaas/labels.js';
-import type { Machine } from '../../iaas/machine.js';
+import { templateHash } from '../../machines/breaker.js';
+import type { Machine } from '../../machines/machine.js';
+import { sight } from '../../machines/sighting.js';
+import { transition } from '../../machines/states.js';
 import { groupBy } from '../../util/collections.js';
 import type { ScalerContext } from '../context.js';
+import { hasAll } from '../plan/matching.js';
+import { priceIn } from '../plan/money.js';
 import type { Addition, LeavingCause, Move, Plan, Reason } from '../plan/types.js';
 import { completeTemplates } from '../read/catalogue.js';
 import { GROUP_BOUNDS } from '../read/groups.js';
 import type { Reading } from '../read/reading.js';
-import type { PoolRecord } from '../read/stored.js';
-import { claim, type Decision } from './decision.js';
+import type { Decision } from './decision.js';
 
 /** An event takes on no more than this, so that its document stays small. The rest is for the next one. */
 const MOST_ITEMS = 1000;
@@ -31,14 +35,15 @@ export function restoreDecision({ plan, nodes = [] }: Reading): Decision | undef
   if (!plan || draining.length === 0) return undefined;
   return {
     ...scaling('restore', plan, { restore: draining.map(({ node }) => node.id) }),
-    changes: draining.flatMap(({ machine }) => (machine ? [claim(machine, { state: 'restoring' })] : [])),
+    changes: draining.flatMap(({ machine }) => (machine ? [transition(machine, 'restoring')] : [])),
     more: true,
   };
 }
 
-export function addDecision(context: ScalerContext, { plan, record, provisioner }: Reading): Decision | undefined {
+export function addDecision(context: ScalerContext, reading: Reading): Decision | undefined {
+  const { plan, provisioner } = reading;
   if (!plan?.add.length) return undefined;
-  const entries = withinBudget(newEntries(context, record, provisioner, plan.add.slice(0, MOST_ITEMS)));
+  const entries = withinBudget(newEntries(context, reading, provisioner, plan.add.slice(0, MOST_ITEMS)));
   const add = entries.map(({ metadata, template }) => ({ metadata, template }));
   return {
     ...scaling('add', plan, { add }),
@@ -74,17 +79,21 @@ export function drainOf(
   leaving: LeavingCause,
 ): Pick<Decision, 'changes' | 'moves'> {
   const wanted = new Set(victims);
-  const changes = (reading.nodes ?? []).flatMap(({ node, machine }) => {
+  const changes = (reading.nodes ?? []).flatMap(({ node, machine, observed }) => {
     if (!machine || !wanted.has(node.id)) return [];
     const joinedAt = machine.joinedAt ?? machine.stateSince;
-    return [claim(machine, { state: 'draining', leaving, node: node.id, joinedAt, provisioner: reading.provisioner })];
+    const facts = { node: node.id, joinedAt, provisioner: reading.provisioner, cordonAnswered: undefined };
+    const deadSince = node.deadSince === undefined ? undefined : new Date(node.deadSince);
+    // Only now is it known that a cordon is none of poolscale's.
+    const seen = sight(machine, observed, reading.watch.now);
+    return [transition(machine, 'draining', { ...facts, ...seen, leaving, deadSince })];
   });
   return { changes, moves: openMoves(reading, moves) };
 }
 
 export function newEntries(
   context: ScalerContext,
-  record: PoolRecord,
+  { record, snapshot, breakers }: Reading,
   provisioner: string | undefined,
   additions: Addition[],
 ): Machine[] {
@@ -95,6 +104,9 @@ export function newEntries(
     const name = newMachineName(record.pool);
     const iaas = metadata.iaas ?? '';
     const source = templates[template ?? -1] ?? context.clouds.get(iaas)?.complete({ ...metadata, iaas }, record.pool);
+    const hash = templateHash(templates[template ?? -1] ?? metadata);
+    const model =
+      snapshot?.rule.templates?.[template ?? -1] ?? snapshot?.nodes.find((node) => hasAll(node.metadata, metadata));
     return {
       _id: name,
       name,
@@ -109,6 +121,9 @@ export function newEntries(
       createdAt: now,
       metadata,
       template,
+      templateHash: hash,
+      trial: breakers?.trialKind(hash, awaited),
+      price: model && priceIn(model),
       labels: source?.labels ?? {},
       addresses: {},
       identities: [],

@@ -1,5 +1,5 @@
 import { groupLock } from '../../events/types.js';
-import type { Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
 import { formatDuration } from '../../util/format.js';
 import { cloudNamed } from '../context.js';
 import { waitNewNodeMs } from '../read/drift.js';

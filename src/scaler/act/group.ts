@@ -1,7 +1,7 @@
 import type { CloudMachine } from '../../iaas/driver.js';
 import { IaasError, UnsureError } from '../../iaas/errors.js';
 import type { Group } from '../../iaas/group.js';
-import { cloudFacts, type Machine } from '../../iaas/machine.js';
+import { cloudFacts, type Machine } from '../../machines/machine.js';
 import { formatDuration } from '../../util/format.js';
 import { cloudNamed } from '../context.js';
 import { waitNewNodeMs } from '../read/drift.js';
@@ -156,7 +156,11 @@ class GroupGrowth {
     // One that was there before the order may be a node of something that this provisioner can't see.
     const keep = machine.keep ?? (machine.requestedAt === undefined || undefined);
     const facts = { ...cloudFacts(member, machine.metadata), name: member.name || member.id, keep };
-    const booting = await job.update(machine, { ...facts, state: 'booting', backoff: undefined });
+    const booting = await job.become(machine, 'booting', {
+      ...facts,
+      madeBy: new Date(job.context.clock.now()),
+      backoff: undefined,
+    });
     await job.step(booting, `is the new member ${member.id} of group ${this.name}; waiting for it to join`);
     return booting;
   }

@@ -1,10 +1,10 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { InterruptedError } from '../../events/lease.js';
 import type { RunningEvent } from '../../events/running-event.js';
-import type { MachinePatch } from '../../iaas/ledger.js';
-import { type Backoff, type Machine, toKnownMachine } from '../../iaas/machine.js';
-import type { ActionContext, NodeRef, Provisioner } from '../../provision/provisioner.js';
 import { parseDuration } from '../../input/quantities.js';
+import { type Backoff, type Machine, toKnownMachine } from '../../machines/machine.js';
+import { type MachinePatch, type MachineState, transition } from '../../machines/states.js';
+import type { ActionContext, NodeRef, Provisioner } from '../../provision/provisioner.js';
 import { RULE_DEFAULTS } from '../../rules/schema.js';
 import { groupBy } from '../../util/collections.js';
 import { listSome } from '../../util/format.js';
@@ -28,7 +28,7 @@ export class Job {
   readonly refused = new Set<string>();
   /** The wait that each machine gets once it is back in service, so that other nodes are tried first. */
   readonly failedDrains = new Map<string, Backoff>();
-  /** When it last saw each condemned machine's node closed and empty, or dead. */
+  /** When each condemned machine last passed the gate with its node closed. */
   readonly vacatedAt = new Map<string, number>();
   /** A move may have left a unit half way. */
   hasUnsettledMoves = false;
@@ -85,6 +85,15 @@ export class Job {
   update(machine: Machine, patch: MachinePatch): Promise<Machine> {
     this.checkHolding();
     return this.context.ledger.update(machine, patch);
+  }
+
+  /** Changes its state. Evidence goes into the event first. */
+  async become(machine: Machine, state: MachineState, patch?: MachinePatch): Promise<Machine> {
+    this.checkHolding();
+    const change = transition(machine, state, patch);
+    if (patch?.evidence && patch.evidence !== machine.evidence)
+      await this.event.recordEvidence(machine._id, patch.evidence);
+    return this.context.ledger.change(change);
   }
 
   fail(subject: string, message: string): Promise<void> {

@@ -1,43 +1,56 @@
-import { SupersededError } from '../../iaas/ledger.js';
-import { cloudFacts, type Machine } from '../../iaas/machine.js';
+import { MISSES_KEPT, missOf } from '../../machines/breaker.js';
+import { gate } from '../../machines/gate.js';
+import { SupersededError } from '../../machines/ledger.js';
+import { cloudFacts, type Machine } from '../../machines/machine.js';
+import { hasJoined, holdsWork, sight } from '../../machines/sighting.js';
 import type { ObservedNode } from '../../provision/provisioner.js';
 import { messageOf } from '../../util/errors.js';
-import { formatDuration } from '../../util/format.js';
+import { formatDuration, truncate } from '../../util/format.js';
+import { Stopwatch } from '../../util/watched-time.js';
+import type { ScalerContext } from '../context.js';
 import { waitNewNodeMs } from '../read/drift.js';
-import { hasJoined, holdsLocalData, holdsWork } from '../read/nodes.js';
 import type { Job } from './job.js';
-import { pollDelay } from './node-watch.js';
+import { evidenceIn, onRecord } from './last-look.js';
+import { LONGEST_POLL_MS, type Look, pollDelay } from './node-watch.js';
 import { runAfterHook, startTraffic } from './traffic.js';
 
 /** After the deadline, how many reads may fail before the machine is left booting for a later pass. */
 const MOST_FAILED_READS = 3;
 const CLOUD_READ_GAP_MS = 5000;
+/** How much of the wait a next holder may have to do again. */
+const PROGRESS_GAP_MS = 10_000;
 
-/** `booting` to `active`. One that is still no node after its deadline, or at a cancel, goes on to `destroying`. */
+/** `booting` to `active`. One that is still no node after `waitNewNode`, or at a cancel, goes on to `destroying`. */
 export async function join(job: Job, booting: Machine): Promise<Machine> {
   const { clock } = job.context;
-  const since = booting.stateSince.getTime();
   const waitMs = waitNewNodeMs(job.context, job.record);
   const { name: provisioner } = job.provisionerOf(booting);
+  const stopwatch = new Stopwatch(clock, LONGEST_POLL_MS);
   let machine = booting;
+  let watchedMs = (machine.awaitedSeconds ?? 0) * 1000;
+  let blindMs = 0;
   let askCloudAt = 0;
   let failedReads = 0;
   for (;;) {
-    const late = clock.now() >= since + waitMs || job.signal.aborted;
-    if (late || (!machine.seen && clock.now() >= askCloudAt)) {
+    const late = watchedMs >= waitMs || job.signal.aborted;
+    if (late || (!machine.seen && watchedMs + blindMs >= askCloudAt)) {
       machine = await withCloudFacts(job, machine);
-      askCloudAt = clock.now() + Math.min(CLOUD_READ_GAP_MS, waitMs / 5);
+      askCloudAt = watchedMs + blindMs + Math.min(CLOUD_READ_GAP_MS, waitMs / 5);
     }
-    const read = await job.watch.look(provisioner, machine, late).catch((error: unknown) => ({ error }));
+    const look = await job.watch.look(provisioner, machine, late).catch((error: unknown) => ({ error }));
     job.checkHolding();
-    if ('error' in read) {
-      if (late && ++failedReads === MOST_FAILED_READS)
-        throw new Error(`can't tell whether it has joined: ${messageOf(read.error)}`);
-    } else if (hasJoined(read.node) || (late && read.node && holdsWork(read.node)))
-      return markJoined(job, machine, read.node, provisioner);
-    else if (late) return giveUp(job, machine, read.node, waitMs);
-    const untilDeadline = late ? Infinity : since + waitMs - clock.now();
-    await clock.sleep(Math.min(pollDelay(clock.now() - since), untilDeadline), job.undoSignal);
+    if ('error' in look) {
+      blindMs += stopwatch.lap();
+      if ((late || watchedMs + blindMs >= waitMs) && ++failedReads === MOST_FAILED_READS)
+        throw new Error(`can't tell whether it has joined: ${messageOf(look.error)}`);
+    } else if (hasJoined(look.node) || (late && look.node && holdsWork(look.node)))
+      return markJoined(job, machine, look.node, provisioner);
+    else if (late) return giveUp(job, machine, look, watchedMs);
+    else watchedMs += stopwatch.lap();
+    if (watchedMs - (machine.awaitedSeconds ?? 0) * 1000 >= Math.min(waitMs, PROGRESS_GAP_MS))
+      machine = await job.update(machine, { awaitedSeconds: watchedMs / 1000 });
+    const untilDeadline = late || 'error' in look ? Infinity : waitMs - watchedMs;
+    await clock.sleep(Math.min(pollDelay(watchedMs + blindMs), untilDeadline), job.undoSignal);
   }
 }
 
@@ -59,17 +72,12 @@ async function withCloudFacts(job: Job, machine: Machine): Promise<Machine> {
 async function markJoined(job: Job, booting: Machine, node: ObservedNode, provisioner: string): Promise<Machine> {
   // From here on it is a node, which no later deadline may destroy.
   const joinedAt = new Date(job.context.clock.now());
-  const localData = holdsLocalData(node) || booting.localData;
-  const facts = { node: node.id, provisioner, joinedAt, localData, unreadySince: undefined };
-  const seen = await job.update(booting, { ...facts, keep: true });
+  const facts = { node: node.id, provisioner, joinedAt, unreadySince: undefined, awaitedSeconds: undefined };
+  const seen = await job.update(booting, { ...facts, ...sight(booting, node, +joinedAt), keep: true });
   await job.provisionerOf(seen).provisioner.admit?.(job.nodeOf(seen), job.actionContext(job.undoSignal, seen));
   const machine = await startTraffic(job, seen);
   await runAfterHook(job, 'afterJoin', job.nodeOf(machine));
-  const active = await job.update(machine, {
-    state: 'active',
-    keep: undefined,
-    backoff: undefined,
-  });
+  const active = await job.become(machine, 'active', { keep: undefined, backoff: undefined });
   await job.step(
     active,
     `joined as node ${node.id} after ${formatDuration((joinedAt.getTime() - machine.createdAt.getTime()) / 1000)}`,
@@ -77,17 +85,30 @@ async function markJoined(job: Job, booting: Machine, node: ObservedNode, provis
   return active;
 }
 
-async function giveUp(job: Job, machine: Machine, node: ObservedNode | undefined, waitMs: number): Promise<Machine> {
+async function giveUp(job: Job, machine: Machine, look: Look, watchedMs: number): Promise<Machine> {
+  const { context, record } = job;
+  const { node } = look;
   if (machine.joinedAt) {
     await job.step(machine, 'was lost just after it joined, so it counts as unready');
-    return job.update(machine, { state: 'unjoined' });
+    return job.become(machine, 'unjoined');
   }
-  const lateness = `did not join within ${formatDuration(waitMs / 1000)}${node?.problem ? ` (${node.problem})` : ''}`;
-  const cause = job.signal.aborted ? messageOf(job.signal.reason) : lateness;
+  const isCancelled = job.signal.aborted;
+  const watched = { seconds: watchedMs / 1000, needed: isCancelled ? 0 : waitNewNodeMs(context, record) / 1000 };
+  const evidence = evidenceIn(job, machine, look, { ground: 'never-joined', watched });
+  if (evidence.doubt !== undefined) throw new Error(`can't tell whether it has joined: ${evidence.doubt}`);
+  const lateness = `did not join within ${formatDuration(watched.needed)}${node?.problem ? ` (${node.problem})` : ''}`;
+  const cause = isCancelled ? messageOf(job.signal.reason) : lateness;
+  if (!isCancelled) await recordMiss(context, machine, lateness);
   await job.backoffs.raise({ action: 'add' }, `a new machine: ${cause}`);
-  await job.fail(
-    machine._id,
-    machine.keep ? `${cause}; it is kept until "poolscale machine remove ${machine._id}"` : cause,
-  );
-  return job.update(machine, { state: machine.keep ? 'unjoined' : 'destroying', node: node?.id });
+  const isKept = machine.keep || gate(evidence).objection !== undefined;
+  await job.fail(machine._id, isKept ? `${cause}; it is kept until "poolscale machine remove ${machine._id}"` : cause);
+  if (isKept) return job.become(machine, 'unjoined', { node: node?.id });
+  return job.become(machine, 'destroying', { ...onRecord(evidence), node: node?.id });
+}
+
+async function recordMiss({ pools, redactor, clock }: ScalerContext, machine: Machine, cause: string): Promise<void> {
+  if (machine.templateHash === undefined) return;
+  const miss = missOf(machine, truncate(redactor.redact(cause), 300), clock.now());
+  const update = { $push: { [`misses.${machine.templateHash}`]: { $each: [miss], $slice: -MISSES_KEPT } } };
+  await pools.apply([{ pool: machine.pool, update }]);
 }

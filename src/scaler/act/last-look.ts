@@ -1,67 +1,103 @@
-import type { Machine } from '../../iaas/machine.js';
+import { type Evidence, evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
+import type { Machine } from '../../machines/machine.js';
+import { hasJoined, holdsWork, isClosed, isUnseen } from '../../machines/sighting.js';
+import type { MachinePatch } from '../../machines/states.js';
 import type { ObservedNode } from '../../provision/provisioner.js';
 import { withDeadline } from '../../util/deadline.js';
-import { holdsLocalData, holdsWork } from '../read/nodes.js';
 import type { Job } from './job.js';
+import type { Look } from './node-watch.js';
 import { namesOf } from './vacancy.js';
 
 /** How long a read of a condemned node holds. */
 const VERDICT_MS = 2000;
 
+type Facts = Pick<Evidence, 'ground' | 'cloud' | 'watched'>;
+
+/** The evidence of a look that has just been taken. */
+export function evidenceIn(job: Job, machine: Machine, { node, doubt }: Look, facts: Facts): Evidence {
+  const cordons = job.provisionerOf(machine).provisioner.cordon !== undefined;
+  const at = new Date(job.context.clock.now());
+  return evidenceOf(machine, node, { ...facts, at, doubt: isUnseen(node) ? doubt : undefined }, cordons);
+}
+
+/** Reads the machine's node afresh. */
+export function lookAt(job: Job, machine: Machine): Promise<Look> {
+  return job.watch.look(job.provisionerOf(machine).name, machine, true);
+}
+
+/** What the ledger keeps of a verdict. */
+export function onRecord(evidence: Evidence): MachinePatch {
+  return { evidence, lastSeen: evidence.lastSeen, localData: evidence.localData };
+}
+
 /** Whether the node has to be read again before a request may end its machine. */
 export function isVerdictOld(job: Job, { _id }: Machine): boolean {
-  return job.context.clock.now() - (job.vacatedAt.get(_id) ?? -Infinity) > VERDICT_MS;
+  return Math.abs(job.context.clock.now() - (job.vacatedAt.get(_id) ?? -Infinity)) > VERDICT_MS;
+}
+
+/** Keeps work off a node that its cluster does not show. Rejects if it is there after all. */
+export async function shutOut(job: Job, machine: Machine, signal: AbortSignal): Promise<void> {
+  const { provisioner } = job.provisionerOf(machine);
+  if (await provisioner.shutOut?.(job.nodeOf(machine), job.actionContext(signal, machine)))
+    throw new Error('its cluster leaves its node out of the list, yet has it alive');
 }
 
 /**
- * Closes and empties the node of a machine that is `destroying`, or rejects. A machine can join, come back or be reopened
- * after it was condemned. It can't go back into service, since a call to destroy it may be on its way.
+ * Closes and empties the node of a machine that is `destroying`, and puts it through the gate again, or rejects. It can
+ * join, come back or be reopened after it was condemned, and then it must be drained like any other.
  */
-export async function vacate(job: Job, condemned: Machine): Promise<Machine> {
+export async function vacate(job: Job, condemned: Machine, cloud: Evidence['cloud']): Promise<Machine> {
   const { name, provisioner } = job.provisionerOf(condemned);
-  const look = async (): Promise<ObservedNode | undefined> => (await job.watch.look(name, condemned, true)).node;
-  let node = await look();
-  if (!node) return vacated(job, condemned);
-  const machine = await job.update(condemned, { node: node.id, provisioner: name });
-  const ref = job.nodeOf(machine);
-
-  if (provisioner.cordon && (node.state === 'ready' || node.state === 'unready')) {
-    await provisioner.cordon(ref, job.actionContext(job.undoSignal, machine));
-    node = await look();
-  }
-  if (node && provisioner.cordon && isAtWork(node) && anchorOf(node) === undefined) {
-    const work = node.units?.filter((unit) => !unit.daemon) ?? [];
-    await job.step(machine, `has taken on ${namesOf(work)} meanwhile, so it is drained first`);
-    await job.event.lease.fence();
-    // What can be cordoned has a scheduler, which chooses the places itself.
-    const moves = work.map(({ id }) => ({ unit: id, from: ref, to: ref }));
-    await withDeadline({ what: 'the drain', ms: job.drainTimeoutMs, signal: job.undoSignal }, (signal) =>
-      provisioner.drain(ref, moves, job.actionContext(signal, machine)),
+  const { ground = condemned.joinedAt ? 'drained' : 'never-joined', watched = NO_WAIT } = condemned.evidence ?? {};
+  let machine = condemned;
+  const examine = async (): Promise<{ node?: ObservedNode; evidence: Evidence }> => {
+    const look = await lookAt(job, machine);
+    const { node } = look;
+    const evidence = evidenceIn(
+      job,
+      machine,
+      look,
+      hasJoined(node) ? { ground: 'drained' } : { ground, cloud, watched },
     );
-    node = await look();
+    const { lastSeen, localData } = evidence;
+    if (node) machine = await job.update(machine, { node: node.id, provisioner: name, lastSeen, localData });
+    return { node, evidence };
+  };
+
+  let { node, evidence } = await examine();
+  if (!node && provisioner.shutOut && gate(evidence).objection === undefined) {
+    await shutOut(job, machine, job.undoSignal);
+    ({ node, evidence } = await examine());
+  } else if (node && provisioner.cordon && !isClosed(node)) {
+    await provisioner.cordon(job.nodeOf(machine), job.actionContext(job.undoSignal, machine));
+    ({ node, evidence } = await examine());
   }
-
-  const obstacle = node && (anchorOf(node) ?? (isAtWork(node) && `it holds ${namesOf(node.units ?? [])}`));
-  if (!obstacle) return vacated(job, machine);
-  await job.update(machine, { stuck: true });
-  throw new Error(`${obstacle}; "poolscale machine remove ${machine._id} --force" destroys it as it is`);
-}
-
-function vacated(job: Job, machine: Machine): Machine {
-  job.vacatedAt.set(machine._id, job.context.clock.now());
+  if (hasJoined(node) && provisioner.cordon && holdsWork(node) && isDrainable(evidence)) {
+    await drainLatecomers(job, machine, node);
+    ({ node, evidence } = await examine());
+  }
+  const { objection } = gate(evidence);
+  if (objection !== undefined) {
+    await job.update(machine, { stuck: true });
+    throw new Error(`${objection}; "poolscale machine remove ${machine._id} --force" destroys it as it is`);
+  }
+  job.vacatedAt.set(machine._id, evidence.at.getTime());
+  await job.event.recordEvidence(machine._id, evidence);
   return machine;
 }
 
-/** What a dead node held has gone elsewhere or is waiting. */
-function isAtWork(node: ObservedNode): boolean {
-  return node.state !== 'unready' && holdsWork(node);
+function isDrainable({ localData, keptBecause, lastSeen }: Evidence): boolean {
+  return !localData && keptBecause === undefined && lastSeen?.pinned === undefined;
 }
 
-/** What no drain would help with. */
-function anchorOf(node: ObservedNode): string | undefined {
-  if (holdsLocalData(node)) return 'it holds local data';
-  if (node.state === 'unready') return undefined;
-  if (node.units === null) return "its units can't be read";
-  const pinned = node.units.filter((unit) => unit.pinned && !unit.daemon);
-  return pinned.length > 0 ? `it holds the pinned ${namesOf(pinned)}` : node.keep && `it ${node.keep}`;
+async function drainLatecomers(job: Job, machine: Machine, node: ObservedNode): Promise<void> {
+  const work = node.units?.filter((unit) => !unit.daemon) ?? [];
+  await job.step(machine, `has taken on ${namesOf(work)} meanwhile, so it is drained first`);
+  await job.event.lease.fence();
+  // What can be cordoned has a scheduler, which chooses the places itself.
+  const ref = job.nodeOf(machine);
+  const moves = work.map(({ id }) => ({ unit: id, from: ref, to: ref }));
+  await withDeadline({ what: 'the drain', ms: job.drainTimeoutMs, signal: job.undoSignal }, (signal) =>
+    job.provisionerOf(machine).provisioner.drain(ref, moves, job.actionContext(signal, machine)),
+  );
 }

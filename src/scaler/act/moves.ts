@@ -1,12 +1,12 @@
 import pLimit from 'p-limit';
 import type { OpenMove } from '../../events/types.js';
-import { toKnownMachine } from '../../iaas/machine.js';
+import { toKnownMachine } from '../../machines/machine.js';
+import { mayBeNode } from '../../machines/states.js';
 import type { NodeRef, UnitMove } from '../../provision/provisioner.js';
 import { groupBy } from '../../util/collections.js';
 import { withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { plural } from '../../util/format.js';
-import { mayBeNode } from '../read/stored.js';
 import type { Job } from './job.js';
 import { announceMove } from './traffic.js';
 

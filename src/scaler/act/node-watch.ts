@@ -1,13 +1,17 @@
 import pLimit from 'p-limit';
-import { type Machine, toKnownMachine } from '../../iaas/machine.js';
+import { doubtAboutCluster } from '../../machines/doubt.js';
+import { type Machine, toKnownMachine } from '../../machines/machine.js';
+import { isUnseen } from '../../machines/sighting.js';
+import { mayBeNode } from '../../machines/states.js';
 import type { ObservedNode, PoolObservation } from '../../provision/provisioner.js';
 import { unlessAborted } from '../../util/deadline.js';
 import { provisionerNamed, type ScalerContext } from '../context.js';
 import type { Unit } from '../plan/types.js';
-import { machinesOf, mayBeNode } from '../read/stored.js';
+import { isStopped } from '../read/drift.js';
+import { machinesOf } from '../read/stored.js';
 
 const SHORTEST_POLL_MS = 200;
-const LONGEST_POLL_MS = 3000;
+export const LONGEST_POLL_MS = 3000;
 /** Long enough for an event's machines to ask together. */
 const GATHER_MS = 50;
 
@@ -16,10 +20,20 @@ export function pollDelay(waitedMs: number): number {
   return Math.min(LONGEST_POLL_MS, Math.max(SHORTEST_POLL_MS, waitedMs / 5));
 }
 
+/** A machine's node and its pool's waiting units. */
+export interface Look {
+  node?: ObservedNode;
+  waiting: Unit[];
+  /** Why the read can't be believed where it does not show the node. */
+  doubt?: string;
+}
+
 interface Batch {
   machines: Machine[];
   fresh: boolean;
-  read: Promise<PoolObservation>;
+  /** Read every node of the pool, to tell whether the answer is credible. */
+  whole: boolean;
+  read: Promise<PoolObservation & Pick<Look, 'doubt'>>;
 }
 
 /** Reads the nodes of an event's machines. Those that ask at about the same time share one read. */
@@ -33,30 +47,43 @@ export class NodeWatch {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** The machine's node and the pool's waiting units, from a read that begins after this call. Rejects if that read fails. */
-  async look(provisioner: string, machine: Machine, fresh: boolean): Promise<{ node?: ObservedNode; waiting: Unit[] }> {
+  /** From a read that begins after this call. Rejects if that read fails. A fresh one that misses the node is weighed. */
+  async look(provisioner: string, machine: Machine, fresh: boolean): Promise<Look> {
+    const look = await this.ask(provisioner, machine, { fresh, whole: false });
+    return fresh && isUnseen(look.node) ? this.ask(provisioner, machine, { fresh, whole: true }) : look;
+  }
+
+  private async ask(provisioner: string, machine: Machine, wanted: Pick<Batch, 'fresh' | 'whole'>): Promise<Look> {
     // Those on their way out are read apart: a second machine of one name would keep the first from being matched.
     const key = `${mayBeNode(machine)} ${provisioner}`;
     const batch = this.gathering.get(key) ?? this.gather(key, provisioner);
     batch.machines.push(machine);
-    batch.fresh ||= fresh;
-    const { nodes, pending } = await unlessAborted(batch.read, this.signal);
-    return { node: nodes.find((node) => node.machine === machine._id), waiting: pending };
+    batch.fresh ||= wanted.fresh;
+    batch.whole ||= wanted.whole;
+    const { nodes, pending, doubt } = await unlessAborted(batch.read, this.signal);
+    return { node: nodes.find((node) => node.machine === machine._id), waiting: pending, doubt };
   }
 
   private gather(key: string, name: string): Batch {
     const { context, signal } = this;
-    const read = async (): Promise<PoolObservation> => {
+    const read = async (): Batch['read'] => {
       await context.clock.sleep(GATHER_MS);
       this.gathering.delete(key);
-      const only = batch.machines.map(({ _id }) => _id);
-      const known = machinesOf(name, await context.ledger.list());
+      const ledger = await context.ledger.list();
+      const peers = batch.whole ? ledger.filter((machine) => machine.pool === this.pool && mayBeNode(machine)) : [];
+      const only = [...batch.machines, ...peers].map(({ _id }) => _id);
       const leaving = batch.machines.filter((machine) => !mayBeNode(machine)).map(toKnownMachine);
-      const request = { machines: [...known, ...leaving], fresh: batch.fresh, only, signal };
+      const request = {
+        machines: [...machinesOf(context, name, ledger), ...leaving],
+        fresh: batch.fresh,
+        only,
+        signal,
+      };
       const view = await provisionerNamed(context, name).provisioner.observe(request);
-      return view.read(this.pool);
+      const { nodes, pending } = await view.read(this.pool);
+      return { nodes, pending, doubt: doubtAboutCluster(name, nodes, peers, (peer) => isStopped(context, peer)) };
     };
-    const batch: Batch = { machines: [], fresh: false, read: this.inTurn(read) };
+    const batch: Batch = { machines: [], fresh: false, whole: false, read: this.inTurn(read) };
     this.gathering.set(key, batch);
     return batch;
   }

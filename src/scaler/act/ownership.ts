@@ -1,14 +1,6 @@
-import { INSTALLATION_LABEL } from '../../iaas/labels.js';
-import type { Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
-import type { Labels } from '../plan/types.js';
-
-export function belongsToAnother(machine: Machine, labels: Labels): boolean {
-  return (
-    machine.metadata.group === undefined &&
-    (labels[INSTALLATION_LABEL] ?? machine.installation) !== machine.installation
-  );
-}
+import { belongsToAnother } from '../read/drift.js';
 
 /** Why the cloud would refuse to destroy the machine, or poolscale may not, as a phrase. It asks afresh. */
 export async function whyNotDestroyable(
@@ -29,6 +21,6 @@ export async function whyNotDestroyable(
       : undefined;
   }
   const current = await cloud.lookUp(machine, signal);
-  if (current && belongsToAnother(machine, current.labels)) return 'has the label of another installation';
+  if (current && belongsToAnother(context, machine, current.labels)) return 'has the label of another installation';
   return current?.protected ? 'is delete-protected' : undefined;
 }

@@ -1,5 +1,6 @@
 import { poolLock } from '../../events/types.js';
-import { isPassing, type Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
+import { isPassing } from '../../machines/states.js';
 import { plural } from '../../util/format.js';
 import type { Reading } from '../read/reading.js';
 import { commit, type Decision } from './decision.js';

@@ -1,19 +1,27 @@
 import { INSTALLATION_LABEL } from '../../iaas/labels.js';
-import type { MachineChange, MachinePatch } from '../../iaas/ledger.js';
-import { cloudFacts, isLiving, type Machine } from '../../iaas/machine.js';
+import { type Evidence, evidenceOf, gate } from '../../machines/gate.js';
+import { cloudFacts, type Machine } from '../../machines/machine.js';
+import { LATEST_CREATE_MS } from '../../machines/paid-hours.js';
+import { hasJoined } from '../../machines/sighting.js';
+import { isLiving, isPassing, type MachineChange, type MachinePatch, transition } from '../../machines/states.js';
 import { listSome, plural } from '../../util/format.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
-import { adoptedEntry, type Stray } from '../read/drift.js';
+import { adoptedEntry, belongsToAnother, type Stray } from '../read/drift.js';
 import type { Reading } from '../read/reading.js';
-import { claim, type Decision } from './decision.js';
+import { omission } from '../read/watch.js';
+import type { Decision } from './decision.js';
 import { withinBudget } from './from-plan.js';
-import { belongsToAnother } from './ownership.js';
 
 /** What a machine's earlier life says nothing about. */
 export const FORGOTTEN: MachinePatch = {
   node: undefined,
   joinedAt: undefined,
   unreadySince: undefined,
+  deadSince: undefined,
+  missingSince: undefined,
+  awaitedSeconds: undefined,
+  lastSeen: undefined,
+  evidence: undefined,
   localData: undefined,
   leaving: undefined,
   forced: undefined,
@@ -21,9 +29,6 @@ export const FORGOTTEN: MachinePatch = {
   removal: undefined,
   backoff: undefined,
 };
-/** One that is made later than this after its namesake went is a person's doing, and no late create. */
-const LATEST_CREATE_MS = 600_000;
-
 /** Brings the ledger into line with the clouds: strays come in, and machines that are no longer there go out. */
 export async function driftDecision(
   context: ScalerContext,
@@ -56,6 +61,7 @@ async function adoptDecision(
     // A create that landed after it was given up gets its chance to join, like any other.
     const late = stray.group === undefined && remembered?.state === 'dropped' && remembered.pool === record.pool;
     const state = twin ? 'duplicate' : late ? 'booting' : 'unjoined';
+    if (remembered && (isLiving(remembered) || remembered.state === 'released')) continue;
     const facts = {
       ...cloudFacts(stray.found, remembered?.metadata ?? entry.metadata),
       ...(remembered?.state === 'gone' && FORGOTTEN),
@@ -63,14 +69,16 @@ async function adoptDecision(
       pool: record.pool,
       iaas: stray.iaas,
       seen: true,
+      madeBy: new Date(context.clock.now()),
+      unanswered: undefined,
     };
-    if (remembered) changes.set(key, claim(remembered, { ...facts, state }));
+    if (remembered) changes.set(key, transition(remembered, state, facts));
     else
       entries.set(key, {
         ...entry,
         _id: key,
         state,
-        ...(twin && { provisioner: namesake.provisioner, identities: namesake.identities }),
+        ...(twin && { provisioner: namesake.provisioner, identities: namesake.identities, price: namesake.price }),
       });
     names.push(entry.name);
   }
@@ -106,36 +114,54 @@ async function stillOurs(context: ScalerContext, { iaas, found, group }: Stray, 
   return ours;
 }
 
+/** The machines that the listing leaves out and that would pass the gate if a look-up by id agreed. */
+export function vanished(context: ScalerContext, reading: Reading): { machine: Machine; evidence: Evidence }[] {
+  const { drift, nodes, watch, doubt, record } = reading;
+  // A pool with no provisioner to ask has only its cloud's word.
+  if (drift.missing.length === 0 || (!nodes && context.provisioners.size > 0 && record.rule)) return [];
+  const observed = new Map(nodes?.map((merged) => [merged.machine?._id, merged.observed]));
+  return drift.missing
+    .filter((machine) => !isPassing(machine))
+    .flatMap((machine) => {
+      const node = observed.get(machine._id);
+      const facts = { at: new Date(watch.now), cloud: 'missing', watched: omission(context, machine, watch) } as const;
+      const evidence =
+        machine.metadata.group !== undefined && hasJoined(node)
+          ? evidenceOf(machine, node, { ...facts, ground: 'left-group', doubt })
+          : evidenceOf(machine, node, { ...facts, ground: 'gone' });
+      return gate(evidence).objection === undefined ? { machine, evidence } : [];
+    });
+}
+
 async function forgetDecision(
   context: ScalerContext,
-  { drift }: Reading,
+  reading: Reading,
   signal: AbortSignal,
 ): Promise<Decision | undefined> {
-  const decision = { kind: 'machine', action: 'forget', reasons: [], changes: [], more: true } as Decision & {
-    changes: MachineChange[];
-  };
-  const gone: string[] = [];
-  const taken: string[] = [];
-  for (const machine of withinBudget(drift.missing)) {
-    const cloud = cloudNamed(context, machine.iaas);
-    const current = await cloud.lookUp(machine, signal).catch(() => 'unknown' as const);
-    if (current === 'unknown') break;
-    if (current === undefined) {
-      // A member that was detached or put on standby still runs, so its node is left in the cluster.
-      const outside =
-        machine.metadata.group &&
-        (await cloud.driver.get(machine.cloudId ?? '', signal).catch(() => 'unknown' as const));
-      if (outside === 'unknown') break;
-      gone.push(machine.name);
-      decision.changes.push(claim(machine, { state: outside && outside.state === 'running' ? 'gone' : 'forgetting' }));
-    } else if (belongsToAnother(machine, current.labels)) {
-      taken.push(machine.name);
-      decision.changes.push(claim(machine, { state: 'released' }));
+  const gone: MachineChange[] = [];
+  const taken: MachineChange[] = [];
+  try {
+    for (const machine of withinBudget(reading.drift.taken)) {
+      const current = await cloudNamed(context, machine.iaas).lookUp(machine, signal);
+      if (current && belongsToAnother(context, machine, current.labels)) taken.push(transition(machine, 'released'));
     }
+    for (const { machine, evidence } of withinBudget(vanished(context, reading))) {
+      const cloud = cloudNamed(context, machine.iaas);
+      if (await cloud.lookUp(machine, signal)) continue;
+      // A member that was detached or put on standby still runs, so its node is left in the cluster.
+      const outside = machine.metadata.group && (await cloud.driver.get(machine.cloudId ?? '', signal));
+      if (outside && outside.state === 'running')
+        gone.push(transition(machine, 'gone', { evidence: { ...evidence, ground: 'left-group', cloud: 'running' } }));
+      else if (evidence.ground === 'gone') gone.push(transition(machine, 'forgetting', { evidence }));
+    }
+  } catch {
+    // The rest wait until the cloud answers.
   }
-  if (gone.length > 0)
-    decision.reasons.push({ code: 'vanished', message: `The cloud no longer has ${listSome(gone)}.` });
-  if (taken.length > 0)
-    decision.reasons.push({ code: 'taken-over', message: `Another installation has adopted ${listSome(taken)}.` });
-  return decision.changes.length > 0 ? decision : undefined;
+  const names = (changes: MachineChange[]): string => listSome(changes.map(({ key }) => key));
+  const reasons = [
+    gone.length > 0 && { code: 'vanished', message: `The cloud no longer has ${names(gone)}.` },
+    taken.length > 0 && { code: 'taken-over', message: `Another installation has adopted ${names(taken)}.` },
+  ].filter((reason) => reason !== false);
+  if (reasons.length === 0) return undefined;
+  return { kind: 'machine', action: 'forget', reasons, changes: [...gone, ...taken], more: true };
 }

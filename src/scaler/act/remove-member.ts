@@ -1,6 +1,6 @@
 import type { Confirm } from '../../iaas/driver.js';
 import { kindOf } from '../../iaas/errors.js';
-import type { Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
 import { cloudNamed } from '../context.js';
 import { withGroupLock } from './group-lock.js';
 import type { Job } from './job.js';

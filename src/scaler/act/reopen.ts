@@ -1,16 +1,18 @@
-import type { Machine } from '../../iaas/machine.js';
+import { type Evidence, gate } from '../../machines/gate.js';
+import type { Machine } from '../../machines/machine.js';
+import { isClosed } from '../../machines/sighting.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
 import type { Job } from './job.js';
+import { evidenceIn, lookAt, onRecord } from './last-look.js';
 import { runAfterHook, runHook, startTraffic, stopTraffic } from './traffic.js';
-import { isClosed, isClosedAndEmpty } from './vacancy.js';
 
 /** Longer than a request to a cluster can be under way. */
 const LATE_CALL_MS = 300_000;
 
 /** `draining` to `restoring`, after a failure. */
 export async function abandonDrain(job: Job, machine: Machine, cause: string): Promise<Machine> {
-  const restoring = await job.update(machine, { state: 'restoring' });
+  const restoring = await job.become(machine, 'restoring');
   await job.fail(machine._id, `not removed: ${cause}`);
   job.failedDrains.set(machine._id, nextBackoff(job.context, machine.backoff, cause));
   return restoring;
@@ -18,14 +20,14 @@ export async function abandonDrain(job: Job, machine: Machine, cause: string): P
 
 /** An interrupted drain is finished only if it had got to its end. Otherwise its proof of fit is too old to trust. */
 export async function resumeDrain(job: Job, machine: Machine): Promise<Machine> {
-  const { name, provisioner } = job.provisionerOf(machine);
   const wanted = machine.leaving === 'operator' || job.record.rule?.enabled === true;
-  const isDone = async (): Promise<boolean> => {
-    const { node, waiting } = await job.watch.look(name, machine, true);
-    return waiting.length === 0 && isClosedAndEmpty(node, provisioner.cordon !== undefined);
+  const proofOfEnd = async (): Promise<Evidence | undefined> => {
+    const look = await lookAt(job, machine);
+    const evidence = evidenceIn(job, machine, look, { ground: 'drained' });
+    return look.waiting.length === 0 && gate(evidence).objection === undefined ? evidence : undefined;
   };
-  let finish = wanted && !job.signal.aborted && !job.hasUnsettledMoves && (await isDone());
-  if (finish) {
+  let evidence = wanted && !job.signal.aborted && !job.hasUnsettledMoves ? await proofOfEnd() : undefined;
+  if (evidence) {
     try {
       // An empty node looks drained even if its holder died before any of this.
       await runHook(job, 'beforeDrain', job.nodeOf(machine), job.signal);
@@ -34,23 +36,27 @@ export async function resumeDrain(job: Job, machine: Machine): Promise<Machine> 
     } catch (error) {
       return abandonDrain(job, machine, messageOf(error));
     }
-    finish = await isDone();
+    evidence = await proofOfEnd();
   }
-  if (finish) job.vacatedAt.set(machine._id, job.context.clock.now());
-  await job.step(machine, finish ? 'its interrupted drain had emptied it' : 'undoing its interrupted drain');
+  await job.step(machine, evidence ? 'its interrupted drain had emptied it' : 'undoing its interrupted drain');
   await job.event.lease.fence();
-  return job.update(machine, { state: finish ? 'destroying' : 'restoring' });
+  if (!evidence) return job.become(machine, 'restoring');
+  job.vacatedAt.set(machine._id, evidence.at.getTime());
+  return job.become(machine, 'destroying', onRecord(evidence));
 }
 
 /** `restoring` to `active`. */
 export async function restore(job: Job, restoring: Machine): Promise<Machine> {
-  const node = job.nodeOf(restoring);
+  const { leaving, cordonAnswered, lastSeen } = restoring;
+  // With no `leaving` it was restored before, so a cordon that was answered has been lifted already.
+  const keepCordon = lastSeen?.closed ?? (leaving === undefined && cordonAnswered);
+  const node = { ...job.nodeOf(restoring), ...(keepCordon && { keepCordon }) };
   await job.provisionerOf(restoring).provisioner.restore(node, job.actionContext(job.undoSignal, restoring));
   const machine = await startTraffic(job, restoring);
   await runAfterHook(job, 'afterRestore', node);
-  const active = await job.update(machine, {
-    state: 'active',
+  const active = await job.become(machine, 'active', {
     leaving: undefined,
+    deadSince: undefined,
     watchedUntil: await watchEnd(job, machine),
     backoff: job.failedDrains.get(machine._id),
   });
@@ -60,11 +66,11 @@ export async function restore(job: Job, restoring: Machine): Promise<Machine> {
 
 /** A node that stays closed through a second restore was closed by an operator, and is left so. */
 async function watchEnd(job: Job, machine: Machine): Promise<Date | undefined> {
-  const { name, provisioner } = job.provisionerOf(machine);
+  const { provisioner } = job.provisionerOf(machine);
   const now = job.context.clock.now();
   if (!provisioner.cordon) return undefined;
   if (machine.leaving !== undefined) return new Date(now + LATE_CALL_MS);
-  return isClosed((await job.watch.look(name, machine, true)).node) ? undefined : machine.watchedUntil;
+  return isClosed((await lookAt(job, machine)).node) ? undefined : machine.watchedUntil;
 }
 
 /** A cordon or drain of an event that has lost the machine may have reached the cluster after the restore. */

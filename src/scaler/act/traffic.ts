@@ -1,5 +1,5 @@
 import { kindOf } from '../../iaas/errors.js';
-import type { Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
 import type { NodeRef, UnitMove } from '../../provision/provisioner.js';
 import type { Template } from '../../rules/schema.js';
 import { messageOf } from '../../util/errors.js';

@@ -1,6 +1,6 @@
 import type { ObservedNode } from '../../provision/provisioner.js';
-import type { Node, Unit } from '../plan/types.js';
 import { listSome } from '../../util/format.js';
+import type { Unit } from '../plan/types.js';
 
 export function namesOf(units: Unit[]): string {
   return listSome(units.map((unit) => unit.name ?? unit.id));
@@ -15,14 +15,4 @@ export function obstacleOn(node: ObservedNode | undefined, planned: Set<string>)
   if (node.localData) return 'it holds local data';
   const unplanned = node.units.filter((unit) => !unit.daemon && !planned.has(unit.id));
   return unplanned.length > 0 ? `new work landed on it: ${namesOf(unplanned)}` : undefined;
-}
-
-export function isClosed(node: Pick<Node, 'state'> | undefined): boolean {
-  return node?.state === 'cordoned' || node?.state === 'draining';
-}
-
-/** Where the provisioner has no cordon, the ledger's `draining` is all that closes a node. */
-export function isClosedAndEmpty(node: ObservedNode | undefined, cordons: boolean): boolean {
-  const closed = isClosed(node) || (!cordons && node?.state === 'ready');
-  return closed && obstacleOn(node, new Set()) === undefined;
 }

@@ -1,4 +1,5 @@
-import type { Machine, MachineState } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
+import { type MachineState, transition } from '../../machines/states.js';
 import { messageOf } from '../../util/errors.js';
 import type { Job } from './job.js';
 
@@ -18,11 +19,11 @@ export async function writeBackIfLost({ context: { ledger }, event }: Job, machi
   const state = TAKEN_UP_AS[machine.state];
   if (!state) return;
   try {
-    const { _id: key, epoch, ...known } = { ...machine, state, holder: undefined };
+    const { _id: key, epoch, state: lost, ...known } = { ...machine, holder: undefined };
     // The higher epoch keeps an earlier holder's late write from matching.
-    await ledger.apply([{ _id: key, epoch: epoch + 1, ...known }], []);
+    await ledger.apply([{ _id: key, epoch: epoch + 1, state, ...known }], []);
     const current = await ledger.get(key);
-    if (current && wasFoundAgain(current, machine)) await ledger.update(current, known);
+    if (current && wasFoundAgain(current, machine)) await ledger.change(transition(current, state, known));
   } catch (error) {
     event.log.warn(`could not tell whether the ledger still has ${machine.name}: ${messageOf(error)}`);
   }

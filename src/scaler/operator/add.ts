@@ -4,15 +4,17 @@ import { formatMoney, plural } from '../../util/format.js';
 import type { ActionResult } from '../act/action.js';
 import { newEntries, operatorDecision } from '../act/from-plan.js';
 import { provisionerNamed, type ScalerContext } from '../context.js';
-import { metadataOf } from '../plan/metadata.js';
+import { checkPoolName } from '../named-pool.js';
 import { planPool } from '../plan/index.js';
-import { inOneCurrency, isUnpriced, priceOf } from '../plan/money.js';
+import { metadataOf } from '../plan/metadata.js';
+import { hourlySpend, inOneCurrency, isUnpriced, paidHoursText } from '../plan/money.js';
 import { limitsOf } from '../plan/schedule.js';
 import type { Addition, Labels } from '../plan/types.js';
 import { completeTemplates } from '../read/catalogue.js';
 import { groupKey } from '../read/groups.js';
 import { owedMembers } from '../read/owed.js';
 import type { Reading } from '../read/reading.js';
+import { readStored } from '../read/stored.js';
 import { operate } from './operate.js';
 
 export interface AddOrder {
@@ -24,7 +26,9 @@ export interface AddOrder {
 }
 
 /** Rents one machine and waits for it to join. */
-export function addMachine(context: ScalerContext, order: AddOrder): Promise<ActionResult> {
+export async function addMachine(context: ScalerContext, order: AddOrder): Promise<ActionResult> {
+  const warning = checkPoolName(await readStored(context), order.pool);
+  if (warning !== undefined) context.log.warn(warning);
   return operate(context, order.pool, {
     choose(reading) {
       const { record } = reading;
@@ -32,7 +36,7 @@ export function addMachine(context: ScalerContext, order: AddOrder): Promise<Act
       const addition = additionFor(context, reading, defined(order.wanted));
       requireRoom(reading, addition);
       const { name } = provisionerNamed(context, record.rule?.provisioner);
-      const entries = newEntries(context, record, name, [addition]).map((entry) => ({ ...entry, keep: order.keep }));
+      const entries = newEntries(context, reading, name, [addition]).map((entry) => ({ ...entry, keep: order.keep }));
       const reason = { code: 'operator', message: `${context.owner} asked for one more machine.` };
       return { ...operatorDecision('add', reason, { add: [addition] }), entries };
     },
@@ -51,14 +55,12 @@ function requireRoom({ record, nodes, snapshot, groups }: Reading, { metadata }:
   if (size >= maxNodes)
     throw new Error(`pool ${record.pool} has ${plural(size, 'node')} and maxNodes is ${maxNodes}; raise it first`);
   if (maxHourlyCost === undefined) return;
-  const grown =
-    snapshot && inOneCurrency({ ...snapshot, nodes: [...snapshot.nodes, ...owed, { id: '', metadata }] }).nodes;
-  if (!grown || grown.some(isUnpriced))
+  const grown = snapshot && inOneCurrency({ ...snapshot, nodes: [...snapshot.nodes, ...owed, { id: '', metadata }] });
+  if (!grown || grown.nodes.some(isUnpriced))
     throw new Error(`the price of pool ${record.pool} is unknown, so maxHourlyCost stops its growth`);
-  if (priceOf(grown) > maxHourlyCost) {
-    throw new Error(
-      `pool ${record.pool} would cost ${formatMoney(priceOf(grown))} an hour and maxHourlyCost is ${maxHourlyCost}; raise it first`,
-    );
+  if (hourlySpend(grown) > maxHourlyCost) {
+    const cost = `${formatMoney(hourlySpend(grown))} an hour${paidHoursText(grown)}`;
+    throw new Error(`pool ${record.pool} would cost ${cost} and maxHourlyCost is ${maxHourlyCost}; raise it first`);
   }
 }
 

@@ -1,4 +1,5 @@
-import { isLiving, type Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
+import { isLiving } from '../../machines/states.js';
 import { InputError } from '../../util/errors.js';
 import { type ActionResult, attemptAction, type AttemptOptions } from '../act/action.js';
 import type { Decision } from '../act/decision.js';

@@ -1,13 +1,12 @@
 import type { CloudMachine } from '../../iaas/driver.js';
 import { INSTALLATION_LABEL, ownershipLabels, POOL_LABEL, poolLabel } from '../../iaas/labels.js';
-import type { MachineChange } from '../../iaas/ledger.js';
-import { isLiving, type Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
+import { isLiving, type MachineChange, transition } from '../../machines/states.js';
 import { InputError } from '../../util/errors.js';
 import { listSome, plural } from '../../util/format.js';
 import type { ActionResult } from '../act/action.js';
-import { FORGOTTEN } from '../act/reconcile.js';
-import { claim } from '../act/decision.js';
 import { operatorDecision } from '../act/from-plan.js';
+import { FORGOTTEN } from '../act/reconcile.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
 import type { Labels } from '../plan/types.js';
 import { adoptedEntry } from '../read/drift.js';
@@ -81,13 +80,14 @@ export async function adoptMachines(
         const former = present ?? (await context.ledger.get(key));
         // Under the pool's lock no pass can take it for an orphan, and should this stop here the label is what is found.
         await driver.setLabels?.(found.id, ownershipLabels(context.installation, pool), signal);
-        const { _id, epoch, identities, ...fresh } = entry;
+        const { _id, epoch, identities, state, ...fresh } = entry;
         // A driver that can't relabel leaves the old label, which must not read as another installation's claim.
         const installation = driver.setLabels
           ? context.installation
           : (found.labels[INSTALLATION_LABEL] ?? context.installation);
         if (present) await context.ledger.update(present, { installation });
-        else if (former) changes.push(claim(former, { ...FORGOTTEN, ...fresh, installation, provisioner: undefined }));
+        else if (former)
+          changes.push(transition(former, state, { ...FORGOTTEN, ...fresh, installation, provisioner: undefined }));
         else entries.set(key, { ...entry, _id: key, installation });
       }
       const names = candidates.map(({ found }) => found.name || found.id);
@@ -115,7 +115,7 @@ export async function releaseMachine(context: ScalerContext, id: string): Promis
       const message = `${context.owner} released ${key}, which goes on running.`;
       return {
         ...operatorDecision('release', { code: 'operator', message }),
-        changes: [claim(machine, { state: 'released' })],
+        changes: [transition(machine, 'released')],
       };
     },
   });

@@ -1,15 +1,18 @@
 import { DEFAULT_POOL } from '../../rules/schema.js';
 import { defined } from '../../util/collections.js';
 import { InputError } from '../../util/errors.js';
-import { listSome } from '../../util/format.js';
 import type { ScalerContext } from '../context.js';
-import { readStored, type Stored } from '../read/stored.js';
+import { checkPoolName } from '../named-pool.js';
+import type { PoolUpdate } from '../pool-store.js';
+import { readStored } from '../read/stored.js';
 
 export interface PauseResult {
   /** `*` for every pool. */
   pool: string;
   paused: boolean;
   changed: boolean;
+  /** Breakers were closed, and units that had stopped renting may rent again. */
+  clearedMisses?: true;
   /** Set where the name may be misspelt. */
   warning?: string;
 }
@@ -17,7 +20,7 @@ export interface PauseResult {
 /** Stops new actions in one pool, or in all. Those that are running carry on. */
 export async function pause(context: ScalerContext, pool = DEFAULT_POOL): Promise<PauseResult> {
   const stored = await readStored(context);
-  const warning = checkName(stored, pool);
+  const warning = checkPoolName(stored, pool);
   const changed = !stored.of(pool).state.paused;
   if (changed) {
     const paused = { by: context.owner, at: new Date(context.clock.now()) };
@@ -27,29 +30,27 @@ export async function pause(context: ScalerContext, pool = DEFAULT_POOL): Promis
   return defined({ pool, paused: true, changed, warning });
 }
 
-/** Without a pool it ends every pause, those of single pools too. */
+/** Ends a pause, and closes the pool's breakers. Without a pool it does so for all, those paused singly too. */
 export async function resume(context: ScalerContext, pool = DEFAULT_POOL): Promise<PauseResult> {
-  const paused = (await context.pools.list()).filter((state) => state.paused).map((state) => state._id);
-  if (pool !== DEFAULT_POOL && paused.includes(DEFAULT_POOL)) {
+  const states = await context.pools.list();
+  if (pool !== DEFAULT_POOL && states.some(({ _id, paused }) => _id === DEFAULT_POOL && paused)) {
     throw new InputError(`every pool is paused, so ${pool} can't resume alone; "poolscale resume" resumes them all`);
   }
-  const ending = paused.filter((each) => pool === DEFAULT_POOL || each === pool);
-  const warning = ending.length === 0 ? checkName(await readStored(context), pool) : undefined;
-  await context.pools.apply(ending.map((each) => ({ pool: each, update: { $unset: { paused: '' } } })));
-  for (const each of ending) await record(context, each, 'unpause');
-  return defined({ pool, paused: false, changed: ending.length > 0, warning });
-}
-
-/**
- * A misspelt pause would leave its user believing that the pool stands still. The default rule serves any name, and a
- * pause must work while the cluster can't be asked, so there the doubt is only a warning.
- */
-function checkName(stored: Stored, pool: string): string | undefined {
-  if (pool === DEFAULT_POOL || stored.pools.includes(pool)) return undefined;
-  const { rule, error } = stored.rules.lookUp(pool);
-  const known = listSome(stored.pools.sort()) || 'none';
-  if (!rule && error === undefined) throw new InputError(`there is no pool ${pool}; the pools are: ${known}`);
-  return `pool ${pool} has no rule of its own and no machine, so check its name; those that have are: ${known}`;
+  const own = states.filter(({ _id }) => pool === DEFAULT_POOL || _id === pool);
+  const ending = own.filter(({ paused }) => paused);
+  const tripped = own.filter(({ misses = {}, refusals = [] }) => Object.keys(misses).length + refusals.length > 0);
+  const warning = ending.length === 0 ? checkPoolName(await readStored(context), pool) : undefined;
+  await context.pools.apply([
+    ...ending.map(({ _id }): PoolUpdate => ({ pool: _id, update: { $unset: { paused: '' } } })),
+    // The back-off that the misses raised goes with them.
+    ...tripped.map(({ _id }): PoolUpdate => ({
+      pool: _id,
+      update: { $unset: { misses: '', refusals: '', 'backoffs.add': '' } },
+    })),
+  ]);
+  for (const { _id } of new Set([...ending, ...tripped])) await record(context, _id, 'unpause');
+  const clearedMisses = tripped.length > 0 || undefined;
+  return defined({ pool, paused: false, changed: ending.length + tripped.length > 0, clearedMisses, warning });
 }
 
 function record({ events, owner }: ScalerContext, pool: string, action: 'pause' | 'unpause'): Promise<void> {

@@ -1,4 +1,7 @@
-import type { Machine } from '../../iaas/machine.js';
+import { cloudWord, type Evidence, evidenceOf, gate, type Ground, NO_WAIT } from '../../machines/gate.js';
+import type { Machine } from '../../machines/machine.js';
+import { holdsWork } from '../../machines/sighting.js';
+import { transition } from '../../machines/states.js';
 import { parseRule } from '../../rules/schema.js';
 import type { ActionResult } from '../act/action.js';
 import { claim, type Decision } from '../act/decision.js';
@@ -6,7 +9,6 @@ import { drainOf, operatorDecision } from '../act/from-plan.js';
 import { whyNotDestroyable } from '../act/ownership.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
 import { planDrain } from '../plan/index.js';
-import { hasJoined, holdsWork } from '../read/nodes.js';
 import type { Reading } from '../read/reading.js';
 import type { PoolRecord } from '../read/stored.js';
 import { idleMachine, machineNamed, operate } from './operate.js';
@@ -35,26 +37,28 @@ export async function removeMachine(context: ScalerContext, id: string, force: b
         code: 'operator',
         message: `${context.owner} asked for ${key} to be removed${force ? ' by force' : ''}.`,
       };
-      const node = reading.nodes?.find((merged) => merged.machine?._id === key)?.observed?.id ?? machine.node;
+      const observed = reading.nodes?.find((merged) => merged.machine?._id === key)?.observed;
+      const node = observed?.id ?? machine.node;
       const decision = operatorDecision('remove', order, { remove: [node ?? key] });
-      if (!current || machine.state === 'forgetting')
-        return { ...decision, changes: [claim(machine, { state: 'forgetting' })] };
-      if (force || needsNoDrain(context, reading, machine)) {
-        const forced = force || context.provisioners.size === 0 || undefined;
-        const patch = { node, forced, provisioner: provisioner ?? reading.provisioner };
-        return { ...decision, changes: [claim(machine, { state: 'destroying', ...patch })] };
-      }
+      if (machine.state === 'forgetting' || (machine.state === 'destroying' && !force))
+        return { ...decision, changes: [claim(machine)] };
+
+      const facts = { at: new Date(context.clock.now()), cloud: cloudWord(current), watched: NO_WAIT };
+      const evidenceFor = (ground: Ground): Evidence =>
+        evidenceOf(machine, observed, { ...facts, ground, doubt: reading.doubt });
+      const condemning = (ground: Ground): Decision => {
+        const forced = ground === 'forced' || undefined;
+        const patch = { evidence: evidenceFor(ground), node, forced, provisioner: provisioner ?? reading.provisioner };
+        return { ...decision, changes: [transition(machine, ground === 'gone' ? 'forgetting' : 'destroying', patch)] };
+      };
+      const passes = (ground: Ground): boolean => gate(evidenceFor(ground)).objection === undefined;
+      if (force || (context.provisioners.size === 0 && !machine.joinedAt)) return condemning('forced');
+      if (reading.nodes && passes('gone')) return condemning('gone');
+      if (reading.nodes && !machine.joinedAt && !holdsWork(observed) && passes('never-joined'))
+        return condemning('never-joined');
       return withDrain(decision, reading, machine);
     },
   });
-}
-
-function needsNoDrain(context: ScalerContext, { nodes }: Reading, machine: Machine): boolean {
-  if (machine.state === 'destroying') return true;
-  if (machine.joinedAt) return false;
-  if (!nodes) return context.provisioners.size === 0;
-  const observed = nodes.find((merged) => merged.machine?._id === machine._id)?.observed;
-  return !holdsWork(observed) && !hasJoined(observed);
 }
 
 function withDrain(decision: Decision, reading: Reading, machine: Machine): Decision {

@@ -1,6 +1,6 @@
 import type { Offer } from '../../iaas/driver.js';
 import { kindOf } from '../../iaas/errors.js';
-import { isLiving } from '../../iaas/machine.js';
+import { isLiving } from '../../machines/states.js';
 import { warningsFor } from '../../rules/advice.js';
 import { DEFAULT_POOL, type Rule, type Template } from '../../rules/schema.js';
 import type { RuleChange, WrittenRule } from '../../rules/store.js';

@@ -1,12 +1,12 @@
-import { type Item, isReserve } from './bin.js';
+import { isReserve, type Item } from './bin.js';
 import { costOf } from './cheapest.js';
 import { type Demand, demandOf } from './demand.js';
 import { type Change, foresee } from './foresee.js';
 import { slotTotals } from './formula.js';
 import { layOut } from './layout.js';
-import type { Layout } from './packing.js';
 import { sum } from './numbers.js';
 import { largestFirst, runsOf } from './packing-order.js';
+import type { Layout } from './packing.js';
 import { Pool } from './pool.js';
 import { choosesByPrice, tariffOf } from './tariff.js';
 import type { Snapshot } from './types.js';
@@ -72,7 +72,7 @@ function weigh(pool: Pool, demand: Demand): Assessment {
   const { slots, units } = slotTotals({ pool, housed });
   const { maxContainerCount } = pool.rule;
   const shortOfSlots = maxContainerCount && units > slots ? Math.ceil((units - slots) / maxContainerCount) : 0;
-  const shortOfMinimum = Math.max(0, pool.limits.minNodes - pool.supply);
+  const shortOfMinimum = Math.max(0, pool.limits.minNodes - pool.supply - pool.outOfSight);
   const wanted = Math.max(layout.rentals.length, shortOfSlots, shortOfMinimum);
   const unmet = layout.homeless.length + sum(layout.rentals, ({ bin }) => bin.guests.length);
   return { pool, demand, layout, housed, unmet, shortOfSlots, shortOfMinimum, wanted };

@@ -1,6 +1,8 @@
 import { formatMoney, plural } from '../../util/format.js';
 import type { Rental } from './choose-offer.js';
-import { currenciesOf, isPriced, isUnpriced, priceOf, rounded } from './money.js';
+import { Tally } from './collections.js';
+import { currenciesOf, hourlySpend, isPriced, isUnpriced, paidHoursText, priceOf, rounded } from './money.js';
+import type { Offer } from './offers.js';
 import type { Pool } from './pool.js';
 import type { Reason } from './types.js';
 import { few, labelsText, nameOf, reason } from './wording.js';
@@ -16,8 +18,8 @@ export function nodesLeft({ limits, nodes }: Pool): number {
   return Math.max(0, limits.maxNodes - nodes.length);
 }
 
-export function moneyLeft({ rule, nodes }: Pool): number {
-  return rule.maxHourlyCost === undefined ? Infinity : rounded(rule.maxHourlyCost - priceOf(nodes));
+export function moneyLeft({ rule, snapshot }: Pool): number {
+  return rule.maxHourlyCost === undefined ? Infinity : rounded(rule.maxHourlyCost - hourlySpend(snapshot));
 }
 
 export function canRent(pool: Pool): boolean {
@@ -28,7 +30,9 @@ export function canRent(pool: Pool): boolean {
   );
 }
 
-export function withinLimits(pool: Pool, needed: readonly Rental[]): Allowed {
+export function withinLimits(pool: Pool, wanted: readonly Rental[]): Allowed {
+  const taken = new Tally<Offer>();
+  const needed = wanted.filter(({ offer }) => (taken.add(offer), taken.of(offer) <= offer.most));
   const { rentals: affordable, reasons } = withinBudget(pool, needed);
   const rentals = affordable.slice(0, nodesLeft(pool));
   if (rentals.length === affordable.length) return { rentals, reasons };
@@ -64,7 +68,7 @@ function withinBudget(pool: Pool, needed: readonly Rental[]): Allowed {
   if (rentals.length < priced.length) {
     const [currency] = currenciesOf([...pool.offers(), ...pool.nodes]);
     const more = `${plural(priced.length, 'more node')} at ${formatMoney(priceOf(priced.map(({ offer }) => offer)), currency)}`;
-    const have = `The pool costs ${formatMoney(priceOf(pool.nodes), currency)} an hour and needs ${more}`;
+    const have = `The pool costs ${formatMoney(hourlySpend(pool.snapshot), currency)} an hour${paidHoursText(pool.snapshot)} and needs ${more}`;
     const cap = `maxHourlyCost ${formatMoney(maxHourlyCost, currency)}`;
     reasons.push(reason('max-hourly-cost', `${have}, but ${cap} allows ${rentals.length}`));
   }

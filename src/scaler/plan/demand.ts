@@ -3,7 +3,7 @@ import { Board } from './board.js';
 import { lazy } from './collections.js';
 import { stateOf } from './groups.js';
 import { type Keeps, overflowOf } from './overflow.js';
-import { type Runs, inPackingOrder, runsOf } from './packing-order.js';
+import { inPackingOrder, type Runs, runsOf } from './packing-order.js';
 import type { Pool } from './pool.js';
 import type { Shape } from './shapes.js';
 import type { Node, Unit } from './types.js';
@@ -23,6 +23,8 @@ export interface Demand {
   /** Units that no possible node could hold. */
   impossible: Item[];
   refused: Unit[];
+  /** Units that can't move, on nodes that are over their memory limit with them alone. */
+  staying: Item[];
   /** Whether any unit runs or waits, daemons aside, or headroom is kept. */
   hasWork: boolean;
 }
@@ -37,13 +39,15 @@ export function demandOf(pool: Pool, keeps: Keeps): Demand {
   const reach = reachOf(pool);
   const running = pool.leaving.slice();
   const impossible: Item[] = [];
+  const staying: Item[] = [];
   for (const bin of pool.bins) {
     if (!pool.byMemory || bin.memory >= 0) continue;
     const overflow = overflowOf(pool, bin, reach, keeps);
     for (const item of overflow.items) running.push(item);
     for (const item of overflow.oversized) impossible.push(item);
+    for (const item of overflow.staying) staying.push(item);
   }
-  const { waiting, refused } = waitingByShape(pool);
+  const { waiting, refused } = waitingByShape(pool, reach);
   const runs: Runs = new Map();
   const enter = (shape: Shape, items: Item[]): void => {
     if (reach.byAnyNode(shape)) runs.set(shape, runs.get(shape)?.concat(items) ?? items);
@@ -59,7 +63,12 @@ export function demandOf(pool: Pool, keeps: Keeps): Demand {
   const headroom = headroomItems(pool, reach);
   const hasWork = runs.size + headroom.length > 0 || pool.bins.some((bin) => bin.load > 0);
   // A node that could not be read may well have the spare room, so a failed read alone rents nothing.
-  const keepsSpare = pool.byMemory && !pool.isPartlyUnknown && (hasWork || pool.limits.minNodes > 0);
+  const isUnknown = pool.isPartlyUnknown || (pool.outOfSight > 0 && pool.bins.length === 0);
+  // Where what can't move overfills every node, a node for the spare would be rented for that overflow after all.
+  const overfilled = new Set(staying.map(({ from }) => from));
+  const isOverfilled =
+    overfilled.size > 0 && overfilled.size === pool.bins.length && pool.rule.spareMemory === undefined;
+  const keepsSpare = pool.byMemory && !isUnknown && !isOverfilled && (hasWork || pool.limits.minNodes > 0);
   const spare = keepsSpare ? spareOf(pool, [...runs.keys()]) : undefined;
   const spareTooLarge = spare !== undefined && !reach.byAnyNode(spare.shape);
   const ordered = inPackingOrder(runs, pool.extremes.largestNode);
@@ -69,17 +78,22 @@ export function demandOf(pool: Pool, keeps: Keeps): Demand {
     spareTooLarge,
     impossible,
     refused,
+    staying,
     hasWork,
   };
 }
 
-function waitingByShape({ pending, shapes }: Pool): { waiting: Map<Shape, Unit[]>; refused: Unit[] } {
+function waitingByShape({ pending, shapes }: Pool, reach: Reach): { waiting: Map<Shape, Unit[]>; refused: Unit[] } {
   const waiting = new Map<Shape, Unit[]>();
   const refused: Unit[] = [];
   for (const unit of pending) {
     if (unit.daemon) continue;
     const shape = shapes.of(unit);
-    const list = (unit.refusedBy?.length ?? 0) >= MOST_REFUSALS ? refused : waiting.get(shape);
+    const { barredFrom, refusedBy } = unit;
+    const isRefused = barredFrom
+      ? barredFrom.length > 0 && !reach.byNewNode(shape)
+      : (refusedBy?.length ?? 0) >= MOST_REFUSALS;
+    const list = isRefused ? refused : waiting.get(shape);
     if (list) list.push(unit);
     else waiting.set(shape, [unit]);
   }

@@ -1,6 +1,6 @@
 import { formatSize, plural } from '../../util/format.js';
-import type { Item } from './bin.js';
 import type { Assessment } from './assess.js';
+import type { Item } from './bin.js';
 import { sum, timesRatio } from './numbers.js';
 
 /** How many nodes the pool's totals could do without, and the figures behind that, as a sentence. */
@@ -40,11 +40,11 @@ function byCount(assessment: Assessment, ready: number): Allowance {
 
 function byMemory({ pool, demand, housed }: Assessment, ready: number): Allowance {
   const { scaleDownRatio } = pool.rule;
-  const oversized = new Set(demand.impossible.map((item) => item.from));
+  const oversized = new Set([...demand.impossible, ...demand.staying].map((item) => item.from));
   const usable = sum(pool.bins, (bin) => (bin.isReady ? Math.max(0, bin.site.usableMemory) : 0));
   const running = sum(pool.bins, (bin) => {
     if (!bin.isReady) return pool.contentsOf(bin).work.memory;
-    // A unit that is too large for any node takes up its own node and no more.
+    // What is too large for any node, or can't move, takes up its own node and no more.
     return Math.max(0, bin.site.usableMemory - (oversized.has(bin.id) ? Math.max(0, bin.memory) : bin.memory));
   });
   const reserved = running + sum(housed, (item) => (isCountedOnItsNode(item, oversized) ? 0 : item.shape.memory));

@@ -1,6 +1,6 @@
 import { formatSize, plural } from '../../util/format.js';
 import type { Assessment } from './assess.js';
-import { type Item, isReserve } from './bin.js';
+import { isReserve, type Item } from './bin.js';
 import { best } from './collections.js';
 import { MOST_REFUSALS } from './demand.js';
 import { slotTotals } from './formula.js';
@@ -8,7 +8,8 @@ import type { Growth } from './growth.js';
 import { compare, inWholes, sum } from './numbers.js';
 import type { Pool } from './pool.js';
 import type { Reason, Unit } from './types.js';
-import { MOST_NAMES, few, heldReason, labelsText, nameOf, reason, unitText } from './wording.js';
+import { isPinned } from './usage.js';
+import { few, heldReason, labelsText, MOST_NAMES, nameOf, reason, unitText } from './wording.js';
 
 const CAUSES = [
   ['pending', 'pending'],
@@ -128,8 +129,23 @@ function* lostCauses({ pool, demand }: Assessment): Generator<Reason> {
   }
   if (demand.refused.length > 0) {
     const units = `${plural(demand.refused.length, 'pending unit')} (${few(demand.refused, nameOf)})`;
-    const cause = `${MOST_REFUSALS} new nodes had room and the waiting went on; look for a constraint that poolscale can't see`;
+    const known = demand.refused.find(({ refusedBecause }) => refusedBecause)?.refusedBecause;
+    const cause = known
+      ? `new machines did not help (${known}). Only a trial machine is rented now and then; mend the cause, then run "poolscale resume ${pool.snapshot.pool}"`
+      : `${MOST_REFUSALS} new nodes had room and the waiting went on; look for a constraint that poolscale can't see`;
     yield reason('refused', `No more nodes are rented for ${units}: ${cause}`);
+  }
+  if (demand.staying.length > 0) {
+    const nodes = [...new Set(demand.staying.map(({ from = '' }) => from))];
+    const apps = [...new Set(demand.staying.map(({ unit }) => unit.app ?? nameOf(unit)))];
+    const fix = demand.staying.every(({ unit }) => isPinned(unit))
+      ? 'they are pinned'
+      : 'let them move (on Docker and Swarm, with the label poolscale.rebalance=true), or reserve their memory';
+    const over = `${plural(nodes.length, 'node')} (${few(nodes, (id) => nameOf({ id }))})`;
+    yield reason(
+      'overflow-stays',
+      `Nothing is rented for ${over} over maxMemoryRatio, since the units of ${few(apps, (app) => app)} would not move to a new node; ${fix}`,
+    );
   }
   if (demand.spareTooLarge) {
     const size = formatSize(pool.rule.spareMemory ?? 0);

@@ -1,6 +1,7 @@
+import type { Rule } from '../../rules/schema.js';
 import { groupBy } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
-import { type Assessment, assess } from './assess.js';
+import { assess, type Assessment } from './assess.js';
 import { movesOf } from './foresee.js';
 import { additionOf, planGrowth } from './growth.js';
 import { costOf, inOneCurrency } from './money.js';
@@ -10,7 +11,6 @@ import { planRestore } from './restore.js';
 import { scheduleReasons } from './schedule.js';
 import { acts } from './succession.js';
 import { planTurnover } from './turnover.js';
-import type { Rule } from '../../rules/schema.js';
 import type { Node, Plan, Reason, Snapshot, Unit } from './types.js';
 import { few, nameOf, reason } from './wording.js';
 
@@ -118,7 +118,11 @@ function requireMeasure({ rule, unmeasured, bins }: Pool): void {
   }
 }
 
-function* unknowns({ unreadable, unmeasured }: Pool): Generator<Reason> {
+function* unknowns({ unreadable, unmeasured, snapshot: { doubt } }: Pool): Generator<Reason> {
+  if (doubt !== undefined) {
+    const fix = 'check the network, and that its credentials are for the right cluster or project';
+    yield reason('not-credible', `Nothing is removed or moved, since ${doubt}; ${fix}`);
+  }
   const effect = 'so nothing is removed or moved, and no room there is counted';
   const describe = (node: Node): string => (node.problem ? `${nameOf(node)}: ${node.problem}` : nameOf(node));
   const list = (nodes: Node[]): string => `${plural(nodes.length, 'node')} (${few(nodes, describe)})`;

@@ -16,6 +16,21 @@ export function admits(node: Capacity, { selector, affinity, tolerations, resour
   return !node.taints?.some((taint) => repels(taint, tolerations));
 }
 
+/** Why a node does not admit a unit, as a phrase that follows its name. Nothing if it does. */
+export function whyRefuses(
+  node: Capacity,
+  { selector = {}, affinity = [], tolerations, resources = {} }: Unit,
+): string | undefined {
+  const taint = node.taints?.find((each) => repels(each, tolerations));
+  if (taint) return `has the taint ${taint.key}:${taint.effect}`;
+  const resource = Object.keys(resources).find((name) => resources[name] && !node.resources?.[name]);
+  if (resource !== undefined) return `offers no ${resource}`;
+  const label = Object.entries(selector).find(([key, value]) => node.labels?.[key] !== value);
+  if (label) return `lacks the label ${label.join('=')}`;
+  const unmet = affinity.map((all) => all.find((each) => !meets(node.labels, each)));
+  return unmet[0] && unmet.every(Boolean) ? `fails the requirement on ${unmet[0].key}` : undefined;
+}
+
 function meets(labels: Labels = {}, { key, operator, values = [] }: Requirement): boolean {
   const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
   if (value === undefined) return operator === 'NotIn' || operator === 'DoesNotExist';

@@ -1,3 +1,5 @@
+import { defined } from '../../util/collections.js';
+import { plural } from '../../util/format.js';
 import { lazy } from './collections.js';
 import { hasAll } from './matching.js';
 import { metadataOf } from './metadata.js';
@@ -22,6 +24,7 @@ export function inOneCurrency(snapshot: Snapshot): Snapshot {
   return {
     ...snapshot,
     rule: { ...rule, templates },
+    paidHours: snapshot.paidHours?.map((hour) => converted(hour, exchange)),
     nodes: priced.map((node) => (isForeign(node) ? { ...node, pricePerHour: undefined, currency: undefined } : node)),
   };
 }
@@ -62,6 +65,22 @@ export function isUnpriced(node: Node): boolean {
 
 export function priceOf(items: readonly Price[]): number {
   return rounded(items.reduce((total, { pricePerHour = 0 }) => total + pricePerHour, 0));
+}
+
+/** What counts toward `maxHourlyCost`: every node, and every started hour of a machine that has gone. */
+export function hourlySpend({ nodes, paidHours = [] }: Snapshot): number {
+  return rounded(priceOf(nodes) + priceOf(paidHours));
+}
+
+/** An aside on the part of that which is for machines that have gone. */
+export function paidHoursText({ paidHours = [] }: Snapshot): string {
+  const [first] = paidHours.map(({ until }) => until).sort();
+  return first ? ` (with ${plural(paidHours.length, 'ended machine')} still paid for, the first until ${first})` : '';
+}
+
+/** Just the price, if there is one. */
+export function priceIn({ pricePerHour, currency, billing }: Price): Price | undefined {
+  return pricePerHour === undefined ? undefined : defined({ pricePerHour, currency, billing });
 }
 
 /** What the pool costs now, and what a plan changes in that. Absent where no price is known. */

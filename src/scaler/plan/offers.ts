@@ -1,6 +1,6 @@
 import type { Template } from '../../rules/schema.js';
 import { best } from './collections.js';
-import { type Group, commonCapacity } from './groups.js';
+import { commonCapacity, type Group } from './groups.js';
 import { hasAll } from './matching.js';
 import { metadataOf } from './metadata.js';
 import type { Capacity, Labels, Node, Price, Snapshot } from './types.js';
@@ -13,29 +13,41 @@ export interface Offer extends Price {
   group?: Group;
   capacity: Capacity;
   available: boolean;
+  /** How many may be rented at present. */
+  most: number;
 }
+
+/** In `barredFrom`, for a pool without templates: every copy. */
+export const COPIES = 0;
 
 export function usesTemplates({ rule }: Snapshot): boolean {
   return Boolean(rule.templates?.length);
 }
 
 export function offersOf(snapshot: Snapshot, groups: readonly Group[]): Offer[] {
-  const { rule, unavailable = [], newNodeLabels } = snapshot;
+  const { rule, unavailable = [], templateLimits = [], newNodeLabels } = snapshot;
   const kinds = rule.templates?.length
     ? rule.templates.map((template, index) => Object.assign(fromTemplate(template, groups), { template: index }))
     : groups.map((group) => ({
-        ...priceIn(group),
+        ...dearestPrice(group),
         metadata: group.metadata,
         capacity: commonCapacity(group.nodes),
         group,
       }));
-  return kinds.map((kind) => {
+  return kinds.map((kind: Omit<Offer, 'available' | 'most'>) => {
     kind.capacity.labels = { ...newNodeLabels, ...kind.capacity.labels };
-    return Object.assign(kind, { available: !unavailable.some((entry) => hasAll(kind.metadata, entry)) });
+    const limit = templateLimits.find(
+      ({ template, metadata }) => template === kind.template && hasAll(kind.metadata, metadata),
+    );
+    const most = limit?.most ?? Infinity;
+    return Object.assign(kind, {
+      most,
+      available: most > 0 && !unavailable.some((entry) => hasAll(kind.metadata, entry)),
+    });
   });
 }
 
-function fromTemplate(template: Template, groups: readonly Group[]): Omit<Offer, 'available'> {
+function fromTemplate(template: Template, groups: readonly Group[]): Omit<Offer, 'available' | 'most'> {
   const metadata = metadataOf(template);
   const nodesWith = (wanted: Labels): Node[] =>
     groups.filter((group) => hasAll(group.metadata, wanted)).flatMap((group) => group.nodes);
@@ -45,7 +57,7 @@ function fromTemplate(template: Template, groups: readonly Group[]): Omit<Offer,
   return { metadata, capacity: Object.assign(sizeOf(template, seen), { labels, taints }), pricePerHour, currency };
 }
 
-function priceIn({ nodes }: Group): Price {
+function dearestPrice({ nodes }: Group): Price {
   const { pricePerHour, currency } = best(nodes, (a, b) => (b.pricePerHour ?? -1) - (a.pricePerHour ?? -1)) ?? {};
   return { pricePerHour, currency };
 }

@@ -6,18 +6,32 @@ import { isPinned, mayRebalance } from './usage.js';
 /** Which of its units an overfull node keeps first. */
 export type Keeps = 'large' | 'small';
 
-/** The units that a node over its memory limit has no place for, and those that are too large for any node. */
-export function overflowOf(pool: Pool, bin: Bin, reach: Reach, keeps: Keeps): { items: Item[]; oversized: Item[] } {
+interface Overflow {
+  /** The units that the node has no place for. */
+  items: Item[];
+  /** Too large for any node. */
+  oversized: Item[];
+  /** Where it would be over its limit even without `items`: those that are pinned, or move only in a drain. */
+  staying: Item[];
+}
+
+/** What a node that is over its memory limit holds too much. Only what can move is worth renting for. */
+export function overflowOf(pool: Pool, bin: Bin, reach: Reach, keeps: Keeps): Overflow {
   const oversized: Item[] = [];
   const movable: Item[] = [];
+  const unmovable: Item[] = [];
   let room = bin.memory;
   for (const item of pool.itemsOn(bin.site.node, 'overflow')) {
     const isPossible = reach.byAnyNode(item.shape);
     if (!isPossible && item.shape.memory > bin.site.usableMemory) oversized.push(item);
-    if (!isPossible || isPinned(item.unit) || item.unit.movingTo !== undefined) continue;
-    movable.push(item);
-    room += item.shape.memory;
+    if (!isPossible || item.unit.movingTo !== undefined) continue;
+    if (isPinned(item.unit) || (item.unit.rebalance === false && !item.unit.movesToNewNode)) unmovable.push(item);
+    else {
+      movable.push(item);
+      room += item.shape.memory;
+    }
   }
+  const staying = room < 0 && oversized.length === 0 ? unmovable : [];
   // What is hard to move stays.
   const ease = ({ unit, shape }: Item): number => 2 * Number(reach.byNewNode(shape)) + Number(mayRebalance(unit));
   const ranked = movable.map((item) => ({ item, ease: ease(item) }));
@@ -28,5 +42,5 @@ export function overflowOf(pool: Pool, bin: Bin, reach: Reach, keeps: Keeps): { 
     if (item.shape.memory <= Math.max(0, room)) room -= item.shape.memory;
     else items.push(item);
   }
-  return { items, oversized };
+  return { items, oversized, staying };
 }

@@ -1,17 +1,17 @@
-import { remember } from '../../util/collections.js';
 import type { Rule } from '../../rules/schema.js';
+import { remember } from '../../util/collections.js';
 import { Bin, type Item, memoryRatioOf } from './bin.js';
 import { best, lazy } from './collections.js';
 import { type Group, groupsOf, isSupply, stateOf } from './groups.js';
 import { type Headroom, headroomOf } from './headroom.js';
 import { asked, byId } from './numbers.js';
-import { type Offer, asItWillJoin, offersOf } from './offers.js';
-import { type Size, inPackingOrder, runsOf } from './packing-order.js';
+import { asItWillJoin, COPIES, type Offer, offersOf } from './offers.js';
+import { inPackingOrder, runsOf, type Size } from './packing-order.js';
 import type { Extremes } from './room-tree.js';
 import { type Limits, limitsOf } from './schedule.js';
-import { Shapes, claimsOf } from './shapes.js';
+import { claimsOf, newNodeId, Shapes } from './shapes.js';
 import type { Node, Snapshot, Unit } from './types.js';
-import { type Contents, type Usage, contentsOf, mostOf } from './usage.js';
+import { type Contents, contentsOf, mostOf, type Usage } from './usage.js';
 
 const NO_UNITS: Unit[] = [];
 
@@ -38,6 +38,8 @@ export class Pool {
   readonly busy = new Set<string>();
   readonly extremes: Extremes;
   readonly supply: number;
+  /** Nodes that can't be seen and are kept. They are taken to be at work still, so no others are rented in their place. */
+  readonly outOfSight: number;
   readonly groups = lazy((): Group[] => groupsOf(this.snapshot.nodes));
   readonly offers = lazy((): Offer[] => offersOf(this.snapshot, this.groups()));
   private readonly contents = new Map<string, Contents>();
@@ -56,6 +58,7 @@ export class Pool {
     this.pending = snapshot.pending ?? NO_UNITS;
     this.shapes = new Shapes(this.rule, this.nodes, this.pending);
     this.supply = this.nodes.filter(isSupply).length;
+    this.outOfSight = this.nodes.filter(({ unseen, keep }) => unseen && keep !== undefined).length;
     this.extremes = { smallestUnit: { memory: Infinity, cpu: Infinity }, largestNode: this.largestNode() };
     this.measure(this.pending);
     if (this.headroom) this.measure([this.headroom.unit]);
@@ -65,7 +68,7 @@ export class Pool {
   }
 
   get isPartlyUnknown(): boolean {
-    return this.unreadable.length + this.unmeasured.length > 0;
+    return this.unreadable.length + this.unmeasured.length > 0 || this.snapshot.doubt !== undefined;
   }
 
   /** Whether a move may end on the node. One that a unit is leaving has less room than it seems, until that is done. */
@@ -94,7 +97,12 @@ export class Pool {
   /** A new node of this kind, with the pool's daemons on it. */
   emptyBin(offer: Offer): Bin {
     return remember(this.emptyBins, offer, () =>
-      this.bootingBin({ id: '', state: 'booting', metadata: offer.metadata, ...offer.capacity }),
+      this.bootingBin({
+        id: newNodeId(offer.template ?? COPIES),
+        state: 'booting',
+        metadata: offer.metadata,
+        ...offer.capacity,
+      }),
     );
   }
 

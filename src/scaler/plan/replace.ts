@@ -1,8 +1,8 @@
 import { groupBy } from '../../util/collections.js';
 import { formatDuration, plural } from '../../util/format.js';
-import { type Assessment, assess } from './assess.js';
+import { assess, type Assessment } from './assess.js';
 import { isAtLimit, withinLimits } from './budget.js';
-import { type Rental, emptyRental } from './choose-offer.js';
+import { emptyRental, type Rental } from './choose-offer.js';
 import { allowanceOf } from './formula.js';
 import { stateOf } from './groups.js';
 import { successorTo } from './growth.js';
@@ -12,7 +12,7 @@ import type { Pool } from './pool.js';
 import { type Step, successionOf } from './succession.js';
 import { secondsSince } from './times.js';
 import type { Node } from './types.js';
-import { type Kept, anchorOf, keeperOf, keptReason } from './victims.js';
+import { anchorOf, keeperOf, type Kept, keptReason } from './victims.js';
 import { heldReason, nameOf, reason } from './wording.js';
 
 /** Each try is a whole assessment. */
@@ -61,7 +61,8 @@ function dueNodes({ nodes, rule: { repairAfter, maxNodeAge = 'off' }, snapshot: 
     if (node.state === 'unready' && repairAfter !== 'off') {
       const seconds = secondsSince(node.stateSince, now);
       const why = `has been unready for ${formatDuration(seconds)} (repairAfter ${formatDuration(repairAfter)})`;
-      if (seconds >= repairAfter) due.push({ node, cause: 'repair', seconds, why });
+      if (secondsSince(node.deadSince ?? node.stateSince, now) >= repairAfter)
+        due.push({ node, cause: 'repair', seconds, why });
     } else if (stateOf(node) === 'ready' && maxNodeAge !== 'off') {
       const age = secondsSince(node.createdAt, now);
       if (age < maxNodeAge) continue;
@@ -106,9 +107,11 @@ function copyOfLast(pool: Pool, node: Node): Rental | undefined {
   return emptyRental(pool, offer);
 }
 
-function hasSuccessor({ bins, snapshot: { now } }: Pool, { node, seconds }: Due): boolean {
+function hasSuccessor({ bins, snapshot: { now, interval = 0 } }: Pool, { node, cause, seconds }: Due): boolean {
+  // A dead node's units may be seen to wait, and be rented for, a pass before it is reported.
+  const since = cause === 'repair' ? seconds + interval : seconds;
   return bins.some(
-    ({ id, site }) => id !== node.id && site.node.createdAt && secondsSince(site.node.createdAt, now) <= seconds,
+    ({ id, site }) => id !== node.id && site.node.createdAt && secondsSince(site.node.createdAt, now) <= since,
   );
 }
 

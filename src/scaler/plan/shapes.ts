@@ -1,6 +1,6 @@
-import { remember } from '../../util/collections.js';
 import type { Rule } from '../../rules/schema.js';
-import { Tally, lazy } from './collections.js';
+import { remember } from '../../util/collections.js';
+import { lazy, Tally } from './collections.js';
 import type { Constraint } from './matching.js';
 import { asked } from './numbers.js';
 import type { Node, Unit } from './types.js';
@@ -42,6 +42,11 @@ const PLAIN: Extras = {
 /** Fits wherever a slot is free. */
 export const ANYTHING = shapeOf({ ...PLAIN, constraint: { tolerations: [{}] } }, 0, 0);
 
+/** The id of each node that is yet to be rented from this template. */
+export function newNodeId(template: number): string {
+  return `\0template ${template}`;
+}
+
 /** Gives each unit its shape. */
 export class Shapes {
   private readonly plain: Family = { extras: PLAIN, byMemoryAndCpu: new Map() };
@@ -64,7 +69,8 @@ export class Shapes {
       unit.tolerations ??
       unit.resources ??
       unit.claims ??
-      unit.refusedBy
+      unit.refusedBy ??
+      unit.barredFrom
     );
     const { extras, byMemoryAndCpu } = isPlain ? this.plain : this.familyOf(unit);
     const memory = memoryOf(unit, this.rule);
@@ -80,7 +86,7 @@ export class Shapes {
     const selector = unit.selector && Object.keys(unit.selector).length > 0 ? unit.selector : undefined;
     const affinity = some(unit.affinity);
     const tolerations = some(unit.tolerations);
-    const refusedBy = some(unit.refusedBy);
+    const refusedBy = some([...(unit.refusedBy ?? []), ...(unit.barredFrom ?? []).map(newNodeId)]);
     const resources = amounts(unit.resources, (_, amount) => amount > 0);
     // A claim that nothing else makes, such as a container's name, would give every unit a shape of its own.
     const claims = amounts(unit.claims, (name) => this.holders().of(name) > 1);

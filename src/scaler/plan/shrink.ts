@@ -2,11 +2,12 @@ import { groupBy } from '../../util/collections.js';
 import { formatDuration, plural } from '../../util/format.js';
 import type { Assessment } from './assess.js';
 import type { Transfer } from './foresee.js';
-import { allowanceOf } from './formula.js';
+import { type Allowance, allowanceOf } from './formula.js';
 import { countOrShareOf } from './numbers.js';
 import { findUnpaidRemoval } from './paid-hour.js';
 import type { Pool } from './pool.js';
-import { type Removal, findRemoval } from './removal.js';
+import { findRemoval, type Removal } from './removal.js';
+import { acts } from './succession.js';
 import { secondsSince } from './times.js';
 import type { Reason } from './types.js';
 import { keptReason } from './victims.js';
@@ -23,9 +24,21 @@ function noShrinking(...reasons: Reason[]): Shrinking {
   return { remove: [], transfers: [], surplus: false, reasons };
 }
 
+/** Useless nodes go first, whatever the formula makes of their room. */
 export function planShrinking(assessment: Assessment): Shrinking {
+  const { bins } = assessment.pool;
+  const useless = bins.filter((bin) => bin.isReady && bin.load === 0 && bin.site.node.useless);
+  if (useless.length === 0) return shrinkBy(assessment, allowanceOf(assessment));
+  const figures = `${plural(useless.length, 'node')} took none of the work that ${useless.length > 1 ? 'they were' : 'it was'} rented for`;
+  const spared = bins.filter((bin) => !useless.includes(bin)).map(({ id }) => id);
+  const givingBack = shrinkBy(assessment, { nodes: useless.length, figures }, spared);
+  if (acts(givingBack)) return givingBack;
+  const usual = shrinkBy(assessment, allowanceOf(assessment));
+  return acts(usual) || !givingBack.surplus ? usual : givingBack;
+}
+
+function shrinkBy(assessment: Assessment, { nodes, figures }: Allowance, spared: string[] = []): Shrinking {
   const { pool } = assessment;
-  const { nodes, figures } = allowanceOf(assessment);
   if (nodes === 0) return noShrinking(reason('no-surplus', `${figures}, so none is surplus`));
 
   const aboveMinimum = pool.supply - pool.limits.minNodes;
@@ -33,11 +46,13 @@ export function planShrinking(assessment: Assessment): Shrinking {
   if (aboveMinimum <= 0) return noShrinking(atMinimum);
   const wanted = Math.min(nodes, aboveMinimum);
   const atOnce = mostAtOnce(pool);
-  const waits = [timer(pool), heldReason(pool.snapshot, 'remove', `up to ${plural(wanted, 'node')}`)];
+  const waits = [surplusWait(pool), heldReason(pool.snapshot, 'remove', `up to ${plural(wanted, 'node')}`)];
   const isWaiting = atOnce === 0 || waits.some(Boolean);
   // While it must wait, one node that could go is all that `surplus` needs.
   const sought = isWaiting ? 1 : Math.min(wanted, atOnce);
-  const removal = isWaiting ? findRemoval(assessment, sought) : findUnpaidRemoval(assessment, sought, wanted);
+  const removal = isWaiting
+    ? findRemoval(assessment, sought, spared)
+    : findUnpaidRemoval(assessment, sought, wanted, spared);
   const { victims, transfers } = removal;
   const allows = `${figures}, so up to ${plural(nodes, 'node')} could go`;
   if (victims.length === 0) {
@@ -59,7 +74,7 @@ export function planShrinking(assessment: Assessment): Shrinking {
   return { remove: victims, transfers, surplus: true, reasons };
 }
 
-function timer({ snapshot: { now, surplusSince }, rule }: Pool): Reason | undefined {
+export function surplusWait({ snapshot: { now, surplusSince }, rule }: Pool): Reason | undefined {
   const lasted = secondsSince(surplusSince, now);
   if (rule.scaleDownAfter === 0 || lasted >= rule.scaleDownAfter) return undefined;
   const left = `${formatDuration(rule.scaleDownAfter - lasted)} to go`;

@@ -1,9 +1,10 @@
 import type { Assessment } from './assess.js';
 import { finishConsolidation, startConsolidation } from './consolidate.js';
+import { planMakingWay } from './make-way.js';
 import { massFailure } from './mass-failure.js';
 import { planReplacement } from './replace.js';
 import { planShrinking } from './shrink.js';
-import { type Step, acts } from './succession.js';
+import { acts, type Step } from './succession.js';
 import type { Plan, Reason } from './types.js';
 
 export type Turnover = Step & Partial<Pick<Plan, 'surplus' | 'saving'>>;
@@ -19,9 +20,12 @@ export function planTurnover(
   const brake = massFailure(assessment.pool);
   if (brake || isGrowing || assessment.pool.isPartlyUnknown) return { reasons: brake ? [brake] : [] };
   const replacement = planReplacement(assessment, isFull);
-  // At a limit a removal would make way for the node that is needed, and the next pass would add.
-  const mustStay = limits.length > 0 || assessment.demand.spareTooLarge;
-  if (mustStay || isBusy(replacement)) return replacement ?? { reasons: [] };
+  if (assessment.demand.spareTooLarge || isBusy(replacement)) return replacement ?? { reasons: [] };
+  // At a limit the next pass would rent again after any removal, so only a node that is of no use goes.
+  if (limits.length > 0) {
+    const way = planMakingWay(assessment);
+    return { ...way, reasons: [way, replacement].flatMap((step) => step?.reasons ?? []) };
+  }
 
   const finishing = finishConsolidation(assessment);
   const shrinking = isBusy(finishing) ? undefined : planShrinking(assessment);

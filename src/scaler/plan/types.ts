@@ -46,10 +46,16 @@ export interface Unit {
   daemon?: boolean;
   /** `false` where it may move only in a drain. */
   rebalance?: boolean;
+  /** With `rebalance: false`: it stays only for want of an emptier node. */
+  movesToNewNode?: boolean;
   /** The node that a running action is moving it to. */
   movingTo?: string;
   /** New nodes that were rented for this pending unit and had room, yet did not get it. */
   refusedBy?: string[];
+  /** The templates, by index, that it may not rent for now. Where this is given, `refusedBy` alone stops no growth. */
+  barredFrom?: number[];
+  /** What was wrong with the last machine that was rented for it, as a clause. */
+  refusedBecause?: string;
 }
 
 export type NodeState = 'ready' | 'booting' | 'draining' | 'cordoned' | 'unready';
@@ -102,6 +108,10 @@ export interface Node extends Capacity, Price {
   problem?: string;
   /** It is `unready` only in that it can't be reached or is not reported. It may well be at work. */
   unseen?: boolean;
+  /** For an unready node: from when `repairAfter` counts. Default: `stateSince`. */
+  deadSince?: Timestamp;
+  /** It took none of the work that it was rented for, so it is given back while it is empty. */
+  useless?: boolean;
 }
 
 export type Action = 'add' | 'remove' | 'rebalance';
@@ -113,6 +123,19 @@ export interface Expected {
   /** What the forecast is doing and why. */
   message: string;
   standsDown?: boolean;
+}
+
+/** How many machines of one template may be rented at present. */
+export interface TemplateLimit {
+  /** Its index in the rule. Without templates, `metadata` says which copies are meant. */
+  template?: number;
+  metadata: Labels;
+  most: number;
+}
+
+/** A machine that has gone, and whose last hour is still paid for. */
+export interface PaidHour extends Price {
+  until: Timestamp;
 }
 
 /** All that the planner knows of one pool. */
@@ -144,6 +167,11 @@ export interface Snapshot {
   unavailable?: Labels[];
   /** Each template is a cloud's own group that is at its maximum, which is a limit like `maxNodes`. */
   groupsFull?: boolean;
+  templateLimits?: TemplateLimit[];
+  /** They count toward `maxHourlyCost`. */
+  paidHours?: PaidHour[];
+  /** Why what was read can't be believed, as a clause. Nothing is removed or moved, and only waiting units rent. */
+  doubt?: string;
   /** Kinds of action that must wait, each with its cause as a sentence. `remove` does not hold a `restore` back. */
   holds?: Partial<Record<Action, string>>;
   /** Labels that every new node of the pool gets, beneath its template's. */

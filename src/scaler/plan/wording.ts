@@ -46,6 +46,9 @@ export type ReasonCode =
   | 'scale-down-after'
   | 'max-remove-at-once'
   | 'mass-failure'
+  | 'not-credible'
+  | 'overflow-stays'
+  | 'make-way'
   | 'would-grow'
   | `kept-${KeptCause}`
   | 'rebalance'

@@ -8,7 +8,8 @@ const STUCK = new Set(['max-nodes', 'max-hourly-cost', 'price-unknown', 'unavail
 /** A pool that could take waiting units, as it stands without them. */
 export interface Taker {
   record: PoolRecord;
-  snapshot: Snapshot;
+  /** Absent where it could not be read. It keeps the units that it has rented for. */
+  snapshot?: Snapshot;
 }
 
 /**
@@ -22,7 +23,8 @@ export function assignUnits(units: Unit[], takers: Taker[]): Map<string, Unit[]>
     for (const id of [...rented, ...(record.state.refusals ?? []).map(({ unit }) => unit)]) homes.set(id, record.pool);
   }
   const fallbacks = new Map<string, string>();
-  for (const { snapshot } of takers) {
+  const snapshots = takers.flatMap(({ snapshot }) => snapshot ?? []);
+  for (const snapshot of snapshots) {
     const { pool } = snapshot;
     const offered = units.filter(({ id }) => (homes.get(id) ?? pool) === pool);
     if (offered.every(({ id }) => homes.has(id))) continue;
@@ -34,7 +36,7 @@ export function assignUnits(units: Unit[], takers: Taker[]): Map<string, Unit[]>
   }
   const assigned = new Map(takers.map(({ record }) => [record.pool, [] as Unit[]]));
   for (const unit of units)
-    assigned.get(homes.get(unit.id) ?? fallbacks.get(unit.id) ?? takers[0]?.record.pool ?? '')?.push(unit);
+    assigned.get(homes.get(unit.id) ?? fallbacks.get(unit.id) ?? snapshots[0]?.pool ?? '')?.push(unit);
   return assigned;
 }
 

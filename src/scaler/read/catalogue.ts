@@ -1,6 +1,6 @@
 import type { Offer } from '../../iaas/driver.js';
 import { kindOf } from '../../iaas/errors.js';
-import type { Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
 import type { Rule, Template } from '../../rules/schema.js';
 import { defined, groupBy, remember } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';

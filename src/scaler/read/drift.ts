@@ -1,14 +1,18 @@
 import type { CloudMachine } from '../../iaas/driver.js';
 import type { Listing } from '../../iaas/inventory.js';
-import { POOL_LABEL, poolLabel } from '../../iaas/labels.js';
-import { cloudFacts, type Machine } from '../../iaas/machine.js';
+import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../../iaas/labels.js';
+import { cloudFacts, type Machine } from '../../machines/machine.js';
+import { isPassing } from '../../machines/states.js';
 import { groupBy } from '../../util/collections.js';
-import type { ScalerContext } from '../context.js';
+import { cloudNamed, type ScalerContext } from '../context.js';
+import type { Labels } from '../plan/types.js';
 import { groupKey, type PoolGroup } from './groups.js';
 import type { PoolRecord, Stored } from './stored.js';
 
 /** The pool of an orphan that has lost its pool's label. */
 const NO_POOL = 'unassigned';
+/** A cloud that does not know this many is not asked about the rest until its next listing. */
+const MOST_DENIALS = 3;
 
 /** A machine that the ledger doesn't know, with this installation's label or in a group that the rule names. */
 export interface Stray {
@@ -20,8 +24,10 @@ export interface Stray {
 /** Where the clouds and the ledger disagree about a pool. */
 export interface Drift {
   strays: Stray[];
-  /** In the ledger and not in the listing. Only a look-up by id can tell that they are gone. */
+  /** In the ledger and not in the listing. Only the gate can tell that they are gone. */
   missing: Machine[];
+  /** They have the label of another installation. */
+  taken: Machine[];
 }
 
 interface ListingSources {
@@ -53,8 +59,8 @@ function findStrays(machines: Machine[], iaas: string, listing: Listing): Map<st
 }
 
 /** The pools that a listing has strays of. */
-export function strayPools(stored: Stored, iaas: string, listing: Listing): string[] {
-  const labels = [...straysByLabel(stored, iaas, listing).keys()];
+export function strayPools(stored: Stored, iaas: string, listing: Listing | undefined): string[] {
+  const labels = listing ? [...straysByLabel(stored, iaas, listing).keys()] : [];
   if (labels.length === 0) return [];
   const pools = new Map(stored.pools.map((pool) => [poolLabel(pool), pool]));
   return labels.map((label) => pools.get(label) ?? label);
@@ -75,14 +81,52 @@ export function driftOf(context: ScalerContext, stored: Stored, record: PoolReco
         strays.set(`${found.name}/${found.id}`, { iaas, found });
     }
   }
+  const taken = record.machines.filter((machine) => {
+    const found = listingOf(machine, sources)?.machines.get(machine.cloudId ?? '');
+    return found && !isPassing(machine) && belongsToAnother(context, machine, found.labels);
+  });
+  return { strays: [...strays.values()], missing: missingFrom(context, record, sources), taken };
+}
+
+function missingFrom(context: ScalerContext, record: PoolRecord, sources: ListingSources): Machine[] {
   const graceMs = waitNewNodeMs(context, record);
-  const missing = record.machines.filter((machine) => {
+  return record.machines.filter((machine) => {
     const listing = listingOf(machine, sources);
-    if (!listing || listing.error || !['active', 'unjoined'].includes(machine.state)) return false;
+    if (!listing || listing.error || !['active', 'unjoined', 'destroying'].includes(machine.state)) return false;
     const listable = machine.seen ? machine.stateSince.getTime() : machine.createdAt.getTime() + graceMs;
     return listing.startedAt > listable && !listing.machines.has(machine.cloudId ?? '');
   });
-  return { strays: [...strays.values()], missing };
+}
+
+/** Asks by id about machines that a listing leaves out, and puts back those found. They may just lack its label. */
+export async function lookForMissing(
+  context: ScalerContext,
+  record: PoolRecord,
+  sources: ListingSources,
+  signal: AbortSignal,
+): Promise<void> {
+  const missing = missingFrom(context, record, sources).filter(({ metadata }) => metadata.group === undefined);
+  let denials = 0;
+  for (const machine of missing.sort((a, b) => Number(b.origin === 'adopted') - Number(a.origin === 'adopted'))) {
+    const isAsked = listingOf(machine, sources)?.denied.has(machine.cloudId ?? '');
+    const found =
+      !isAsked &&
+      (await cloudNamed(context, machine.iaas)
+        .lookUp(machine, signal)
+        .catch(() => undefined));
+    if (!found && ++denials === MOST_DENIALS) return;
+  }
+}
+
+/** As its cloud was last listed. */
+export function isStopped({ clouds }: ScalerContext, { iaas, metadata, cloudId = '' }: Machine): boolean {
+  return clouds.get(iaas)?.inventoryOf(metadata.group).peek()?.machines.get(cloudId)?.state === 'stopped';
+}
+
+/** A driver that can't relabel leaves an adopted machine the label that it had, which the entry then records. */
+export function belongsToAnother({ installation }: ScalerContext, machine: Machine, labels: Labels): boolean {
+  const label = labels[INSTALLATION_LABEL] ?? machine.installation;
+  return machine.metadata.group === undefined && label !== installation && label !== machine.installation;
 }
 
 /** While an event awaits members of the group, those that appear are its to take. */
@@ -124,6 +168,7 @@ export function adoptedEntry(
     labels: {},
     identities: [],
     seen: true,
+    madeBy: found.createdAt,
     ...cloudFacts(found, group === undefined ? { iaas } : { iaas, group }),
   };
 }

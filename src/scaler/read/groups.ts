@@ -1,5 +1,5 @@
 import type { Listing } from '../../iaas/inventory.js';
-import type { Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
 import type { Template } from '../../rules/schema.js';
 import { plural } from '../../util/format.js';
 import type { ScalerContext } from '../context.js';

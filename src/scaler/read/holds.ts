@@ -1,8 +1,9 @@
+import { mayBeNode } from '../../machines/states.js';
 import type { Provisioner } from '../../provision/provisioner.js';
 import { describeBackoff, isWaiting } from '../backoff.js';
 import type { Labels, Reason, Snapshot } from '../plan/types.js';
 import { movesUnderWay } from './in-flight.js';
-import { mayBeNode, type PoolRecord } from './stored.js';
+import type { PoolRecord } from './stored.js';
 
 export interface Restraints {
   holds: NonNullable<Snapshot['holds']>;

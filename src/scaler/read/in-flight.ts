@@ -24,7 +24,9 @@ export function markWorkInFlight(merged: MergedNode[], { pool, events }: PoolRec
     const units = node.units?.map((unit) => {
       const move = moves.get(unit.id);
       if (move?.from !== node.id || unit.daemon) return unit;
-      return node.state === 'draining' ? { ...unit, movingTo: move.to } : { ...unit, rebalance: false };
+      return node.state === 'draining'
+        ? { ...unit, movingTo: move.to }
+        : { ...unit, rebalance: false, movesToNewNode: true };
     });
     const keep = node.state === 'draining' ? node.keep : (node.keep ?? 'is in use by a running event');
     return { ...entry, node: { ...node, units: units ?? node.units, keep } };

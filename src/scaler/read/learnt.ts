@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Machine } from '../../iaas/machine.js';
+import type { Machine } from '../../machines/machine.js';
 import type { Template } from '../../rules/schema.js';
 import { defined, groupBy, remember } from '../../util/collections.js';
 import { best } from '../plan/collections.js';

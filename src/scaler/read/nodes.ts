@@ -1,13 +1,18 @@
 import type { Offer } from '../../iaas/driver.js';
-import type { Machine } from '../../iaas/machine.js';
+import { evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
+import type { Machine } from '../../machines/machine.js';
+import { hasJoined, isUnseen } from '../../machines/sighting.js';
+import { mayBeNode } from '../../machines/states.js';
 import type { ObservedNode, PoolObservation } from '../../provision/provisioner.js';
 import { defined } from '../../util/collections.js';
 import { describeBackoff, isWaiting } from '../backoff.js';
-import type { Node } from '../plan/types.js';
-import { mayBeNode } from './stored.js';
+import type { Capacity, Node } from '../plan/types.js';
+import { timerStart, type Watch } from './watch.js';
+
+export const NOT_LISTED = 'is alive, yet its cloud does not list it';
 
 /** A provisioner's answer, and when it was asked. */
-export interface Sighting extends PoolObservation {
+export interface PoolView extends PoolObservation {
   provisioner: string;
   /** The view shows all that happened before this time. */
   asOf: number;
@@ -15,9 +20,13 @@ export interface Sighting extends PoolObservation {
 
 export interface NodeSources {
   machines: Machine[];
-  sighting: Sighting;
+  sighting: PoolView;
   offers: Map<string, Offer>;
-  now: number;
+  /** Keys of the machines that their cloud leaves out. */
+  missing: Set<string>;
+  isStopped(machine: Machine): boolean;
+  doubt: string | undefined;
+  watch: Watch;
   waitNewNodeMs: number;
 }
 
@@ -25,19 +34,6 @@ export interface MergedNode {
   node: Node;
   machine?: Machine;
   observed?: ObservedNode;
-}
-
-/** Ready or closed on purpose: either way it has made it into the cluster. */
-export function hasJoined(node: ObservedNode | undefined): node is ObservedNode {
-  return node !== undefined && ['ready', 'cordoned', 'draining'].includes(node.state);
-}
-
-export function holdsWork(node: Pick<Node, 'units'> | undefined): boolean {
-  return node?.units?.some((unit) => !unit.daemon) ?? false;
-}
-
-export function holdsLocalData(node: ObservedNode): boolean {
-  return Boolean(node.localData) || (node.units?.some((unit) => unit.localData && !unit.daemon) ?? false);
 }
 
 /** One node for each machine in the ledger, and for each observed node that is no machine of poolscale's. */
@@ -67,19 +63,32 @@ export function mergeNodes(sources: NodeSources): MergedNode[] {
   return merged;
 }
 
-function withoutMachine({ machine, ...node }: ObservedNode): Node {
+function withoutMachine({ machine, closed, ...node }: ObservedNode): Node {
   return node;
 }
 
+/** What a machine's node is expected to offer, by its template and its cloud. */
+export function promisedOf(machine: Machine, { offers, sighting }: NodeSources): Capacity {
+  const { pricePerHour, currency, billing, ...promised } = offers.get(machine._id) ?? {};
+  return { ...promised, labels: { ...sighting.newNodeLabels, ...promised.labels, ...machine.labels } };
+}
+
 function machineNode(id: string, machine: Machine, observed: ObservedNode | undefined, sources: NodeSources): Node {
-  const { pricePerHour, currency, billing, ...promised } = sources.offers.get(machine._id) ?? {};
+  const { pricePerHour, currency, billing } = sources.offers.get(machine._id) ?? {};
+  const promised = promisedOf(machine, sources);
   const state = stateOf(machine, observed, sources);
-  const labels = { ...sources.sighting.newNodeLabels, ...promised.labels, ...machine.labels };
   // Until it has joined, what it will offer is what counts; a half-started node has start-up taints and no labels.
   const figures =
-    state === 'booting' ? { ...promised, labels, units: observed?.units ?? [] } : observed && withoutMachine(observed);
+    state === 'booting' ? { ...promised, units: observed?.units ?? [] } : observed && withoutMachine(observed);
   const leavingUnits = state === 'draining' && !mayBeNode(machine) ? [] : null;
-  const since = state === 'unready' ? (machine.unreadySince ?? new Date(sources.now)) : machine.stateSince;
+  const since = state === 'unready' ? (machine.unreadySince ?? new Date(sources.watch.now)) : machine.stateSince;
+  const keep =
+    observed?.keep ??
+    whyKept(machine, observed, sources) ??
+    (state === 'unready' ? whyNotDead(machine, observed, sources) : undefined);
+  // A wait after a failed repair is no cause to think it any less dead.
+  const isDead = state === 'unready' && keep === undefined;
+  const isResting = machine.state === 'active' && isWaiting(machine.backoff, sources.watch.now);
   return defined({
     memory: promised.memory,
     cpu: promised.cpu,
@@ -88,7 +97,7 @@ function machineNode(id: string, machine: Machine, observed: ObservedNode | unde
     ...defined(figures ?? {}),
     // Its node gets its labels only when it is admitted.
     ...(['creating', 'booting'].includes(machine.state) &&
-      state === 'ready' && { labels: { ...labels, ...observed?.labels } }),
+      state === 'ready' && { labels: { ...promised.labels, ...observed?.labels } }),
     // What a dead node held has gone elsewhere or is waiting, and must not be counted again.
     ...(state === 'draining' && machine.leaving === 'repair' && { units: [] }),
     id,
@@ -101,7 +110,11 @@ function machineNode(id: string, machine: Machine, observed: ObservedNode | unde
     pricePerHour,
     currency,
     billing,
-    keep: observed?.keep ?? whyKept(machine, observed, sources),
+    unseen: (state === 'unready' && machine.joinedAt && isUnseen(observed) && !sources.isStopped(machine)) || undefined,
+    deadSince: isDead ? timerStart(sources.watch, machine.deadSince).toISOString() : undefined,
+    useless: machine.useless,
+    keep:
+      keep ?? (isResting && machine.backoff ? `is ${describeBackoff(machine.backoff, sources.watch.now)}` : undefined),
     localData: (observed?.units && state !== 'unready' ? observed.localData : machine.localData) || undefined,
   });
 }
@@ -111,7 +124,8 @@ function stateOf(
   observed: ObservedNode | undefined,
   sources: NodeSources,
 ): NonNullable<Node['state']> {
-  const { sighting, now, waitNewNodeMs } = sources;
+  const { sighting, waitNewNodeMs } = sources;
+  const { now } = sources.watch;
   switch (machine.state) {
     case 'creating':
     case 'booting':
@@ -134,7 +148,7 @@ function stateOf(
 function whyKept(
   machine: Machine,
   observed: ObservedNode | undefined,
-  { sighting, now }: NodeSources,
+  { sighting, missing }: NodeSources,
 ): string | undefined {
   if (machine.protected) return 'is delete-protected';
   if (machine.keptBecause && !observed?.units) return `${machine.keptBecause}, as last seen`;
@@ -145,7 +159,14 @@ function whyKept(
   if (!observed && sighting.nodes.some((node) => node.id === machine.node && !node.machine && hasJoined(node)))
     return `may be the node ${machine.node}, which is running`;
   if (['creating', 'booting', 'restoring'].includes(machine.state)) return `is still ${machine.state}`;
-  if (machine.state === 'active' && isWaiting(machine.backoff, now))
-    return `is ${describeBackoff(machine.backoff, now)}`;
-  return undefined;
+  return missing.has(machine._id) && hasJoined(observed) ? NOT_LISTED : undefined;
+}
+
+/** What the gate would have against repairing an unready node, however long it stayed so. */
+function whyNotDead(machine: Machine, observed: ObservedNode | undefined, sources: NodeSources): string | undefined {
+  const { doubt, watch } = sources;
+  const cloud = sources.isStopped(machine) ? 'stopped' : undefined;
+  const facts = { ground: 'dead', at: new Date(watch.now), cloud, doubt, watched: NO_WAIT } as const;
+  const { objection } = gate(evidenceOf(machine, observed, facts));
+  return objection && `is held, as ${objection}`;
 }

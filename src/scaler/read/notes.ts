@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { MachineChange, MachinePatch } from '../../iaas/ledger.js';
-import { cloudFacts, type Machine } from '../../iaas/machine.js';
-import { defined } from '../../util/collections.js';
+import { cloudFacts, type Machine } from '../../machines/machine.js';
+import { hasJoined, isNews, sight } from '../../machines/sighting.js';
+import { amend, isPassing, type MachineChange, type MachinePatch, transition } from '../../machines/states.js';
 import type { ScalerContext } from '../context.js';
+import { priceIn } from '../plan/money.js';
 import type { PoolUpdate } from '../pool-store.js';
 import { templateFor } from './catalogue.js';
-import { listingOf, waitNewNodeMs } from './drift.js';
-import { hasJoined, holdsLocalData, type MergedNode } from './nodes.js';
+import { listingOf } from './drift.js';
+import type { MergedNode } from './nodes.js';
 import type { Reading } from './reading.js';
-import { hasSettled } from './refusals.js';
 
 /** What a reading has learnt that must be stored. None of it needs a lock, and a steady pool has none. */
 export interface Notes {
@@ -16,19 +16,35 @@ export interface Notes {
   machines: MachineChange[];
 }
 
-export function notesFrom(context: ScalerContext, reading: Reading): Notes {
+export interface NoteOptions {
+  /** No config tells how far apart these passes are, so each is stored. */
+  isIrregular: boolean;
+  /** The same pass has read the pool before, so this is no new pass to learn their pace from. */
+  isRepeat?: boolean;
+}
+
+export function notesFrom(context: ScalerContext, reading: Reading, options: NoteOptions): Notes {
+  const missing = new Set(reading.drift.missing);
+  let hasTimer = false;
   const machines = (reading.nodes ?? []).flatMap((merged) => {
-    const { machine } = merged;
-    if (!machine || !['active', 'unjoined'].includes(machine.state)) return [];
-    const patch = changesOnly(machine, {
-      ...fromCloud(machine, reading),
-      ...fromNode(context, machine, merged, reading),
-    });
-    // It may have been deleted behind poolscale's back.
-    if (patch.unreadySince) context.clouds.get(machine.iaas)?.inventoryOf(machine.metadata.group).expire();
-    return Object.keys(patch).length > 0 ? [{ key: machine._id, epoch: machine.epoch, patch }] : [];
+    const { machine, node, observed } = merged;
+    if (!machine || !['active', 'unjoined', 'destroying'].includes(machine.state)) return [];
+    const cloud = context.clouds.get(machine.iaas);
+    const isTimed = missing.has(machine) && cloud?.driver.goneAfterSeconds !== undefined;
+    const missingSince = isTimed ? (machine.missingSince ?? new Date(reading.watch.now)) : undefined;
+    const facts = isPassing(machine) ? {} : { ...fromCloud(machine, reading), ...fromNode(machine, merged, reading) };
+    hasTimer ||= isTimed || node.deadSince !== undefined;
+    const patch = changesOnly(machine, { ...facts, missingSince });
+    // It may have been deleted behind poolscale's back, and an omission is watched only in fresh listings.
+    if (patch.unreadySince || (isTimed && !hasJoined(observed))) cloud?.inventoryOf(machine.metadata.group).expire();
+    if (machine.state === 'unjoined' && hasJoined(observed) && !needsWelcome(context, reading, machine)) {
+      const joined = { node: observed.id, joinedAt: new Date(reading.watch.now), provisioner: reading.provisioner };
+      return transition(machine, 'active', { ...patch, ...joined, keep: undefined });
+    }
+    return Object.keys(patch).length > 0 ? amend(machine, patch) : [];
   });
-  return { pools: poolNotes(context, reading), machines };
+  const updates = [...poolNotes(reading), ...watchNotes(reading, hasTimer, options)];
+  return { pools: updates.map((update) => ({ pool: reading.record.pool, update })), machines };
 }
 
 export async function saveNotes(context: ScalerContext, notes: Notes[]): Promise<void> {
@@ -53,22 +69,43 @@ function needsWelcome(context: ScalerContext, { record, provisioner = '' }: Read
   );
 }
 
-function poolNotes({ clock }: ScalerContext, reading: Reading): PoolUpdate[] {
-  const { record, refusals, learnt } = reading;
-  const plan = reading.isDemandUnknown ? undefined : reading.plan;
-  const { pool, state } = record;
+function poolNotes(reading: Reading): PoolUpdate['update'][] {
+  const { record, findings, breakers, learnt, watch } = reading;
+  const { state } = record;
   const updates: PoolUpdate['update'][] = [];
-  // A pool that could not be read has no known surplus, so its wait starts again.
-  for (const [timer, runs] of [
-    ['surplusSince', plan?.surplus],
-    ['savingSince', plan?.saving],
-  ] as const) {
+  for (const [timer, runs] of Object.entries(poolTimers(reading)) as [PoolTimer, boolean][]) {
     if (!runs && state[timer]) updates.push({ $unset: { [timer]: '' } });
-    if (runs && !state[timer]) updates.push({ $max: { [timer]: new Date(clock.now()) } });
+    if (runs && !state[timer]) updates.push({ $max: { [timer]: new Date(watch.now) } });
   }
   if (learnt && !isDeepStrictEqual(learnt, state.learnt)) updates.push({ $set: { learnt } });
+  const refusals = findings?.refusals;
   if (refusals && !isDeepStrictEqual(refusals, state.refusals ?? [])) updates.push({ $set: { refusals } });
-  return updates.map((update) => ({ pool, update }));
+  for (const hash of breakers ? Object.keys({ ...state.misses, ...breakers.misses }) : []) {
+    const misses = breakers?.misses[hash];
+    if (isDeepStrictEqual(misses, state.misses?.[hash])) continue;
+    updates.push(misses ? { $set: { [`misses.${hash}`]: misses } } : { $unset: { [`misses.${hash}`]: '' } });
+  }
+  return updates;
+}
+
+type PoolTimer = 'surplusSince' | 'savingSince';
+
+/** A pool that could not be read has no known surplus, so its wait starts again. */
+function poolTimers({ plan, isDemandUnknown }: Reading): Record<PoolTimer, boolean> {
+  const known = isDemandUnknown ? undefined : plan;
+  return { surplusSince: known?.surplus === true, savingSince: known?.saving === true };
+}
+
+function watchNotes(reading: Reading, hasMachineTimer: boolean, options: NoteOptions): PoolUpdate['update'][] {
+  const { record, nodes, watch } = reading;
+  const { looks: stored, watchedSince, surplusSince, savingSince } = record.state;
+  const hasTimer = hasMachineTimer || Object.values(poolTimers(reading)).includes(true);
+  // Without the time of the last good pass, the next one starts every timer again.
+  if (!nodes || !(hasTimer || options.isIrregular)) return stored?.at ? [{ $unset: { 'looks.at': '' } }] : [];
+  const looks = options.isRepeat && stored ? { ...stored, at: watch.looks.at } : watch.looks;
+  const hadMarks = (surplusSince ?? savingSince) || record.machines.some((m) => m.deadSince ?? m.missingSince);
+  if (hadMarks && watch.since !== watchedSince) return [{ $set: { looks, watchedSince: watch.since } }];
+  return [{ $set: { looks }, ...(!hadMarks && watchedSince && { $unset: { watchedSince: '' } }) }];
 }
 
 function fromCloud(machine: Machine, reading: Reading): MachinePatch {
@@ -79,28 +116,17 @@ function fromCloud(machine: Machine, reading: Reading): MachinePatch {
   return { ...cloudFacts(found, machine.metadata), metadata: machine.metadata, seen: true };
 }
 
-function fromNode(
-  context: ScalerContext,
-  machine: Machine,
-  { node, observed }: MergedNode,
-  reading: Reading,
-): MachinePatch {
-  const now = context.clock.now();
-  const unreadySince = node.state === 'unready' ? (machine.unreadySince ?? new Date(now)) : undefined;
-  if (machine.state === 'unjoined') {
-    if (!hasJoined(observed) || needsWelcome(context, reading, machine))
-      return machine.joinedAt ? { unreadySince } : {};
-    const joined = { node: observed.id, joinedAt: new Date(now), provisioner: reading.provisioner, unreadySince };
-    return { ...joined, state: 'active', keep: undefined, localData: holdsLocalData(observed) || undefined };
-  }
-  const patch: MachinePatch = { unreadySince };
+function fromNode(machine: Machine, { node, observed }: MergedNode, { watch, findings }: Reading): MachinePatch {
+  const now = new Date(watch.now);
+  const patch: MachinePatch = { price: priceIn(node) ?? machine.price };
+  if (!machine.joinedAt && !hasJoined(observed)) return patch;
+  const { lastSeen, ...remembered } = sight(machine, observed, watch.now);
+  Object.assign(patch, remembered, isNews(lastSeen, machine.lastSeen) && { lastSeen });
+  patch.unreadySince = node.state === 'unready' ? (machine.unreadySince ?? now) : undefined;
+  patch.deadSince = node.deadSince === undefined ? undefined : (machine.deadSince ?? now);
   if (observed) patch.node = observed.id;
-  if (node.state === 'ready' && Number(machine.watchedUntil) < now) patch.watchedUntil = undefined;
-  const { pricePerHour, currency, billing } = node;
-  if (pricePerHour !== undefined) patch.price = defined({ pricePerHour, currency, billing });
-  if (observed?.units && node.state !== 'unready') patch.localData = holdsLocalData(observed) || undefined;
-  if (observed?.units && node.state === 'ready') patch.keptBecause = observed.keep;
-  if (reading.refusals && hasSettled(machine, now, waitNewNodeMs(context, reading.record))) patch.rentedFor = undefined;
+  if (node.state === 'ready' && Number(machine.watchedUntil) < watch.now) patch.watchedUntil = undefined;
+  if (findings?.judged.has(machine)) Object.assign(patch, { rentedFor: undefined, useless: node.useless });
   return patch;
 }
 

@@ -1,5 +1,5 @@
 import { plural } from '../../util/format.js';
-import { inOneCurrency, priceOf, rounded } from '../plan/money.js';
+import { hourlySpend, inOneCurrency, priceOf, rounded } from '../plan/money.js';
 import { limitsOf } from '../plan/schedule.js';
 import type { Labels, Node, Plan, Snapshot } from '../plan/types.js';
 import { groupKey, type PoolGroup } from './groups.js';
@@ -22,7 +22,7 @@ export function leavingRoomForOwed(plan: Plan, snapshot: Snapshot, groups: Map<s
   const priced = (nodes: Node[]): number => priceOf(inOneCurrency({ ...snapshot, nodes }).nodes);
   const unclaimed = owed.map(({ metadata = {} }) => groupKey(metadata));
   let size = snapshot.nodes.length + owed.length;
-  let cost = priced([...snapshot.nodes, ...owed]);
+  let cost = hourlySpend(inOneCurrency({ ...snapshot, nodes: [...snapshot.nodes, ...owed] }));
   const allows = (metadata: Labels): boolean => {
     // One more of the same group raises nothing: it waits for a member that is owed.
     const index = unclaimed.indexOf(groupKey(metadata));

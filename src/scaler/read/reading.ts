@@ -1,27 +1,35 @@
 import { withForecast } from '../../forecast/expect.js';
 import type { Listing } from '../../iaas/inventory.js';
+import { doubtAboutClouds, doubtAboutCluster } from '../../machines/doubt.js';
+import type { Machine } from '../../machines/machine.js';
 import type { ClusterView } from '../../provision/provisioner.js';
 import { remember } from '../../util/collections.js';
-import { SharedDeadline } from '../../util/shared-deadline.js';
+import { unlessSlow } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
+import { SharedDeadline } from '../../util/shared-deadline.js';
 import { provisionerNamed, type ScalerContext } from '../context.js';
 import { planPool } from '../plan/index.js';
-import type { Plan, Reason, Snapshot, Unit } from '../plan/types.js';
-import type { Learnt, Refusal } from '../pool-store.js';
+import type { Capacity, Plan, Reason, Snapshot, Unit } from '../plan/types.js';
+import type { Learnt } from '../pool-store.js';
 import { assignUnits } from './assign.js';
-import { readCatalogue } from './catalogue.js';
-import { type Drift, driftOf, waitNewNodeMs } from './drift.js';
+import { Breakers } from './breakers.js';
+import { completeTemplates, readCatalogue } from './catalogue.js';
+import { type Drift, driftOf, isStopped, lookForMissing, waitNewNodeMs } from './drift.js';
 import { markKeptMembers, type PoolGroup, readGroups, withinGroupBounds } from './groups.js';
 import { markWorkInFlight } from './in-flight.js';
-import { type MergedNode, mergeNodes, type Sighting } from './nodes.js';
+import { type Findings, judgeNewNodes } from './new-nodes.js';
+import { type MergedNode, mergeNodes, type PoolView, promisedOf } from './nodes.js';
 import { leavingRoomForOwed } from './owed.js';
-import { hasSettled, refusalsOf, withRefusals } from './refusals.js';
+import { type Rename, renamesOf } from './renames.js';
 import { snapshotOf } from './snapshot.js';
 import { machinesOf, type PoolRecord, type Stored } from './stored.js';
+import { type Watch, watchOf } from './watch.js';
 
 /** A last resort: each provisioner has shorter limits of its own. */
 const LONGEST_READ_MS = 300_000;
 const MOST_NOTICES = 20;
+/** How long a pool waits for another, which may hang on its cloud, to tell which gets a unit that is tied to neither. */
+const LONGEST_PEER_WAIT_MS = 3000;
 
 /** All that is known of a pool at one moment, and the plan that follows from it. */
 export interface Reading {
@@ -31,10 +39,17 @@ export interface Reading {
   groups: Map<string, PoolGroup>;
   drift: Drift;
   errors: string[];
+  watch: Watch;
+  renames: Rename[];
+  /** Those of `errors` about machines whose IaaS or provisioner has left the config. */
+  stranded: string[];
   /** Absent where the provisioner could not be read. */
   nodes?: MergedNode[];
   provisioner?: string;
-  refusals?: Refusal[];
+  /** Why an answer of its cluster or of a cloud can't be believed. */
+  doubt?: string;
+  findings?: Findings;
+  breakers?: Breakers;
   learnt?: Learnt;
   /** Its `demand` could not be read. */
   isDemandUnknown?: boolean;
@@ -44,7 +59,7 @@ export interface Reading {
 }
 
 /** A reading short of its plan, with what the planner is not told and the user should be. */
-type Survey = Omit<Reading, 'plan' | 'refusals'> & { notices: Reason[] };
+type Survey = Omit<Reading, 'plan'> & { notices: Reason[] };
 
 export interface ReadOptions {
   /** Ask the cluster and the clouds' groups themselves, and no cache. */
@@ -73,7 +88,7 @@ export class Reader {
     return remember(this.views, name, async () => {
       const { provisioner } = provisionerNamed(this.context, name);
       const startedAt = this.context.clock.now();
-      const machines = machinesOf(name, this.stored.machines);
+      const machines = machinesOf(this.context, name, this.stored.machines);
       const { fresh, trustsWatch, signal } = this.options;
       const view = await this.limitOf(name).on(provisioner.observe({ machines, fresh: fresh && !trustsWatch, signal }));
       const { pools, unassigned, lagMs = 0 } = view;
@@ -90,19 +105,15 @@ export class Reader {
     const { snapshot: base, nodes = [], provisioner = '', notices } = survey;
     if (!base) return survey;
     const pending = [...(base.pending ?? []), ...((await this.assignment(provisioner)).get(record.pool) ?? [])];
-    const settled = nodes.filter(
-      ({ machine }) => machine && hasSettled(machine, context.clock.now(), waitNewNodeMs(context, record)),
-    );
-    const refusals = refusalsOf(record.state.refusals ?? [], settled, pending, base.rule);
     const { stored } = this;
     const { pools } = await this.view(provisioner);
     const peers = (): string[] => (stored.only === undefined ? [...stored.pools, ...pools] : []);
     const snapshot = await withForecast(
       context,
-      { ...base, pending: withRefusals(pending, refusals) },
+      { ...base, pending: survey.breakers?.mark(pending) ?? pending },
       { stored, peers },
     );
-    const reading: Reading = Object.assign({}, survey, { refusals, snapshot });
+    const reading: Reading = Object.assign({}, survey, { snapshot });
     try {
       const bounded = withinGroupBounds(planPool(snapshot), nodes, survey.groups);
       reading.plan = leavingRoomForOwed(bounded, snapshot, survey.groups);
@@ -131,6 +142,7 @@ export class Reader {
     ]);
     this.options.signal.throwIfAborted();
     const listings = currentListings(context);
+    await lookForMissing(context, record, { listings, groups }, this.options.signal);
     const unlisted = [
       ...wanted.map((name) => ({ what: `iaas ${name}`, listing: listings.get(name) })),
       ...[...groups.values()].map(({ name, listing }) => ({ what: `group ${name}`, listing })),
@@ -143,31 +155,47 @@ export class Reader {
       );
 
     const drift = driftOf(context, this.stored, record, { listings, groups });
-    const survey: Survey = { record, listings, groups, drift, errors, notices: [] };
+    const renamed = renamesOf(context, record, { listings, groups, sighting: sighting ?? undefined });
+    errors.push(...renamed.stranded);
+    const watch = watchOf(context, record);
+    const survey: Survey = { record, listings, groups, drift, errors, watch, ...renamed, notices: [] };
     if (!sighting) return survey;
+
+    const stopped = (machine: Machine): boolean => isStopped(context, machine);
+    // A view may be older than a machine's joining.
+    const due = record.machines.filter(({ joinedAt }) => !(Number(joinedAt) > sighting.asOf));
+    const doubt =
+      doubtAboutCluster(sighting.provisioner, sighting.nodes, due, stopped) ??
+      doubtAboutClouds(drift.missing, record.machines);
     const sources = {
       machines: record.machines,
       sighting,
       offers: catalogue.offers,
-      now: context.clock.now(),
+      missing: new Set(drift.missing.map(({ _id }) => _id)),
+      isStopped: stopped,
+      doubt,
+      watch,
       waitNewNodeMs: waitNewNodeMs(context, record),
     };
     const nodes = markKeptMembers(markWorkInFlight(mergeNodes(sources), record), groups);
-    survey.provisioner = sighting.provisioner;
-    survey.nodes = nodes;
+    Object.assign(survey, { provisioner: sighting.provisioner, nodes, doubt });
     const { rule } = record;
     if (!rule) return survey;
-    const findings = {
-      record,
-      rule,
-      nodes,
-      groups,
-      sighting,
-      catalogue,
-      queued,
-      unlisted: unlisted.map(({ what }) => what),
-    };
-    return Object.assign(survey, { isDemandUnknown: !queued }, snapshotOf(context, findings));
+
+    const { unassigned = [] } = await this.view(sighting.provisioner);
+    const waiting = new Map([...sighting.pending, ...unassigned].map((unit) => [unit.id, unit]));
+    const times = { now: watch.now, waitNewNodeMs: sources.waitNewNodeMs };
+    const promised = (machine: Machine): Capacity => promisedOf(machine, sources);
+    const findings = judgeNewNodes(nodes, { rule, waiting, refusals: record.state.refusals ?? [], promised, ...times });
+    const templates = completeTemplates(context, record);
+    const breakers = new Breakers({ record, templates, findings, waiting: new Set(waiting.keys()), ...times });
+    Object.assign(survey, { nodes: findings.nodes, findings, breakers, isDemandUnknown: !queued });
+    const stoppedBy = renamed.stranded[0] ?? renamed.renames[0]?.message;
+    const parts = { rule, sighting, catalogue, queued, stoppedBy, unlisted: unlisted.map(({ what }) => what) };
+    return Object.assign(
+      survey,
+      snapshotOf(context, { ...survey, nodes: findings.nodes, findings, breakers, ...parts }),
+    );
   }
 
   private limitOf(provisioner: string): SharedDeadline {
@@ -179,7 +207,7 @@ export class Reader {
     return rule?.enabled ? ((await this.context.queues.get(pool)?.read(this.options.signal)) ?? []) : [];
   }
 
-  private async sight(record: PoolRecord): Promise<Sighting> {
+  private async sight(record: PoolRecord): Promise<PoolView> {
     const wanted = record.rule ? record.rule.provisioner : record.machines.find((m) => m.provisioner)?.provisioner;
     const { name } = provisionerNamed(this.context, wanted);
     try {
@@ -201,21 +229,25 @@ export class Reader {
         .map((pool) => this.stored.of(pool))
         .filter(({ rule }) => rule?.enabled && (rule.provisioner ?? provisioner) === provisioner);
       if (records.length < 2) return new Map(records.map(({ pool }) => [pool, unassigned]));
-      const surveys = await Promise.all(
-        records.map((record) => remember(this.surveys, record.pool, () => this.survey(record))),
-      );
+      const surveys = records.map((record) => remember(this.surveys, record.pool, () => this.survey(record)));
+      await unlessSlow(Promise.all(surveys), LONGEST_PEER_WAIT_MS);
+      const done = await Promise.all(surveys.map((survey) => Promise.race([survey, Promise.resolve(undefined)])));
       return assignUnits(
         unassigned,
-        surveys.flatMap(({ record, snapshot }) => (snapshot ? [{ record, snapshot }] : [])),
+        records.map((record, index) => ({ record, snapshot: done[index]?.snapshot })),
       );
     });
   }
 }
 
-/** The clouds whose listing a pool waits for. One that names none may have lost its ledger, so it waits for all. */
+/**
+ * The clouds whose listing a pool waits for. One that names none may have lost its ledger, and one whose IaaS has left the
+ * config may find it under another name, so those wait for all.
+ */
 export function cloudsOf({ clouds }: ScalerContext, { rule, machines }: PoolRecord): string[] {
   const named = new Set([...(rule?.templates ?? []), ...machines].map(({ iaas }) => iaas));
-  return [...(named.size > 0 ? named : clouds.keys())];
+  const isLost = named.size === 0 || machines.some(({ iaas }) => !clouds.has(iaas));
+  return [...new Set([...named, ...(isLost ? clouds.keys() : [])])];
 }
 
 export function currentListings({ clouds }: ScalerContext): Map<string, Listing> {

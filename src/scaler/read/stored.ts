@@ -1,5 +1,7 @@
 import type { UnfinishedEvent } from '../../events/types.js';
-import { isLiving, type Machine, toKnownMachine } from '../../iaas/machine.js';
+import { type Machine, toKnownMachine } from '../../machines/machine.js';
+import { LONGEST_PAID_MS } from '../../machines/paid-hours.js';
+import { isLiving, mayBeNode } from '../../machines/states.js';
 import type { KnownMachine } from '../../provision/provisioner.js';
 import { RuleBook, type RuleLookup } from '../../rules/book.js';
 import { DEFAULT_POOL } from '../../rules/schema.js';
@@ -13,6 +15,8 @@ export interface PoolRecord extends RuleLookup {
   pool: string;
   /** The living ones. */
   machines: Machine[];
+  /** Those that have ended lately, which may still be paid for. Read only where some rule has `maxHourlyCost`. */
+  ended: Machine[];
   state: PoolState;
   /** Its own pause, or that of every pool. */
   paused?: Pause;
@@ -22,6 +26,7 @@ export interface PoolRecord extends RuleLookup {
 /** One reading of the database, in a fixed number of requests. */
 export class Stored {
   private readonly machinesByPool: Map<string, Machine[]>;
+  private readonly endedByPool: Map<string, Machine[]>;
   private readonly eventsByPool: Map<string, UnfinishedEvent[]>;
   private readonly states: Map<string, PoolState>;
 
@@ -33,7 +38,9 @@ export class Stored {
     readonly events: UnfinishedEvent[],
     /** The one pool that it was read for. */
     readonly only?: string,
+    private readonly ended: Machine[] = [],
   ) {
+    this.endedByPool = groupBy(ended, (machine) => machine.pool);
     this.machinesByPool = groupBy(machines.filter(isLiving), (machine) => machine.pool);
     this.eventsByPool = groupBy(
       events.filter(({ target }) => target.type === 'pool'),
@@ -52,6 +59,7 @@ export class Stored {
       pool,
       ...this.rules.lookUp(pool),
       machines: this.machinesByPool.get(pool) ?? [],
+      ended: this.endedByPool.get(pool) ?? [],
       state: this.states.get(pool) ?? { _id: pool },
       paused: this.states.get(pool)?.paused ?? this.states.get(DEFAULT_POOL)?.paused,
       events: this.eventsByPool.get(pool) ?? [],
@@ -60,7 +68,14 @@ export class Stored {
 
   /** As if the ledger had these entries too. */
   with(entries: Machine[]): Stored {
-    return new Stored(this.rules, [...this.machines, ...entries], [...this.states.values()], this.events, this.only);
+    return new Stored(
+      this.rules,
+      [...this.machines, ...entries],
+      [...this.states.values()],
+      this.events,
+      this.only,
+      this.ended,
+    );
   }
 }
 
@@ -78,17 +93,15 @@ export async function readStored(
   const machines = await context.ledger.list();
   // After the machines: a failed one is dropped only once its back-off is stored.
   const states = await context.pools.list();
-  return new Stored(new RuleBook([...rules, ...unsavedRules]), machines, states, events, pool);
+  const written = [...rules, ...unsavedRules];
+  // After the machines too, so that one that ends meanwhile is not missed by both.
+  const hasCap = written.some(({ maxHourlyCost }) => maxHourlyCost !== undefined);
+  const ended = hasCap ? await context.ledger.endedSince(context.clock.now() - LONGEST_PAID_MS) : [];
+  return new Stored(new RuleBook(written), machines, states, events, pool, ended);
 }
 
-/** Whether the machine may have a node that counts. */
-export function mayBeNode(machine: Machine): boolean {
-  return isLiving(machine) && !['destroying', 'forgetting', 'duplicate'].includes(machine.state);
-}
-
-/** The machines to tell a provisioner of: its own, and those that have been no provisioner's node yet. */
-export function machinesOf(provisioner: string, machines: Machine[]): KnownMachine[] {
-  return machines
-    .filter((machine) => mayBeNode(machine) && (machine.provisioner ?? provisioner) === provisioner)
-    .map(toKnownMachine);
+/** The machines to tell a provisioner of: its own, and those that no other in the config has as nodes. */
+export function machinesOf({ provisioners }: ScalerContext, provisioner: string, machines: Machine[]): KnownMachine[] {
+  const isOthers = ({ provisioner: own = '' }: Machine): boolean => own !== provisioner && provisioners.has(own);
+  return machines.filter((machine) => mayBeNode(machine) && !isOthers(machine)).map(toKnownMachine);
 }

@@ -1,24 +1,10 @@
+import type { Addresses, CloudMachine } from '../iaas/driver.js';
 import type { KnownMachine } from '../provision/provisioner.js';
 import type { Labels, LeavingCause, Price } from '../scaler/plan/types.js';
 import { defined } from '../util/collections.js';
-import type { Addresses, CloudMachine } from './driver.js';
-
-/** States that an event is taking the machine through. Should its holder die, the next one carries on. */
-export const PASSING_STATES = [
-  'creating',
-  'booting',
-  'draining',
-  'restoring',
-  'destroying',
-  'forgetting',
-  'duplicate',
-] as const;
-/** States of a machine that is no longer poolscale's. Its entry stays a while, to know it if it turns up in a list. */
-export const FINAL_STATES = ['dropped', 'gone', 'released'] as const;
-
-export type PassingState = (typeof PASSING_STATES)[number];
-/** `active` has joined. `unjoined` has not and is left alone: an orphan, or one that was kept for inspection. */
-export type MachineState = PassingState | 'active' | 'unjoined' | (typeof FINAL_STATES)[number];
+import type { Evidence } from './gate.js';
+import type { Sighting } from './sighting.js';
+import type { MachineState } from './states.js';
 
 export interface Backoff {
   failures: number;
@@ -46,10 +32,22 @@ export interface Machine {
   metadata: Labels;
   /** The index of its template in the rule, as that was. */
   template?: number;
+  /** Of all that its template said when it was rented. */
+  templateHash?: string;
+  /** It was rented to try a template again: for all work, or for the units that the template had failed. */
+  trial?: 'template' | 'units';
+  /** Its node took none of the work that it was rented for. */
+  useless?: true;
   /** Its template's labels for the node. */
   labels: Labels;
   /** Set before each create call: from then on the machine may exist. */
   requestedAt?: Date;
+  /** A create got no answer, so it may yet land, and the cloud may bill it even if the entry is dropped. */
+  unanswered?: true;
+  /** When the cloud was first heard to have it. Its first billed hour began no later. */
+  madeBy?: Date;
+  /** How much of `waitNewNode` has been watched. */
+  awaitedSeconds?: number;
   /** For a member that is awaited: the size that its group is raised to. */
   groupTarget?: number;
   /** For a member: set before each call that removes it and lowers its group's size. */
@@ -65,6 +63,11 @@ export interface Machine {
   node?: string;
   joinedAt?: Date;
   unreadySince?: Date;
+  /** Since when only `repairAfter` has stood between it and its repair. */
+  deadSince?: Date;
+  /** Since when a cloud that has only a list has left it out. */
+  missingSince?: Date;
+  lastSeen?: Sighting;
   /** Its node held local data when it was last read. */
   localData?: boolean;
   /** Why its node was not to be removed, when it was last read. */
@@ -72,6 +75,10 @@ export interface Machine {
   /** Set on the cloud's machine for a load balancer. */
   trafficLabels?: Labels;
   leaving?: LeavingCause;
+  /** What let it be condemned or forgotten. */
+  evidence?: Evidence;
+  /** The cordon of its latest drain was answered, so none can land late. */
+  cordonAnswered?: true;
   /** To be destroyed with whatever it holds. */
   forced?: boolean;
   /** It is `destroying`, and took on something that no drain can move, or its group is at its minimum. */
@@ -89,14 +96,6 @@ export interface Machine {
   /** After a failed drain, destroy or restore. */
   backoff?: Backoff;
   expireAt?: Date;
-}
-
-export function isPassing(machine: Machine): boolean {
-  return (PASSING_STATES as readonly string[]).includes(machine.state);
-}
-
-export function isLiving(machine: Machine): boolean {
-  return !(FINAL_STATES as readonly string[]).includes(machine.state);
 }
 
 export function toKnownMachine(machine: Machine): KnownMachine {

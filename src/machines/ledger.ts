@@ -2,19 +2,17 @@ import type { AnyBulkWriteOperation, Collection, Db, UpdateFilter } from 'mongod
 import { ONE_BATCH } from '../db/queries.js';
 import type { Clock } from '../util/clock.js';
 import { defined } from '../util/collections.js';
-import { type Machine, type MachineState, PASSING_STATES } from './machine.js';
+import type { Machine } from './machine.js';
+import {
+  amend,
+  isPassing,
+  type MachineChange,
+  type MachinePatch,
+  type MachineState,
+  PASSING_STATES,
+} from './states.js';
 
 const REMEMBERED_MS = 24 * 3600_000;
-
-/** Fields to set. An `undefined` one is taken off. */
-export type MachinePatch = Partial<Omit<Machine, '_id' | 'epoch'>>;
-
-/** A change that applies only while the machine is as it was read. */
-export interface MachineChange {
-  key: string;
-  epoch: number;
-  patch: MachinePatch;
-}
 
 /** Another holder changed the machine first. */
 export class SupersededError extends Error {
@@ -38,6 +36,12 @@ export class Ledger {
     // A read is no snapshot. By an index on `state`, a machine whose state changes meanwhile is missed or comes twice.
     const options = { ...ONE_BATCH, hint: { _id: 1 } };
     return this.machines.find(pool === undefined ? { state } : { state, pool }, options).toArray();
+  }
+
+  /** The machines that have left the ledger since then. */
+  endedSince(time: number): Promise<Machine[]> {
+    const filter = { expireAt: { $gt: new Date(time + REMEMBERED_MS) } };
+    return this.machines.find(filter, ONE_BATCH).toArray();
   }
 
   /** A group's size as poolscale last left it: its latest target, less the removals since. */
@@ -72,14 +76,18 @@ export class Ledger {
     if (writes.length > 0) await this.machines.bulkWrite(writes, { ordered: false });
   }
 
-  async update(machine: Machine, patch: MachinePatch): Promise<Machine> {
-    const filter = { _id: machine._id, epoch: machine.epoch };
+  update(machine: Machine, patch: MachinePatch): Promise<Machine> {
+    return this.change(amend(machine, patch));
+  }
+
+  async change({ key, epoch, patch }: MachineChange): Promise<Machine> {
+    const filter = { _id: key, epoch };
     const updated = await this.machines.findOneAndUpdate(filter, this.updateFor(patch), { returnDocument: 'after' });
-    if (!updated) throw new SupersededError(`another event has taken over ${machine.name}`);
+    if (!updated) throw new SupersededError(`another event has taken over ${key}`);
     return updated;
   }
 
-  private updateFor(given: MachinePatch): UpdateFilter<Machine> {
+  private updateFor(given: MachineChange['patch']): UpdateFilter<Machine> {
     const patch = { ...this.impliedBy(given.state), ...given };
     const removed = Object.entries(patch).filter(([, value]) => value === undefined);
     return {
@@ -93,7 +101,6 @@ export class Ledger {
     if (state === undefined) return {};
     const now = this.clock.now();
     const expireAt = state === 'gone' || state === 'dropped' ? new Date(now + REMEMBERED_MS) : undefined;
-    const passing = (PASSING_STATES as readonly string[]).includes(state);
-    return { stateSince: new Date(now), expireAt, ...(passing ? {} : { holder: undefined }) };
+    return { stateSince: new Date(now), expireAt, ...(isPassing({ state }) ? {} : { holder: undefined }) };
   }
 }

@@ -1,0 +1,137 @@
+import type { CloudMachine } from '../iaas/driver.js';
+import type { ObservedNode } from '../provision/provisioner.js';
+import { defined } from '../util/collections.js';
+import { formatDuration, plural } from '../util/format.js';
+import type { Machine } from './machine.js';
+import { hasJoined, isClosed, isUnseen, type Remembered, sight } from './sighting.js';
+
+/** Why a machine may be given up. `gone` and `left-group` only take it off the books; the others destroy it. */
+export type Ground = 'drained' | 'never-joined' | 'duplicate' | 'dead' | 'forced' | 'gone' | 'left-group';
+
+/** All that is known of a machine at the moment that it is to be given up. */
+export interface Evidence extends Remembered {
+  ground: Ground;
+  at: Date;
+  /** `open` and `closed` are alive. `down` is its scheduler's word. `unseen` is left out, or can't be reached. */
+  node: 'open' | 'closed' | 'down' | 'unseen';
+  /** What its cloud says of its id. `destroyed` is the answer to a request to destroy it. */
+  cloud?: 'running' | 'stopped' | 'missing' | 'destroyed';
+  /** Why an answer that leaves it out can't be believed. */
+  doubt?: string;
+  /** For how long the ground was seen to hold, and for how long it must. */
+  watched?: { seconds: number; needed: number };
+  /** Where this is a second look at a machine that is `destroying`: since when it is. */
+  condemnedAt?: Date;
+}
+
+/** For a ground that holds at once. */
+export const NO_WAIT = { seconds: 0, needed: 0 };
+
+/** Without an `objection` the machine may go. */
+export interface Verdict {
+  objection?: string;
+}
+
+type Check = (evidence: Evidence) => string | false | undefined;
+
+const isAlive = ({ node }: Evidence): boolean => node === 'open' || node === 'closed';
+
+const notAlive: Check = (evidence) => isAlive(evidence) && 'its node is alive';
+const notOpen: Check = ({ node }) => node === 'open' && 'its node is open to new work';
+const notKept: Check = ({ keptBecause }) => keptBecause && `it ${keptBecause}`;
+const notClosedByOperator: Check = ({ lastSeen }) => lastSeen?.closed && 'an operator had closed it';
+const notInCloud: Check = ({ cloud }) => cloud !== 'missing' && 'its cloud still has it';
+const believed: Check = ({ doubt }) => doubt;
+
+const noJobOrData: Check = (evidence) => {
+  const { localData, lastSeen } = evidence;
+  const loss = localData ? 'local data' : lastSeen?.pinned && `the pinned ${lastSeen.pinned}`;
+  return loss && (isAlive(evidence) ? `it holds ${loss}` : `it held ${loss} when it was last seen`);
+};
+
+const empty: Check = ({ lastSeen }) => {
+  if (lastSeen?.units === undefined) return "its units can't be read";
+  return lastSeen.units > 0 && `it holds ${plural(lastSeen.units, 'unit')}`;
+};
+
+/** Absence proves nothing, unless the node was empty or was never there. A machine that is off runs nothing. */
+const noUnseenWork: Check = ({ ground, node, cloud, doubt, lastSeen }) => {
+  if (node !== 'unseen' || cloud === 'stopped') return false;
+  const units = lastSeen?.units ?? (ground === 'dead' ? undefined : 0);
+  if (units === 0) return doubt;
+  const held = units === undefined ? 'work' : plural(units, 'unit');
+  return `its node can't be seen, and may still be running the ${held} that it held`;
+};
+
+/** A node that was drained may have gone out of sight since. It can't be drained while it is. */
+const seenEmpty: Check = (evidence) => {
+  if (isAlive(evidence)) return empty(evidence);
+  if (evidence.ground === 'drained' && !evidence.condemnedAt) return `its node is ${evidence.node}`;
+  return noUnseenWork(evidence);
+};
+
+const watchedLongEnough: Check = ({ watched }) => {
+  if (!watched) return 'it has not been watched';
+  const { seconds, needed } = watched;
+  return seconds < needed && `it has been watched for ${formatDuration(seconds)} of ${formatDuration(needed)}`;
+};
+
+const CHECKS: Record<Ground, Check[]> = {
+  drained: [noJobOrData, notKept, seenEmpty, notOpen],
+  'never-joined': [notAlive, noJobOrData, noUnseenWork, watchedLongEnough],
+  duplicate: [noJobOrData, seenEmpty],
+  dead: [notAlive, noJobOrData, notKept, notClosedByOperator, noUnseenWork, watchedLongEnough],
+  forced: [],
+  gone: [notInCloud, notAlive, watchedLongEnough],
+  'left-group': [believed],
+};
+
+/** Every destroy and every forget passes here. Once the cloud has destroyed the machine, there is nothing left to save. */
+export function gate(evidence: Evidence): Verdict {
+  const checks = evidence.cloud === 'destroyed' ? [] : CHECKS[evidence.ground];
+  const objection = checks.map((check) => check(evidence)).find(Boolean);
+  return objection ? { objection } : {};
+}
+
+/** The evidence of one read of the machine's node, laid over what is remembered of it. */
+export function evidenceOf(
+  machine: Machine,
+  node: ObservedNode | undefined,
+  facts: Pick<Evidence, 'ground' | 'at' | 'cloud' | 'doubt' | 'watched'>,
+  /** Where its provisioner has no cordon, the ledger's state is all that closes a node. */
+  cordons = true,
+): Evidence {
+  const remembered = sight(machine, node, +facts.at);
+  const keptBecause = node?.keep ?? (node?.units ? undefined : machine.keptBecause);
+  const alive = isClosed(node) || !cordons ? 'closed' : 'open';
+  const state = isUnseen(node) ? 'unseen' : hasJoined(node) ? alive : 'down';
+  const condemnedAt = machine.state === 'destroying' ? machine.stateSince : undefined;
+  return defined({ ...facts, node: state, ...remembered, keptBecause, condemnedAt });
+}
+
+/** How a look-up by id reads as evidence. */
+export function cloudWord(found: CloudMachine | undefined): Evidence['cloud'] {
+  if (!found) return 'missing';
+  return found.state === 'stopped' ? 'stopped' : 'running';
+}
+
+const GROUNDS: Record<Ground, string> = {
+  drained: 'drained and seen empty',
+  'never-joined': 'never joined',
+  duplicate: 'a duplicate that holds nothing',
+  dead: 'dead',
+  forced: 'forced by an operator',
+  gone: 'gone from its cloud',
+  'left-group': 'no longer in its group',
+};
+
+/** One line for people. */
+export function describeEvidence({ ground, node, cloud, watched, lastSeen }: Evidence): string {
+  const facts = [
+    `node ${node}`,
+    cloud && `cloud: ${cloud}`,
+    watched?.needed && `watched for ${formatDuration(watched.seconds)} of ${formatDuration(watched.needed)}`,
+    lastSeen?.units !== undefined && `${plural(lastSeen.units, 'unit')} at ${lastSeen.at.toISOString()}`,
+  ];
+  return `${GROUNDS[ground]} (${facts.filter(Boolean).join('; ')})`;
+}

@@ -1,0 +1,17 @@
+import type { Machine } from './machine.js';
+
+const HOUR_MS = 3600_000;
+/** No create is expected to land later than this after it was given up. */
+export const LATEST_CREATE_MS = 600_000;
+/** A machine that ended longer ago than this costs nothing any more. */
+export const LONGEST_PAID_MS = 2 * HOUR_MS;
+
+/** Until when a machine that the cloud no longer has, or may yet make, counts toward `maxHourlyCost`. */
+export function paidUntil({ state, stateSince, createdAt, madeBy, price, unanswered, evidence }: Machine): number {
+  const endedAt = stateSince.getTime();
+  if (state === 'dropped') return unanswered ? endedAt + LATEST_CREATE_MS : 0;
+  if (price?.billing !== 'hour' || evidence?.ground === 'left-group') return 0;
+  // Its billing began between these two times, so the hours are counted from the first and laid after the second.
+  const hours = Math.max(1, Math.ceil((endedAt - createdAt.getTime()) / HOUR_MS));
+  return (madeBy ?? createdAt).getTime() + hours * HOUR_MS;
+}

@@ -1,0 +1,76 @@
+import type { ObservedNode } from '../provision/provisioner.js';
+import type { Node } from '../scaler/plan/types.js';
+import { defined } from '../util/collections.js';
+import type { Machine } from './machine.js';
+
+const REFRESH_MS = 300_000;
+
+/** A node as it was last read. What can't be seen is taken to be so still. */
+export interface Sighting {
+  at: Date;
+  /** Daemons aside. Absent where they could not be read. */
+  units?: number;
+  /** A unit that must not be lost, such as a job, by name. */
+  pinned?: string;
+  /** An operator had closed it. */
+  closed?: true;
+}
+
+/** All that the ledger remembers of a machine's node. */
+export type Remembered = Pick<Machine, 'lastSeen' | 'localData' | 'keptBecause'>;
+
+/** Ready or closed on purpose: either way it has made it into the cluster, and is alive. */
+export function hasJoined(node: ObservedNode | undefined): node is ObservedNode {
+  return node !== undefined && ['ready', 'cordoned', 'draining'].includes(node.state);
+}
+
+export function isClosed(node: Pick<ObservedNode, 'state' | 'closed'> | undefined): boolean {
+  return node?.state === 'cordoned' || node?.state === 'draining' || node?.closed === true;
+}
+
+/** Nothing tells how it is: its provisioner leaves it out, or can't reach it. */
+export function isUnseen(node: ObservedNode | undefined): boolean {
+  return node === undefined || node.unseen === true;
+}
+
+export function holdsWork(node: Pick<Node, 'units'> | undefined): boolean {
+  return node?.units?.some((unit) => !unit.daemon) ?? false;
+}
+
+/**
+ * What is known of the machine's node after this read. Only a living node that was read in full can show that its jobs
+ * and data are gone: a scheduler drops those of a dead one from its books.
+ */
+export function sight(machine: Machine, node: ObservedNode | undefined, now: number): Remembered {
+  const { lastSeen: before, localData, keptBecause } = machine;
+  if (!node || (node.unseen && !node.units)) return { lastSeen: before, localData, keptBecause };
+  const work = node.units?.filter((unit) => !unit.daemon);
+  const isAlive = hasJoined(node);
+  const isWhole = isAlive && work !== undefined;
+  const pin = work?.find((unit) => unit.pinned);
+  const seen: Sighting = defined({
+    at: new Date(now),
+    units: isAlive ? work?.length : (work?.length ?? before?.units),
+    pinned: pin ? (pin.name ?? pin.id) : isWhole ? undefined : before?.pinned,
+    closed: isClosedByOperator(machine, node) || undefined,
+  });
+  const hasData = Boolean(node.localData) || (work?.some((unit) => unit.localData) ?? false);
+  return {
+    lastSeen: seen,
+    localData: hasData || (!isWhole && localData) || undefined,
+    keptBecause: work && node.state === 'ready' ? node.keep : keptBecause,
+  };
+}
+
+function isClosedByOperator({ state, watchedUntil, leaving, lastSeen }: Machine, node: ObservedNode): boolean {
+  if (!isClosed(node)) return !hasJoined(node) && lastSeen?.closed === true;
+  const mayBeOwn = watchedUntil !== undefined || leaving !== undefined || state === 'destroying';
+  return !mayBeOwn || lastSeen?.closed === true;
+}
+
+/** Whether a sighting is worth a write. One that differs only in its time and its count seldom is. */
+export function isNews(seen: Sighting | undefined, stored: Sighting | undefined): boolean {
+  if (!seen || !stored) return seen !== stored;
+  const gist = ({ units, pinned, closed }: Sighting): string => [units && 'some', pinned && 'pinned', closed].join();
+  return gist(seen) !== gist(stored) || Math.abs(+seen.at - +stored.at) > REFRESH_MS;
+}

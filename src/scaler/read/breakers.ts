@@ -1,0 +1,147 @@
+import {
+  barredUnits,
+  type Miss,
+  type Misses,
+  nextTrialAt,
+  openingMisses,
+  standingMisses,
+  templateHash,
+} from '../../machines/breaker.js';
+import type { Machine } from '../../machines/machine.js';
+import { holdsWork } from '../../machines/sighting.js';
+import type { Template } from '../../rules/schema.js';
+import { defined, remember } from '../../util/collections.js';
+import { metadataOf } from '../plan/metadata.js';
+import { COPIES } from '../plan/offers.js';
+import type { Labels, TemplateLimit, Unit } from '../plan/types.js';
+import { labelsText } from '../plan/wording.js';
+import type { Findings } from './new-nodes.js';
+import type { PoolRecord } from './stored.js';
+
+/** A template that rents only trials, one at a time. */
+export interface OpenBreaker {
+  /** Its index in the rule. */
+  template?: number;
+  metadata: Labels;
+  /** In a row. */
+  misses: number;
+  cause: string;
+  nextTrialAt: Date;
+}
+
+interface Sources {
+  record: PoolRecord;
+  templates: Template[];
+  findings: Findings;
+  waiting: ReadonlySet<string>;
+  now: number;
+  waitNewNodeMs: number;
+}
+
+const hashes = new WeakMap<Template, string>();
+
+/** What a pool's misses let it rent at present. */
+export class Breakers {
+  /** As they are to be stored. Those of a template that has changed are left out. */
+  readonly misses: Misses = {};
+  readonly open: OpenBreaker[] = [];
+  readonly limits: TemplateLimit[] = [];
+  private readonly openHashes = new Set<string>();
+  private readonly hashes: string[];
+  private readonly barred: Map<string, string[]>;
+  /** Barred units that a trial is due or under way for. */
+  private readonly onTrial = new Set<string>();
+  private readonly refusedBy: Map<string, string[]>;
+
+  constructor(private readonly sources: Sources) {
+    const { record, templates, findings, waiting } = sources;
+    this.hashes = templates.map((template) => remember(hashes, template, () => templateHash(template)));
+    this.refusedBy = new Map(findings.refusals.map(({ unit, nodes }) => [unit, nodes]));
+    const all = { ...record.state.misses };
+    for (const [{ templateHash: hash }, miss] of findings.judged)
+      if (miss && hash !== undefined) all[hash] = [...(all[hash] ?? []), miss];
+    for (const [hash, misses] of Object.entries(all)) {
+      if (templates.length > 0 && !this.hashes.includes(hash)) continue;
+      const successes = findings.successes.filter(({ machine }) => machine.templateHash === hash);
+      const standing = standingMisses(misses, successes, waiting);
+      if (standing.length > 0) this.misses[hash] = standing;
+    }
+    this.barred = barredUnits(this.misses, waiting);
+    for (const [hash, misses] of Object.entries(this.misses)) this.weighTemplate(hash, openingMisses(misses));
+    if (this.barred.size > 0) this.weighUnits();
+  }
+
+  /** The pending units, with the nodes and the templates that have failed each. */
+  mark(pending: Unit[]): Unit[] {
+    if (this.barred.size + this.refusedBy.size === 0) return pending;
+    const misses = Object.values(this.misses).flat();
+    const lastMiss = new Map(misses.flatMap((miss) => miss.units.map((unit) => [unit, miss])));
+    return pending.map((unit) => {
+      const refusedBy = this.refusedBy.get(unit.id);
+      const miss = lastMiss.get(unit.id);
+      if (!miss) return refusedBy ? { ...unit, refusedBy } : unit;
+      const barred = this.onTrial.has(unit.id) ? [] : (this.barred.get(unit.id) ?? []);
+      const barredFrom =
+        this.hashes.length > 0
+          ? this.hashes.flatMap((hash, index) => (barred.includes(hash) ? index : []))
+          : barred.slice(0, 1).map(() => COPIES);
+      return defined({ ...unit, refusedBy, barredFrom, refusedBecause: `${miss.machine} ${miss.cause}` });
+    });
+  }
+
+  /** Whether a new machine of this template, for these units, is a trial. */
+  trialKind(hash: string, units: string[]): Machine['trial'] {
+    if (units.length > 0 && units.every((unit) => this.barred.has(unit))) return 'units';
+    return this.openHashes.has(hash) ? 'template' : undefined;
+  }
+
+  private weighTemplate(hash: string, row: Miss[]): void {
+    const last = row.at(-1);
+    if (!last) return;
+    const at = nextTrialAt(row, this.sources.waitNewNodeMs);
+    const isDue = this.isDue(at) && !this.unproven().some((machine) => machine.templateHash === hash);
+    const indexes = this.hashes.flatMap((each, index) => (each === hash ? index : []));
+    this.openHashes.add(hash);
+    for (const template of indexes.length > 0 ? indexes : [undefined]) {
+      const source = this.sources.templates[template ?? -1];
+      const which = defined({ template, metadata: source ? metadataOf(source) : last.metadata });
+      this.limits.push({ ...which, most: Number(isDue) });
+      this.open.push({ ...which, misses: row.length, cause: `${last.machine} ${last.cause}`, nextTrialAt: at });
+    }
+  }
+
+  /** One unit stands for all that are barred, so a trial is one machine. They take turns. */
+  private weighUnits(): void {
+    const trials = this.unproven().filter(({ trial }) => trial);
+    for (const unit of trials.flatMap(({ rentedFor = [] }) => rentedFor)) this.onTrial.add(unit);
+    const misses = Object.values(this.misses)
+      .flat()
+      .filter(({ units }) => units.some((unit) => this.barred.has(unit)));
+    if (trials.length > 0 || !this.isDue(nextTrialAt(misses, this.sources.waitNewNodeMs))) return;
+    const units = [...this.barred.keys()].sort();
+    this.onTrial.add(units[misses.filter(({ trial }) => trial).length % units.length] ?? '');
+  }
+
+  /** No trial adds to useless nodes that have yet to be given back. */
+  private isDue(at: Date): boolean {
+    const { findings, record, now } = this.sources;
+    const useless = findings.nodes.filter(({ node }) => node.useless && node.state !== 'unready' && !holdsWork(node));
+    return at.getTime() <= now && useless.length <= Math.max(1, record.rule?.minNodes ?? 0);
+  }
+
+  /** The machines that have yet to show whether they are misses. */
+  private unproven(): Machine[] {
+    const { record, findings } = this.sources;
+    const isOpenCase = (machine: Machine): boolean =>
+      machine.state === 'active' && machine.rentedFor !== undefined && !findings.judged.has(machine);
+    return record.machines.filter((machine) => ['creating', 'booting'].includes(machine.state) || isOpenCase(machine));
+  }
+}
+
+export function describeBreaker(pool: string, { template, metadata, misses, cause, nextTrialAt }: OpenBreaker): string {
+  const name = `${template === undefined ? 'Machines like' : `templates[${template}],`} ${labelsText(metadata)}`;
+  return (
+    `${name}: ${misses} new machines in a row were of no use (${cause}), so only one trial machine is rented at a time, ` +
+    `the next not before ${nextTrialAt.toISOString()}. Mend the template, or the cause and then run "poolscale resume ${pool}".`
+  );
+}

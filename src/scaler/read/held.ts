@@ -1,0 +1,45 @@
+import type { Machine } from '../../machines/machine.js';
+import { defined } from '../../util/collections.js';
+import { formatMoney } from '../../util/format.js';
+import { converted } from '../plan/money.js';
+import type { Node, Price } from '../plan/types.js';
+import { NOT_LISTED } from './nodes.js';
+import type { Reading } from './reading.js';
+
+/** A machine that is paid for, may be of no use, and that only an operator can settle. */
+export interface HeldMachine extends Omit<Price, 'billing'> {
+  /** Its key in the ledger. */
+  machine: string;
+  /** A phrase that follows its name. */
+  why: string;
+  command: string;
+}
+
+export function heldMachines(reading: Reading): HeldMachine[] {
+  return (reading.nodes ?? []).flatMap(({ node, machine }) => {
+    const why = machine && whyHeld(reading, machine, node);
+    if (!why) return [];
+    const { _id, joinedAt, state } = machine;
+    const { pricePerHour, currency } = converted(node, reading.snapshot?.exchange);
+    const flag = state === 'unjoined' && !joinedAt ? '' : ' --force';
+    const command = why === NOT_LISTED ? `poolscale machine release ${_id}` : `poolscale machine remove ${_id}${flag}`;
+    return defined({ machine: _id, why, pricePerHour, currency, command });
+  });
+}
+
+function whyHeld({ record, plan, doubt }: Reading, machine: Machine, node: Node): string | undefined {
+  if (machine.stuck) return `can't be destroyed yet: ${machine.backoff?.error ?? 'it has taken on work'}`;
+  if (machine.state === 'booting' && machine.backoff && doubt) return `may or may not have joined, as ${doubt}`;
+  if (node.keep === NOT_LISTED) return NOT_LISTED;
+  if (node.state !== 'unready') return undefined;
+  if (node.deadSince === undefined) return node.keep;
+  if (record.rule?.repairAfter === 'off') return 'is unready, and repairAfter is off';
+  if (node.keep !== undefined && !machine.backoff) return node.keep;
+  return plan?.reasons.some(({ code }) => code === 'mass-failure') ? 'is unready, like much of its pool' : undefined;
+}
+
+export function describeHeld({ machine, why, pricePerHour, currency, command }: HeldMachine): string {
+  const cost =
+    pricePerHour === undefined ? 'Its price is unknown' : `It costs ${formatMoney(pricePerHour, currency)} an hour`;
+  return `${machine} ${why}. ${cost}; if it can't be brought back, "${command}" settles it.`;
+}

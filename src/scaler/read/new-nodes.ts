@@ -1,0 +1,91 @@
+import { type Miss, missOf, type Success } from '../../machines/breaker.js';
+import type { Machine } from '../../machines/machine.js';
+import { holdsWork } from '../../machines/sighting.js';
+import type { Rule } from '../../rules/schema.js';
+import { formatDuration } from '../../util/format.js';
+import { lazy } from '../plan/collections.js';
+import { hasRoomFor } from '../plan/index.js';
+import { whyRefuses } from '../plan/matching.js';
+import type { Capacity, Reason, Unit } from '../plan/types.js';
+import type { Refusal } from '../pool-store.js';
+import type { MergedNode } from './nodes.js';
+
+const MOST_REFUSALS = 5000;
+/** Of the waiting units that a new node was not rented for, how many are tried on it. */
+const MOST_TRIED = 20;
+
+/** How the pool's new nodes have done by the work that they were rented for. */
+export interface Findings {
+  /** With each new node that can't take waiting work yet as still `booting`. */
+  nodes: MergedNode[];
+  /** The machines whose time to take work is up, each with its miss if it is one. */
+  judged: Map<Machine, Miss | undefined>;
+  successes: Success[];
+  refusals: Refusal[];
+  notices: Reason[];
+}
+
+interface Sources {
+  rule: Rule;
+  waiting: Map<string, Unit>;
+  refusals: Refusal[];
+  /** A machine's node as it was expected to be. */
+  promised(machine: Machine): Capacity;
+  now: number;
+  waitNewNodeMs: number;
+}
+
+/**
+ * A node can be ready minutes before its devices are, or before a start-up taint is lifted. So for `waitNewNode` after
+ * it joins it is counted on as it was promised, and only then judged.
+ */
+export function judgeNewNodes(all: MergedNode[], sources: Sources): Findings {
+  const { rule, waiting, now, waitNewNodeMs } = sources;
+  const present = new Set(all.map(({ node }) => node.id));
+  const refusedBy = new Map(
+    sources.refusals
+      .filter(({ unit }) => waiting.has(unit))
+      .map(({ unit, nodes }) => [unit, nodes.filter((id) => present.has(id))]),
+  );
+  const findings: Omit<Findings, 'nodes' | 'refusals'> = { judged: new Map(), successes: [], notices: [] };
+  const others = lazy(() => [...waiting.values()].filter((unit) => !unit.daemon).slice(0, MOST_TRIED));
+
+  const nodes = all.map((merged): MergedNode => {
+    const { node, machine } = merged;
+    if (machine?.state !== 'active' || !machine.joinedAt) return merged;
+    const { rentedFor = [] } = machine;
+    const awaiting = rentedFor.flatMap((id) => waiting.get(id) ?? []);
+    const tookNone = awaiting.length > 0 && awaiting.length === rentedFor.length;
+    findings.successes.push({ machine, helped: holdsWork(node) && !tookNone && !machine.useless });
+    const isSettling = Math.abs(now - machine.joinedAt.getTime()) < waitNewNodeMs;
+    if (!isSettling && machine.rentedFor === undefined) return merged;
+
+    // Work that is made anew while it waits changes its ids.
+    const meant =
+      awaiting.length > 0 ? awaiting : others().filter((unit) => !whyRefuses(sources.promised(machine), unit));
+    const lack = node.state === 'ready' ? meant.map((unit) => whyRefuses(node, unit)).find(Boolean) : undefined;
+    if (isSettling) {
+      if (!lack) return merged;
+      const left = formatDuration((machine.joinedAt.getTime() + waitNewNodeMs - now) / 1000);
+      const message = `Node ${node.id} ${lack}, so waiting work can't go there; it is counted on for ${left} more.`;
+      findings.notices.push({ code: 'settling', message });
+      const { labels, taints, resources } = sources.promised(machine);
+      const keep = node.keep ?? 'is still settling';
+      return { ...merged, node: { ...node, state: 'booting', labels, taints, resources, keep, problem: `it ${lack}` } };
+    }
+
+    const refused = awaiting.filter((unit) => whyRefuses(node, unit) ?? hasRoomFor(node, unit, rule));
+    if (node.state === 'ready')
+      for (const { id } of refused) refusedBy.set(id, [...new Set([...(refusedBy.get(id) ?? []), node.id])]);
+    const isIdle = !holdsWork(node) && !node.unseen && node.state !== 'cordoned';
+    const isMiss = isIdle ? awaiting.length > 0 || lack !== undefined : tookNone && refused.length > 0;
+    const cause =
+      lack ?? (node.state === 'unready' ? 'went down' : 'was given none of the work that it was rented for');
+    const miss = { ...missOf(machine, cause, now), ...(!isIdle && { excused: true as const }) };
+    findings.judged.set(machine, isMiss ? miss : undefined);
+    return isMiss ? { ...merged, node: { ...node, useless: true } } : merged;
+  });
+
+  const refusals = [...refusedBy].filter(([, by]) => by.length > 0).map(([unit, by]) => ({ unit, nodes: by }));
+  return { ...findings, nodes, refusals: refusals.slice(0, MOST_REFUSALS) };
+}

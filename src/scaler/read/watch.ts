@@ -1,0 +1,31 @@
+import type { Evidence } from '../../machines/gate.js';
+import type { Machine } from '../../machines/machine.js';
+import { lookAgain, type Looks } from '../../util/watched-time.js';
+import type { ScalerContext } from '../context.js';
+import type { PoolRecord } from './stored.js';
+
+/** One look at a pool, and how far back it has been watched without a break. */
+export interface Watch {
+  now: number;
+  looks: Looks;
+  /** Set by a pause, a failed read or a jump of the clock. */
+  since?: Date;
+}
+
+export function watchOf({ clock, passGap }: ScalerContext, { state }: Pick<PoolRecord, 'state'>): Watch {
+  const now = clock.now();
+  const { looks, watchedMs } = lookAgain(state.looks ?? { gapsMs: [] }, now, passGap() * 1000);
+  return { now, looks, since: watchedMs === undefined ? new Date(now) : state.watchedSince };
+}
+
+/** From when a timer with this stored mark counts. A mark in the future was set before the clock was set back. */
+export function timerStart({ now, since }: Watch, mark: Date | undefined): Date {
+  if (!mark) return new Date(now);
+  return since && (mark < since || mark.getTime() > now) ? since : mark;
+}
+
+/** For how long a cloud has been seen to leave the machine out, and for how long it must. */
+export function omission({ clouds }: ScalerContext, machine: Machine, watch: Watch): NonNullable<Evidence['watched']> {
+  const seconds = Math.max(0, watch.now - timerStart(watch, machine.missingSince).getTime()) / 1000;
+  return { seconds, needed: clouds.get(machine.iaas)?.driver.goneAfterSeconds ?? 0 };
+}
