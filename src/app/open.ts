@@ -24,6 +24,7 @@ import { passGapOf } from '../scaler/pace.js';
 import { PoolStore } from '../scaler/pool-store.js';
 import { PoolTurns } from '../scaler/turns.js';
 import type { Redactor } from '../util/redactor.js';
+import { runProgram } from '../util/run-program.js';
 import { loadPlugins, type Plugins } from './plugins.js';
 
 const RECONNECT_MS = 2000;
@@ -135,7 +136,12 @@ function queuesOf({ demand, folder }: Config): Map<string, Queue> {
 
 function hooksOf({ hooks: { timeout, ...commands }, folder }: Config): Hooks {
   const limits = { folder, env: process.env, timeoutMs: timeout * 1000, maxOutput: MOST_HOOK_OUTPUT };
-  return Object.fromEntries(Object.entries(commands).map(([name, command]) => [name, { command, ...limits }]));
+  return Object.fromEntries(
+    Object.entries(commands).map(([name, command]) => [
+      name,
+      (input: object, signal: AbortSignal) => runProgram({ command, ...limits }, input, signal),
+    ]),
+  );
 }
 
 async function connect(config: Config, log: Logger, clock: DatabaseClock, options: AppOptions): Promise<Database> {

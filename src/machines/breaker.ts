@@ -3,7 +3,7 @@ import { defined, remember } from '../util/collections.js';
 import type { Machine } from './machine.js';
 
 /** A template's breaker opens after this many misses in a row, and a unit is barred after this many of its own. */
-const MOST_MISSES = { template: 3, unit: 2 };
+export const MOST_MISSES = { template: 3, unit: 2 };
 const LONGEST_WAIT_MS = 6 * 3600_000;
 /** Of each template. The waits reach their longest well before that. */
 export const MISSES_KEPT = 50;

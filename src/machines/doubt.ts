@@ -5,7 +5,7 @@ import type { Machine } from './machine.js';
 import { mayBeNode } from './states.js';
 
 /** An answer is doubted if it leaves out at least this many of a pool's nodes or machines, and more than this share. */
-const MANY = { count: 2, share: 1 / 3 };
+export const MANY = { count: 2, share: 1 / 3 };
 
 /** Why an answer that leaves these out can't be believed, if they are many. */
 function doubt(who: string, omitted: Machine[], expected: number, noun: string): string | undefined {

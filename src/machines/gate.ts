@@ -76,7 +76,7 @@ const watchedLongEnough: Check = ({ watched }) => {
   return seconds < needed && `it has been watched for ${formatDuration(seconds)} of ${formatDuration(needed)}`;
 };
 
-const CHECKS: Record<Ground, Check[]> = {
+export const CHECKS: Record<Ground, Check[]> = {
   drained: [noJobOrData, notKept, seenEmpty, notOpen],
   'never-joined': [notAlive, noJobOrData, noUnseenWork, watchedLongEnough],
   duplicate: [noJobOrData, seenEmpty],

@@ -1,5 +1,7 @@
-import type { Program } from '../util/run-program.js';
+import type { ProgramResult } from '../util/run-program.js';
 
 export type HookName = 'afterJoin' | 'beforeDrain' | 'afterMove' | 'afterRestore' | 'beforeDestroy';
-/** The programs of the config's `hooks`. */
-export type Hooks = Partial<Record<HookName, Program>>;
+/** Each runs a program of the config's `hooks`. */
+export type Hooks = Partial<
+  Record<HookName, (input: object, signal: AbortSignal) => Promise<Pick<ProgramResult, 'ok' | 'ending'>>>
+>;

@@ -129,6 +129,8 @@ test('destroys a machine that never joins, even at the minimum, and waits twice 
     waits.push(secondsLeft((await world.pools.findOne())!.backoffs!.add));
     expect((await world.pass()).actions).toEqual([]);
     await world.endBackoffs();
+    // The breaker has tests of its own.
+    await world.pools.updateMany({}, { $unset: { misses: '' } });
   }
   expect(waits).toEqual([60, 120, 240, 480, 600, 600]);
 

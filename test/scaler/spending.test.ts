@@ -2,13 +2,12 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { describe, expect, test } from '@jest/globals';
 import { IaasError } from '../../src/iaas/errors.js';
-import type { ClusterView } from '../../src/provision/provisioner.js';
 import { addMachine } from '../../src/scaler/operator/add.js';
 import { pause, resume } from '../../src/scaler/operator/pause.js';
 import { preview } from '../../src/scaler/preview.js';
 import { sizeKey } from '../../src/scaler/read/learnt.js';
 import { SIMULATED_TYPES } from '../../src/sim/cloud.js';
-import { intercept, useWorlds, type World } from '../support/world.js';
+import { intercept, retouch, useWorlds, type World } from '../support/world.js';
 
 const GIB = 2 ** 30;
 const newWorld = useWorlds();
@@ -19,18 +18,6 @@ const BOTH = [
 const BY_MEMORY = { maxContainerCount: undefined, maxMemoryRatio: 1, spareMemory: 0, minNodes: 0, templates: BOTH };
 const typesIn = ({ cloud }: World) => [...cloud.machines.values()].map(({ type }) => type).sort();
 const hoursAgo = (hours: number) => new Date(Date.now() - hours * 3600_000);
-
-/** Changes each node as the provisioner reports it. */
-function retouch({ cluster }: World, change: (node: Awaited<ReturnType<ClusterView['read']>>['nodes'][0]) => object) {
-  return intercept(cluster, 'observe', async (proceed) => {
-    const view = (await proceed()) as ClusterView;
-    const read = async (pool: string) => {
-      const seen = await view.read(pool);
-      return { ...seen, nodes: seen.nodes.map((node) => ({ ...node, ...change(node) })) };
-    };
-    return { ...view, read };
-  });
-}
 
 describe('from zero', () => {
   test('a new process knows what a node really offered and what its daemons took', async () => {
@@ -160,7 +147,7 @@ describe('repair', () => {
     undo();
     const revive = retouch(world, ({ id }) => (id === sick.name ? { state: 'unready', units: null } : {}));
     await world.pass();
-    await world.ledger.updateOne({ _id: sick.name }, { $set: { unreadySince: hoursAgo(1) } });
+    await world.ledger.updateOne({ _id: sick.name }, { $set: { unreadySince: hoursAgo(1), deadSince: hoursAgo(1) } });
     return { world, sick, revive };
   }
 

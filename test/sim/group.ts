@@ -82,7 +82,7 @@ export class ScalingGroup {
       return this.end(victim);
     }
     if ((sim.world.soldOut.get(GROUP_TEMPLATE.zone) ?? 0) > sim.time.now) {
-      this.failedAt = sim.time.now;
+      this.failedAt = sim.time.shown;
       sim.count('group: failed launches');
       return this.wake(sim.random.between(5000, 20_000));
     }

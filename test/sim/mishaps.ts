@@ -1,9 +1,9 @@
+import { isDataKnown, soundNodes, trouble } from './lies.js';
 import { SERVICES } from './network.js';
 import { type MISHAPS, ruleOf } from './scenario.js';
 import type { Simulation } from './simulation.js';
-import { isOurs } from './world.js';
 
-const someNode = ({ random, world }: Simulation) => random.pick(world.existing.filter((s) => s.up && isOurs(s)));
+const someNode = (sim: Simulation) => sim.random.pick(soundNodes(sim).filter((server) => isDataKnown(sim, server)));
 const somePool = ({ random, scenario }: Simulation) => random.pick(scenario.pools);
 
 /** What the world and the operator do to poolscale. Each returns what it befell, if anything. */
@@ -17,11 +17,14 @@ export const BEFALL: Record<(typeof MISHAPS)[number], (sim: Simulation) => strin
     const server = someNode(sim);
     if (!server) return undefined;
     sim.world.bringDown(server);
-    sim.time.after(sim.random.between(1000, 50_000), () => sim.world.bringUp(server));
-    return server.machine.id;
+    const ms = sim.random.between(1000, 50_000);
+    sim.time.after(ms, () => sim.world.bringUp(server));
+    return trouble(sim, [server], {}, ms);
   },
   machineDeleted(sim) {
     const server = someNode(sim);
+    // Nothing would tell of the hour that it had started.
+    if (sim.scenario.billsHours && !sim.recorded.has(server?.machine.id)) return undefined;
     if (server?.isMember) sim.group?.end(server);
     else if (server) sim.world.destroy(server);
     return server?.machine.id;
@@ -73,5 +76,21 @@ export const BEFALL: Record<(typeof MISHAPS)[number], (sim: Simulation) => strin
     sim.world.addUnit(name, { pinned: true, localData: sim.random.chance(0.7) });
     sim.world.schedule();
     return name;
+  },
+  /** An operator closes and empties a node, and takes longer over its reboot than any `repairAfter`. */
+  maintenance(sim) {
+    const { world, time, scenario } = sim;
+    const server = someNode(sim);
+    if (!server || sim.entryOf(server)?.state !== 'active') return undefined;
+    const about = trouble(sim, [server], { inMaintenance: true }, 120_000);
+    world.evict(server, (unit) => !unit.pinned);
+    time.after(30_000, () => {
+      const couldBeSeen = scenario.remembersUnits || sim.entryOf(server)?.lastSeen?.closed;
+      if (!couldBeSeen || !isDataKnown(sim, server) || world.blanked.has(server.pool)) return;
+      sim.count('reboots');
+      world.bringDown(server);
+      time.after(80_000, () => world.bringUp(server));
+    });
+    return about;
   },
 };

@@ -26,6 +26,17 @@ export class Network {
 
   constructor(private readonly sim: Simulation) {}
 
+  /** How a process talks to a service. What it changes goes into the history. */
+  clientOf(process: Process, service: Service) {
+    const read = <T>(what: string, signal: AbortSignal, run: () => T) =>
+      this.send(process, { service, what, writes: false, signal, run });
+    const write = <T>(what: string, signal: AbortSignal, run: () => T) => {
+      const noted = () => (this.sim.note(`${process.name}: ${what}`), run());
+      return this.send(process, { service, what, writes: true, signal, run: noted });
+    };
+    return { read, write };
+  }
+
   send<T>(process: Process, request: Request<T>): Promise<T> {
     const { service, what, signal } = request;
     const { time, random } = this.sim;

@@ -2,17 +2,15 @@ import type { EventDocument } from '../../src/events/types.js';
 import type { Machine } from '../../src/machines/machine.js';
 import { isLiving } from '../../src/machines/states.js';
 import type { PoolObservation } from '../../src/provision/provisioner.js';
-import { SIMULATED_TYPES } from '../../src/sim/cloud.js';
 import { remember } from '../../src/util/collections.js';
+import { priceOf } from './bill.js';
 import type { Fault } from './scenario.js';
 import type { Simulation } from './simulation.js';
 import type { Process } from './time.js';
 import { isOurs, type Server } from './world.js';
 
 /** Only with one of these can a search miss a machine that has been asked for. */
-const HIDING_FAULTS: Fault[] = ['stall', 'freeze', 'lateRequest', 'lateReply', 'listLags', 'clockJumps'];
-
-export const priceOf = (type = 'small') => SIMULATED_TYPES[type].pricePerHour ?? 0;
+const HIDING_FAULTS: Fault[] = ['stall', 'freeze', 'lateRequest', 'lateReply', 'listLags', 'clockJumps', 'timeJumps'];
 
 /** Checks the promises that must hold at every moment. */
 export class Referee {
@@ -20,11 +18,14 @@ export class Referee {
   readonly leases = new Map<string, number>();
   /** Names that have been asked for without a search first. */
   readonly askedBlindly = new Set<string>();
+  /** Each as the hook's name and the machine's cloud id. */
+  readonly hooksRun = new Set<string>();
+  readonly hooksPassed = new Set<string>();
   /** Second machines that were seen at work. As orphans they are the operator's, should they die. */
   readonly keptTwins = new Set<string | undefined>();
   private readonly conducts = new Map<string, Conduct>();
-  /** Cloud ids of the machines whose local data the ledger has had a note of. */
-  private readonly knownData = new Set<string | undefined>();
+  /** When each event was first stored. Its own times are by a clock that may jump. */
+  private readonly startedAt = new Map<string, number>();
 
   constructor(private readonly sim: Simulation) {}
 
@@ -35,25 +36,22 @@ export class Referee {
   created(server: Server) {
     const { sim } = this;
     const { name } = server.machine;
+    sim.bill.created(server);
     if (!sim.world.existing.some((other) => other !== server && other.machine.name === name)) return server;
     sim.count('second machines');
     if (!HIDING_FAULTS.some((fault) => sim.scenario.faults.has(fault))) sim.fail('twice', `${name} was made twice`);
     return server;
   }
 
-  /** `lookedAt` is when the process that sent the call last read the node afresh. */
-  destroyed(server: Server, lookedAt = Infinity) {
+  destroyed(server: Server) {
     const { sim } = this;
     const { id } = server.machine;
     sim.count('destroyed');
     if (!isOurs(server)) sim.fail('foreign', `${id} was destroyed, and is another's`);
-    if (server.units.length === 0) return;
-    if (!server.up) {
-      if (this.knownData.has(id)) sim.fail('data', `${id} was destroyed with local data that had been seen`);
-    }
-    // No cloud destroys on a condition, so a machine that joins between the last read and the call can't be saved.
-    else if (Number(server.joinedAt) >= lookedAt) sim.count('joined between the last read and the destroy');
-    else sim.fail('units', `${id} was destroyed while it held ${server.units.map((unit) => unit.id).join(', ')}`);
+    if (server.units.length > 0)
+      sim.fail('units', `${id} was destroyed while it held ${server.units.map((unit) => unit.id).join(', ')}`);
+    if (server.inMaintenance && sim.entryOf(server)?.leaving === 'repair')
+      sim.fail('maintenance', `${id} was taken for dead while an operator worked on it`);
   }
 
   forgot({ exists, machine }: Server) {
@@ -62,13 +60,13 @@ export class Referee {
 
   machineChanged(before: Machine | undefined, after: Machine) {
     const { sim } = this;
-    if (after.localData) this.knownData.add(after.cloudId);
     if (after.holder && after.holder !== before?.holder) {
       const event = sim.events.get(after.holder);
       if (event) this.conductOf({ name: event.owner }).holders.set(after._id, after.holder);
     }
     if (before?.state === after.state) return;
     sim.note(`${after._id} (${after.cloudId ?? 'no id'}) is ${after.state}`);
+    if (sim.scenario.hasHooks) this.checkHooks(`${before?.state} to ${after.state}`, after);
     if (before?.state === 'duplicate' && after.state === 'unjoined') this.keptTwins.add(after.cloudId);
     if (before?.state === 'destroying' && !['forgetting', 'released'].includes(after.state))
       sim.fail('final', `${after._id} went from destroying to ${after.state}`);
@@ -76,8 +74,17 @@ export class Referee {
       sim.fail('leak', `${after._id} left the ledger while the cloud had it`);
   }
 
+  private checkHooks(change: string, { cloudId, _id }: Machine) {
+    if (change.endsWith('to draining')) this.hooksPassed.delete(`beforeDestroy ${cloudId}`);
+    if (change === 'draining to destroying' && !this.hooksPassed.has(`beforeDestroy ${cloudId}`))
+      this.sim.fail('hook', `${_id} is condemned without its beforeDestroy hook`);
+    if (change.endsWith('to active') && !change.startsWith('restoring') && !this.hooksRun.has(`afterJoin ${cloudId}`))
+      this.sim.fail('hook', `${_id} is in service without its afterJoin hook`);
+  }
+
   eventChanged(before: EventDocument | undefined, after: EventDocument) {
     const id = after._id.toHexString();
+    if (!before) this.startedAt.set(id, this.sim.time.now);
     if (after.leaseUntil) this.leases.set(id, after.leaseUntil.getTime());
     if (before?.running && !after.running)
       this.sim.note(`${after.owner} ends ${after.action}: ${after.error ?? 'done'}`);
@@ -106,7 +113,9 @@ export class Referee {
     const owed = sim.group?.pool === target.value && rentsOthers ? sim.groupReferee.owed(paid) : 0;
     const size = paid.length + owed;
     const cost = paid.reduce((sum, { metadata }) => sum + priceOf(metadata.type), owed * priceOf());
-    const rules = sim.rulesSince(target.value, sim.events.get(_id.toHexString())?.startTime.getTime() ?? 0);
+    const startedAt = this.startedAt.get(_id.toHexString()) ?? 0;
+    for (const { name } of decision?.entries ?? []) sim.bill.decidedAt.set(name, startedAt);
+    const rules = sim.rulesSince(target.value, startedAt);
     if (rules.every(({ maxNodes }) => size > maxNodes))
       sim.fail('limit', `${target.value} grows to ${size} machines, past maxNodes`);
     if (rules.every(({ maxHourlyCost = Infinity }) => cost > maxHourlyCost + 1e-9))
@@ -137,7 +146,6 @@ class Conduct {
   /** By pool: its latest reading under the lock. */
   readonly views = new Map<string, PoolObservation>();
   private readonly heardAt = new Map<string, number>();
-  private readonly lookedAt = new Map<string, number>();
   private readonly foundMissing = new Set<string>();
 
   constructor(
@@ -145,11 +153,8 @@ class Conduct {
     private readonly name: string,
   ) {}
 
-  looked(keys: string[], freshAt?: number) {
-    for (const key of keys) {
-      this.heardAt.set(key, this.sim.time.now);
-      if (freshAt) this.lookedAt.set(key, freshAt);
-    }
+  looked(keys: string[]) {
+    for (const key of keys) this.heardAt.set(key, this.sim.time.shown);
   }
 
   searched(name: string, found: boolean) {
@@ -169,7 +174,6 @@ class Conduct {
   destroys(cloudId: string) {
     const key = [...this.sim.machines.values()].find((machine) => machine.cloudId === cloudId)?._id ?? '';
     this.acts('destroy', key);
-    return this.lookedAt.get(key);
   }
 
   /** A holder may send the call that it was about to when its lease ran out, but may not go on to another. */

@@ -1,6 +1,6 @@
 import type { Machine } from '../../src/machines/machine.js';
 import { isLiving } from '../../src/machines/states.js';
-import { priceOf } from './referee.js';
+import { priceOf } from './bill.js';
 import { type PoolRule, SLOTS } from './scenario.js';
 import type { Simulation } from './simulation.js';
 import { isOpen, isOurs, type Server } from './world.js';
@@ -17,15 +17,15 @@ export function* unrest(sim: Simulation): Generator<string> {
     const { id } = server.machine;
     const entries = ledger.filter(({ cloudId }) => cloudId === id);
     if (entries.length !== 1) yield `${id} is in the ledger ${entries.length} times`;
-    else if (isLeftToOperator(server, entries[0].state) || (!server.up && sim.referee.keptTwins.has(id))) continue;
-    else if (isMuteMember(server, entries[0]) || isHeldByMinimum(sim, server, entries[0])) continue;
-    else if (entries[0].state === 'unjoined' && !server.up && isMassFailure(sim, server.pool)) continue;
-    else if (entries[0].state !== 'active') yield `${id} is still ${entries[0].state}`;
-    else if (!isOpen(server) && !isMassFailure(sim, server.pool))
-      yield `${id} is paid for and ${server.up ? 'closed' : 'dead'}`;
+    else if (isLeftToOperator(sim, server, entries[0])) {
+      if (!sim.held.get(server.pool)?.includes(entries[0]._id)) yield `${id} is held, and that is not reported`;
+    } else if (entries[0].state !== 'active') yield `${id} is still ${entries[0].state}`;
+    else if (!isOpen(server)) yield `${id} is paid for and ${server.up ? 'closed' : 'dead'}`;
   }
   for (const { exists, machine } of sim.world.servers.values())
     if (!exists && sim.recorded.has(machine.id)) yield `${machine.id} is gone and still in the cluster`;
+
+  for (const { unit, copy } of sim.world.moves) if (copy) yield `${unit} runs twice`;
 
   const { group } = sim;
   if (group && group.sizes.desired !== group.members.length)
@@ -34,9 +34,12 @@ export function* unrest(sim: Simulation): Generator<string> {
   for (const { name } of sim.scenario.pools) yield* wrongSize(sim, sim.rulesSince(name, Infinity)[0]);
 }
 
-/** Local data is reported and never destroyed. */
-function isLeftToOperator({ up, units }: Server, state: string) {
-  return up ? state === 'destroying' && units.some((unit) => unit.pinned) : units.length > 0;
+/** Whether there is true cause to pay for a machine that takes no work. */
+function isLeftToOperator(sim: Simulation, server: Server, entry: Machine) {
+  if (isHeldByMinimum(sim, server, entry)) return true;
+  if (server.up) return entry.state === 'destroying' && server.units.some((unit) => unit.pinned);
+  const isMassFailed = ['active', 'unjoined'].includes(entry.state) && isMassFailure(sim, server.pool);
+  return server.heldPinned || sim.referee.keptTwins.has(entry.cloudId) || isMuteMember(server, entry) || isMassFailed;
 }
 
 /** One that poolscale did not ask for, and has never seen as a node, stays until `machine remove`. */
@@ -68,7 +71,7 @@ function* wrongSize(sim: Simulation, rule: PoolRule): Generator<string> {
   const strangers = world.nodesOf(pool).filter(({ exists }) => !exists);
   const waiting = world.pending.get(pool)?.length ?? 0;
 
-  const cost = paid.reduce((sum, { machine }) => sum + priceOf(machine.type), 0);
+  const cost = sim.bill.hourlyCost(pool);
   const { min = 0, max = Infinity, desired = 0 } = sim.group?.sizes ?? {};
   const rentable = templates.filter(({ group }) => group === undefined || desired < max);
   const cheapest = Math.min(...rentable.map(({ type }) => priceOf(type as string | undefined)));

@@ -3,13 +3,33 @@ import { EventStore } from '../../src/events/store.js';
 import { groupLock } from '../../src/events/types.js';
 import { Cloud } from '../../src/iaas/cloud.js';
 import type { GroupDriver } from '../../src/iaas/group.js';
+import { MOST_MISSES } from '../../src/machines/breaker.js';
+import { MANY } from '../../src/machines/doubt.js';
+import { CHECKS } from '../../src/machines/gate.js';
 import { Ledger } from '../../src/machines/ledger.js';
+import { Daemon } from '../../src/scaler/daemon.js';
 import type { Bin } from '../../src/scaler/plan/bin.js';
 import { Board } from '../../src/scaler/plan/board.js';
 import { Evacuation } from '../../src/scaler/plan/evacuation.js';
 
 /** Each takes one safeguard out of the product, for the rest of this process, to show that the checks notice. */
 export const SABOTAGE: Record<string, () => void> = {
+  /** Any evidence will do. */
+  gate() {
+    for (const checks of Object.values(CHECKS)) checks.length = 0;
+  },
+  /** An answer is believed however much it leaves out. */
+  doubt() {
+    MANY.count = Infinity;
+  },
+  /** No number of misses holds a template back. */
+  breaker() {
+    Object.assign(MOST_MISSES, { template: Infinity, unit: Infinity });
+  },
+  /** The daemon does nothing, which breaks no promise of safety. */
+  passes() {
+    Object.assign(Daemon.prototype, { startPass() {} });
+  },
   /** The ledger is not told that the cloud is about to be called. */
   'write-first'() {
     const { update } = Ledger.prototype;

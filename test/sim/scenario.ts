@@ -34,11 +34,22 @@ export const MISHAPS = [
   'cancel',
   'restart',
   'pinnedUnit',
+  'maintenance',
 ] as const;
-const CONDITIONS = ['listLags', 'neverJoins', 'joinsLate', 'skew', 'unreadableUnits'] as const;
+/** What makes the world seem other than it is, with no error. */
+export const LIES = ['cloudOmits', 'clusterOmits', 'linkCut', 'timeJumps', 'templateBreaks'] as const;
+const CONDITIONS = [
+  'listLags',
+  'neverJoins',
+  'joinsLate',
+  'takesNoWork',
+  'skew',
+  'unreadableUnits',
+  'hookFails',
+] as const;
 
-export type Fault = (typeof REQUEST_FAULTS | typeof MISHAPS | typeof CONDITIONS)[number];
-export const FAULTS: Fault[] = [...REQUEST_FAULTS, ...MISHAPS, ...CONDITIONS];
+export type Fault = (typeof REQUEST_FAULTS | typeof MISHAPS | typeof LIES | typeof CONDITIONS)[number];
+export const FAULTS: Fault[] = [...REQUEST_FAULTS, ...MISHAPS, ...LIES, ...CONDITIONS];
 
 export type Scenario = ReturnType<typeof scenarioOf>;
 export type PoolRule = RuleInput & { pool: string; minNodes: number; maxNodes: number };
@@ -46,6 +57,7 @@ export type PoolRule = RuleInput & { pool: string; minNodes: number; maxNodes: n
 /** Each seed has only some of the faults, since one fault can hide what another would do. */
 export function scenarioOf(random: Random, hasGroup: boolean) {
   const share = random.pick([0.3, 0.5, 0.8]);
+  const repeatableCreate = random.chance(0.3);
   return {
     faults: new Set(FAULTS.filter(() => random.chance(share))),
     /** Of the requests that change something. */
@@ -59,9 +71,15 @@ export function scenarioOf(random: Random, hasGroup: boolean) {
       byMemory: random.chance(0.3),
       group: hasGroup && name === 'web' ? groupOf(random) : undefined,
     })),
-    repeatableCreate: random.chance(0.3),
+    repeatableCreate,
+    /** As for `exec`, whose look-up by id is only its list again. */
+    goneAfterSeconds: !repeatableCreate && random.chance(0.5) ? 60 : undefined,
+    billsHours: !hasGroup && random.chance(0.4),
+    hasHooks: random.chance(0.3),
+    /** Its lies may last long after the storm. Few seeds have such, since each takes ten times as long. */
+    liesLast: random.chance(0.08),
     movesUnits: random.chance(0.6),
-    /** Whether the cluster still tells what a dead node held. */
+    /** Whether the cluster still tells what a dead node held, and whether it is closed. */
     remembersUnits: random.chance(0.5),
   };
 }
@@ -89,10 +107,11 @@ export function ruleOf(random: Random, { name, byMemory, group }: Scenario['pool
     scaleDownAfter: random.pick([0, 0, 20]),
     maxRemoveAtOnce: random.pick([1, 2, '100%']),
     drainTimeout: 20,
+    keepPaidHour: false,
     repairAfter: random.pick([10, 30]),
     consolidate: random.chance(0.4),
     templates: random.pick<NonNullable<RuleInput['templates']>>(choices),
     ...(random.chance(0.2) && { maxNodeAge: 60 }),
-    ...(random.chance(0.25) && { maxHourlyCost: random.pick([0.02, 0.03, 0.05]) }),
+    ...(random.chance(0.35) && { maxHourlyCost: random.pick([0.02, 0.03, 0.05]) }),
   };
 }

@@ -21,8 +21,12 @@ test(
     const removals = ['surplus', 'repair', 'age', 'consolidation'].map((cause) => `remove (${cause})`);
     const decisions = ['add', 'adopt', 'forget', 'rebalance', 'restore', 'resume', ...removals];
     const ofGroups = ['resizes', 'removals', 'failed launches'].map((what) => `group: ${what}`);
+    const reports = ['doubt an answer', 'report a held machine', 'report an open breaker'].map(
+      (what) => `passes that ${what}`,
+    );
+    const others = [...ofGroups, ...reports, 'reboots', 'half moves settled'];
     expect(
-      [...FAULTS, ...ofGroups, ...decisions.map((action) => `decided ${action}`)].filter((what) => !counts[what]),
+      [...FAULTS, ...others, ...decisions.map((action) => `decided ${action}`)].filter((what) => !counts[what]),
     ).toEqual([]);
   },
   LIMIT_MS,
@@ -36,6 +40,10 @@ test('a seed gives the same history alone as after others, and another seed give
 });
 
 test.each([
+  ['gate', 'units'],
+  ['doubt', 'units'],
+  ['breaker', 'runaway'],
+  ['passes', 'rest'],
   ['write-first', 'twice'],
   ['fence', 'fence'],
   ['fit', 'fit'],

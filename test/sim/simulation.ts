@@ -1,19 +1,22 @@
 import type { EventDocument } from '../../src/events/types.js';
 import { ownershipLabels, POOL_LABEL } from '../../src/iaas/labels.js';
 import type { Machine } from '../../src/machines/machine.js';
+import { isLiving } from '../../src/machines/states.js';
 import { runDaemon } from '../../src/scaler/daemon.js';
 import { seeded } from '../support/random.js';
+import { Bill } from './bill.js';
 import { MemoryDatabase } from './database.js';
 import { GroupReferee } from './group-referee.js';
 import { ScalingGroup } from './group.js';
 import { openInstance } from './instance.js';
+import { TELL } from './lies.js';
 import { BEFALL } from './mishaps.js';
 import { LATEST_MS, Network } from './network.js';
 import { Referee } from './referee.js';
 import { unrest } from './rest.js';
-import { type Fault, GROUP_EVERY, MISHAPS, type PoolRule, ruleOf, scenarioOf } from './scenario.js';
+import { type Fault, GROUP_EVERY, LIES, MISHAPS, type PoolRule, ruleOf, scenarioOf } from './scenario.js';
 import { type Process, START, VirtualTime } from './time.js';
-import { World } from './world.js';
+import { type Server, World } from './world.js';
 
 /** Several back-offs at their longest. */
 const LONGEST_SETTLING_MS = 40 * 60_000;
@@ -28,12 +31,17 @@ export interface Outcome {
 /** One seed: instances of the real daemon in a storm of faults, and then a calm in which all must come right. */
 export class Simulation {
   readonly time = new VirtualTime();
-  readonly database = new MemoryDatabase(() => this.time.now);
+  readonly database = new MemoryDatabase(() => this.time.shown);
   readonly events = this.database.collection('events').docs as Map<string, EventDocument>;
   readonly machines = this.database.collection('machines').docs as Map<string, Machine>;
   readonly network = new Network(this);
   readonly referee = new Referee(this);
   readonly groupReferee = new GroupReferee(this);
+  readonly bill = new Bill(this);
+  /** By pool: the keys of the machines that its latest pass reported as held. */
+  readonly held = new Map<string, string[]>();
+  /** By pool: the reasons of its latest plan. */
+  readonly said = new Map<string, string>();
   readonly instances = new Map<Process, AbortController>();
   /** Cloud ids of the machines that the ledger has had. */
   readonly recorded = new Set<string | undefined>();
@@ -45,6 +53,7 @@ export class Simulation {
   isStormy = true;
   private readonly rules: { rule: PoolRule; until: number }[] = [];
   private started = 0;
+  private liesEndAt = 0;
   private isOver = false;
 
   constructor(seed: number) {
@@ -89,6 +98,16 @@ export class Simulation {
     const strikes = this.isStormy && this.scenario.faults.has(fault) && this.random.chance(chance);
     if (strikes) this.count(fault);
     return strikes;
+  }
+
+  entryOf({ machine }: Server) {
+    return [...this.machines.values()].find((entry) => entry.cloudId === machine.id && isLiving(entry));
+  }
+
+  /** For a lie, which may outlast the storm. */
+  lasts(ms: number, end: () => void) {
+    this.liesEndAt = Math.max(this.liesEndAt, this.time.now + ms);
+    this.time.after(ms, end);
   }
 
   setRule(rule: PoolRule) {
@@ -142,6 +161,10 @@ export class Simulation {
       const mishap = random.pick(MISHAPS);
       if (this.strikes(mishap, 1)) this.note(`${mishap}: ${BEFALL[mishap](this)}`);
     });
+    this.duringStorm(30_000, () => {
+      const lie = random.pick(LIES);
+      if (this.strikes(lie, 1)) this.note(`${lie}: ${TELL[lie](this)}`);
+    });
     for (let i = 0; i < scenario.instances; i++) this.startInstance();
     time.after(scenario.stormMs, () => this.calm());
   }
@@ -183,14 +206,24 @@ export class Simulation {
       // Nodes that keep growing old would never be at rest.
       this.setRule({ ...this.rulesSince(name, Infinity)[0], enabled: true, maxNodeAge: 'off' });
     }
-    const giveUpAt = time.now + LONGEST_SETTLING_MS;
+    const lyingMs = Math.max(0, this.liesEndAt - time.now);
+    time.after(lyingMs, () => {
+      this.note('the lies stop');
+      for (const server of this.world.existing) server.takesNoWork = false;
+      this.world.schedule();
+    });
+    // The wait for a trial may be as long as the breakage has been, and a started hour may have to run out.
+    const giveUpAt = time.now + 2 * lyingMs + LONGEST_SETTLING_MS + (this.scenario.billsHours ? 3600_000 : 0);
     const check = () => {
       const [problem] = unrest(this);
       if (problem === undefined) this.isOver = true;
-      else if (time.now > giveUpAt) this.fail('rest', problem);
-      else time.after(5000, check);
+      else if (time.now <= giveUpAt) time.after(5000, check);
+      else {
+        for (const [pool, reasons] of this.said) this.note(`${pool}: ${reasons}`);
+        this.fail('rest', problem);
+      }
     };
     // By then every stalled process has woken and every late request has landed.
-    time.after(LATEST_MS + 1000, check);
+    time.after(Math.max(lyingMs, LATEST_MS) + 1000, check);
   }
 }

@@ -30,11 +30,17 @@ const isBefore = (a: Task, b: Task) => a.at < b.at || (a.at === b.at && a.order 
 /** Runs one task at a time, and each until its process has nothing left to do but wait. */
 export class VirtualTime {
   now = START;
+  /** How far every clock has been stepped: the processes', the database's and the cloud's. */
+  stepMs = 0;
   /** Whose code is running. */
   current?: Process;
   /** The next to run is last. */
   private readonly tasks: Task[] = [];
   private made = 0;
+
+  get shown() {
+    return this.now + this.stepMs;
+  }
 
   /** A task without a process belongs to the world, and must not settle a promise. */
   after(ms: number, run: () => void, process?: Process): Task {
@@ -84,7 +90,7 @@ export class VirtualTime {
       undos.push(() => Object.assign(target, originals));
       Object.assign(target, fields);
     };
-    replace(Date, { now: () => this.now + (this.current?.skewMs ?? 0) });
+    replace(Date, { now: () => this.shown + (this.current?.skewMs ?? 0) });
     replace(Math, { random: random.fraction });
     replace(crypto, { randomBytes: (size: number) => Buffer.alloc(size).map(() => random.between(0, 255)) });
     replace(timers, {

@@ -1,7 +1,6 @@
 import type { CloudMachine, CreateRequest } from '../../src/iaas/driver.js';
 import { IaasError } from '../../src/iaas/errors.js';
 import { INSTALLATION_LABEL, POOL_LABEL } from '../../src/iaas/labels.js';
-import type { ObservedNode } from '../../src/provision/provisioner.js';
 import type { Labels, Unit } from '../../src/scaler/plan/types.js';
 import { SIMULATED_TYPES } from '../../src/sim/cloud.js';
 import { type Fault, type Scenario, SETTINGS, SLOTS } from './scenario.js';
@@ -19,15 +18,36 @@ export interface Server {
   exists: boolean;
   inCluster: boolean;
   up: boolean;
+  /** By poolscale. */
   cordoned: boolean;
-  /** When it first came into the cluster. */
-  joinedAt?: number;
+  /** An operator has closed it. */
+  inMaintenance?: boolean;
+  /** It works, but nothing can reach it. */
+  isCutOff?: boolean;
+  /** Who leaves it out of every answer. */
+  omittedBy?: 'cloud' | 'cluster';
+  /** The scheduler puts nothing on it, and gives no reason. */
+  takesNoWork?: boolean;
+  /** It went down with a unit that was not to be lost. */
+  heldPinned?: boolean;
+  /** Until then something is wrong with it, or a process may still be acting on that. */
+  troubledUntil: number;
+  /** By the cloud's clock. */
+  endedAt?: number;
   units: Unit[];
+}
+
+/** As on Docker: a copy is started on the target, and then the unit is stopped where it was. */
+export interface Move {
+  unit: string;
+  from?: Server;
+  to?: Server;
+  copy?: Unit;
 }
 
 export const isOurs = ({ machine, isMember = false }: Server) =>
   isMember || machine.labels[INSTALLATION_LABEL] === SETTINGS.installation;
-export const isOpen = (server: Server) => server.up && !server.cordoned;
+export const isOpen = (server: Server) => server.up && !server.cordoned && !server.inMaintenance;
 
 /** A cloud, and a cluster whose scheduler evicts units whether or not they have anywhere to go. */
 export class World {
@@ -35,6 +55,14 @@ export class World {
   readonly pending = new Map<string, Unit[]>();
   /** Zones without stock, and until when. */
   readonly soldOut = new Map<string, number>();
+  /** Pools whose new machines all have this fault. */
+  readonly broken = new Map<string, 'neverJoins' | 'takesNoWork'>();
+  /** Pools of which the cluster shows nothing, as if it were another cluster. */
+  readonly blanked = new Set<string>();
+  /** Those that are under way or were left half done. */
+  readonly moves = new Set<Move>();
+  /** Every machine that there has been. */
+  readonly billed: Server[] = [];
   private made = 0;
 
   constructor(
@@ -65,7 +93,7 @@ export class World {
     if ((this.soldOut.get(zone) ?? 0) > time.now) throw new IaasError('capacity', `zone ${zone} is sold out`);
     const id = `m${++this.made}`;
     const server: Server = {
-      machine: { id, name, state: 'running', addresses: {}, labels, type, zone, createdAt: new Date(time.now) },
+      machine: { id, name, state: 'running', addresses: {}, labels, type, zone, createdAt: new Date(time.shown) },
       pool: labels[POOL_LABEL],
       memory: SIMULATED_TYPES[type].memory ?? 0,
       listedFrom: time.now + (this.strikes('listLags', 0.5) ? random.pick([1000, 4000, 4000, 25_000]) : 0),
@@ -73,10 +101,14 @@ export class World {
       inCluster: false,
       up: false,
       cordoned: false,
+      troubledUntil: 0,
       units: [],
     };
     this.servers.set(id, server);
-    if (this.strikes('neverJoins', 0.15)) return server;
+    this.billed.push(server);
+    const broken = this.broken.get(server.pool);
+    server.takesNoWork = broken === 'takesNoWork' || this.strikes('takesNoWork', 0.15);
+    if (broken === 'neverJoins' || this.strikes('neverJoins', 0.15)) return server;
     const bootMs = this.strikes('joinsLate', 0.2) ? random.between(25_000, 50_000) : random.between(500, 5000);
     time.after(bootMs, () => this.bringUp(server));
     return server;
@@ -85,26 +117,28 @@ export class World {
   list(labels: Labels) {
     const wanted = Object.entries(labels);
     return this.existing
-      .filter(({ listedFrom }) => listedFrom <= this.time.now)
+      .filter(({ listedFrom, omittedBy }) => listedFrom <= this.time.now && omittedBy !== 'cloud')
       .map(({ machine }) => machine)
       .filter((machine) => wanted.every(([key, value]) => machine.labels[key] === value));
   }
 
   destroy(server: Server) {
-    server.exists = server.up = false;
+    server.exists = server.up = server.isCutOff = false;
+    server.endedAt = this.time.shown;
     this.evict(server, () => true);
     if (!server.inCluster) this.servers.delete(server.machine.id);
   }
 
   bringUp(server: Server) {
     if (!server.exists) return;
-    Object.assign(server, { up: true, inCluster: true, joinedAt: server.joinedAt ?? this.time.now });
+    server.up = server.inCluster = true;
     this.schedule();
   }
 
   /** Local data stays where it is. */
   bringDown(server: Server) {
     server.up = false;
+    server.heldPinned ||= server.units.some((unit) => unit.pinned);
     this.evict(server, (unit) => !unit.localData);
   }
 
@@ -118,10 +152,10 @@ export class World {
     if (!server.exists) this.servers.delete(server.machine.id);
   }
 
-  observed(server: Server, machine: string | undefined): ObservedNode {
-    const state = !server.up ? 'unready' : server.cordoned ? 'cordoned' : 'ready';
-    const isUnknown = server.up ? this.strikes('unreadableUnits', 0.02) : !this.scenario.remembersUnits;
-    return { id: server.machine.id, state, memory: server.memory, units: isUnknown ? null : server.units, machine };
+  /** Its units, and the copies that have been started on it. */
+  runningOn(server: Server) {
+    const copies = [...this.moves].flatMap(({ to, copy }) => (to === server && copy ? copy : []));
+    return copies.length > 0 ? [...server.units, ...copies] : server.units;
   }
 
   /** Starts or stops ordinary units until the pool has this many. */
@@ -158,7 +192,30 @@ export class World {
     return true;
   }
 
+  /** Says whether it could. A move that has been settled can't go on. */
+  startCopy(move: Move) {
+    const { from, to } = move;
+    const unit = from?.units.find(({ id }) => id === move.unit);
+    if (!unit || !to || from?.isCutOff || !this.hasRoom(to) || !this.moves.has(move)) return false;
+    move.copy = { ...unit, id: `${unit.id}-copy` };
+    return true;
+  }
+
+  /** Finishes a move whose copy runs, and drops any other. Says whether both hosts could be reached. */
+  settle(move: Move) {
+    const { from, to, copy } = move;
+    if (from?.isCutOff || to?.isCutOff) return false;
+    const unit = from?.units.find(({ id }) => id === move.unit);
+    if (this.moves.delete(move) && copy && unit && from && to) {
+      from.units = from.units.filter((each) => each !== unit);
+      to.units = [...to.units, unit];
+    }
+    this.schedule();
+    return true;
+  }
+
   evict(server: Server, leaves: (unit: Unit) => boolean) {
+    for (const move of this.moves) if (move.from === server || move.to === server) this.moves.delete(move);
     if (server.units.length === 0) return;
     this.pending.set(server.pool, [...(this.pending.get(server.pool) ?? []), ...server.units.filter(leaves)]);
     server.units = server.units.filter((unit) => !leaves(unit));
@@ -181,7 +238,8 @@ export class World {
   }
 
   private hasRoom(server: Server) {
-    return isOpen(server) && server.units.length < this.capacityOf(server);
+    const takesWork = isOpen(server) && !server.isCutOff && !server.takesNoWork;
+    return takesWork && this.runningOn(server).length < this.capacityOf(server);
   }
 
   poolNamed(pool: string) {

@@ -7,7 +7,7 @@ import type { IaasDriver } from '../../src/iaas/driver.js';
 import { ownershipLabels } from '../../src/iaas/labels.js';
 import type { Machine } from '../../src/machines/machine.js';
 import { isLiving } from '../../src/machines/states.js';
-import type { Provisioner } from '../../src/provision/provisioner.js';
+import type { ClusterView, ObservedNode, Provisioner } from '../../src/provision/provisioner.js';
 import { runPass } from '../../src/scaler/pass.js';
 import type { PoolState } from '../../src/scaler/pool-store.js';
 import { SimulatedCloud } from '../../src/sim/cloud.js';
@@ -121,6 +121,20 @@ async function newWorld(mongo: Mongo, options: WorldOptions, apps: App[]) {
       cloud.create({ name, pool: 'web', template: { iaas: 'sim', type: 'small' }, labels }),
     /** As if their holders had died or stalled for longer than a lease. */
     expireLeases: () => events.updateMany({ running: true }, { $set: { leaseUntil: new Date(0) } }),
+    /** As if this long had gone by since the last pass: every stored time is moved back. */
+    async elapse(seconds: number) {
+      for (const collection of ['machines', 'pools'].map((name) => db.collection(name)))
+        for (const doc of await collection.find().toArray())
+          await collection.replaceOne({ _id: doc._id }, earlier(doc, seconds * 1000) as object);
+    },
+    /** Passes a minute apart, as the config's interval has them. Gives the last. */
+    async watch(minutes: number) {
+      for (; minutes > 0; minutes--) {
+        await pass();
+        await this.elapse(60);
+      }
+      return pass();
+    },
     /** As if every back-off had run its course. */
     async endBackoffs() {
       for (const { _id, backoffs = {} } of await pools.find().toArray()) {
@@ -155,4 +169,28 @@ export function intercept<T extends object, Key extends keyof T>(
   target[key] = (async (...args: never) =>
     around(() => Reflect.apply(original as () => unknown, target, args) as Promise<unknown>, ...args)) as T[Key];
   return () => void (target[key] = original);
+}
+
+/** Changes each node as the provisioner reports it. One for which `change` gives null is left out. */
+export function retouch({ cluster }: World, change: (node: ObservedNode) => object | null) {
+  return intercept(cluster, 'observe', async (proceed) => {
+    const view = (await proceed()) as ClusterView;
+    const read = async (pool: string) => {
+      const seen = await view.read(pool);
+      const nodes = seen.nodes.flatMap((node) => {
+        const changes = change(node);
+        return changes ? { ...node, ...changes } : [];
+      });
+      return { ...seen, nodes };
+    };
+    return { ...view, read };
+  });
+}
+
+/** `value` with every date in it moved back. */
+function earlier(value: unknown, ms: number): unknown {
+  if (value instanceof Date) return new Date(value.getTime() - ms);
+  if (Array.isArray(value)) return value.map((item) => earlier(item, ms));
+  if (value?.constructor?.name !== 'Object') return value;
+  return Object.fromEntries(Object.entries(value as object).map(([key, item]) => [key, earlier(item, ms)]));
 }

@@ -95,9 +95,17 @@ export async function forget(job: Job, gone: Machine): Promise<Machine> {
     return job.become(gone, 'unjoined', { evidence: undefined, backoff: undefined });
   }
   const machine = { ...gone, node: gone.node ?? node?.id };
+  const ref = job.nodeOf(machine);
+  const takeOut = (): Promise<void> =>
+    job.limit(async () => provisioner?.forget(ref, job.actionContext(job.undoSignal, machine)));
   if (provisioner && machine.node !== undefined && !(await hasHeir(job, machine))) {
-    await job.limit(() => provisioner.forget(job.nodeOf(machine), job.actionContext(job.undoSignal, machine)));
+    await takeOut();
     await job.step(machine, `node ${machine.node} is out of the cluster`);
+  } else if (provisioner?.shutOut && !(await hasHeir(job, { ...machine, node: machine.node ?? machine.name }))) {
+    // A read may have missed what `shutOut` left. A program may fail for a node that it doesn't know.
+    await takeOut().catch((error: unknown) => {
+      if (kindOf(error) !== 'fatal') throw error;
+    });
   }
   return job.become(machine, 'gone', { evidence, backoff: undefined });
 }

@@ -4,7 +4,6 @@ import type { NodeRef, UnitMove } from '../../provision/provisioner.js';
 import type { Template } from '../../rules/schema.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
-import { runProgram } from '../../util/run-program.js';
 import { cloudNamed } from '../context.js';
 import type { HookName } from '../hooks.js';
 import type { Labels } from '../plan/types.js';
@@ -21,13 +20,13 @@ export async function runHook(
   signal: AbortSignal,
   extra: object = {},
 ): Promise<void> {
-  const program = job.context.hooks[hook];
-  if (!program) return;
+  const run = job.context.hooks[hook];
+  if (!run) return;
   const { name, cloudId, addresses, labels } = node.machine ?? {};
   const metadata = node.machine && (await job.context.ledger.get(node.machine.key))?.metadata;
   const address = addresses?.private ?? addresses?.public;
   const input = { hook, id: node.id, pool: node.pool, name, cloudId, address, addresses, labels, metadata, ...extra };
-  const { ok, ending } = await runProgram(program, input, signal).catch((error: unknown) => {
+  const { ok, ending } = await run(input, signal).catch((error: unknown) => {
     signal.throwIfAborted();
     return { ok: false, ending: `failed: ${messageOf(error)}` };
   });

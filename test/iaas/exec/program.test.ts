@@ -94,9 +94,9 @@ test("a list that ignores the labels shows no one else's machines", async () => 
   expect(await driver.list(OURS, signal)).toEqual([]);
 });
 
-test('a failed destroy is done only if the list lacks the machine', async () => {
+test('a failed destroy is not done, even if the list lacks the machine', async () => {
   const { driver } = scripted(`[ "$1" = list ] && echo '[{"id": "a", "name": "a", "labels": {}}]'`);
-  await driver.destroy('b', signal);
+  await expect(driver.destroy('b', signal)).rejects.toThrow('destroy exited with 1');
   await expect(driver.destroy('a', signal)).rejects.toThrow('destroy exited with 1');
 });
 

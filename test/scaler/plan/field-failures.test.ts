@@ -54,11 +54,13 @@ it.each([
 );
 
 it.each([{ rebalance: false }, { pinned: true }])(
-  'neither adds again nor returns a new node that stays empty, with units %j',
+  'rents nothing for an overflow that cannot move, and does not return an empty node, with units %j',
   (fields) => {
     const full = () => units(9, { memory: GIB, ...fields });
     const size = { memory: 10 * GIB };
-    expect(plan({ maxMemoryRatio: 0.8 }, nodes([full(), full()], size)).add).toHaveLength(1);
+    const overfull = plan({ maxMemoryRatio: 0.8 }, nodes([full(), full()], size));
+    expect(counts(overfull)).toEqual(NOTHING);
+    expect(overfull.reasons.map(({ code }) => code)).toContain('overflow-stays');
     expect(counts(plan({ maxMemoryRatio: 0.8 }, nodes([full(), full(), 0], size)))).toEqual(NOTHING);
   },
 );

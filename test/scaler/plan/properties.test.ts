@@ -22,6 +22,8 @@ function forPlans(applies: (plan: Plan) => boolean, check: (pool: Snapshot, plan
 
 const always = () => true;
 const isIdle = ({ add, remove, restore, moves }: Plan) => [add, remove, restore, moves].flat().length === 0;
+/** The one removal whose purpose is that a node is rented after it. */
+const makesWay = ({ reasons }: Plan) => reasons.some(({ code }) => code === 'make-way');
 const isReady = (node: Node) => (node.state ?? 'ready') === 'ready';
 const total = (units: Unit[], key: 'memory' | 'cpu') => units.reduce((sum, unit) => sum + (unit[key] ?? 0), 0);
 const nodeOf = (pool: Snapshot, id: string) => pool.nodes.find((node) => node.id === id) as Node;
@@ -122,7 +124,7 @@ describe('the pass after a plan', () => {
         let [pool, plan, hasRemoved] = [start, first, false];
         for (let pass = 0; pass < 20 && !isIdle(plan); pass++) {
           if (hasRemoved) expect(plan).toMatchObject({ add: [], restore: [] });
-          hasRemoved ||= plan.remove.length > 0;
+          hasRemoved ||= plan.remove.length > 0 && !makesWay(plan);
           pool = joined(pool, plan);
           plan = planPool(pool);
         }
@@ -133,12 +135,21 @@ describe('the pass after a plan', () => {
 
   it('neither adds nor restores after a removal, during the drain or after it', () => {
     forPlans(
-      ({ remove }) => remove.length > 0,
+      (plan) => plan.remove.length > 0 && !makesWay(plan),
       (pool, plan) => {
         expect(planPool(applied(pool, plan))).toMatchObject({ add: [], restore: [] });
         expect(planPool(whileDraining(pool, plan))).toMatchObject({ add: [], restore: [] });
       },
     );
+  });
+
+  it('makes way only with nodes that hold no work, and does not put them back', () => {
+    forPlans(always, (pool, plan) => {
+      if (!makesWay(plan)) return;
+      const victims = plan.remove.map((id) => nodeOf(pool, id));
+      expect(victims.flatMap(({ units }) => units?.filter((unit) => !unit.daemon))).toEqual([]);
+      expect(planPool(whileDraining(pool, plan)).restore).toEqual([]);
+    });
   });
 
   it('does not drain again a node that was restored', () => {
