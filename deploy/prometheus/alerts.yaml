@@ -65,6 +65,14 @@ groups:
           summary: 'Pool {{ $labels.pool }} pays for machines that are no nodes'
           description: '"poolscale status" names them, and "poolscale machine remove" destroys one.'
 
+      - alert: PoolscaleHeldMachines
+        expr: max by (job, pool) (poolscale_pool_held_machines) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Pool {{ $labels.pool }} holds machines that only an operator can settle'
+          description: '"poolscale status" says why, what they cost and what to run.'
+
       - alert: PoolscalePoolPaused
         expr: max by (job, pool) (poolscale_pool_paused) == 1
         for: 12h

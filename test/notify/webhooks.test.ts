@@ -7,7 +7,7 @@ import { IaasError } from '../../src/iaas/errors.js';
 import { bodyOf, type Notice } from '../../src/notify/notice.js';
 import { runReportedPass } from '../../src/scaler/reported-pass.js';
 import { eventually, newGate } from '../support/wait.js';
-import { intercept, useWorlds } from '../support/world.js';
+import { intercept, retouch, useWorlds } from '../support/world.js';
 
 const newWorld = useWorlds();
 const servers: Server[] = [];
@@ -177,4 +177,21 @@ test.each([
   const parse = () => parseConfig({ webhooks: { ops } }, 'poolscale.yaml', {});
   expect(parse).toThrow(message);
   expect(parse).not.toThrow('top-secret');
+});
+
+test('a held machine is announced once, with its cause, its price and the command that settles it', async () => {
+  const { world, receiver, runOnce } = await withReceiver({ on: ['stuck'] });
+  const [lost] = await world.withNodes(4, 4, 4, 4);
+  retouch(world, ({ id }) => (id === lost.name ? null : {}));
+  await runOnce(3);
+  expect(receiver.taken).toMatchObject([{ title: 'Pool web holds 1 machine for an operator', machines: [lost.name] }]);
+  expect(receiver.taken[0].message).toMatch(/can't be seen.*0\.006 EUR an hour.*machine remove web-\w+ --force/);
+});
+
+test('an open breaker is announced, with the likely cause', async () => {
+  const { world, receiver, runOnce } = await withReceiver({ on: ['stuck'] }, { minNodes: 3, waitNewNode: 0.3 });
+  world.cluster.options.bootMs = Infinity;
+  await runOnce(2);
+  const reasons = receiver.taken.flatMap((notice) => notice.reasons ?? []);
+  expect(reasons).toContainEqual({ code: 'breaker-open', message: expect.stringContaining('did not join within') });
 });

@@ -54,6 +54,7 @@ test('each alert fires on its own trouble, and none on a healthy daemon', () => 
     ['PoolscaleActionsFailing', ofPool('actions_total', ',action="add",outcome="failed"'), '0x760 1x40', rising],
     ['PoolscaleCloudErrors', series('poolscale_iaas_requests_total', ',outcome="retry"'), '0+1x800', rising],
     ['PoolscaleOrphanMachines', ofPool('pool_orphan_machines'), zero, one],
+    ['PoolscaleHeldMachines', ofPool('pool_held_machines'), zero, one],
     ['PoolscalePoolPaused', ofPool('pool_paused'), zero, one],
     ['PoolscaleWebhookFailing', series('poolscale_webhook_attempts_total', ',outcome="retried"'), zero, rising],
   ];

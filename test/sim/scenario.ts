@@ -77,7 +77,7 @@ export function scenarioOf(random: Random, hasGroup: boolean) {
     billsHours: !hasGroup && random.chance(0.4),
     hasHooks: random.chance(0.3),
     /** Its lies may last long after the storm. Few seeds have such, since each takes ten times as long. */
-    liesLast: random.chance(0.08),
+    liesLast: random.chance(0.04),
     movesUnits: random.chance(0.6),
     /** Whether the cluster still tells what a dead node held, and whether it is closed. */
     remembersUnits: random.chance(0.5),
