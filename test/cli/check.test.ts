@@ -123,3 +123,13 @@ test('it fails for a group that two pools name', async () => {
   await site.cli.applyRules(['api', 'web'].map((pool) => ({ pool, maxContainerCount: 4, templates })));
   expect((await check(site)).failures).toEqual(matching(/^group aws\/shared.*api.*web/));
 });
+
+test('it fails with the old name where machines are left without their IaaS', async () => {
+  const site = await newSite('hetzner', 'tencent');
+  await site.useTemplates(TEMPLATES.hetzner);
+  await site.cli.json('run-once');
+  site.configure({ iaas: { tencent: site.config.iaas.tencent } });
+  await site.useTemplates(TEMPLATES.tencent);
+  const { status, failures } = await check(site);
+  expect([status, failures]).toEqual([1, matching(/iaas hetzner is not in the config/)]);
+});

@@ -101,6 +101,10 @@ test('a partial add exits 1, and the queries of the docs explain the history', a
   const [{ name }] = hetzner.servers;
   await cli.json('run-once');
   expect(hetzner.servers).toEqual([]);
+  const [removal] = await cli.json('event', 'list', '--action', 'remove');
+  expect((await cli.run('event', 'show', removal.id)).stdout).toMatch(
+    /Evidence[^]*drained and seen empty \(node closed/,
+  );
 
   const answers = [];
   for (const query of codeBlocks('docs/events.md', 'js'))

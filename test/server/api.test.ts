@@ -5,7 +5,7 @@ import * as replies from '../../src/server/replies.js';
 import { thin } from '../../src/server/thin.js';
 import { useServedWorlds } from '../support/server.js';
 import { eventually } from '../support/wait.js';
-import { intercept, WEB_RULE } from '../support/world.js';
+import { intercept, retouch, WEB_RULE } from '../support/world.js';
 
 const newWorld = useServedWorlds();
 
@@ -66,6 +66,20 @@ test('metrics count nodes, cost, passes and actions', async () => {
       'poolscale_pool_stuck{pool="web",reason="max-nodes"} 1',
       'poolscale_passes_total{outcome="ok"} 2',
       'poolscale_actions_total{pool="web",action="add",outcome="ok"} 1',
+    ]),
+  );
+});
+
+test('metrics count held machines and what they cost', async () => {
+  const world = await newWorld();
+  const [lost] = await world.withNodes(4, 4, 4, 4);
+  retouch(world, ({ id }) => (id === lost.name ? null : {}));
+  await world.settle();
+  expect((await world.send('GET', '/metrics')).text.split('\n')).toEqual(
+    expect.arrayContaining([
+      'poolscale_pool_held_machines{pool="web"} 1',
+      'poolscale_pool_held_hourly_cost{pool="web",currency="EUR"} 0.006',
+      'poolscale_pool_open_breakers{pool="web"} 0',
     ]),
   );
 });
