@@ -103,7 +103,7 @@ test('a partial add exits 1, and the queries of the docs explain the history', a
   expect(hetzner.servers).toEqual([]);
   const [removal] = await cli.json('event', 'list', '--action', 'remove');
   expect((await cli.run('event', 'show', removal.id)).stdout).toMatch(
-    /Evidence[^]*drained and seen empty \(node closed/,
+    /EVIDENCE[^]*drained and seen empty \(node closed/,
   );
 
   const answers = [];
