@@ -53,7 +53,9 @@ export class Script {
   /** Runs a verb whose output is not needed. `timeoutMs` replaces the section's limit. */
   async run(verb: string, input: unknown, signal: AbortSignal, timeoutMs = this.program.timeoutMs): Promise<string> {
     const command = [...this.program.command, verb];
-    const result = await runProgram({ ...this.program, command, timeoutMs }, input, signal).catch((error: unknown) => {
+    // What a create leaves running may be the machine itself, such as a local VM.
+    const program = { ...this.program, command, timeoutMs, leavesChildren: verb === 'create' };
+    const result = await runProgram(program, input, signal).catch((error: unknown) => {
       signal.throwIfAborted();
       if (error instanceof NotStartedError) throw new IaasError('fatal', error.message);
       const setting = error instanceof DeadlineError ? 'timeout' : 'maxOutput';

@@ -4,6 +4,13 @@ export class DeadlineError extends Error {
   override name = 'DeadlineError';
 }
 
+const deadlines = new WeakMap<AbortSignal, number>();
+
+/** How long until a signal of `withDeadline` aborts at the latest, by its own limit or one around it. */
+export function msLeft(signal: AbortSignal | undefined): number {
+  return ((signal && deadlines.get(signal)) ?? Infinity) - performance.now();
+}
+
 /** Settles as `work` does, or rejects with the signal's reason as soon as it aborts. */
 export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
@@ -32,6 +39,7 @@ export async function withDeadline<T>(
 ): Promise<T> {
   parent?.throwIfAborted();
   const controller = new AbortController();
+  deadlines.set(controller.signal, performance.now() + Math.min(ms, msLeft(parent)));
   const follow = (): void => controller.abort(parent?.reason);
   const expire = (): void => controller.abort(new DeadlineError(`${what} took over ${formatDuration(ms / 1000)}`));
   const timer = setTimeout(expire, ms);

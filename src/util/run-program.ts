@@ -1,10 +1,19 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
-import { withDeadline } from './deadline.js';
+import { randomBytes } from 'node:crypto';
+import type { Writable } from 'node:stream';
+import { fileURLToPath } from 'node:url';
+import { msLeft, withDeadline } from './deadline.js';
 import { codeOf } from './errors.js';
 import { formatSize } from './format.js';
+import { killTree } from './process-tree.js';
+import type { Watch } from './watchdog.js';
 
 const KEPT_STDERR = 4000;
 const LINGER_MS = 1000;
+/** The built file, also where this one runs from its source. */
+const WATCHDOG = fileURLToPath(new URL('../../dist/util/watchdog.js', import.meta.url));
+/** Lets this process be the one that kills, so that it can report the limit as the cause. */
+const WATCHDOG_LAG_MS = 200;
 
 export interface Program {
   /** The program and its arguments. No shell is involved. */
@@ -14,6 +23,8 @@ export interface Program {
   env: Record<string, string | undefined>;
   timeoutMs: number;
   maxOutput: number;
+  /** What it leaves running when it ends is wanted, and has no time limit. */
+  leavesChildren?: boolean;
 }
 
 export interface ProgramResult {
@@ -35,30 +46,47 @@ export function runProgram(program: Program, input: unknown, signal: AbortSignal
   return withDeadline({ what, ms: program.timeoutMs, signal }, (bounded) => run(program, input, bounded));
 }
 
+let watchdog: Writable | undefined;
+
+/** The input of this process's one watchdog. */
+function watchdogInput(): Writable {
+  if (watchdog?.writable) return watchdog;
+  const child = spawn(process.execPath, [WATCHDOG], { cwd: '/', detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+  // The next program starts another.
+  child.on('error', () => undefined).unref();
+  return (watchdog = child.stdin.on('error', () => undefined));
+}
+
 function run(
-  { command: [file = '', ...args], folder, env, maxOutput }: Program,
+  { command: [file = '', ...args], folder, env, maxOutput, leavesChildren }: Program,
   input: unknown,
   signal: AbortSignal,
 ): Promise<ProgramResult> {
   return new Promise((resolve, reject) => {
     const notStarted = (error: unknown): void =>
       reject(new NotStartedError(`can't run ${file} (${codeOf(error)}); check that it exists and is executable`));
+    const mark = `POOLSCALE_RUN_${randomBytes(8).toString('hex')}`;
     let child: ChildProcessWithoutNullStreams;
     try {
-      // In a process group of its own: Ctrl-C must not cut it short, and a kill must reach its children.
-      child = spawn(file, args, { cwd: folder, env, detached: true });
+      watchdogInput();
+      // In a session of its own: Ctrl-C must not cut it short, and a kill must reach its children.
+      child = spawn(file, args, { cwd: folder, env: { ...env, [mark]: '1' }, detached: true });
     } catch (error) {
       return notStarted(error);
     }
+    const tree = child.pid === undefined ? undefined : { pid: child.pid, mark };
+    const watch = (order: Watch): void => void watchdogInput().write(`${JSON.stringify(order)}\n`);
+    if (tree) watch({ ...tree, ms: msLeft(signal) + WATCHDOG_LAG_MS, leavesChildren });
     const chunks: Buffer[] = [];
     let length = 0;
     let stderr = '';
     const kill = (reason: Error): void => {
-      try {
-        if (child.pid) process.kill(-child.pid, 'SIGKILL');
-      } catch {
-        // It has ended already.
+      if (tree) {
+        killTree(tree);
+        // It may know of children that nothing ties to the program any more.
+        watch({ ...tree, ms: 0 });
       }
+      child.stdout.destroy();
       reject(reason);
     };
     const abort = (): void => kill(signal.reason as Error);

@@ -1,0 +1,72 @@
+import { readdirSync, readFileSync } from 'node:fs';
+
+/** A program that was started in a session of its own, and all that it has started. */
+export interface ProcessTree {
+  pid: number;
+  /** The name of a variable that only its environment has. A child that leaves the session still inherits it. */
+  mark: string;
+}
+
+export interface LiveProcess {
+  pid: number;
+  parent: number;
+  session: number;
+  /** Unlike its id, this is never used again. */
+  identity: string;
+  environment: string;
+}
+
+/** The processes that Linux lists in /proc. */
+export function listProcesses(): LiveProcess[] {
+  const ids = attempt(() => readdirSync('/proc'))?.filter((name) => /^\d+$/.test(name)) ?? [];
+  return ids.flatMap((id) => {
+    const read = (file: string): string => attempt(() => readFileSync(`/proc/${id}/${file}`, 'latin1')) ?? '';
+    const stat = read('stat');
+    // The fields after the name, which may hold spaces and brackets.
+    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+    const [state, parent, , session] = fields;
+    if (!state || state === 'Z') return [];
+    const identity = `${id}@${fields[19]}`;
+    return {
+      pid: Number(id),
+      parent: Number(parent),
+      session: Number(session),
+      identity,
+      environment: read('environ'),
+    };
+  });
+}
+
+/** Those in the tree's session, with its mark or `known` from an earlier look, and their descendants. */
+export function membersOf({ pid, mark }: ProcessTree, all: LiveProcess[], known: LiveProcess[]): LiveProcess[] {
+  const identities = new Set(known.map(({ identity }) => identity));
+  const members = new Set(
+    all.filter((one) => one.session === pid || one.environment.includes(`${mark}=`) || identities.has(one.identity)),
+  );
+  for (const member of members) for (const one of all) if (one.parent === member.pid) members.add(one);
+  return [...members];
+}
+
+export function killTree(tree: ProcessTree, known: LiveProcess[] = []): void {
+  // All are stopped first: a killed parent no longer leads to its children, and a running one makes more.
+  const stopped = new Set<number>();
+  for (let count = -1; count < stopped.size;) {
+    count = stopped.size;
+    for (const { pid } of membersOf(tree, listProcesses(), known)) if (send(pid, 'SIGSTOP')) stopped.add(pid);
+  }
+  for (const pid of [-tree.pid, ...stopped]) send(pid, 'SIGKILL');
+}
+
+/** Whether the signal reached the process or, for a negative id, the group. */
+export function send(pid: number, signal: NodeJS.Signals | 0): boolean {
+  return attempt(() => process.kill(pid, signal)) ?? false;
+}
+
+/** A process may end at any moment, or be another user's. */
+function attempt<T>(call: () => T): T | undefined {
+  try {
+    return call();
+  } catch {
+    return undefined;
+  }
+}
