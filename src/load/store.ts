@@ -1,4 +1,4 @@
-import type { Collection, Db } from 'mongodb';
+import type { Collection, Db, Document } from 'mongodb';
 import { ONE_BATCH } from '../db/queries.js';
 import type { Clock } from '../util/clock.js';
 
@@ -74,21 +74,38 @@ export class LoadStore {
   }
 
   /** Oldest first. Both ends are included. */
-  async read(pool: string, period: Period = {}): Promise<LoadSample[]> {
-    const own = { $arrayElemAt: ['$figures', { $indexOfArray: ['$pools', { $literal: pool }] }] };
-    const rows = await this.loads
-      .aggregate<{ time: Date; own: Figures }>(
-        [
-          { $match: { pools: pool, ...within(period) } },
-          { $sort: { time: 1 } },
-          { $project: { _id: 0, time: 1, own } },
-        ],
-        ONE_BATCH,
-      )
-      .toArray();
-    return rows.map(({ time, own: [units, pending, memory, cpu, nodes, capacity] }) => {
-      return { time, units, pending, memory, cpu, nodes, capacity };
-    });
+  read(pool: string, period: Period = {}): Promise<LoadSample[]> {
+    return this.samples([{ $match: { pools: pool, ...within(period) } }, { $sort: { time: 1 } }, ownFigures(pool)]);
+  }
+
+  /**
+   * As `read`, but at most `most` samples: the busiest of each stretch of time, and the last. The database picks them,
+   * so a long period costs this process no memory.
+   */
+  async readThinned(pool: string, period: Period, most: number, by: 'units' | 'memory'): Promise<LoadSample[]> {
+    const inPeriod = { $match: { pools: pool, ...within(period) } };
+    const end = (time: 1 | -1, $limit: number): Promise<LoadSample[]> =>
+      this.samples([inPeriod, { $sort: { time } }, { $limit }, ownFigures(pool)]);
+    const [oldest, [last]] = await Promise.all([end(1, most + 1), end(-1, 1)]);
+    const start = oldest[0]?.time;
+    if (!start || !last || oldest.length <= most) return oldest;
+    if (most === 1) return [last];
+    const stretchMs = (last.time.getTime() - start.getTime() + 1) / (most - 1);
+    // Documents compare field by field, so of equal loads the earliest wins.
+    const ranked = {
+      load: { $arrayElemAt: ['$own', by === 'units' ? 0 : 2] },
+      earliness: { $subtract: [start, '$time'] },
+      row: '$$ROOT',
+    };
+    const stretch = { $floor: { $divide: [{ $subtract: ['$time', start] }, stretchMs] } };
+    const peaks = await this.samples([
+      { $match: { pools: pool, time: { $gte: start, $lt: last.time } } },
+      ownFigures(pool),
+      { $group: { _id: stretch, busiest: { $max: ranked } } },
+      { $sort: { _id: 1 } },
+      { $replaceWith: '$busiest.row' },
+    ]);
+    return [...peaks, last];
   }
 
   /** Hands over the units of many pools, oldest first, from one query. */
@@ -133,6 +150,13 @@ export class LoadStore {
     return (await this.loads.findOne({ pools: pool, imported: { $exists: false } }, { sort: { time: 1 } }))?.time;
   }
 
+  private async samples(pipeline: Document[]): Promise<LoadSample[]> {
+    const rows = await this.loads.aggregate<{ time: Date; own: Figures }>(pipeline, ONE_BATCH).toArray();
+    return rows.map(({ time, own: [units, pending, memory, cpu, nodes, capacity] }) => {
+      return { time, units, pending, memory, cpu, nodes, capacity };
+    });
+  }
+
   private isDue(sample: PoolSample): boolean {
     const last = this.last.get(sample.pool);
     if (last?.figures !== figuresOf(sample).join()) return true;
@@ -151,6 +175,12 @@ export class LoadStore {
 
 function figuresOf({ units, pending, memory, cpu, nodes, capacity }: LoadSample): Figures {
   return [units, pending, memory, cpu, nodes, capacity];
+}
+
+/** The stage that leaves a document its time and, as `own`, this pool's figures. */
+function ownFigures(pool: string): Document {
+  const own = { $arrayElemAt: ['$figures', { $indexOfArray: ['$pools', { $literal: pool }] }] };
+  return { $project: { _id: 0, time: 1, own } };
 }
 
 function within({ since, until }: Period): { time: { $gte: Date; $lte?: Date } } {

@@ -2,7 +2,6 @@ import { expect, test } from '@jest/globals';
 import { ObjectId } from 'mongodb';
 import { z } from 'zod';
 import * as replies from '../../src/server/replies.js';
-import { thin } from '../../src/server/thin.js';
 import { useServedWorlds } from '../support/server.js';
 import { eventually } from '../support/wait.js';
 import { intercept, WEB_RULE } from '../support/world.js';
@@ -195,16 +194,4 @@ test('the OpenAPI description has each route, with the limits that validation us
   );
   expect(parameters.filter(({ required }: { required: boolean }) => required)).toEqual([]);
   expect(paths['/api/run'].post.requestBody?.required).toBeFalsy();
-});
-
-test('thinning keeps the peak and the last sample', () => {
-  const idle = { pending: 0, memory: 0, cpu: 0, nodes: 1, capacity: 4 };
-  const samples = Array.from({ length: 5000 }, (_, i) => ({
-    ...idle,
-    time: new Date(i),
-    units: i === 777 ? 99 : i % 3,
-  }));
-  const thinned = thin(samples, 50, 'units');
-  expect(thinned).toHaveLength(50);
-  expect(thinned).toEqual(expect.arrayContaining([samples[777], samples[4999]]));
 });

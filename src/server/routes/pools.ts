@@ -7,7 +7,6 @@ import type { BoardEntry } from '../board.js';
 import { contentsOf, type PoolSummary } from '../pool-view.js';
 import { loadReply, pauseReply, poolDetailReply, poolReply } from '../replies.js';
 import { HttpError, moment, poolParams, type Route, route, type Services, wholeNumber } from '../route.js';
-import { thin } from '../thin.js';
 
 const DAY_MS = 86_400_000;
 
@@ -87,8 +86,8 @@ export function poolRoutes({ app, board, daemon }: Services): Route[] {
         const { summary } = entryOf(pool);
         const { until = new Date(app.clock.now()), since = new Date(until.getTime() - DAY_MS), points } = query;
         if (since > until) throw new InputError('query: since is later than until; swap them');
-        const samples = await app.loads.read(pool, { since, until });
-        return thin(samples, points, summary.limits?.maxContainerCount ? 'units' : 'memory');
+        const figure = summary.limits?.maxContainerCount ? 'units' : 'memory';
+        return app.loads.readThinned(pool, { since, until }, points, figure);
       },
     }),
     ...switches,
