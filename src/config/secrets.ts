@@ -1,3 +1,4 @@
+import { readFileSync, statSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { decode } from '../input/text-file.js';
@@ -17,7 +18,10 @@ export class Secrets {
     private readonly redactor: Redactor,
   ) {
     this.sources = new Map(Object.entries(sources));
-    for (const source of this.sources.values()) if (typeof source === 'string') redactor.add(source);
+    for (const source of this.sources.values()) {
+      if (typeof source === 'string') redactor.add(source);
+      else redactor.follow(() => peek(resolve(folder, source.file)));
+    }
   }
 
   async read(name: string): Promise<string> {
@@ -31,9 +35,23 @@ export class Secrets {
     const bytes = await readFile(resolve(this.folder, source.file)).catch((error: unknown) => {
       throw new Error(`secrets.${name}.file: can't read ${source.file} (${codeOf(error)}); check the path`);
     });
-    const secret = decode(bytes).replaceAll('\r\n', '\n').replace(/\n+$/, '');
+    const secret = secretIn(bytes);
     if (secret === '') throw new Error(`secrets.${name}.file: ${source.file} is empty; put the secret in it`);
     this.redactor.add(secret);
     return secret;
+  }
+}
+
+function secretIn(bytes: Buffer): string {
+  return decode(bytes).replaceAll('\r\n', '\n').replace(/\n+$/, '');
+}
+
+function peek(path: string): string | undefined {
+  try {
+    // Reading a pipe would block, and use up its secret.
+    return statSync(path).isFile() ? secretIn(readFileSync(path)) : undefined;
+  } catch {
+    // `read` reports it, where the secret is needed.
+    return undefined;
   }
 }

@@ -1,4 +1,4 @@
-const BLANK = '[redacted]';
+export const BLANK = '[redacted]';
 /** Blanking a shorter value would garble ordinary words. */
 const SHORTEST_SECRET = 5;
 /** A shorter line of a key or script is markup, such as `fi`. */
@@ -13,6 +13,8 @@ const CUT = '…';
 export class Redactor {
   private readonly added = new Set<string>();
   private secrets: string[] = [];
+  private readonly sources: (() => string | undefined)[] = [];
+  private isCurrent = false;
 
   /** For the words of one program or server, which may quote values that are too ordinary to blank everywhere. */
   static of(secrets: string[]): Redactor {
@@ -33,7 +35,22 @@ export class Redactor {
     this.secrets = [...new Set([...this.secrets, ...forms])].sort((a, b) => b.length - a.length);
   }
 
+  /** For a secret that can change: it is read again before text is blanked, and its earlier values stay blanked. */
+  follow(source: () => string | undefined): void {
+    this.sources.push(source);
+    this.add(source() ?? '');
+  }
+
+  /** Once for all that is blanked in one go, such as the cells of a table. */
+  private refresh(): void {
+    if (this.isCurrent || this.sources.length === 0) return;
+    this.isCurrent = true;
+    queueMicrotask(() => (this.isCurrent = false));
+    for (const source of this.sources) this.add(source() ?? '');
+  }
+
   redact(text: string): string {
+    this.refresh();
     const whole = (piece: string): string =>
       this.secrets.reduce((result, secret) => result.replaceAll(secret, BLANK), piece);
     if (!text.includes(CUT)) return whole(text);
@@ -56,6 +73,7 @@ export class Redactor {
 
   /** Plain data with each of its strings redacted. The original is left as it is. */
   redactAll<T>(data: T): T {
+    this.refresh();
     if (this.secrets.length === 0) return data;
     if (typeof data === 'string') return this.redact(data) as T;
     if (Array.isArray(data)) return data.map((item: unknown) => this.redactAll(item)) as T;
