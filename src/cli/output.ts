@@ -5,7 +5,7 @@ export type Cell = string | number | undefined;
 /** Standard output: tables and lines for people, or one JSON value. */
 export class Output {
   constructor(
-    private readonly asJson: boolean,
+    readonly asJson: boolean,
     private readonly redact: <T>(data: T) => T,
   ) {}
 
@@ -14,6 +14,11 @@ export class Output {
     if (this.asJson)
       process.stdout.write(`${JSON.stringify(this.redact(data), null, process.stdout.isTTY ? 2 : undefined)}\n`);
     else forPeople();
+  }
+
+  /** The same output with nothing blanked, for a user who has asked for the secrets. */
+  unblanked(): Output {
+    return new Output(this.asJson, (data) => data);
   }
 
   line(text = ''): void {

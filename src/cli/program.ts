@@ -176,6 +176,9 @@ function addRuleCommands(rule: Command, run: Run): void {
     .command('list')
     .description('list the rules')
     .option('--show-user-data', 'with --json: print user-data, which may hold secrets, in place of its mark')
+    .addOption(
+      new Option('--show-secrets', 'with --json: print user-data, and blank no secret').implies({ showUserData: true }),
+    )
     .action(run(async () => (await load()).list));
   const set = rule
     .command('set')

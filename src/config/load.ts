@@ -4,6 +4,7 @@ import { dirname, resolve } from 'node:path';
 import convict from 'convict';
 import { isRecord, parseDocuments } from '../input/documents.js';
 import { LIMITS } from '../input/limits.js';
+import { requireStorableKeys } from '../input/storable.js';
 import { readTextFile } from '../input/text-file.js';
 import { validate } from '../input/validate.js';
 import { InputError } from '../util/errors.js';
@@ -47,6 +48,7 @@ export function parseConfig(written: Record<string, unknown>, file: string, env:
   const settings = validate(configSchema, layer(expanded, env), { source: file });
   const folder = dirname(resolve(file));
   const dataDir = resolve(folder, settings.dataDir.replace(/^~(?=\/|$)/, homedir()));
+  requireStorableKeys(expanded, { source: file });
   return { ...settings, dataDir, file, folder, exists: true };
 }
 

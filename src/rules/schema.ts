@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { INSTALLATION_LABEL, POOL_LABEL } from '../iaas/labels.js';
 import { duration, labels, size, timeLimit } from '../input/quantities.js';
+import { requireStorableKeys } from '../input/storable.js';
 import { type Origin, validate } from '../input/validate.js';
 
 /** The `pool` of the rule that serves each pool that has none of its own. */
@@ -164,5 +165,7 @@ export type Schedule = z.output<typeof scheduleSchema>;
 export type Taint = z.output<typeof taintSchema>;
 
 export function parseRule(input: unknown, origin?: Origin): Rule {
-  return validate(ruleSchema, input, origin);
+  const rule = validate(ruleSchema, input, origin);
+  requireStorableKeys(input, origin);
+  return rule;
 }

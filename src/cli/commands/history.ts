@@ -1,3 +1,4 @@
+import { requireUnblanked } from '../../input/storable.js';
 import { samplesOf, shiftedTo } from '../../load/import.js';
 import { ruleFields } from '../../rules/schema.js';
 import { InputError } from '../../util/errors.js';
@@ -35,6 +36,7 @@ export async function importTrace(
   const [file = ''] = args;
   const { pool } = flags;
   if (pool === '*' || !ruleFields.pool.safeParse(pool).success) throw new InputError("--pool must be one pool's name");
+  requireUnblanked(pool, { path: ['--pool'] });
   const trace = await traceFromFlags(file, flags, out);
   return withApp(invocation, async ({ loads, clock, config }) => {
     const observed = await loads.firstObserved(pool);

@@ -1,3 +1,5 @@
+import type { App } from '../../app/open.js';
+import { requireUnblanked } from '../../input/storable.js';
 import { validate } from '../../input/validate.js';
 import type { Machine } from '../../machines/machine.js';
 import { isLiving } from '../../machines/states.js';
@@ -34,6 +36,7 @@ export function list(invocation: Invocation<{ pool?: string }>): Promise<ExitSta
 export function add(invocation: Invocation<{ keep?: boolean } & AddOrder['wanted']>): Promise<ExitStatus> {
   const { keep, ...wanted } = invocation.flags;
   const pool = poolNamed(invocation.args[0]);
+  requireUnblanked(wanted, { source: 'machine add' });
   return withApp(invocation, async (app) => report(invocation.out, app, await addMachine(app, { pool, keep, wanted })));
 }
 
@@ -90,6 +93,7 @@ async function report(out: Output, context: ScalerContext, result: ActionResult)
   const machines = (await Promise.all(result.machines.map((key) => context.ledger.get(key)))).filter(
     (machine) => machine !== undefined,
   );
+  requireUnblanked(name, { path: ['the pool'] });
   out.result({ ...result, machines: machines.map(shown) }, () => {
     printMachines(out, machines, context.clock.now());
     if (result.error !== undefined) out.line(`Failed: ${result.error}`);

@@ -1,8 +1,10 @@
+import { requireUnblanked } from '../../input/storable.js';
 import { DEFAULT_POOL } from '../../rules/schema.js';
 import * as operator from '../../scaler/operator/pause.js';
 import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
 
 export function pause(invocation: Invocation): Promise<ExitStatus> {
+  requireUnblanked(invocation.args[0], { path: ['the pool'] });
   return change(invocation, operator.pause);
 }
 

@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { App } from '../../app/open.js';
+import { requireUnblanked } from '../../input/storable.js';
 import { validate } from '../../input/validate.js';
 import { defaultsGained } from '../../rules/advice.js';
 import { checkStored } from '../../rules/book.js';
@@ -9,6 +11,7 @@ import { type SavedRule, saveRules } from '../../scaler/operator/save-rules.js';
 import { hideUserData, restoreUserData } from '../../server/hidden-user-data.js';
 import { InputError, messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
+import { BLANK, type Redactor } from '../../util/redactor.js';
 import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
 import type { Cell } from '../output.js';
 import { edited, editsFrom, type RuleSetFlags, withFlagNames } from '../rule-edit.js';
@@ -18,11 +21,14 @@ interface Saved extends SavedRule {
   defaults?: Record<string, unknown>;
 }
 
-export function list(invocation: Invocation<{ showUserData?: boolean }>): Promise<ExitStatus> {
-  const { flags, out } = invocation;
+export function list(invocation: Invocation<{ showUserData?: boolean; showSecrets?: boolean }>): Promise<ExitStatus> {
+  const { flags, redactor } = invocation;
+  const out = flags.showSecrets ? invocation.out.unblanked() : invocation.out;
   const shown = (rule: WrittenRule): object => (flags.showUserData ? rule : hideUserData(rule));
   return withApp(invocation, async (app) => {
     const rules = (await app.rules.list()).map((written) => ({ written, ...checkStored(written) }));
+    if (flags.showUserData && out.asJson)
+      for (const { written } of rules) requireRestorable(written, flags.showSecrets ? undefined : redactor);
     out.result(
       rules.map(({ written, error }) => ({ pool: written.pool, ...RULE_DEFAULTS, ...shown(written), error })),
       () => {
@@ -33,6 +39,17 @@ export function list(invocation: Invocation<{ showUserData?: boolean }>): Promis
     );
     return 0;
   });
+}
+
+/** A backup that would not restore a rule as it is must fail now, while the rule is still there. */
+function requireRestorable(rule: WrittenRule, redactor: Redactor | undefined): void {
+  if (JSON.stringify(rule).includes(BLANK))
+    throw new Error(`the rule of pool ${rule.pool} holds "${BLANK}", so it can't be restored; correct or remove it`);
+  if (redactor && !isDeepStrictEqual(redactor.redactAll(rule), rule)) {
+    throw new Error(
+      `the rule of pool ${rule.pool} holds the text of a secret, and can't be restored with that blanked; add --show-secrets, and keep the output safe`,
+    );
+  }
 }
 
 function summaryOf(rule: Rule): Cell[] {
@@ -108,6 +125,7 @@ export function remove(invocation: Invocation): Promise<ExitStatus> {
 }
 
 async function save({ out }: Invocation, app: App, rules: RuleInFile[], source: string): Promise<Saved[]> {
+  for (const { written } of rules) requireUnblanked(written, { source: `${source}: pool ${written.pool}` });
   const saved = await saveRules(app, rules, source);
   for (const { pool, warnings } of saved) for (const warning of warnings) out.warn(`pool ${pool}: ${warning}`);
   return saved.map((one, index) => ({ ...one, defaults: rules[index]?.imported ? defaultsGained() : undefined }));

@@ -3,6 +3,7 @@ import type { Finding, PluginContext, PluginFactory } from '../../config/plugin.
 import { Script } from '../../script/script.js';
 import { kindOf } from '../../iaas/errors.js';
 import { withRetry } from '../../iaas/retry.js';
+import { requireStorableKeys } from '../../input/storable.js';
 import { validate } from '../../input/validate.js';
 import type { Node } from '../../scaler/plan/types.js';
 import { parseSnapshots } from '../../snapshot/schema.js';
@@ -50,7 +51,9 @@ class ExecProvisioner implements Provisioner {
       try {
         if (views.has(entry.pool))
           throw new Error(`the output of observe has pool ${entry.pool} twice; give each once`);
-        const [snapshot] = parseSnapshots([{ rule: {}, ...entry }], `the output of observe for pool ${entry.pool}`);
+        const source = `the output of observe for pool ${entry.pool}`;
+        const [snapshot] = parseSnapshots([{ rule: {}, ...entry }], source);
+        requireStorableKeys(entry, { source });
         const nodes: ObservedNode[] = [];
         for (const node of snapshot?.nodes ?? []) {
           const machine = match({ name: node.id });

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { requireUnblanked } from '../../input/storable.js';
 import { DEFAULT_POOL } from '../../rules/schema.js';
 import { pause, resume } from '../../scaler/operator/pause.js';
 import { lastDecisionOf } from '../../scaler/status.js';
@@ -38,6 +39,7 @@ export function poolRoutes({ app, board, daemon }: Services): Route[] {
       params: poolParams,
       returns: pauseReply,
       async handle({ params: { pool }, operator }) {
+        if (change === pause) requireUnblanked(pool, { path: ['the pool'] });
         const result = await change(operator, pool).catch((error: unknown) => {
           throw error instanceof InputError ? new HttpError(board.get(pool) ? 409 : 404, error.message) : error;
         });

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import type { FastifyRequest } from 'fastify';
 import pLimit from 'p-limit';
 import { z } from 'zod';
+import { requireUnblanked } from '../../input/storable.js';
 import { checkStored } from '../../rules/book.js';
 import { DEFAULT_POOL, parseRule, type Rule, RULE_DEFAULTS, ruleSchema } from '../../rules/schema.js';
 import type { WrittenRule } from '../../rules/store.js';
@@ -26,9 +27,8 @@ export function ruleRoutes({ app, daemon }: Services): Route[] {
     const { pool } = params;
     if ((body.pool ?? pool) !== pool)
       throw new InputError(`body: pool is ${body.pool} and the path has ${pool}; make them agree, or leave pool out`);
-    if (JSON.stringify(written).includes('[redacted]'))
-      throw new InputError('body: holds "[redacted]" where a reply had blanked a secret; send the real value');
     const whole = restoreUserData({ pool, ...(written as object) }, stored);
+    requireUnblanked(whole, { source: 'body' });
     return { written: whole, rule: parseRule(whole, { source: 'body' }) };
   };
 
