@@ -54,7 +54,7 @@ export async function runChecks(config: Config, options: CheckOptions): Promise<
       tryPart('config', config.file, () => checkConfig(config, secrets, plugins)),
       tryPart('database', 'connection', async () => {
         app = await openApp(config, { ...options, plugins, readOnly: true });
-        const where = app.database.embeddedUrl ? `is embedded, under ${config.dataDir}` : 'answers';
+        const where = app.database.embeddedUrl ? `is embedded, under ${app.dataDir}` : 'answers';
         return [about('connection', ok(`${where}; schema version ${SCHEMA_VERSION}`))];
       }),
       ...[...plugins.provisioners].map(([name, provisioner]) =>

@@ -24,15 +24,16 @@ import { passGapOf } from '../scaler/pace.js';
 import { PoolStore } from '../scaler/pool-store.js';
 import { PoolTurns } from '../scaler/turns.js';
 import type { Redactor } from '../util/redactor.js';
+import { dataDirOf, type Home, openHome } from './home.js';
+import { claim } from './installation.js';
 import { loadPlugins, type Plugins } from './plugins.js';
 
 const RECONNECT_MS = 2000;
 const MOST_HOOK_OUTPUT = 16 * 1024 * 1024;
 
 /** poolscale put together from a config, with its database open. */
-export interface App extends ScalerContext {
+export interface App extends ScalerContext, Omit<Home, 'installation'> {
   config: Config;
-  database: Database;
   history: History;
   notifier: Notifier;
   close(): Promise<void>;
@@ -45,6 +46,8 @@ export interface AppOptions {
   waitForDatabase?: boolean;
   /** Leave the database as it is, even if it has not been prepared. */
   readOnly?: boolean;
+  /** Open this installation's database too, for `rename`. */
+  renameFrom?: string;
   /** Instead of the config's. */
   plugins?: Plugins;
   database?: Database;
@@ -58,7 +61,18 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
   const log = options.log ?? (await createLogger(config.log, redactor));
   const clock = new DatabaseClock();
   const plugins = options.plugins ?? (await loadPlugins(config, { log, clock, redactor }));
-  const database = options.database ?? (await connect(config, log, clock, options));
+  const closePlugins = (): Promise<unknown> =>
+    Promise.allSettled([...plugins.provisioners.values()].map(async (provisioner) => provisioner.close?.()));
+  const home = await openHome(config, {
+    ...options,
+    log,
+    connect: async (dataDir) => options.database ?? connect({ ...config, dataDir }, log, clock, options),
+  }).catch(async (error: unknown) => {
+    await closePlugins();
+    throw error;
+  });
+  const { database } = home;
+  const { name: installation, formerNames } = home.installation;
   const { db } = database;
 
   const stopping = new AbortController();
@@ -72,25 +86,37 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
     await notifier?.close();
     options.signal.removeEventListener('abort', stop);
     stop();
-    await Promise.allSettled([...plugins.provisioners.values()].map(async (provisioner) => provisioner.close?.()));
+    await closePlugins();
     await database.close();
   };
-  const prepare = async (wanted: string | undefined): Promise<string> => {
-    if (options.readOnly) return checkSchema(db).then((meta) => wanted ?? meta?.installation ?? 'new');
-    const installation = await prepareSchema(db, wanted, { signal: shutdown, progress: (text) => log.info(text) });
-    await Promise.all([expireEventsAfter(db, config.eventRetention), clock.synchronise(db)]);
-    return installation;
+  const leave = (cause: string): never => {
+    const error = new Error(`${cause}; check installation in ${config.file}, and start again`);
+    stopping.abort(error);
+    throw error;
+  };
+  const checkDatabase = async (): Promise<void> => {
+    const [meta] = await Promise.all([checkSchema(db), clock.synchronise(db)]);
+    if (meta?.named && meta.installation !== installation)
+      leave(`the database's installation was renamed from ${installation} to ${meta.installation}`);
+    if (dataDirOf(config, config.installation) !== home.dataDir)
+      leave(`installation ${installation} has taken over another database`);
+    if (meta || options.readOnly) return;
+    // It was dropped. Keeping the installation is what lets the machines be found again.
+    await prepareSchema(db, installation, { signal: shutdown });
+    await Promise.all([claim(db, config, { signal: shutdown }), expireEventsAfter(db, config.eventRetention)]);
   };
 
   try {
-    const installation = await prepare(config.installation);
+    if (!options.readOnly) await clock.synchronise(db);
+    // A rename may yet be refused, or be a dry run.
+    if (!options.readOnly && !home.rename) await expireEventsAfter(db, config.eventRetention);
     const events = new EventStore(db, clock);
     const loads = new LoadStore(db, clock, config.loadRetention);
     const news = new News(log);
     notifier = new Notifier({ installation, news, redactor, clock, log, shutdown }, db, config.webhooks);
     return {
+      ...home,
       config,
-      database,
       close,
       history: new History(db),
       news,
@@ -105,13 +131,12 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       pools: new PoolStore(db),
       loads,
       forecasts: new Forecasts(loads),
-      async checkDatabase() {
-        const [prepared] = await Promise.all([checkSchema(db), clock.synchronise(db)]);
-        // It was dropped. Keeping the installation is what lets the machines be found again.
-        if (!prepared) await prepare(installation);
-      },
+      checkDatabase,
       clouds: new Map(
-        [...plugins.iaas].map(([name, iaas]) => [name, new Cloud(iaas, { installation, clock, signal: shutdown })]),
+        [...plugins.iaas].map(([name, iaas]) => [
+          name,
+          new Cloud(iaas, { installation, formerNames, clock, signal: shutdown }),
+        ]),
       ),
       provisioners: plugins.provisioners,
       queues: queuesOf(config),

@@ -265,7 +265,10 @@ function addMachineCommands(machine: Command, run: Run): void {
     .requiredOption('--pool <pool>', 'the pool that they join')
     .requiredOption('--iaas <name>', 'where they are')
     .option('--selector <k=v>', 'all with this label; may be repeated', collect)
-    .option('--installation <old>', "all with this pool's label under that installation")
+    .option(
+      '--installation <old>',
+      "all with this pool's label under that installation; renames it if its database is here",
+    )
     .option('--dry-run', 'only list them')
     .action(run(async () => (await load()).adopt));
 }

@@ -22,6 +22,8 @@ export interface Config extends Settings {
   exists: boolean;
   /** Relative paths in it start here. */
   folder: string;
+  /** It names neither `mongodb.url` nor `dataDir`, so each installation gets an embedded database of its own. */
+  hasDefaultDatabase: boolean;
 }
 
 /** The file to read, and whether it must be there. */
@@ -46,10 +48,11 @@ export function parseConfig(written: Record<string, unknown>, file: string, env:
     throw new InputError(`${file}: interval and cron are both set; keep one`);
   const expanded = expandVariables(present, env, file) as Record<string, unknown>;
   const settings = validate(configSchema, layer(expanded, env), { source: file });
+  requireStorableKeys(expanded, { source: file });
   const folder = dirname(resolve(file));
   const dataDir = resolve(folder, settings.dataDir.replace(/^~(?=\/|$)/, homedir()));
-  requireStorableKeys(expanded, { source: file });
-  return { ...settings, dataDir, file, folder, exists: true };
+  const hasDefaultDatabase = !settings.mongodb.url && !('dataDir' in present) && !env.POOLSCALE_DATA_DIR;
+  return { ...settings, dataDir, file, folder, hasDefaultDatabase, exists: true };
 }
 
 /** Lays the file over the defaults, and the environment over both. */

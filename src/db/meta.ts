@@ -1,16 +1,24 @@
+import { randomBytes } from 'node:crypto';
 import type { Collection, Db } from 'mongodb';
 
 /** The one document of the `meta` collection. */
 export interface Meta {
   _id: 'poolscale';
   schemaVersion: number;
-  /** Used where the config names none. */
+  /** The one that the database serves. Used where the config names none. */
   installation: string;
+  /** A config has named it. Until then it is only the first name that was used here, or a generated one. */
+  named?: true;
+  /** Its earlier names, which its machines may still carry. */
+  formerNames?: string[];
   /** Set from a migration's start until it has succeeded, so also while the data is part old and part new. */
   migration?: { to: number; holder: string; leaseUntil: Date };
 }
 
 export const META = { _id: 'poolscale' } as const;
+
+export const generateName = (): string => `ps-${randomBytes(6).toString('hex')}`;
+export const isGenerated = (installation: string): boolean => /^ps-[0-9a-f]{12}$/.test(installation);
 
 export function metaOf(db: Db): Collection<Meta> {
   return db.collection('meta');

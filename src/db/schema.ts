@@ -1,6 +1,5 @@
-import { randomBytes } from 'node:crypto';
 import type { Db, IndexDescription } from 'mongodb';
-import { META, type Meta, metaOf, readMeta } from './meta.js';
+import { generateName, META, type Meta, metaOf, readMeta } from './meta.js';
 import { migrate, type MigrateOptions, type Migration } from './migrate.js';
 
 /** The first takes version 1 to version 2. Only ever append, and add a fixture of each version to test/db/fixtures. */
@@ -46,7 +45,7 @@ export async function checkSchema(db: Db, known = SCHEMA_VERSION): Promise<Meta 
 export async function prepareSchema(db: Db, installation?: string, options?: MigrateOptions): Promise<string> {
   await migrate(db, MIGRATIONS, options);
   await Promise.all(Object.entries(INDEXES).map(([name, indexes]) => db.collection(name).createIndexes(indexes)));
-  const first = { schemaVersion: SCHEMA_VERSION, installation: installation ?? `ps-${randomBytes(6).toString('hex')}` };
+  const first = { schemaVersion: SCHEMA_VERSION, installation: installation ?? generateName() };
   const meta = await metaOf(db).findOneAndUpdate(
     META,
     { $setOnInsert: first },

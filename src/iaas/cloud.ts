@@ -1,3 +1,4 @@
+import { isGenerated } from '../db/meta.js';
 import type { Machine } from '../machines/machine.js';
 import type { Template } from '../rules/schema.js';
 import type { Clock } from '../util/clock.js';
@@ -18,19 +19,24 @@ export class Cloud {
   readonly driver: IaasDriver;
   /** The machines with the installation's label. */
   readonly inventory: Inventory;
+  /** The installation's earlier names. */
+  readonly formerNames: string[];
+  /** The values of the installation's label that mark a machine as its own. */
+  readonly ownLabels: string[];
   private readonly defaults: Partial<Template>;
   private readonly groupInventories = new Map<string, Inventory>();
 
   constructor(
     { driver, defaults }: ConfiguredIaas,
-    private readonly scope: { installation: string; clock: Clock; signal: AbortSignal },
+    private readonly scope: { installation: string; formerNames?: string[]; clock: Clock; signal: AbortSignal },
   ) {
     this.driver = driver;
     this.defaults = defaults;
-    this.inventory = new Inventory(
-      () => driver.list({ [INSTALLATION_LABEL]: scope.installation }, scope.signal),
-      scope.clock,
-    );
+    this.formerNames = scope.formerNames ?? [];
+    // A former name that was chosen may be chosen again, by another installation. A generated one can't.
+    this.ownLabels = [scope.installation, ...this.formerNames.filter(isGenerated)];
+    const list = (name: string): Promise<CloudMachine[]> => driver.list({ [INSTALLATION_LABEL]: name }, scope.signal);
+    this.inventory = new Inventory(async () => (await Promise.all(this.ownLabels.map(list))).flat(), scope.clock);
   }
 
   get groups(): GroupDriver {

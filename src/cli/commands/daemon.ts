@@ -29,6 +29,8 @@ export async function daemon(invocation: Invocation): Promise<ExitStatus> {
         const rules = await app.rules.list().catch(() => undefined);
         if (rules?.length === 0) app.log.warn('there is no rule yet; save one with "poolscale rule apply"');
         await passes.run().finally(() => server?.close());
+        // Without a signal, it has stopped because its database is no longer its own.
+        if (!signal.aborted) app.shutdown.throwIfAborted();
         app.log.info('stopped');
         return 0;
       },

@@ -60,8 +60,9 @@ export function adopt(invocation: Invocation<AdoptFlags>): Promise<ExitStatus> {
   }
   const selector = flags.selector && pairsFlag('--selector', flags.selector.join(','));
   const order = { pool: poolNamed(flags.pool), iaas, ids, selector, installation };
-  return withApp(invocation, async (app) => {
-    const candidates = await findCandidates(app, order);
+  const work = async (app: App): Promise<ExitStatus> => {
+    const candidates = await findCandidates(app, { ...order, renames: app.rename !== undefined });
+    if (app.rename && !flags.dryRun) await app.rename();
     const isNew = candidates.some(({ known }) => !known);
     const result = !flags.dryRun && isNew ? await adoptMachines(app, order, candidates) : undefined;
     if (result?.error !== undefined) throw new Error(result.error);
@@ -74,18 +75,25 @@ export function adopt(invocation: Invocation<AdoptFlags>): Promise<ExitStatus> {
         result: known ? 'already adopted' : flags.dryRun ? 'would be adopted' : 'adopted',
       };
     });
-    out.result(rows, () =>
-      out.table(
+    out.result(rows, () => {
+      out.list(
         ['NAME', 'CLOUD ID', 'TYPE', 'ZONE', 'RESULT'],
         rows.map((row) => Object.values(row)),
-      ),
-    );
+        'There is no machine to relabel.',
+      );
+      if (app.rename)
+        out.line(
+          `Installation ${installation} ${flags.dryRun ? 'would be' : 'is'} renamed to ${app.installation}, with its rules and history.`,
+        );
+    });
     return 0;
-  });
+  };
+  return withApp(invocation, work, { renameFrom: installation });
 }
 
 function poolNamed(name: string | undefined): string {
   if (name === DEFAULT_POOL) throw new InputError('"*" is the default rule and no pool; name a pool');
+  requireUnblanked(name, { path: ['the pool'] });
   return validate(ruleFields.pool.unwrap(), name, { path: ['the pool'] });
 }
 
@@ -93,7 +101,6 @@ async function report(out: Output, context: ScalerContext, result: ActionResult)
   const machines = (await Promise.all(result.machines.map((key) => context.ledger.get(key)))).filter(
     (machine) => machine !== undefined,
   );
-  requireUnblanked(name, { path: ['the pool'] });
   out.result({ ...result, machines: machines.map(shown) }, () => {
     printMachines(out, machines, context.clock.now());
     if (result.error !== undefined) out.line(`Failed: ${result.error}`);

@@ -11,6 +11,7 @@ export async function whyNotDestroyable(
   const cloud = cloudNamed(context, machine.iaas);
   const { group: name } = machine.metadata;
   if (name !== undefined) {
+    if (belongsToAnother(context, machine, {})) return 'belongs to another installation';
     const { updating, desired, min, members } = await cloud.readGroup(name, signal);
     const member = members.find(({ id }) => id === machine.cloudId);
     if (!member) return undefined;

@@ -9,7 +9,7 @@ import { operatorDecision } from '../act/from-plan.js';
 import { FORGOTTEN } from '../act/reconcile.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
 import type { Labels } from '../plan/types.js';
-import { adoptedEntry } from '../read/drift.js';
+import { adoptedEntry, belongsToAnother } from '../read/drift.js';
 import { idleMachine, machineNamed, operate } from './operate.js';
 
 export interface AdoptOrder {
@@ -20,6 +20,8 @@ export interface AdoptOrder {
   selector?: Labels;
   /** The machines of this pool under that installation. */
   installation?: string;
+  /** The order renames that installation, which may have no labelled machine. */
+  renames?: boolean;
 }
 
 export interface Candidate {
@@ -47,7 +49,7 @@ export async function findCandidates(context: ScalerContext, order: AdoptOrder):
     return machine;
   });
   const chosen = selector ? listed : [...new Set(named)];
-  if (chosen.length === 0)
+  if (chosen.length === 0 && !(order.renames && (await isPlausiblePool(context, pool))))
     throw new InputError(`no machine at ${iaas} has the labels ${JSON.stringify(selector)}; check them`);
   const own = new Map(
     (await context.ledger.list()).filter((m) => m.iaas === iaas && isLiving(m)).map((m) => [m.cloudId, m]),
@@ -58,6 +60,12 @@ export async function findCandidates(context: ScalerContext, order: AdoptOrder):
       throw new InputError(`${found.name} is in pool ${entry.pool}; "poolscale machine release" it first`);
     return { found, known: entry?.installation === context.installation };
   });
+}
+
+/** A misspelt pool must not pass for one whose machines are a group's, or that has none. */
+async function isPlausiblePool({ rules, ledger }: ScalerContext, pool: string): Promise<boolean> {
+  const machines = (await ledger.list()).filter(isLiving);
+  return machines.length === 0 || [...machines, ...(await rules.list())].some((one) => one.pool === pool);
 }
 
 /** Labels the machines and enters them in the ledger. Safe to repeat. */
@@ -85,7 +93,8 @@ export async function adoptMachines(
         const installation = driver.setLabels
           ? context.installation
           : (found.labels[INSTALLATION_LABEL] ?? context.installation);
-        if (present) await context.ledger.update(present, { installation });
+        const origin = present && belongsToAnother(context, present, found.labels) ? entry.origin : present?.origin;
+        if (present) await context.ledger.update(present, { installation, origin });
         else if (former)
           changes.push(transition(former, state, { ...FORGOTTEN, ...fresh, installation, provisioner: undefined }));
         else entries.set(key, { ...entry, _id: key, installation });
@@ -109,7 +118,10 @@ export async function releaseMachine(context: ScalerContext, id: string): Promis
       // Labels first: a machine that kept them would come back as an orphan if the ledger were lost.
       const cloud = context.clouds.get(machine.iaas);
       const current = await cloud?.lookUp(machine, signal);
-      if (current?.labels[INSTALLATION_LABEL] === machine.installation) {
+      if (
+        current?.labels[INSTALLATION_LABEL] === machine.installation &&
+        !belongsToAnother(context, machine, current.labels)
+      ) {
         await cloud?.driver.setLabels?.(current.id, { [INSTALLATION_LABEL]: null, [POOL_LABEL]: null }, signal);
       }
       const message = `${context.owner} released ${key}, which goes on running.`;

@@ -123,10 +123,14 @@ export function isStopped({ clouds }: ScalerContext, { iaas, metadata, cloudId =
   return clouds.get(iaas)?.inventoryOf(metadata.group).peek()?.machines.get(cloudId)?.state === 'stopped';
 }
 
-/** A driver that can't relabel leaves an adopted machine the label that it had, which the entry then records. */
-export function belongsToAnother({ installation }: ScalerContext, machine: Machine, labels: Labels): boolean {
-  const label = labels[INSTALLATION_LABEL] ?? machine.installation;
-  return machine.metadata.group === undefined && label !== installation && label !== machine.installation;
+/** Whether another installation wrote the entry, in a ledger that was once shared, or has relabelled the machine. */
+export function belongsToAnother(context: ScalerContext, machine: Machine, labels: Labels): boolean {
+  const { driver, ownLabels, formerNames } = cloudNamed(context, machine.iaas);
+  const label = labels[INSTALLATION_LABEL];
+  // A driver that can't relabel leaves an adopted machine the label that it had, which the entry then records.
+  if (!driver.setLabels && machine.origin === 'adopted' && label === machine.installation) return false;
+  if (![...ownLabels, ...formerNames].includes(machine.installation)) return true;
+  return machine.metadata.group === undefined && ![undefined, machine.installation, ...ownLabels].includes(label);
 }
 
 /** While an event awaits members of the group, those that appear are its to take. */
