@@ -5,6 +5,8 @@ export interface ProcessTree {
   pid: number;
   /** The name of a variable that only its environment has. A child that leaves the session still inherits it. */
   mark: string;
+  /** The identities of those seen in it earlier, which nothing else may tie to it any more. */
+  known: string[];
 }
 
 export interface LiveProcess {
@@ -37,9 +39,9 @@ export function listProcesses(): LiveProcess[] {
   });
 }
 
-/** Those in the tree's session, with its mark or `known` from an earlier look, and their descendants. */
-export function membersOf({ pid, mark }: ProcessTree, all: LiveProcess[], known: LiveProcess[]): LiveProcess[] {
-  const identities = new Set(known.map(({ identity }) => identity));
+/** Those in the tree's session, with its mark or known to it, and their descendants. */
+export function membersOf({ pid, mark, known }: ProcessTree, all: LiveProcess[]): LiveProcess[] {
+  const identities = new Set(known);
   const members = new Set(
     all.filter((one) => one.session === pid || one.environment.includes(`${mark}=`) || identities.has(one.identity)),
   );
@@ -47,12 +49,20 @@ export function membersOf({ pid, mark }: ProcessTree, all: LiveProcess[], known:
   return [...members];
 }
 
-export function killTree(tree: ProcessTree, known: LiveProcess[] = []): void {
+/** Kills those in the program's session, and gives the tree of those that have left it. */
+export function killSession(tree: ProcessTree): ProcessTree {
+  const members = membersOf(tree, listProcesses());
+  send(-tree.pid, 'SIGKILL');
+  for (const { pid, session } of members) if (session === tree.pid) send(pid, 'SIGKILL');
+  return { ...tree, known: members.map(({ identity }) => identity) };
+}
+
+export function killTree(tree: ProcessTree): void {
   // All are stopped first: a killed parent no longer leads to its children, and a running one makes more.
   const stopped = new Set<number>();
   for (let count = -1; count < stopped.size;) {
     count = stopped.size;
-    for (const { pid } of membersOf(tree, listProcesses(), known)) if (send(pid, 'SIGSTOP')) stopped.add(pid);
+    for (const { pid } of membersOf(tree, listProcesses())) if (send(pid, 'SIGSTOP')) stopped.add(pid);
   }
   for (const pid of [-tree.pid, ...stopped]) send(pid, 'SIGKILL');
 }

@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { msLeft, withDeadline } from './deadline.js';
 import { codeOf } from './errors.js';
 import { formatSize } from './format.js';
-import { killTree } from './process-tree.js';
+import { killSession } from './process-tree.js';
 import type { Watch } from './watchdog.js';
 
 const KEPT_STDERR = 4000;
@@ -74,18 +74,15 @@ function run(
     } catch (error) {
       return notStarted(error);
     }
-    const tree = child.pid === undefined ? undefined : { pid: child.pid, mark };
+    const tree = child.pid === undefined ? undefined : { pid: child.pid, mark, known: [] };
     const watch = (order: Watch): void => void watchdogInput().write(`${JSON.stringify(order)}\n`);
     if (tree) watch({ ...tree, ms: msLeft(signal) + WATCHDOG_LAG_MS, leavesChildren });
     const chunks: Buffer[] = [];
     let length = 0;
     let stderr = '';
     const kill = (reason: Error): void => {
-      if (tree) {
-        killTree(tree);
-        // It may know of children that nothing ties to the program any more.
-        watch({ ...tree, ms: 0 });
-      }
+      // A child with a session of its own has a moment to notice and clean up, though never past the limit.
+      if (tree) watch({ ...killSession(tree), ms: Math.max(0, Math.min(LINGER_MS, msLeft(signal))) });
       child.stdout.destroy();
       reject(reason);
     };

@@ -12,7 +12,6 @@ export interface Watch extends ProcessTree {
 }
 
 interface Watched extends Watch {
-  members: LiveProcess[];
   timer: NodeJS.Timeout;
 }
 
@@ -30,10 +29,11 @@ function look(): void {
   if (watched.size === 0) return;
   const all = listProcesses();
   for (const tree of watched.values()) {
-    tree.members = membersOf(tree, all, tree.members);
+    const members = membersOf(tree, all);
+    tree.known = members.map(({ identity }) => identity);
     const lives = ({ pid }: LiveProcess): boolean => !tree.leavesChildren || pid === tree.pid;
     // Without /proc, as on macOS, the process group is all that can be seen.
-    const runs = all.length > 0 ? tree.members.some(lives) : send(tree.leavesChildren ? tree.pid : -tree.pid, 0);
+    const runs = all.length > 0 ? members.some(lives) : send(tree.leavesChildren ? tree.pid : -tree.pid, 0);
     if (!runs) forget(tree.mark);
   }
 }
@@ -41,16 +41,16 @@ function look(): void {
 function expire(mark: string): void {
   look();
   const tree = watched.get(mark);
-  if (tree) killTree(tree, tree.members);
+  if (tree) killTree(tree);
   forget(mark);
 }
 
 createInterface({ input: process.stdin })
   .on('line', (line) => {
     const watch = JSON.parse(line) as Watch;
-    const members = watched.get(watch.mark)?.members ?? [];
+    const known = [...watch.known, ...(watched.get(watch.mark)?.known ?? [])];
     forget(watch.mark);
-    watched.set(watch.mark, { ...watch, members, timer: setTimeout(expire, watch.ms, watch.mark) });
+    watched.set(watch.mark, { ...watch, known, timer: setTimeout(expire, watch.ms, watch.mark) });
   })
   .on('close', look);
 setInterval(look, LOOK_MS).unref();
