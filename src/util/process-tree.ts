@@ -2,7 +2,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 
 /** A program that was started in a session of its own, and all that it has started. */
 export interface ProcessTree {
-  pid: number;
+  /** Absent until it has started. */
+  pid?: number;
   /** The name of a variable that only its environment has. A child that leaves the session still inherits it. */
   mark: string;
   /** The identities of those seen in it earlier, which nothing else may tie to it any more. */
@@ -52,7 +53,7 @@ export function membersOf({ pid, mark, known }: ProcessTree, all: LiveProcess[])
 /** Kills those in the program's session, and gives the tree of those that have left it. */
 export function killSession(tree: ProcessTree): ProcessTree {
   const members = membersOf(tree, listProcesses());
-  send(-tree.pid, 'SIGKILL');
+  if (tree.pid) send(-tree.pid, 'SIGKILL');
   for (const { pid, session } of members) if (session === tree.pid) send(pid, 'SIGKILL');
   return { ...tree, known: members.map(({ identity }) => identity) };
 }
@@ -64,7 +65,8 @@ export function killTree(tree: ProcessTree): void {
     count = stopped.size;
     for (const { pid } of membersOf(tree, listProcesses())) if (send(pid, 'SIGSTOP')) stopped.add(pid);
   }
-  for (const pid of [-tree.pid, ...stopped]) send(pid, 'SIGKILL');
+  if (tree.pid) send(-tree.pid, 'SIGKILL');
+  for (const pid of stopped) send(pid, 'SIGKILL');
 }
 
 /** Whether the signal reached the process or, for a negative id, the group. */

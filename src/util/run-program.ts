@@ -57,6 +57,10 @@ function watchdogInput(): Writable {
   return (watchdog = child.stdin.on('error', () => undefined));
 }
 
+function watch(order: Watch): void {
+  watchdogInput().write(`${JSON.stringify(order)}\n`);
+}
+
 function run(
   { command: [file = '', ...args], folder, env, maxOutput, leavesChildren }: Program,
   input: unknown,
@@ -68,14 +72,14 @@ function run(
     const mark = `POOLSCALE_RUN_${randomBytes(8).toString('hex')}`;
     let child: ChildProcessWithoutNullStreams;
     try {
-      watchdogInput();
+      // Before it starts too, since this process may be killed before it can tell the id.
+      watch({ mark, known: [], ms: msLeft(signal) + WATCHDOG_LAG_MS, leavesChildren });
       // In a session of its own: Ctrl-C must not cut it short, and a kill must reach its children.
       child = spawn(file, args, { cwd: folder, env: { ...env, [mark]: '1' }, detached: true });
     } catch (error) {
       return notStarted(error);
     }
     const tree = child.pid === undefined ? undefined : { pid: child.pid, mark, known: [] };
-    const watch = (order: Watch): void => void watchdogInput().write(`${JSON.stringify(order)}\n`);
     if (tree) watch({ ...tree, ms: msLeft(signal) + WATCHDOG_LAG_MS, leavesChildren });
     const chunks: Buffer[] = [];
     let length = 0;

@@ -33,7 +33,7 @@ function look(): void {
     tree.known = members.map(({ identity }) => identity);
     const lives = ({ pid }: LiveProcess): boolean => !tree.leavesChildren || pid === tree.pid;
     // Without /proc, as on macOS, the process group is all that can be seen.
-    const runs = all.length > 0 ? members.some(lives) : send(tree.leavesChildren ? tree.pid : -tree.pid, 0);
+    const runs = all.length > 0 ? members.some(lives) : tree.pid && send(tree.leavesChildren ? tree.pid : -tree.pid, 0);
     if (!runs) forget(tree.mark);
   }
 }
