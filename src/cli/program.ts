@@ -176,6 +176,9 @@ function addRuleCommands(rule: Command, run: Run): void {
     .command('list')
     .description('list the rules')
     .option('--show-user-data', 'with --json: print user-data, which may hold secrets, in place of its mark')
+    .addOption(
+      new Option('--show-secrets', 'with --json: print user-data, and blank no secret').implies({ showUserData: true }),
+    )
     .action(run(async () => (await load()).list));
   const set = rule
     .command('set')
@@ -262,7 +265,10 @@ function addMachineCommands(machine: Command, run: Run): void {
     .requiredOption('--pool <pool>', 'the pool that they join')
     .requiredOption('--iaas <name>', 'where they are')
     .option('--selector <k=v>', 'all with this label; may be repeated', collect)
-    .option('--installation <old>', "all with this pool's label under that installation")
+    .option(
+      '--installation <old>',
+      "all with this pool's label under that installation; renames it if its database is here",
+    )
     .option('--dry-run', 'only list them')
     .action(run(async () => (await load()).adopt));
 }

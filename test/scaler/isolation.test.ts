@@ -1,4 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
+import { ownershipLabels } from '../../src/iaas/labels.js';
 import { runDaemon } from '../../src/scaler/daemon.js';
 import { addMachine } from '../../src/scaler/operator/add.js';
 import { pause } from '../../src/scaler/operator/pause.js';
@@ -97,4 +98,16 @@ describe("a pool's name", () => {
     await expect(addMachine(world.app, { pool: 'wbe', wanted: {} })).rejects.toThrow('there is no pool wbe');
     expect(world.cloud.machines.size).toBe(0);
   });
+});
+
+test("another installation's drain, left unfinished in a ledger that was shared, destroys nothing", async () => {
+  const world = await newWorld({ rule: { minNodes: 2 } });
+  const [theirs] = await world.withNodes(0, 2);
+  theirs.cordoned = true;
+  Object.assign(world.cloud.machines.get(theirs.id)!.labels, ownershipLabels('prod', 'web'));
+  const unfinished = { installation: 'prod', state: 'draining', leaving: 'operator' } as const;
+  await world.ledger.updateOne({ _id: theirs.name }, { $set: unfinished });
+  await world.watch(2);
+  expect(world.cloud.machines.has(theirs.id)).toBe(true);
+  expect(await world.ledger.findOne({ _id: theirs.name })).toMatchObject({ state: 'released' });
 });

@@ -129,8 +129,9 @@ const SCRIPTS: Record<string, (stores: ReturnType<typeof storesOn>) => AsyncGene
     for (const pool of [undefined, 'web']) yield ledger.list(pool);
     yield ledger.heldBy('e', ['a', 'c']);
     yield ledger.update(entry('a'), { node: 'n', addresses: { private: undefined } });
-    yield ledger.update(entry('a'), { state: 'dropped', node: undefined });
-    yield ledger.update(entry('a'), { state: 'active' }).catch((error) => error.name);
+    yield ledger.change({ key: 'a', epoch: 0, patch: { state: 'dropped', node: undefined } });
+    yield ledger.change({ key: 'a', epoch: 0, patch: { state: 'active' } }).catch((error) => error.name);
+    for (const hours of [-1, 1]) yield ledger.endedSince(Date.now() + hours * HOUR);
     for (const key of ['a', 'z']) yield ledger.get(key);
   },
   async *pools({ pools }) {

@@ -5,6 +5,7 @@ import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
 import type { Job } from './job.js';
 import { evidenceIn, lookAt, onRecord } from './last-look.js';
+import { whyNotDestroyable } from './ownership.js';
 import { runAfterHook, runHook, startTraffic, stopTraffic } from './traffic.js';
 
 /** Longer than a request to a cluster can be under way. */
@@ -26,7 +27,9 @@ export async function resumeDrain(job: Job, machine: Machine): Promise<Machine> 
     const evidence = evidenceIn(job, machine, look, { ground: 'drained' });
     return look.waiting.length === 0 && gate(evidence).objection === undefined ? evidence : undefined;
   };
-  let evidence = wanted && !job.signal.aborted && !job.hasUnsettledMoves ? await proofOfEnd() : undefined;
+  const mayEnd = wanted && !job.signal.aborted && !job.hasUnsettledMoves;
+  let evidence =
+    mayEnd && !(await whyNotDestroyable(job.context, machine, job.undoSignal)) ? await proofOfEnd() : undefined;
   if (evidence) {
     try {
       // An empty node looks drained even if its holder died before any of this.

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { requireUnblanked } from '../../input/storable.js';
 import { DEFAULT_POOL } from '../../rules/schema.js';
 import { pause, resume } from '../../scaler/operator/pause.js';
 import { lastDecisionOf } from '../../scaler/status.js';
@@ -7,7 +8,6 @@ import type { BoardEntry } from '../board.js';
 import { contentsOf, type PoolSummary } from '../pool-view.js';
 import { loadReply, pauseReply, poolDetailReply, poolReply } from '../replies.js';
 import { HttpError, moment, poolParams, type Route, route, type Services, wholeNumber } from '../route.js';
-import { thin } from '../thin.js';
 
 const DAY_MS = 86_400_000;
 
@@ -39,6 +39,7 @@ export function poolRoutes({ app, board, daemon }: Services): Route[] {
       params: poolParams,
       returns: pauseReply,
       async handle({ params: { pool }, operator }) {
+        if (change === pause) requireUnblanked(pool, { path: ['the pool'] });
         const result = await change(operator, pool).catch((error: unknown) => {
           throw error instanceof InputError ? new HttpError(board.get(pool) ? 409 : 404, error.message) : error;
         });
@@ -87,8 +88,8 @@ export function poolRoutes({ app, board, daemon }: Services): Route[] {
         const { summary } = entryOf(pool);
         const { until = new Date(app.clock.now()), since = new Date(until.getTime() - DAY_MS), points } = query;
         if (since > until) throw new InputError('query: since is later than until; swap them');
-        const samples = await app.loads.read(pool, { since, until });
-        return thin(samples, points, summary.limits?.maxContainerCount ? 'units' : 'memory');
+        const figure = summary.limits?.maxContainerCount ? 'units' : 'memory';
+        return app.loads.readThinned(pool, { since, until }, points, figure);
       },
     }),
     ...switches,
