@@ -99,8 +99,8 @@ export interface Machine {
 }
 
 export function toKnownMachine(machine: Machine): KnownMachine {
-  const { _id: key, name, pool, cloudId, providerId, addresses, labels, identities } = machine;
-  return { key, name, pool, cloudId, providerId, addresses, labels, identities };
+  const { _id: key, name, pool, cloudId, providerId, addresses, labels, metadata, identities } = machine;
+  return { key, name, pool, cloudId, providerId, addresses, labels, metadata, identities };
 }
 
 /** The ledger's fields that the cloud is the source of. */

@@ -13,6 +13,8 @@ export interface KnownMachine {
   addresses: Addresses;
   /** Its template's node labels. */
   labels: Labels;
+  /** What was rented: its IaaS, type, zone and the like. */
+  metadata?: Labels;
   /** Each `identity` that `enrol` gave for it: a repeated create has several, and the machine holds one. */
   identities: string[];
 }

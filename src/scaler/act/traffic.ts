@@ -22,8 +22,7 @@ export async function runHook(
 ): Promise<void> {
   const run = job.context.hooks[hook];
   if (!run) return;
-  const { name, cloudId, addresses, labels } = node.machine ?? {};
-  const metadata = node.machine && (await job.context.ledger.get(node.machine.key))?.metadata;
+  const { name, cloudId, addresses, labels, metadata } = node.machine ?? {};
   const address = addresses?.private ?? addresses?.public;
   const input = { hook, id: node.id, pool: node.pool, name, cloudId, address, addresses, labels, metadata, ...extra };
   const { ok, ending } = await run(input, signal).catch((error: unknown) => {
