@@ -110,7 +110,8 @@ function workIds({ containers, now }: Inventory): string[] {
 function nodeOf({ id, labels, machine, keep, info, inventory, problem }: Reading, work: Set<string>): ObservedNode {
   return {
     id,
-    state: info ? 'ready' : 'unready',
+    // No scheduler gives a host's containers up, and they may outlive its engine, so it is never known to be down.
+    ...(info ? { state: 'ready' } : { state: 'unready', unseen: true }),
     ...(machine && { machine: machine.key }),
     ...(info?.MemTotal ? { memory: info.MemTotal } : {}),
     ...(info?.NCPU ? { cpu: info.NCPU } : {}),

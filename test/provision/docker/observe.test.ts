@@ -161,3 +161,20 @@ test('the machine that poolscale runs on is kept, and a loopback address does no
   expect((await read({ machines: [machine(hostname())] }))[0]?.keep).toBe('runs poolscale itself');
   expect((await read())[0]?.keep).toBeUndefined();
 });
+
+test.each<[string, (response: ServerResponse) => unknown]>([
+  ['never answers', () => {}],
+  ['has a broken engine', (response) => response.writeHead(500).end('{}')],
+  ['forbids the call', (response) => response.writeHead(403).end('{}')],
+])('a host that %s is unseen, since its containers may live on', async (_, fault) => {
+  const { engine, read } = await setUp({ timeout: 1 });
+  engine.faults.set('/info', fault);
+  expect(await read()).toMatchObject([{ state: 'unready', unseen: true }]);
+});
+
+test('a host is unseen once its port is closed, and not while it answers', async () => {
+  const { read } = await setUp();
+  expect((await read())[0]).not.toHaveProperty('unseen');
+  for (const stopEngine of cleanups.splice(0)) stopEngine();
+  expect(await read()).toMatchObject([{ state: 'unready', unseen: true }]);
+});
