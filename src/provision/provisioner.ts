@@ -29,14 +29,13 @@ export interface ObservedNode extends Pick<
   | 'claimed'
   | 'keep'
   | 'localData'
+  | 'closed'
   | 'problem'
   | 'unseen'
 > {
   state: NonNullable<Node['state']>;
   /** All work that is assigned to it, started or not. `null` where that could not be read in full. */
   units: Unit[] | null;
-  /** It is `unready`, and also closed to new work. */
-  closed?: boolean;
   /** The `key` of the machine that it runs on. A node without one is counted and never removed. */
   machine?: string;
 }

@@ -81,6 +81,7 @@ const nodeSchema = z
     claimed: z.array(z.string()),
     keep: z.string(),
     localData: z.boolean(),
+    closed: z.boolean(),
     problem: z.string(),
     unseen: z.boolean(),
   })

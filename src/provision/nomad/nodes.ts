@@ -2,6 +2,7 @@ import type { Clock } from '../../util/clock.js';
 import { formatDuration } from '../../util/format.js';
 import type { ActionContext } from '../provisioner.js';
 import { unlessAbsent, type Call, type NomadApi } from './api.js';
+import { isDrainedByOperator, OWN_DRAIN } from './closure.js';
 import type { Reader } from './reader.js';
 import type { NomadNode } from './replies.js';
 import { NODE_RIGHTS } from './rights.js';
@@ -10,8 +11,6 @@ import { hasEnded, isDaemon } from './state.js';
 const POLL_MS = 1000;
 /** Heartbeats grow rarer with the size of the cluster. */
 const LONGEST_DYING_MS = 120_000;
-const OWN_DRAIN = 'removal by poolscale';
-const CLOSING_EVENT = /^Node (drain strategy|marked as ineligible)/;
 
 export function eligibilityCall(id: string, Eligibility: 'eligible' | 'ineligible'): Call {
   return nodeCall(id, 'eligibility', { Eligibility });
@@ -19,13 +18,6 @@ export function eligibilityCall(id: string, Eligibility: 'eligible' | 'ineligibl
 
 function nodeCall(id: string, verb: string, body: object): Call {
   return { path: `node/${encodeURIComponent(id)}/${verb}`, body, needs: NODE_RIGHTS };
-}
-
-/** A drain carries its author's message. A change of eligibility carries nothing, so whose that was can't be told. */
-function isDrainedByOperator({ DrainStrategy, LastDrain, Events }: NomadNode): boolean {
-  if (!LastDrain || LastDrain.Meta.message === OWN_DRAIN) return false;
-  const closing = Events.findLast(({ Message }) => CLOSING_EVENT.test(Message));
-  return Boolean(DrainStrategy ?? closing?.Message.includes('drain'));
 }
 
 /** The changes that poolscale makes to nodes. */

@@ -4,6 +4,7 @@ import { machineMatcher, type NodeIdentity } from '../match.js';
 import type { ClusterView, KnownMachine, ObservedNode } from '../provisioner.js';
 import type { ClusterReading } from '../scheduler/cache.js';
 import { clusterView, type ClusterNode, type PendingUnit } from '../scheduler/view.js';
+import { isClosedByNomad } from './closure.js';
 import { keeper } from './keep.js';
 import { labelsOf, newNodeLabels } from './labels.js';
 import { portClaim, type Placement } from './placement.js';
@@ -65,10 +66,16 @@ function identityOf({ Name, Attributes }: NomadNode): NodeIdentity {
   return { name: Name, providerId: instance && `aws:///${instance}` };
 }
 
-function conditionOf(node: NomadNode): Pick<ObservedNode, 'state' | 'problem'> {
-  if (node.Status !== 'ready') return { state: 'unready', problem: `Nomad reports it ${node.Status}` };
-  if (node.DrainStrategy) return { state: 'draining' };
-  return { state: node.SchedulingEligibility === 'eligible' ? 'ready' : 'cordoned' };
+function conditionOf(node: NomadNode): Pick<ObservedNode, 'state' | 'problem' | 'closed' | 'unseen'> {
+  const isOpen = node.SchedulingEligibility === 'eligible';
+  if (node.Status === 'ready') return { state: node.DrainStrategy ? 'draining' : isOpen ? 'ready' : 'cordoned' };
+  return {
+    state: 'unready',
+    problem: `Nomad reports it ${node.Status}`,
+    ...(!isOpen && !isClosedByNomad(node) && { closed: true }),
+    // Nomad takes a node's allocations for lost only once it is down.
+    ...(node.Status !== 'down' && { unseen: true }),
+  };
 }
 
 /** Gives the function that tells of a node what these placements ask about. */

@@ -60,11 +60,15 @@ function awaitedLabels({ machines, poolLabel, now }: ViewSettings): (node: Swarm
 }
 
 /** A node that is drained by hand holds nothing that needs a place, so it is only closed. */
-function conditionOf({ Status, Spec }: SwarmNode): Pick<ObservedNode, 'state' | 'problem'> {
-  if (Status.State === 'ready') return { state: Spec.Availability === 'active' ? 'ready' : 'cordoned' };
+function conditionOf({ Status, Spec }: SwarmNode): Pick<ObservedNode, 'state' | 'problem' | 'closed' | 'unseen'> {
+  const isOpen = Spec.Availability === 'active';
+  if (Status.State === 'ready') return { state: isOpen ? 'ready' : 'cordoned' };
   return {
     state: 'unready',
     problem: `Swarm reports it ${Status.State}${Status.Message ? `: ${Status.Message}` : ''}`,
+    ...(!isOpen && { closed: true }),
+    // Swarm gives up a node's tasks only once it is down. After an election every node is `unknown` for a while.
+    ...(Status.State !== 'down' && { unseen: true }),
   };
 }
 

@@ -98,6 +98,8 @@ export interface Node extends Capacity, Price {
   keep?: string;
   /** Holds data outside its units, or held local data when it was last seen. */
   localData?: boolean;
+  /** It is `unready`, and also closed to new work. */
+  closed?: boolean;
   /** Why it is unready, or why its units are unknown. */
   problem?: string;
   /** It is `unready` only in that it can't be reached or is not reported. It may well be at work. */

@@ -116,3 +116,8 @@ test('a node that is gone is forgotten, and is not drained', async () => {
   await provisioner.forget({ id: 'a', pool: 'web' }, actionContext());
   await expect(provisioner.drain({ id: 'a', pool: 'web' }, [], actionContext())).rejects.toThrow('drain exited');
 });
+
+test('a program can say that an unready node is closed, or only unseen', async () => {
+  const nodes = [{ id: 'a', state: 'unready', closed: true, unseen: true }];
+  expect((await (await printing([{ pool: 'web', nodes }]).observe()).read('web')).nodes).toMatchObject(nodes);
+});

@@ -39,6 +39,14 @@ describe('a node', () => {
     });
   });
 
+  test('that is unready is closed if it is cordoned, and not for the taints that a dead node gets', async () => {
+    const status = { conditions: [{ type: 'Ready', status: 'Unknown' }] };
+    const taints = ['NoSchedule', 'NoExecute'].map((effect) => ({ key: 'node.kubernetes.io/unreachable', effect }));
+    expect((await nodeOf({ spec: { unschedulable: true, taints }, status }))?.closed).toBe(true);
+    expect(await nodeOf({ spec: { taints }, status })).not.toHaveProperty('closed');
+    expect(await nodeOf({ spec: { unschedulable: true } })).not.toHaveProperty('closed');
+  });
+
   test('that is unready while its kubelet runs pods is kept from repair, unlike one that is empty or silent', async () => {
     const spec = { taints: [{ key: 'node.cilium.io/agent-not-ready', effect: 'NoSchedule' }] };
     const machines = [{ key: 'm', name: 'n1', pool: 'web', addresses: {}, identities: [], labels: {} }];

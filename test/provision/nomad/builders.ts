@@ -24,6 +24,19 @@ export function node(ID: string, changes: object = {}) {
   });
 }
 
+export const [OPENED, CORDONED, DRAINED] = [
+  'Node marked as eligible for scheduling',
+  'Node marked as ineligible for scheduling',
+  'Node drain strategy set',
+];
+
+/** The fields of a node that these events have left ineligible. `message` is that of its last drain. */
+export const closedBy = (events: string[], message?: string) => ({
+  SchedulingEligibility: 'ineligible',
+  Events: ['Node registered', ...events].map((Message) => ({ Message })),
+  LastDrain: events.includes(DRAINED) ? { Meta: message ? { message } : null } : null,
+});
+
 export const sized = (CpuShares: number, TotalCpuCores: number, Devices: object[] = []) => ({
   NodeResources: { Cpu: { CpuShares, TotalCpuCores }, Memory: { MemoryMB: 4096 }, Devices },
 });

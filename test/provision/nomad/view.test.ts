@@ -1,6 +1,19 @@
 import { hostname } from 'node:os';
 import { expect, test } from '@jest/globals';
-import { allocation, job, MIB, node, queue, sized, task, view } from './builders.js';
+import {
+  allocation,
+  closedBy,
+  CORDONED,
+  DRAINED,
+  job,
+  MIB,
+  node,
+  OPENED,
+  queue,
+  sized,
+  task,
+  view,
+} from './builders.js';
 
 const HOST_VOLUME = { Volumes: { v: { Type: 'host', Source: 'pg' } } };
 const firstNode = async (...given: Parameters<typeof view>) => (await view(...given).read('web')).nodes[0];
@@ -43,6 +56,27 @@ test.each([
   [{ Status: 'initializing' }, 'unready'],
 ])('a node with %j is %s', async (changes, state) => {
   expect(await firstNode({ nodes: [node('a', changes)] })).toMatchObject({ state });
+});
+
+test.each([
+  ['disconnected', true],
+  ['initializing', true],
+  ['down', undefined],
+  ['ready', undefined],
+])('a node that is %s is unseen: %s', async (Status, unseen) => {
+  expect((await firstNode({ nodes: [node('a', { Status })] }))?.unseen).toBe(unseen);
+});
+
+test.each([
+  ['merely died', undefined, {}],
+  ['was cordoned', true, closedBy([CORDONED])],
+  ['was drained', true, closedBy([DRAINED])],
+  ['drained itself as it shut down', undefined, closedBy([CORDONED, OPENED, DRAINED], 'shutting down')],
+  ['was cordoned, and then drained itself', true, closedBy([CORDONED, DRAINED], 'shutting down')],
+  ['may have been cordoned before its events', true, closedBy([...Array(8).fill('Healthy'), DRAINED], 'shutting down')],
+  ['had too many plans rejected', undefined, closedBy([`${CORDONED} due to multiple plan rejections, refer to …`])],
+])('a node that is down and %s is closed: %s', async (_, closed, changes) => {
+  expect((await firstNode({ nodes: [node('a', { ...changes, Status: 'down' })] }))?.closed).toBe(closed);
 });
 
 test('the built-in pools are served only where they are used, and work for all pools is in none', async () => {

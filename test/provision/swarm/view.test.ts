@@ -18,6 +18,19 @@ test('a paused or drained node is cordoned, and one that is down is unready with
   ]);
 });
 
+test.each([
+  ['down', 'active', {}],
+  ['down', 'pause', { closed: true }],
+  ['down', 'drain', { closed: true }],
+  ['unknown', 'active', { unseen: true }],
+  ['disconnected', 'pause', { closed: true, unseen: true }],
+])('a node that is %s, with the availability %s, is unready and %j', async (State, Availability, marks) => {
+  const [{ state: condition, closed, unseen }] = await nodesIn(
+    state([node('a', { Availability }, { Status: { State } })]),
+  );
+  expect({ condition, closed, unseen }).toEqual({ condition: 'unready', ...marks });
+});
+
 test("a node with no label is in its machine's pool, and one that has not described itself is in none", async () => {
   const nodes = [node('web-1', { Labels: {} }), node('mute', { Labels: {} }, { Description: undefined })];
   const machine = { key: 'web-1', name: 'web-1', pool: 'web', addresses: {}, labels: {}, identities: [] };

@@ -56,6 +56,7 @@ export function slimNode(raw: V1Node): KubeNode {
       taints: taints?.length ? taints : undefined,
       keep: whyKept(raw),
       problem,
+      closed: problem && spec.unschedulable ? true : undefined,
     }),
     addresses: status.addresses?.map(({ address }) => address) ?? [],
     isAlive: ready?.status === 'True',
