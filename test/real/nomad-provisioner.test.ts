@@ -124,6 +124,23 @@ describe('on real agents', () => {
     expect(await state()).toBe('ready');
   });
 
+  test("a restore that is told to keep the cordon undoes its own drain, and leaves an operator's cordon", async () => {
+    const { provisioner } = harness;
+    const spare = await harness.addNode('kept');
+    const state = async () => {
+      const { nodes } = await (await provisioner.observe({ machines: [], fresh: true, signal })).read('kept');
+      return nodes[0]?.state;
+    };
+    const restored = () => provisioner.restore({ ...spare, keepCordon: true }, actionContext()).then(state);
+    await provisioner.drain(spare, [], actionContext());
+    expect(await restored()).toBe('ready');
+
+    await nomad.setEligible(spare.id, false);
+    expect(await restored()).toBe('cordoned');
+    await provisioner.drain(spare, [], actionContext());
+    expect(await restored()).toBe('cordoned');
+  });
+
   test('a drain fails if the replacement fails on its new node', async () => {
     const script = `test "$(hostname)" = ${node.machine.name} && exec sleep 3600`;
     const task = { Config: { command: '/bin/sh', args: ['-c', script] } };

@@ -105,6 +105,15 @@ describe('on a real swarm', () => {
     },
   );
 
+  test('a second restore leaves a pause that an operator has made since the first', async () => {
+    const node = await harness.addNode('web');
+    await provisioner.cordon?.(node, actionContext());
+    await provisioner.restore(node, actionContext());
+    await swarm.docker('node', 'update', '--availability=pause', node.id);
+    await provisioner.restore({ ...node, keepCordon: true }, actionContext());
+    expect((await swarm.readyNode(node.machine.name)).Spec.Availability).toBe('pause');
+  });
+
   test("a service's limits, host ports, replica limit and platforms reach its units", async () => {
     const node = await harness.addNode('web');
     const port = '--publish=mode=host,published=8080,target=80';

@@ -22,7 +22,7 @@ export function isClosedByNomad(node: NomadNode): boolean {
 }
 
 /** Whether the node was open until a drain with this message, and nothing else has closed it since. */
-function isClosedByDrain(node: NomadNode, message: string): boolean {
+export function isClosedByDrain(node: NomadNode, message: string): boolean {
   return node.LastDrain?.Meta.message === message && soleClosing(node).includes('drain');
 }
 

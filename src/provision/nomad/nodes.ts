@@ -1,8 +1,8 @@
 import type { Clock } from '../../util/clock.js';
 import { formatDuration } from '../../util/format.js';
-import type { ActionContext } from '../provisioner.js';
+import type { ActionContext, NodeRef } from '../provisioner.js';
 import { unlessAbsent, type Call, type NomadApi } from './api.js';
-import { isDrainedByOperator, OWN_DRAIN } from './closure.js';
+import { isClosedByDrain, isDrainedByOperator, OWN_DRAIN } from './closure.js';
 import type { Reader } from './reader.js';
 import type { NomadNode } from './replies.js';
 import { NODE_RIGHTS } from './rights.js';
@@ -40,11 +40,11 @@ export class Nodes {
   }
 
   /** In two calls, since it is the change of eligibility that has Nomad try its blocked evaluations again. */
-  async restore(id: string, action: ActionContext): Promise<void> {
+  async restore({ id, keepCordon }: NodeRef, action: ActionContext): Promise<void> {
     const node = await this.reader.node(id, action.signal);
     if (!node || isDrainedByOperator(node)) return;
     if (node.DrainStrategy) await this.change(nodeCall(id, 'drain', { DrainSpec: null }), action).catch(unlessAbsent);
-    if (node.SchedulingEligibility === 'ineligible') {
+    if (node.SchedulingEligibility === 'ineligible' && (!keepCordon || isClosedByDrain(node, OWN_DRAIN))) {
       await this.change(eligibilityCall(id, 'eligible'), action).catch(unlessAbsent);
     }
   }

@@ -7,7 +7,7 @@ import type { Provisioner } from '../../../src/provision/provisioner.js';
 import { systemClock } from '../../../src/util/clock.js';
 import { pluginContext } from '../../support/plugin.js';
 import { actionContext } from '../contract.js';
-import { allocation, job, node } from './builders.js';
+import { allocation, closedBy, CORDONED, DRAINED, job, node, OPENED } from './builders.js';
 
 // What real agents can't be made to do: replies that are cut, misshapen or one item a page.
 
@@ -153,4 +153,17 @@ test.each([
 ])('a node that is %s and no Raft peer, where gossip has %j, is kept as: %s', async (Status, Members, keep) => {
   Object.assign(contents, { 'node/a': node('a', { Status }), 'agent/members': { Members } });
   expect((await read()).nodes[0]?.keep).toBe(keep);
+});
+
+const OWN = 'removal by poolscale';
+
+test.each([
+  ["an operator's cordon", closedBy([DRAINED, OPENED, CORDONED], OWN), []],
+  ['its own drain', { ...closedBy([OPENED, DRAINED], OWN), DrainStrategy: {} }, ['drain', 'eligibility']],
+  ['its own drain, half undone', closedBy([DRAINED, 'Node drain disabled'], OWN), ['eligibility']],
+  ["its own drain after an operator's cordon", { ...closedBy([CORDONED, DRAINED], OWN), DrainStrategy: {} }, ['drain']],
+])('told to keep the cordon, a restore of a node closed by %s undoes only its own', async (_, changes, verbs) => {
+  Object.assign(contents, { 'node/a': node('a', changes), 'node/a/drain': {}, 'node/a/eligibility': {} });
+  await provisioner.restore({ id: 'a', pool: 'web', keepCordon: true }, actionContext());
+  expect(requests).toEqual(['node/a', ...verbs.map((verb) => `node/a/${verb}`)]);
 });
