@@ -16,9 +16,10 @@ metadata:
   name: poolscale
 rules:
   # patch labels and cordons a node; delete removes the Node of a destroyed machine.
+  # create registers a cordoned Node for a machine that is given up, so that it gets no pod if it joins late.
   - apiGroups: ['']
     resources: [nodes]
-    verbs: [get, list, watch, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: ['']
     resources: [pods, persistentvolumes]
     verbs: [list, watch]

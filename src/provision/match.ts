@@ -1,5 +1,5 @@
 import { groupBy } from '../util/collections.js';
-import type { KnownMachine } from './provisioner.js';
+import type { KnownMachine, NodeRef } from './provisioner.js';
 
 /** A provider id of these kinds only repeats the node's name. */
 const NAMES_NO_CLOUD = /^(k3s|rke2|kind|k0s):\/\//;
@@ -26,6 +26,11 @@ export function machineMatcher(machines: KnownMachine[]): (node: NodeIdentity) =
     // A script need not report provider ids, and its machines would otherwise never be seen to join.
     return sole(byProviderId.get(normalised(providerId))) ?? (namesake?.providerId ? undefined : namesake);
   };
+}
+
+/** Where nodes go by name: the one that this node has, or would get. Until it joins, its id is its machine's key. */
+export function nodeNameOf({ id, machine }: NodeRef): string {
+  return id === machine?.key ? machine.name : id;
 }
 
 /** The cloud and the id. Controllers differ on how they spell the zone between the two, and on Tencent's name. */

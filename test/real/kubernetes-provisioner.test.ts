@@ -158,6 +158,67 @@ describe('on Kubernetes', () => {
     expect([await observed(byId), await observed(byName)]).toMatchObject([{ id: byId.id }, { id: byName.id }]);
   });
 
+  /** A machine that has not joined. The ledger's key stands for its node. */
+  function unjoined(providerId?: string) {
+    const name = `node-${++nodesMade}`;
+    const machine = { key: `hz/${name}`, name, pool: 'web', providerId, addresses: {}, labels: {}, identities: [] };
+    return { ref: { id: machine.key, pool: 'web', machine }, node: { id: name, pool: 'web', machine } };
+  }
+
+  test('a node that joins after it was shut out gets no pod', async () => {
+    const { ref, node } = unjoined();
+    expect(await provisioner.shutOut?.(ref, actionContext())).toBe(false);
+    await kubelets.add(node.id);
+    await kube.create(workload('Deployment', 'shop'));
+
+    const refusal = await eventually(
+      'a verdict',
+      async () => (await kube.pods('app=shop'))[0]?.status?.conditions?.[0],
+    );
+    expect(refusal).toMatchObject({
+      status: 'False',
+      message: expect.stringContaining('1 node(s) were unschedulable'),
+    });
+    expect(await observed(node)).toMatchObject({ state: 'cordoned', machine: ref.id, units: [] });
+  });
+
+  test.each([undefined, 'hcloud://7'])(
+    'the Node that shuts out a machine with the provider id %s is its unready node, until it is forgotten',
+    async (providerId) => {
+      const { ref, node } = unjoined(providerId);
+      const shutOut = () => provisioner.shutOut?.(ref, actionContext());
+      expect([...(await Promise.all([shutOut(), shutOut()])), await shutOut()]).toEqual([false, false, false]);
+      expect(await observed(node)).toMatchObject({ state: 'unready', machine: ref.id });
+
+      await provisioner.forget(ref, actionContext());
+      await expect(rawNode(node)).rejects.toMatchObject({ status: 404 });
+    },
+  );
+
+  test("shutting out a node that is there after all cordons it and says so, unless it is another machine's", async () => {
+    const [own, foreign] = [await addNode('web'), await addNode('web', { providerID: 'hcloud://2' })];
+    const predecessor = { ...foreign, machine: { ...foreign.machine, providerId: 'hcloud://1' } };
+
+    expect(await provisioner.shutOut?.(own, actionContext())).toBe(true);
+    expect(await provisioner.shutOut?.(predecessor, actionContext())).toBe(false);
+    expect([await observed(own), await observed(foreign)]).toMatchObject([{ state: 'cordoned' }, { state: 'ready' }]);
+  });
+
+  test('an account that may not create Nodes gets a warning from the check, and the fix when it tries', async () => {
+    const role = shipped('rbac.yaml').find(({ kind }) => kind === 'ClusterRole');
+    const path = '/apis/rbac.authorization.k8s.io/v1/clusterroles/poolscale';
+    const faults = async () => (await provisioner.check(signal)).filter(({ status }) => status !== 'ok');
+    const rules = JSON.parse(JSON.stringify(role?.rules).replace('"create",', ''));
+    await kube.patch(path, { rules });
+    try {
+      const warnings = await eventually('a warning', async () => ((await faults()).length ? faults() : undefined));
+      expect(warnings).toMatchObject([{ status: 'warning', message: expect.stringMatching(/may not create.*rbac/) }]);
+      await expect(provisioner.shutOut?.(unjoined().ref, actionContext())).rejects.toThrow(/cannot create.*rbac\.yaml/);
+    } finally {
+      await kube.patch(path, { rules: role?.rules });
+    }
+  });
+
   test('a missing right and a rejected token are each named with the fix', async () => {
     const request = { machines: [], fresh: true, signal };
     const unentitled = connect(await kube.tokenOf('default', 'default'));

@@ -6,7 +6,7 @@ import { withRetry } from '../../iaas/retry.js';
 import { validate } from '../../input/validate.js';
 import type { Node } from '../../scaler/plan/types.js';
 import { parseSnapshots } from '../../snapshot/schema.js';
-import { machineMatcher } from '../match.js';
+import { machineMatcher, nodeNameOf } from '../match.js';
 import type {
   ActionContext,
   ClusterView,
@@ -27,13 +27,20 @@ const pools = z.array(z.looseObject({ pool: z.string().min(1), nodes: z.array(z.
 /** A cluster behind a user's program with the verbs `observe`, `drain`, `restore`, `forget` and, if it likes, `cordon`. */
 class ExecProvisioner implements Provisioner {
   readonly cordon?: Provisioner['cordon'];
+  readonly shutOut?: Provisioner['shutOut'];
 
   constructor(
     private readonly script: Script,
     private readonly context: PluginContext,
     cordons: boolean,
   ) {
-    if (cordons) this.cordon = (node, action) => this.act('cordon', node, action);
+    if (!cordons) return;
+    this.cordon = (node, action) => this.act('cordon', node, action);
+    // Once, since a program may well fail for a node that it doesn't know. No verb looks a node up.
+    this.shutOut = async (node, { signal }) => {
+      await script.run('cordon', { pool: node.pool, node: nodeNameOf(node) }, signal).catch(unlessGone);
+      return false;
+    };
   }
 
   async observe({ machines, signal }: ObserveRequest): Promise<ClusterView> {
@@ -83,14 +90,13 @@ class ExecProvisioner implements Provisioner {
     return this.act('drain', node, context, NO_LIMIT_MS);
   }
 
-  restore(node: NodeRef, context: ActionContext): Promise<void> {
-    return this.act('restore', node, context);
+  /** The verb opens a node whoever closed it. */
+  async restore(node: NodeRef, context: ActionContext): Promise<void> {
+    if (!node.keepCordon) await this.act('restore', node, context);
   }
 
   async forget(node: NodeRef, context: ActionContext): Promise<void> {
-    await this.act('forget', node, context).catch((error: unknown) => {
-      if (kindOf(error) !== 'gone') throw error;
-    });
+    await this.act('forget', node, context).catch(unlessGone);
   }
 
   check(): Promise<Finding[]> {
@@ -103,6 +109,10 @@ class ExecProvisioner implements Provisioner {
       signal,
     });
   }
+}
+
+function unlessGone(error: unknown): void {
+  if (kindOf(error) !== 'gone') throw error;
 }
 
 function shown({ name, pool, cloudId, addresses, labels }: KnownMachine): object {

@@ -7,11 +7,17 @@ import { GRANT_RIGHTS } from './api/errors.js';
 interface Right extends Omit<V1ResourceAttributes, 'verb'> {
   resource: string;
   verbs: string[];
+  /** One more verb that it can do without, and what is lost then. */
+  optional?: { verb: string; loss: string };
 }
 
 /** All that the provisioner needs. */
 export const RIGHTS: Right[] = [
-  { resource: 'nodes', verbs: ['get', 'list', 'watch', 'patch', 'delete'] },
+  {
+    resource: 'nodes',
+    verbs: ['get', 'list', 'watch', 'patch', 'delete'],
+    optional: { verb: 'create', loss: 'a machine that joins just as it is destroyed can be given pods' },
+  },
   { resource: 'pods', verbs: ['list', 'watch'] },
   { resource: 'pods', subresource: 'eviction', verbs: ['create'] },
   { resource: 'persistentvolumes', verbs: ['list', 'watch'] },
@@ -30,16 +36,22 @@ export async function check(api: ApiClient, signal: AbortSignal): Promise<Findin
   }
 }
 
-async function checkRight(api: ApiClient, { verbs, ...target }: Right, signal: AbortSignal): Promise<Finding> {
+async function checkRight(
+  api: ApiClient,
+  { verbs, optional, ...target }: Right,
+  signal: AbortSignal,
+): Promise<Finding> {
+  const wanted = optional ? [...verbs, optional.verb] : verbs;
   const denied: string[] = [];
-  for (const verb of verbs) {
+  for (const verb of wanted) {
     const path = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
     const body = { spec: { resourceAttributes: { ...target, verb } } };
     const { status } = await api.request<V1SelfSubjectAccessReview>({ method: 'POST', path, body }, signal);
     if (!status?.allowed) denied.push(verb);
   }
   const subject = [target.resource, target.subresource].filter(Boolean).join('/');
-  return denied.length > 0
-    ? { subject, status: 'failed', message: `may not ${denied.join(', ')}; ${GRANT_RIGHTS}` }
-    : { subject, status: 'ok', message: `may ${verbs.join(', ')}` };
+  if (denied.length === 0) return { subject, status: 'ok', message: `may ${wanted.join(', ')}` };
+  return optional && denied.every((verb) => verb === optional.verb)
+    ? { subject, status: 'warning', message: `may not ${optional.verb}, so ${optional.loss}; ${GRANT_RIGHTS}` }
+    : { subject, status: 'failed', message: `may not ${denied.join(', ')}; ${GRANT_RIGHTS}` };
 }

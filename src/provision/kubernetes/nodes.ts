@@ -1,10 +1,10 @@
 import type { V1Lease, V1Node } from '@kubernetes/client-node';
 import type { Clock } from '../../util/clock.js';
-import { machineMatcher } from '../match.js';
+import { machineMatcher, nodeNameOf } from '../match.js';
 import type { ActionContext, NodeRef } from '../provisioner.js';
 import type { ApiClient } from './api/client.js';
 import { ApiError } from './api/errors.js';
-import { identityOf } from './model/node.js';
+import { identityOf, slimNode } from './model/node.js';
 
 /** Tells poolscale's cordon from an operator's, which it must not lift. */
 const CORDON_MARK = 'poolscale.cordoned';
@@ -19,9 +19,9 @@ export class Nodes {
   ) {}
 
   /** Nothing where the Node is gone, or where its name has passed to another machine. */
-  async find({ id, machine }: NodeRef, signal: AbortSignal): Promise<V1Node | undefined> {
-    const node = await this.api.find<V1Node>({ path: pathOf(id) }, signal);
-    return node && (!machine || machineMatcher([machine])(identityOf(node))) ? node : undefined;
+  async find(ref: NodeRef, signal: AbortSignal): Promise<V1Node | undefined> {
+    const node = await this.api.find<V1Node>({ path: pathOf(ref.id) }, signal);
+    return node && isNodeOf(ref, node) ? node : undefined;
   }
 
   async admit(ref: NodeRef, action: ActionContext): Promise<void> {
@@ -34,10 +34,17 @@ export class Nodes {
   }
 
   async cordon(ref: NodeRef, action: ActionContext): Promise<void> {
-    const node = await this.get(ref, action.signal);
-    if (node.spec?.unschedulable) return;
-    await this.patch(node, { annotations: { [CORDON_MARK]: 'true' } }, { unschedulable: true }, action.signal);
-    await action.step('cordoned');
+    await this.close(await this.get(ref, action.signal), action);
+  }
+
+  /** A kubelet that finds a Node of its name takes it over and leaves its spec alone, so it joins cordoned. */
+  async shutOut(given: NodeRef, action: ActionContext): Promise<boolean> {
+    const ref = { ...given, id: nodeNameOf(given).toLowerCase() };
+    let node = await this.find(ref, action.signal);
+    if (!node && !(await this.register(ref, action))) node = await this.find(ref, action.signal);
+    if (!node) return false;
+    await this.close(node, action);
+    return slimNode(node).isAlive;
   }
 
   async restore(ref: NodeRef, action: ActionContext): Promise<void> {
@@ -47,17 +54,43 @@ export class Nodes {
   }
 
   async forget(ref: NodeRef, action: ActionContext): Promise<void> {
-    const { signal } = action;
-    const node = await this.find(ref, signal);
-    if (!node) return;
-    if (await this.hasHeartbeat(ref.id, signal))
-      return action.step(`leaving the Node ${ref.id} in place, since another machine now runs it`);
+    const node = await this.find(ref, action.signal);
+    if (node) await this.remove(node, action);
+    // `shutOut` may have registered the machine's name, while its node has another or none.
+    const id = ref.machine?.name.toLowerCase() ?? ref.id;
+    const placeholder = id === ref.id ? undefined : await this.find({ ...ref, id }, action.signal);
+    if (placeholder?.metadata?.annotations?.[CORDON_MARK]) await this.remove(placeholder, action);
+  }
+
+  private async close(node: V1Node, action: ActionContext): Promise<void> {
+    if (node.spec?.unschedulable) return;
+    await this.patch(node, { annotations: { [CORDON_MARK]: 'true' } }, { unschedulable: true }, action.signal);
+    await action.step('cordoned');
+  }
+
+  /** Whether it made the Node. Without the provider id, a cloud controller may find no machine for it and delete it. */
+  private async register(ref: NodeRef, action: ActionContext): Promise<boolean> {
+    const body: V1Node = {
+      metadata: { name: ref.id, annotations: { [CORDON_MARK]: 'true' } },
+      spec: { unschedulable: true, providerID: ref.machine?.providerId },
+    };
+    // `forget` would not know it for the machine's.
+    if (!isNodeOf(ref, body)) return false;
     await action.fence();
-    const body = { preconditions: { uid: node.metadata?.uid } };
-    await this.api.find({ method: 'DELETE', path: pathOf(ref.id), body }, signal).catch((error: unknown) => {
-      // A conflict means that a new Node has taken the name.
-      if (!(error instanceof ApiError && error.status === 409)) throw error;
-    });
+    const made = await this.api
+      .request<V1Node>({ method: 'POST', path: '/api/v1/nodes', body }, action.signal)
+      .catch(unlessNameTaken);
+    if (made) await action.step(`registered ${ref.id} as a cordoned Node, in case it joins late`);
+    return made !== undefined;
+  }
+
+  private async remove({ metadata: { name = '', uid } = {} }: V1Node, action: ActionContext): Promise<void> {
+    const { signal } = action;
+    if (await this.hasHeartbeat(name, signal))
+      return action.step(`leaving the Node ${name} in place, since another machine now runs it`);
+    await action.fence();
+    const body = { preconditions: { uid } };
+    await this.api.find({ method: 'DELETE', path: pathOf(name), body }, signal).catch(unlessNameTaken);
   }
 
   /**
@@ -84,6 +117,15 @@ export class Nodes {
     const body = { metadata: { ...metadata, uid: node.metadata?.uid }, spec };
     await this.api.request({ method: 'PATCH', path: pathOf(node.metadata?.name ?? ''), body }, signal);
   }
+}
+
+function isNodeOf({ machine }: NodeRef, node: V1Node): boolean {
+  return !machine || machineMatcher([machine])(identityOf(node)) !== undefined;
+}
+
+/** A conflict means that another Node has the name. */
+function unlessNameTaken(error: unknown): undefined {
+  if (!(error instanceof ApiError && error.status === 409)) throw error;
 }
 
 function pathOf(name: string): string {

@@ -121,3 +121,21 @@ test('a program can say that an unready node is closed, or only unseen', async (
   const nodes = [{ id: 'a', state: 'unready', closed: true, unseen: true }];
   expect((await (await printing([{ pool: 'web', nodes }]).observe()).read('web')).nodes).toMatchObject(nodes);
 });
+
+test('a machine is shut out by one cordon of its name, where the program has that verb', async () => {
+  const ref = { id: 'key', pool: 'web', machine: { ...machineOf('a'), key: 'key' } };
+  const failing = (error: string) =>
+    scripted(`echo "$1 $(cat)" >> calls; echo '{"error": "${error}"}'; exit 1`, { cordon: true });
+  const busy = failing('retry');
+  await expect(busy.provisioner.shutOut?.(ref, actionContext())).rejects.toThrow('cordon exited');
+  expect(busy.calls()).toEqual(['cordon {"pool":"web","node":"a"}']);
+  expect(await failing('gone').provisioner.shutOut?.(ref, actionContext())).toBe(false);
+  expect(scripted('true').provisioner.shutOut).toBeUndefined();
+});
+
+test("a restore calls nothing where the cordon is not poolscale's", async () => {
+  const { provisioner, calls } = scripted(`echo "$1 $(cat)" >> calls`, { cordon: true });
+  await provisioner.restore({ id: 'a', pool: 'web', keepCordon: true }, actionContext());
+  await provisioner.restore({ id: 'b', pool: 'web' }, actionContext());
+  expect(calls()).toEqual(['restore {"pool":"web","node":"b"}']);
+});

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
+import { ApiError } from '../../../src/provision/kubernetes/api/errors.js';
 import { eventually } from '../../support/wait.js';
 import type { Kubernetes } from './kubernetes.js';
 
@@ -50,23 +51,28 @@ export function startKubelets(kube: Kubernetes) {
     async add(name: string, { labels, providerID = `k3s://${name}`, taints }: NodeSettings = {}) {
       const own = { 'kubernetes.io/hostname': name, 'kubernetes.io/os': 'linux', 'kubernetes.io/arch': 'amd64' };
       const capacity = { cpu: '2', memory: '4Gi', pods: '110' };
-      const { metadata } = await kube.create<V1Node>({
-        apiVersion: 'v1',
-        kind: 'Node',
-        metadata: { name, labels: { ...own, ...labels } },
-        spec: { providerID, taints },
-        status: {
-          capacity,
-          allocatable: { ...capacity, memory: '3800Mi' },
-          conditions: READY.map((ready) => ({ ...ready, lastTransitionTime: new Date() })),
-        },
+      const path = `/api/v1/nodes/${name}`;
+      const status = {
+        capacity,
+        allocatable: { ...capacity, memory: '3800Mi' },
+        conditions: READY.map((ready) => ({ ...ready, lastTransitionTime: new Date() })),
+      };
+      const node = { metadata: { name, labels: { ...own, ...labels } }, spec: { providerID, taints }, status };
+      const { metadata } = await kube.create<V1Node>({ apiVersion: 'v1', kind: 'Node', ...node }).catch((error) => {
+        if (!(error instanceof ApiError && error.status === 409)) throw error;
+        // A kubelet takes over a Node of its name. It sets the status and its standard labels, and leaves the spec.
+        return kube.call<V1Node>({
+          method: 'PATCH',
+          path: `${path}/status`,
+          body: { metadata: { labels: own }, status },
+        });
       });
       const ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name, uid: metadata?.uid }];
       await kube.call({ method: 'POST', path: LEASES, body: { metadata: { name, ownerReferences }, ...lease() } });
       live.add(name);
       await eventually(`${name} to lose its not-ready taint`, async () => {
-        const { spec } = await kube.call<V1Node>({ path: `/api/v1/nodes/${name}` });
-        return (spec?.taints?.length ?? 0) === (taints?.length ?? 0);
+        const { spec } = await kube.call<V1Node>({ path });
+        return !spec?.taints?.some(({ key }) => key === 'node.kubernetes.io/not-ready');
       });
     },
     async stop() {
