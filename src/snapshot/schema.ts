@@ -29,7 +29,7 @@ const time = z.preprocess(
 
 const requirementSchema = z.strictObject({
   key: id,
-  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist', 'Gt', 'Lt']),
+  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist', 'Gt', 'Lt', 'IfSet']),
   values: z.array(labelValue).optional(),
 });
 

@@ -1,7 +1,7 @@
+import { testFor } from '../../scaler/plan/comparisons.js';
 import type { Requirement, Unit } from '../../scaler/plan/types.js';
 import { defined } from '../../util/collections.js';
 import { DATACENTER, keyOf, POOL, valueOf } from './labels.js';
-import { matchesGlob, testFor } from './operators.js';
 import type { Constraint, NomadNode } from './replies.js';
 import { ALL_POOLS, groupKey, jobKey, type Spec } from './state.js';
 
@@ -60,6 +60,8 @@ export class Placement {
     }
     const test = testFor(Operand, RTarget);
     if (!test) return this.skip(`has the constraint ${words}`);
+    // A template's labels may rule its machines out before one is rented.
+    this.requirements.push({ key, operator: 'IfSet', values: [Operand, RTarget] });
     this.demand(words, (node) => {
       const value = valueOf(node, key);
       return value !== undefined && test(value);
@@ -118,6 +120,21 @@ export class Placement {
 
 export function portClaim(port: number): string {
   return `port:${port}`;
+}
+
+/** In a datacenter's name, `*` stands for any text. */
+export function matchesGlob(pattern: string, value: string): boolean {
+  const [first = '', ...parts] = pattern.split('*');
+  const last = parts.pop();
+  if (last === undefined) return value === pattern;
+  if (!value.startsWith(first)) return false;
+  let from = first.length;
+  for (const part of parts) {
+    const at = value.indexOf(part, from);
+    if (at < 0) return false;
+    from = at + part.length;
+  }
+  return value.slice(from).endsWith(last);
 }
 
 function requirementOf(key: string, operator: string, value: string): Requirement | undefined {

@@ -1,4 +1,5 @@
 import type { Taint } from '../../rules/schema.js';
+import { testFor } from './comparisons.js';
 import type { Capacity, Labels, Requirement, Toleration, Unit } from './types.js';
 
 /** The part of a unit that rules nodes in or out, however much room they have. */
@@ -33,7 +34,7 @@ export function whyRefuses(
 
 function meets(labels: Labels = {}, { key, operator, values = [] }: Requirement): boolean {
   const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
-  if (value === undefined) return operator === 'NotIn' || operator === 'DoesNotExist';
+  if (value === undefined) return operator === 'NotIn' || operator === 'DoesNotExist' || operator === 'IfSet';
   switch (operator) {
     case 'In':
       return values.includes(value);
@@ -47,6 +48,8 @@ function meets(labels: Labels = {}, { key, operator, values = [] }: Requirement)
       return value !== '' && Number(value) > Number(values[0]);
     case 'Lt':
       return value !== '' && Number(value) < Number(values[0]);
+    case 'IfSet':
+      return testFor(values[0] ?? '', values[1] ?? '')?.(value) ?? false;
   }
 }
 

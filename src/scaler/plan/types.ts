@@ -8,7 +8,8 @@ export type Timestamp = string;
 /** A test of one node label. */
 export interface Requirement {
   key: string;
-  operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist' | 'Gt' | 'Lt';
+  /** `IfSet` passes an absent label, and otherwise applies `values`: one of Nomad's operators, and its operand. */
+  operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist' | 'Gt' | 'Lt' | 'IfSet';
   values?: string[];
 }
 

@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { matchesGlob, testFor } from '../../../src/provision/nomad/operators.js';
+import { matchesGlob } from '../../../src/provision/nomad/placement.js';
+import { testFor } from '../../../src/scaler/plan/comparisons.js';
 import { admits } from '../../../src/scaler/plan/matching.js';
 import { job, node, queue, task, unitOf, view } from './builders.js';
 
@@ -51,6 +52,18 @@ test.each([
   [{ Tasks: [task(constraint('${meta.disk}', '=', 'hdd'))], ...constraint('${meta.disk}', '=', 'ssd') }, ''],
   [{ Volumes: { v: { Type: 'host', Source: 'data' } } }, 'a,new'],
 ])('a group with %j may run on "%s"', async (group, expected) => expect(await takers(group)).toBe(expected));
+
+test.each([
+  ['set_contains', 'avx', 'ssd,avx', 'ssd'],
+  ['set_contains_any', 'avx,sse', 'sse', 'ssd'],
+  ['>=', '10', '10', '9'],
+  ['version', '~> 1.2', '1.4.0', '2.0.0'],
+])('a template whose label fails the constraint %s %s is ruled out', async (operator, wanted, good, bad) => {
+  const queues = [queue(job('shop', constraint('${meta.features}', operator, wanted)))];
+  const { pending, newNodeLabels } = await view({ nodes: [], queues }).read('web');
+  const fits = (features: string) => admits({ labels: { ...newNodeLabels, features } }, pending[0]!);
+  expect([fits(good), fits(bad)]).toEqual([true, false]);
+});
 
 test.each([
   [['*'], 'a,b,new'],

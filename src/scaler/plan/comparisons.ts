@@ -1,4 +1,4 @@
-export type Test = (value: string) => boolean;
+type Test = (value: string) => boolean;
 
 const ORDERS = new Map<string, (order: number) => boolean>([
   ['=', (order) => order === 0],
@@ -10,7 +10,7 @@ const ORDERS = new Map<string, (order: number) => boolean>([
 ]);
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
-/** What a constraint asks of a value that is set, for the operators that go beyond equality. */
+/** What a Nomad constraint asks of a value that is set, for the operators that go beyond equality. */
 export function testFor(operator: string, wanted: string): Test | undefined {
   switch (operator) {
     case 'set_contains':
@@ -28,21 +28,6 @@ export function testFor(operator: string, wanted: string): Test | undefined {
       return holds && ((value) => holds(compare(value, wanted)));
     }
   }
-}
-
-/** In a datacenter's name, `*` stands for any text. */
-export function matchesGlob(pattern: string, value: string): boolean {
-  const [first = '', ...parts] = pattern.split('*');
-  const last = parts.pop();
-  if (last === undefined) return value === pattern;
-  if (!value.startsWith(first)) return false;
-  let from = first.length;
-  for (const part of parts) {
-    const at = value.indexOf(part, from);
-    if (at < 0) return false;
-    from = at + part.length;
-  }
-  return value.slice(from).endsWith(last);
 }
 
 function itemsOf(list: string): string[] {
