@@ -78,7 +78,7 @@ const watchedLongEnough: Check = ({ watched }) => {
 
 const CHECKS: Record<Ground, Check[]> = {
   drained: [noJobOrData, notKept, seenEmpty, notOpen],
-  'never-joined': [notAlive, noJobOrData, noUnseenWork, watchedLongEnough],
+  'never-joined': [notAlive, noJobOrData, notKept, noUnseenWork, watchedLongEnough],
   duplicate: [noJobOrData, seenEmpty],
   dead: [notAlive, noJobOrData, notKept, notClosedByOperator, noUnseenWork, watchedLongEnough],
   forced: [],

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { controllerProviderId, tkeProviderId } from '../../src/iaas/tencent/ids.js';
-import { machineMatcher } from '../../src/provision/match.js';
+import { hostNameWarnings, machineMatcher } from '../../src/provision/match.js';
 
 const machine = (key: string, name: string, cloudId: string, providerId?: string) => ({
   key,
@@ -36,6 +36,8 @@ test.each([
   ['its name, without a provider id', { name: 'WEB-A' }, 'a'],
   ['its name, where the provider id names no cloud', { name: 'web-a', providerId: 'k3s://web-a' }, 'a'],
   ['a name that is the cloud id', { name: 'i-3' }, 'c'],
+  ['a host name that starts with the cloud id', { name: 'i-3.eu-central-1.compute.internal' }, 'c'],
+  ["nothing, where its name is an address that starts with a machine's id", { name: '7.0.0.1' }, undefined],
   [
     "nothing, where it has a dead machine's name and another id",
     { name: 'web-a', providerId: 'hcloud://9' },
@@ -45,4 +47,12 @@ test.each([
   ['nothing, where two machines have its name', { name: 'twin' }, undefined],
 ])('a node is matched by %s', (_, node, key) => {
   expect(match(node)?.key).toBe(key);
+});
+
+test('the check asks for another host name where a node has only its address to go by', () => {
+  const identified = [{ name: 'web-a' }, { name: 'ip-10-0-0-1', providerId: 'aws:///i-2' }];
+  expect(hostNameWarnings(identified)).toEqual([]);
+  expect(hostNameWarnings([...identified, { name: 'ip-10-0-0-2', providerId: 'k3s://ip-10-0-0-2' }])).toMatchObject([
+    { status: 'warning', message: expect.stringMatching(/^ip-10-0-0-2: .*instance id as their host name/) },
+  ]);
 });

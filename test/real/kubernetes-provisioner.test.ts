@@ -204,7 +204,7 @@ describe('on Kubernetes', () => {
     expect([await observed(own), await observed(foreign)]).toMatchObject([{ state: 'cordoned' }, { state: 'ready' }]);
   });
 
-  test('an account that may not create Nodes gets a warning from the check, and the fix when it tries', async () => {
+  test('an account that may not create Nodes gets a warning from the check, and shuts nothing out without failing', async () => {
     const role = shipped('rbac.yaml').find(({ kind }) => kind === 'ClusterRole');
     const path = '/apis/rbac.authorization.k8s.io/v1/clusterroles/poolscale';
     const faults = async () => (await provisioner.check(signal)).filter(({ status }) => status !== 'ok');
@@ -213,7 +213,10 @@ describe('on Kubernetes', () => {
     try {
       const warnings = await eventually('a warning', async () => ((await faults()).length ? faults() : undefined));
       expect(warnings).toMatchObject([{ status: 'warning', message: expect.stringMatching(/may not create.*rbac/) }]);
-      await expect(provisioner.shutOut?.(unjoined().ref, actionContext())).rejects.toThrow(/cannot create.*rbac\.yaml/);
+      const steps: string[] = [];
+      const action = { ...actionContext(), step: async (message: string) => void steps.push(message) };
+      expect(await provisioner.shutOut?.(unjoined().ref, action)).toBe(false);
+      expect(steps).toEqual([expect.stringMatching(/cannot create.*rbac\.yaml/)]);
     } finally {
       await kube.patch(path, { rules: role?.rules });
     }

@@ -6,7 +6,8 @@ import { withRetry } from '../../iaas/retry.js';
 import { validate } from '../../input/validate.js';
 import type { Node } from '../../scaler/plan/types.js';
 import { parseSnapshots } from '../../snapshot/schema.js';
-import { machineMatcher, nodeNameOf } from '../match.js';
+import { messageOf } from '../../util/errors.js';
+import { lookalikeFinder, machineMatcher, nodeNameOf, unmatchedNode } from '../match.js';
 import type {
   ActionContext,
   ClusterView,
@@ -36,11 +37,7 @@ class ExecProvisioner implements Provisioner {
   ) {
     if (!cordons) return;
     this.cordon = (node, action) => this.act('cordon', node, action);
-    // Once, since a program may well fail for a node that it doesn't know. No verb looks a node up.
-    this.shutOut = async (node, { signal }) => {
-      await script.run('cordon', { pool: node.pool, node: nodeNameOf(node) }, signal).catch(unlessGone);
-      return false;
-    };
+    this.shutOut = (node, action) => this.cordonUnseen(node, action);
   }
 
   async observe({ machines, signal }: ObserveRequest): Promise<ClusterView> {
@@ -75,6 +72,14 @@ class ExecProvisioner implements Provisioner {
         }
       }
     }
+    const shownNodes = [...views.values()].flatMap((view) => (view instanceof Error ? [] : view.nodes));
+    const taken = new Set([...shownNodes, ...strays.map(([, node]) => node)].map((node) => node.machine));
+    const strangers = shownNodes.filter((node) => !node.machine && node.state !== 'unready');
+    const lookalikeOf = lookalikeFinder(strangers.map(({ id }) => ({ name: id })));
+    for (const machine of machines.filter(({ key }) => !taken.has(key))) {
+      const lookalike = lookalikeOf(machine);
+      if (lookalike) strays.push([machine.pool, unmatchedNode(machine, lookalike)]);
+    }
     const read = (pool: string): Promise<PoolObservation> => {
       const view = spoilt.get(pool) ?? views.get(pool) ?? { nodes: [], pending: [] };
       if (view instanceof Error) return Promise.reject(view);
@@ -96,11 +101,25 @@ class ExecProvisioner implements Provisioner {
   }
 
   async forget(node: NodeRef, context: ActionContext): Promise<void> {
-    await this.act('forget', node, context).catch(unlessGone);
+    await this.act('forget', node, context).catch((error: unknown) => {
+      if (kindOf(error) !== 'gone') throw error;
+    });
   }
 
   check(): Promise<Finding[]> {
     return Promise.resolve([this.script.check()]);
+  }
+
+  /** A program may well fail for a node that it doesn't know, and no verb looks a node up. */
+  private async cordonUnseen(node: NodeRef, action: ActionContext): Promise<boolean> {
+    try {
+      await this.script.run('cordon', { pool: node.pool, node: nodeNameOf(node) }, action.signal);
+    } catch (error) {
+      const kind = kindOf(error);
+      if (kind === undefined || kind === 'retry') throw error;
+      if (kind !== 'gone') await action.step(`can't be closed in case it joins late: ${messageOf(error)}`);
+    }
+    return false;
   }
 
   private async act(verb: string, { pool, id }: NodeRef, { signal }: ActionContext, timeoutMs?: number): Promise<void> {
@@ -109,10 +128,6 @@ class ExecProvisioner implements Provisioner {
       signal,
     });
   }
-}
-
-function unlessGone(error: unknown): void {
-  if (kindOf(error) !== 'gone') throw error;
 }
 
 function shown({ name, pool, cloudId, addresses, labels }: KnownMachine): object {

@@ -1,8 +1,10 @@
 import type { V1ResourceAttributes, V1SelfSubjectAccessReview, VersionInfo } from '@kubernetes/client-node';
 import type { Finding } from '../../config/plugin.js';
 import { messageOf } from '../../util/errors.js';
+import { hostNameWarnings } from '../match.js';
 import type { ApiClient } from './api/client.js';
 import { GRANT_RIGHTS } from './api/errors.js';
+import type { Cluster } from './cluster.js';
 
 interface Right extends Omit<V1ResourceAttributes, 'verb'> {
   resource: string;
@@ -25,11 +27,14 @@ export const RIGHTS: Right[] = [
   { group: 'coordination.k8s.io', resource: 'leases', namespace: 'kube-node-lease', verbs: ['get'] },
 ];
 
-export async function check(api: ApiClient, signal: AbortSignal): Promise<Finding[]> {
+export async function check(api: ApiClient, cluster: Cluster, signal: AbortSignal): Promise<Finding[]> {
   try {
     const { gitVersion } = await api.request<VersionInfo>({ path: '/version' }, signal);
     const rights = await Promise.all(RIGHTS.map((right) => checkRight(api, right, signal)));
-    return [{ subject: 'API', status: 'ok', message: `runs Kubernetes ${gitVersion}` }, ...rights];
+    const mayRead = rights.every(({ status }) => status !== 'failed');
+    const nodes = mayRead ? [...(await cluster.nodes().list(signal)).items.values()] : [];
+    const warnings = hostNameWarnings(nodes.filter(({ observed }) => observed.keep === undefined));
+    return [{ subject: 'API', status: 'ok', message: `runs Kubernetes ${gitVersion}` }, ...rights, ...warnings];
   } catch (error) {
     signal.throwIfAborted();
     return [{ subject: 'API', status: 'failed', message: messageOf(error) }];

@@ -1,7 +1,7 @@
 import type { V1Node, V1PersistentVolume, V1Pod, V1PodDisruptionBudget } from '@kubernetes/client-node';
 import pLimit from 'p-limit';
 import type { Clock } from '../../util/clock.js';
-import { machineMatcher } from '../match.js';
+import { lookalikeFinder, machineMatcher } from '../match.js';
 import type { ObserveRequest } from '../provisioner.js';
 import type { ClusterSource, Publish } from '../scheduler/cache.js';
 import type { ApiClient } from './api/client.js';
@@ -40,8 +40,13 @@ export class Cluster implements ClusterSource<ClusterState> {
   async list({ machines, only, signal }: ObserveRequest): Promise<ClusterState> {
     // Nodes come first: pods that are read after a cordon include all that were bound before it.
     const { items: nodes } = await this.nodes().list(signal);
-    const machineOf = machineMatcher(machines);
-    if (only) for (const [name, node] of nodes) if (!only.includes(machineOf(node)?.key ?? '')) nodes.delete(name);
+    if (only) {
+      const machineOf = machineMatcher(machines);
+      const lookalikeOf = lookalikeFinder([...nodes.values()].filter((node) => node.isAlive && !machineOf(node)));
+      const lookalikes = new Set(machines.filter(({ key }) => only.includes(key)).map(lookalikeOf));
+      for (const [name, node] of nodes)
+        if (!only.includes(machineOf(node)?.key ?? '') && !lookalikes.has(node)) nodes.delete(name);
+    }
     const filters = only ? [...nodes.keys()].map((node) => ({ node })) : [{}];
     const pods = await this.listPods(filters, signal);
     const [volumes, budgets] = await Promise.all([this.volumes().list(signal), this.budgets().list(signal)]);
@@ -78,7 +83,7 @@ export class Cluster implements ClusterSource<ClusterState> {
     for (const pod of pods.values()) if (isPending(pod)) yield pod.uid;
   }
 
-  private nodes(): Collection<V1Node, KubeNode> {
+  nodes(): Collection<V1Node, KubeNode> {
     return new Collection(this.api, this.clock, { path: '/api/v1/nodes' }, slimNode);
   }
 

@@ -27,7 +27,7 @@ export const createKubernetesProvisioner: PluginFactory<Provisioner> = (section,
     drain: (node, moves, action) => drain({ api, cluster, nodes, clock }, node, moves, action),
     restore: (node, action) => nodes.restore(node, action),
     forget: (node, action) => nodes.forget(node, action),
-    check: (signal) => check(api, signal),
+    check: (signal) => check(api, cluster, signal),
     close: () => Promise.resolve(api.close()),
   };
 };

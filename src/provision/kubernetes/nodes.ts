@@ -8,6 +8,8 @@ import { identityOf, slimNode } from './model/node.js';
 
 /** Tells poolscale's cordon from an operator's, which it must not lift. */
 const CORDON_MARK = 'poolscale.cordoned';
+/** An admission policy, a missing right, or a name that no Node may have. */
+const LASTING_REFUSALS = [400, 403, 422];
 const USUAL_LEASE_SECONDS = 40;
 
 /** The changes that poolscale makes to Node objects. */
@@ -77,11 +79,16 @@ export class Nodes {
     // `forget` would not know it for the machine's.
     if (!isNodeOf(ref, body)) return false;
     await action.fence();
-    const made = await this.api
-      .request<V1Node>({ method: 'POST', path: '/api/v1/nodes', body }, action.signal)
-      .catch(unlessNameTaken);
-    if (made) await action.step(`registered ${ref.id} as a cordoned Node, in case it joins late`);
-    return made !== undefined;
+    try {
+      await this.api.request({ method: 'POST', path: '/api/v1/nodes', body }, action.signal);
+    } catch (error) {
+      if (error instanceof ApiError && LASTING_REFUSALS.includes(error.status))
+        await action.step(`can't be closed in case it joins late: ${error.message}`);
+      else unlessNameTaken(error);
+      return false;
+    }
+    await action.step(`registered ${ref.id} as a cordoned Node, in case it joins late`);
+    return true;
   }
 
   private async remove({ metadata: { name = '', uid } = {} }: V1Node, action: ActionContext): Promise<void> {

@@ -28,7 +28,7 @@ export function viewOf({ state, lagMs }: ClusterReading<ClusterState>, settings:
   const machineOf = machineMatcher(machines);
   const isOwn = ownNodeTest(env);
   const nodes = [...state.nodes.values()].map((kubeNode) => {
-    const { name, providerId, since, observed } = kubeNode;
+    const { name, providerId, addresses, since, observed } = kubeNode;
     const pods = podsOn.get(name) ?? [];
     const node = withPods(kubeNode, pods, units);
     if (isOwn(kubeNode, pods)) node.keep = 'runs poolscale itself';
@@ -37,7 +37,7 @@ export function viewOf({ state, lagMs }: ClusterReading<ClusterState>, settings:
     // Repair does not drain, and neither a start-up taint nor a missing GPU stops the pods that are there.
     if (settled.state === 'unready' && kubeNode.isAlive && pods.some(isServing))
       settled.keep ??= 'still runs pods, and its kubelet is ready';
-    return { name, providerId, pool: observed.labels?.[poolLabel], node: settled };
+    return { name, providerId, addresses, pool: observed.labels?.[poolLabel], node: settled };
   });
   const pending = (podsOn.get(undefined) ?? [])
     .filter(isPending)

@@ -63,7 +63,8 @@ export function viewOf(
 
 function identityOf({ Name, Attributes }: NomadNode): NodeIdentity {
   const instance = Attributes['unique.platform.aws.instance-id'];
-  return { name: Name, providerId: instance && `aws:///${instance}` };
+  const address = Attributes['unique.network.ip-address'];
+  return { name: Name, providerId: instance && `aws:///${instance}`, addresses: address ? [address] : [] };
 }
 
 function conditionOf(node: NomadNode): Pick<ObservedNode, 'state' | 'problem' | 'closed' | 'unseen'> {

@@ -1,6 +1,6 @@
 import type { Labels, Unit } from '../../scaler/plan/types.js';
 import { defined, groupBy } from '../../util/collections.js';
-import { machineMatcher, type NodeIdentity } from '../match.js';
+import { lookalikeFinder, machineMatcher, type NodeIdentity, unmatchedNode } from '../match.js';
 import type { ClusterView, KnownMachine, ObservedNode } from '../provisioner.js';
 
 /** A node as its scheduler reports it. */
@@ -29,7 +29,8 @@ export interface ClusterContents {
 /** Sorts nodes into pools: a machine's node into that machine's pool, and any other into the pool that it names. */
 export function clusterView(contents: ClusterContents, machines: KnownMachine[]): ClusterView {
   const owners = machinesOfNodes(contents.nodes, machines);
-  const nodes = groupBy(contents.nodes, (entry) => owners.get(entry)?.pool ?? entry.pool);
+  const standIns = keepLookalikes(contents.nodes, machines, owners);
+  const nodes = groupBy([...contents.nodes, ...standIns], (entry) => owners.get(entry)?.pool ?? entry.pool);
   const pending = groupBy(contents.pending, ({ pool }) => pool);
   const unitsOf = (pool: string | undefined): Unit[] => pending.get(pool)?.map(({ unit }) => unit) ?? [];
   // A pool that only a pending unit names may be a slip of the pen, and must not be rented for under the default rule.
@@ -64,6 +65,25 @@ function machinesOfNodes(nodes: ClusterNode[], machines: KnownMachine[]): Map<Cl
     owners.set(chosen, { pool: machine.pool, marks: defined({ machine: machine.key, keep }) });
   }
   return owners;
+}
+
+/** Keeps each machine that may be a live node of no machine: through its dead node, or else a stand-in that this gives. */
+function keepLookalikes(
+  nodes: ClusterNode[],
+  machines: KnownMachine[],
+  owners: Map<ClusterNode, Owner>,
+): ClusterNode[] {
+  const lookalikeOf = lookalikeFinder(nodes.filter((entry) => !owners.has(entry) && entry.node.state !== 'unready'));
+  const nodeOf = new Map([...owners].map(([entry, { marks }]) => [marks?.machine, entry]));
+  return machines.flatMap((machine) => {
+    const { key, name, pool } = machine;
+    const own = nodeOf.get(key);
+    const lookalike = !own || own.node.state === 'unready' ? lookalikeOf(machine) : undefined;
+    if (!lookalike) return [];
+    const node = unmatchedNode(machine, lookalike);
+    if (own) owners.set(own, { pool, marks: { machine: key, keep: node.keep } });
+    return own ? [] : { name, pool, node };
+  });
 }
 
 function isAnchored({ node }: ClusterNode): boolean {

@@ -1,6 +1,7 @@
 import type { Finding } from '../../config/plugin.js';
 import { messageOf } from '../../util/errors.js';
 import { listSome, plural } from '../../util/format.js';
+import { hostNameWarnings } from '../match.js';
 import type { SwarmConfig } from './config.js';
 import { isManager } from './keep.js';
 import type { Manager } from './manager.js';
@@ -30,5 +31,8 @@ function warningsAbout(nodes: SwarmNode[], poolLabel: string): Finding[] {
   return [
     ...warning('quorum', away, "out of the other managers' reach; bring each back, or demote it"),
     ...warning('poolLabel', unlabelled, `no ${poolLabel} label; for a worker to count in a pool, ${labelFix}`),
+    ...hostNameWarnings(
+      nodes.filter((node) => !isManager(node)).map((node) => ({ name: node.Description?.Hostname ?? '' })),
+    ),
   ];
 }

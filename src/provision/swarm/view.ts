@@ -29,6 +29,7 @@ export function viewOf(reading: ClusterReading<SwarmState>, settings: ViewSettin
   const awaitedBy = awaitedLabels(settings);
   const nodes = reading.state.nodes.map((node): ClusterNode => ({
     name: node.Description?.Hostname ?? '',
+    addresses: node.Status.Addr ? [node.Status.Addr] : [],
     pool: node.Spec.Labels?.[poolLabel] || undefined,
     node: {
       id: node.ID,

@@ -129,7 +129,8 @@ test('a machine is shut out by one cordon of its name, where the program has tha
   const busy = failing('retry');
   await expect(busy.provisioner.shutOut?.(ref, actionContext())).rejects.toThrow('cordon exited');
   expect(busy.calls()).toEqual(['cordon {"pool":"web","node":"a"}']);
-  expect(await failing('gone').provisioner.shutOut?.(ref, actionContext())).toBe(false);
+  for (const { provisioner } of [failing('gone'), failing('fatal'), scripted('exit 1', { cordon: true })])
+    expect(await provisioner.shutOut?.(ref, actionContext())).toBe(false);
   expect(scripted('true').provisioner.shutOut).toBeUndefined();
 });
 
@@ -138,4 +139,14 @@ test("a restore calls nothing where the cordon is not poolscale's", async () => 
   await provisioner.restore({ id: 'a', pool: 'web', keepCordon: true }, actionContext());
   await provisioner.restore({ id: 'b', pool: 'web' }, actionContext());
   expect(calls()).toEqual(['restore {"pool":"web","node":"b"}']);
+});
+
+test("a machine is kept while a node that is no machine's is named after its address", async () => {
+  const machine = { ...machineOf('a'), addresses: { private: '10.0.0.7' } };
+  const { provisioner } = scripted(`echo '[{"pool": "web", "nodes": [{"id": "ip-10-0-0-7"}]}]'`);
+  const view = await provisioner.observe({ machines: [machine], fresh: true, signal: actionContext().signal });
+  expect((await view.read('web')).nodes).toMatchObject([
+    { id: 'ip-10-0-0-7', machine: undefined },
+    { machine: machine.key, state: 'unready', keep: expect.stringContaining('may be the node ip-10-0-0-7') },
+  ]);
 });
