@@ -52,12 +52,15 @@ export function judgeNewNodes(all: MergedNode[], sources: Sources): Findings {
 
   const nodes = all.map((merged): MergedNode => {
     const { node, machine } = merged;
-    if (machine?.state !== 'active' || !machine.joinedAt) return merged;
+    // A pass can see the node ready before the ledger has its join.
+    const isJoining = node.state === 'ready' && (machine?.state === 'creating' || machine?.state === 'booting');
+    const joinedAt = isJoining ? now : machine?.state === 'active' ? machine.joinedAt?.getTime() : undefined;
+    if (!machine || joinedAt === undefined) return merged;
     const { rentedFor = [] } = machine;
     const awaiting = rentedFor.flatMap((id) => waiting.get(id) ?? []);
     const tookNone = awaiting.length > 0 && awaiting.length === rentedFor.length;
-    findings.successes.push({ machine, helped: holdsWork(node) && !tookNone && !machine.useless });
-    const isSettling = Math.abs(now - machine.joinedAt.getTime()) < waitNewNodeMs;
+    if (!isJoining) findings.successes.push({ machine, helped: holdsWork(node) && !tookNone && !machine.useless });
+    const isSettling = Math.abs(now - joinedAt) < waitNewNodeMs;
     if (!isSettling && machine.rentedFor === undefined) return merged;
 
     // Work that is made anew while it waits changes its ids.
@@ -66,7 +69,7 @@ export function judgeNewNodes(all: MergedNode[], sources: Sources): Findings {
     const lack = node.state === 'ready' ? meant.map((unit) => whyRefuses(node, unit)).find(Boolean) : undefined;
     if (isSettling) {
       if (!lack) return merged;
-      const left = formatDuration((machine.joinedAt.getTime() + waitNewNodeMs - now) / 1000);
+      const left = formatDuration((joinedAt + waitNewNodeMs - now) / 1000);
       const message = `Node ${node.id} ${lack}, so waiting work can't go there; it is counted on for ${left} more.`;
       findings.notices.push({ code: 'settling', message });
       const { labels, taints, resources } = sources.promised(machine);
