@@ -22,7 +22,7 @@ export class Nodes {
 
   /** Nothing where the Node is gone, or where its name has passed to another machine. */
   async find(ref: NodeRef, signal: AbortSignal): Promise<V1Node | undefined> {
-    const node = await this.api.find<V1Node>({ path: pathOf(ref.id) }, signal);
+    const node = await this.api.find<V1Node>({ path: pathOf(nameOf(ref)) }, signal);
     return node && isNodeOf(ref, node) ? node : undefined;
   }
 
@@ -41,7 +41,7 @@ export class Nodes {
 
   /** A kubelet that finds a Node of its name takes it over and leaves its spec alone, so it joins cordoned. */
   async shutOut(given: NodeRef, action: ActionContext): Promise<boolean> {
-    const ref = { ...given, id: nodeNameOf(given).toLowerCase() };
+    const ref = { ...given, id: nameOf(given) };
     let node = await this.find(ref, action.signal);
     if (!node && !(await this.register(ref, action))) node = await this.find(ref, action.signal);
     if (!node) return false;
@@ -60,7 +60,7 @@ export class Nodes {
     if (node) await this.remove(node, action);
     // `shutOut` may have registered the machine's name, while its node has another or none.
     const id = ref.machine?.name.toLowerCase() ?? ref.id;
-    const placeholder = id === ref.id ? undefined : await this.find({ ...ref, id }, action.signal);
+    const placeholder = id === nameOf(ref) ? undefined : await this.find({ ...ref, id }, action.signal);
     if (placeholder?.metadata?.annotations?.[CORDON_MARK]) await this.remove(placeholder, action);
   }
 
@@ -124,6 +124,10 @@ export class Nodes {
     const body = { metadata: { ...metadata, uid: node.metadata?.uid }, spec };
     await this.api.request({ method: 'PATCH', path: pathOf(node.metadata?.name ?? ''), body }, signal);
   }
+}
+
+function nameOf(ref: NodeRef): string {
+  return nodeNameOf(ref).toLowerCase();
 }
 
 function isNodeOf({ machine }: NodeRef, node: V1Node): boolean {
