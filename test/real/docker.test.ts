@@ -1,6 +1,7 @@
 import { createWriteStream } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import type { Db } from 'mongodb';
 import { parse } from 'yaml';
@@ -207,4 +208,33 @@ test('a daemon that is killed in mid-move is followed by one that leaves exactly
       .sort(),
   ).toEqual(names);
   expect(names.map((name) => fewestRunning()[name])).toEqual([1, 1, 1, 1, 1]);
+});
+
+test('a host that is cut off for longer than repairAfter is held, not rented for, and returns with its containers', async () => {
+  await daemon?.stop();
+  await cli.applyRules({ ...RULE, repairAfter: '2s' });
+  // The other host's local data would keep it anyway.
+  const [first, second] = engines();
+  const engine = (await first!.containers()).includes('db') ? second! : first!;
+  await engine.pull(image, registry);
+  await deploy(engine, 'till');
+  await cli.json('run-once');
+  const before = { layout: await layout(), calls: cloud.hetzner.requestsTo(/^(POST|DELETE) /).length };
+  const held = async () => JSON.parse((await cli.run('status', '--json')).stdout)[0].held;
+  expect(await engine.running()).not.toEqual([]);
+
+  await engine.host.setConnected(false);
+  startDaemon();
+  const machine = engine.host.name;
+  await eventually('the ledger to have it unready', () =>
+    db.collection('machines').findOne({ name: machine, unreadySince: { $exists: true } }),
+  );
+  const [meanwhile] = await Promise.all([held(), sleep(25_000)]);
+  expect(cloud.hetzner.requestsTo(/^(POST|DELETE) /)).toHaveLength(before.calls);
+  expect(meanwhile).toMatchObject([{ machine, why: expect.stringContaining('may still be running') }]);
+
+  await engine.host.setConnected(true);
+  await eventually('it to be seen again', async () => (await held()).length === 0);
+  await daemon.stop();
+  expect({ layout: await layout(), calls: cloud.hetzner.requestsTo(/^(POST|DELETE) /).length }).toEqual(before);
 });

@@ -169,7 +169,7 @@ describe('on Kubernetes', () => {
     const { ref, node } = unjoined();
     expect(await provisioner.shutOut?.(ref, actionContext())).toBe(false);
     await kubelets.add(node.id);
-    await kube.create(workload('Deployment', 'shop'));
+    await kube.create(workload('Deployment', 'shop', {}));
 
     const refusal = await eventually(
       'a verdict',

@@ -1,5 +1,6 @@
 import { copyFileSync, createWriteStream, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
 import type { V1Node } from '@kubernetes/client-node';
 import type { Db } from 'mongodb';
@@ -12,7 +13,7 @@ import { type HetznerStandIn, startHetzner } from '../support/hetzner/index.js';
 import { type Mongo, startMongo } from '../support/mongo.js';
 import { eventually } from '../support/wait.js';
 import { scratchFolder } from './support/hosts.js';
-import { type Kubelets, startKubelets } from './support/kubelets.js';
+import { type Kubelets, type NodeSettings, startKubelets } from './support/kubelets.js';
 import { type Kubernetes, startKubernetes } from './support/kubernetes.js';
 import { budget, localClaim, mounting, podTemplate, preferring, workload } from './support/workloads.js';
 
@@ -35,6 +36,8 @@ let config: object;
 let cli: Workspace;
 /** The pods, daemons aside, that were on each server as it was deleted. */
 let lost: string[];
+/** How new nodes differ from what their user-data says. */
+let quirks: NodeSettings & { name?: string };
 
 beforeAll(async () => {
   [kube, mongo] = await Promise.all([startKubernetes(), startMongo()]);
@@ -51,7 +54,8 @@ async function boot(_server: unknown, userData: string) {
   const settings = parse(parse(userData).write_files[0].content);
   expect(settings.token).toBe(JOIN_TOKEN);
   const labels = Object.fromEntries(settings['node-label'].map((label: string) => label.split('=')));
-  await kubelets.add(settings['node-name'], { labels });
+  await kubelets.add(quirks.name ?? settings['node-name'], { labels, ...quirks });
+  return { privateIp: quirks.name && '10.0.0.7' };
 }
 
 async function powerOff({ name }: { name: string }) {
@@ -62,6 +66,7 @@ async function powerOff({ name }: { name: string }) {
 
 beforeEach(async () => {
   lost = [];
+  quirks = {};
   hetzner = await startHetzner({ onCreate: boot, onDelete: powerOff, rateLimit: 100_000 });
   const database = mongo.database();
   db = database.db;
@@ -203,6 +208,86 @@ test('nothing is rented for a pod that is too large, and only twice for one that
   await kube.create(workload('Deployment', 'shop', { pool: 'web', memory: '3Gi', replicas: 3 }));
   await kube.untilRunning('shop', 3);
   await settledAt(3);
+});
+
+const TAINT = { key: 'readiness.k8s.io/storage', effect: 'NoSchedule' };
+const GPU = { 'amd.com/gpu': 1 };
+const rentals = () => hetzner.requestsTo('POST /servers').length;
+/** A trial follows after waitNewNode, so this reads the daemon's log, which is quicker than a plan. */
+const refusal = ({ output }: ReturnType<typeof startDaemon>) =>
+  eventually('growth to stop', () => /No more nodes are rented.*/.exec(output.stderr)?.[0]);
+
+async function awaitGpu(changes: object) {
+  await cli.applyRules({ ...RULE, ...changes, templates: [{ ...RULE.templates[0], resources: GPU }] });
+  const template = podTemplate('train', { pool: 'web' });
+  const containers = template.spec.containers.map((container) => ({ ...container, resources: { limits: GPU } }));
+  await kube.create({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { ...template.metadata, name: 'train' },
+    spec: { ...template.spec, containers },
+  });
+  await eventually('the pod to wait', async () => (await plan()).add.length === 1);
+}
+
+test('new nodes with a taint that the template omits stop growth after two, and are given back', async () => {
+  quirks = { taints: [TAINT] };
+  await cli.applyRules({ ...RULE, waitNewNode: '5s' });
+  await kube.create(workload('Deployment', 'shop', { pool: 'web' }));
+  const said = await refusal(startDaemon());
+  expect([said, rentals()]).toEqual([expect.stringContaining('has the taint readiness.k8s.io/storage:NoSchedule'), 2]);
+
+  const useless = servers();
+  await eventually('both to be given back', () => !servers().some((name) => useless.includes(name)));
+});
+
+test('a new node is counted on for a GPU that it does not offer yet', async () => {
+  await awaitGpu({});
+  for (let pass = 0; pass < 3; pass++) await cli.json('run-once');
+  expect(rentals()).toBe(1);
+  expect(await reasons()).toContain('offers no amd.com/gpu');
+
+  const gpu = { 'amd.com/gpu': '1' };
+  await kube.patch(`/api/v1/nodes/${servers()[0]}/status`, { status: { capacity: gpu, allocatable: gpu } });
+  await kube.untilRunning('train', 1);
+});
+
+test('new nodes that never offer their GPU stop growth after two', async () => {
+  await awaitGpu({ waitNewNode: '5s' });
+  const said = await refusal(startDaemon());
+  expect([said, rentals()]).toEqual([expect.stringContaining('offers no amd.com/gpu'), 2]);
+});
+
+test('a busy Node that is deleted by hand costs no machine, which is reported as held', async () => {
+  await adopt('busy');
+  await cli.applyRules({ ...RULE, repairAfter: '2s' });
+  await runOn('busy', 'shop');
+  await cli.json('run-once');
+  await kube.call({ method: 'DELETE', path: '/api/v1/nodes/busy' });
+  const daemon = startDaemon();
+  await sleep(10_000);
+  await daemon.stop();
+
+  expect([servers(), hetzner.requestsTo(/^DELETE /)]).toEqual([expect.arrayContaining(['busy']), []]);
+  const [pool] = JSON.parse((await cli.run('status', '--json')).stdout);
+  expect(pool.held).toMatchObject([{ why: expect.stringContaining('may still be running the 1 unit') }]);
+});
+
+test('a machine whose node is named after its address is kept, and the host name is asked for', async () => {
+  quirks = { name: 'ip-10-0-0-7' };
+  await cli.applyRules({ ...RULE, waitNewNode: '3s' });
+  await kube.create(workload('Deployment', 'shop', { pool: 'web' }));
+  await eventually('the pod to wait', async () => (await plan()).add.length === 1);
+  for (let pass = 0; pass < 2; pass++) await cli.run('run-once');
+
+  expect([servers().length, rentals(), await kube.nodesRunning('shop')]).toEqual([1, 1, ['ip-10-0-0-7']]);
+  const [pool] = JSON.parse((await cli.run('status', '--json')).stdout);
+  expect(pool.held).toMatchObject([{ why: expect.stringContaining('may be the node ip-10-0-0-7') }]);
+  expect((await cli.run('check')).stdout).toMatch(/ip-10-0-0-7: named after an address/);
+
+  await cli.json('machine', 'remove', servers()[0] ?? '', '--force');
+  expect([servers(), await kube.nodesRunning('shop')]).toEqual([[], ['ip-10-0-0-7']]);
+  kubelets.live.delete('ip-10-0-0-7');
 });
 
 test('nodes with a job, local data or a spent disruption budget stay and are explained, while another goes', async () => {

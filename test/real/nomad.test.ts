@@ -47,12 +47,12 @@ const deletions = () => cloud.hetzner.requestsTo(/^DELETE/).map(({ path }) => pa
 const plan = async (): Promise<Plan> => (await cli.json('plan'))[0];
 const codes = ({ reasons }: Plan) => reasons.map(({ code }) => code);
 
-async function withDaemon(work: () => Promise<unknown>) {
+async function withDaemon(work: (daemon: ReturnType<Workspace['start']>) => Promise<unknown>) {
   const daemon = cli.start('daemon');
   // run.sh shows the end of each log after a failure.
   daemon.child.stderr.pipe(createWriteStream(join(scratchFolder('poolscale'), 'daemon.log'), { flags: 'a' }));
   try {
-    await work();
+    await work(daemon);
     await eventually('every action to end', async () => (await events({ running: true })).length === 0);
   } finally {
     expect((await daemon.stop()).status).toBe(0);
@@ -237,4 +237,29 @@ test('growth for an allocation stops once two new nodes with room have not got i
 
   expect(rentals() - rented).toBe(2);
   expect(await plan()).toMatchObject({ add: [], unplaceable: ['default/picky.app#1'] });
+  await nomad.purge('picky');
+});
+
+test("nothing is rented for a constraint that the template's labels fail", async () => {
+  const Constraints = [{ LTarget: '${meta.zone}', Operand: 'set_contains', RTarget: 'hel1' }];
+  await nomad.submit('northern', { job: { Constraints } });
+  await nomad.untilQueued('northern');
+  await applyRule({ maxNodes: 10 });
+
+  expect(await plan()).toMatchObject({ add: [], unplaceable: ['default/northern.app#1'] });
+  await nomad.purge('northern');
+});
+
+test('growth for a host volume that no new node has stops after two, with a reason that names it', async () => {
+  await applyRule({ maxNodes: 10, scaleDownAfter: '1h', waitNewNode: '10s' });
+  await cli.json('resume', 'web');
+  await nomad.submit('archive', { group: { Volumes: { tape: { Name: 'tape', Type: 'host', Source: 'tape' } } } });
+  await nomad.untilQueued('archive');
+  const rented = rentals();
+
+  await withDaemon(async ({ output }) => {
+    // A trial follows after waitNewNode, so the count is taken as soon as the daemon says so.
+    const said = await eventually('growth to stop', () => /No more nodes are rented.*/.exec(output.stderr)?.[0]);
+    expect([said, rentals() - rented]).toEqual([expect.stringContaining('volume tape'), 2]);
+  });
 });

@@ -220,6 +220,21 @@ test('a new node gets the tasks of a service that opts in and of no other, and t
   expect(codes(next)).toContain('rebalance-blocked');
 });
 
+test('nothing is rented for an overflow that would not move, and the reason names the service and the label', async () => {
+  await applyRule({ scaleDownAfter: '1h' });
+  const limit = `--limit-memory=${Math.floor(nodeMemory * 0.4)}`;
+  await swarm.create('heavy', IN_POOL, `--replicas=${3 * workers().length}`, limit);
+  await swarm.untilRunning('heavy', 3 * workers().length);
+  const rented = rentals();
+  await cli.json('run-once');
+  const { reasons } = await plan();
+  await swarm.docker('service', 'rm', 'heavy');
+
+  expect(rentals()).toBe(rented);
+  expect(reasons.find(({ code }) => code === 'overflow-stays')?.message).toMatch(/heavy.*poolscale\.rebalance=true/);
+  await eventually('its tasks to end', async () => !codes(await plan()).includes('overflow-stays'));
+});
+
 test('growth for a task stops once two new nodes with room have not got it', async () => {
   await swarm.docker('service', 'rm', 'opted', 'plain');
   await swarm.create('filler', IN_POOL, '--replicas=2', reserving(0.6));
