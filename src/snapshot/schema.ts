@@ -29,7 +29,7 @@ const time = z.preprocess(
 
 const requirementSchema = z.strictObject({
   key: id,
-  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist', 'Gt', 'Lt']),
+  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist', 'Gt', 'Lt', 'IfSet']),
   values: z.array(labelValue).optional(),
 });
 
@@ -84,6 +84,7 @@ const nodeSchema = z
     claimed: z.array(z.string()),
     keep: z.string(),
     localData: z.boolean(),
+    closed: z.boolean(),
     problem: z.string(),
     unseen: z.boolean(),
     deadSince: time,

@@ -7,7 +7,8 @@ import { requireStorableKeys } from '../../input/storable.js';
 import { validate } from '../../input/validate.js';
 import type { Node } from '../../scaler/plan/types.js';
 import { parseSnapshots } from '../../snapshot/schema.js';
-import { machineMatcher } from '../match.js';
+import { messageOf } from '../../util/errors.js';
+import { lookalikeFinder, machineMatcher, nodeNameOf, unmatchedNode } from '../match.js';
 import type {
   ActionContext,
   ClusterView,
@@ -28,13 +29,16 @@ const pools = z.array(z.looseObject({ pool: z.string().min(1), nodes: z.array(z.
 /** A cluster behind a user's program with the verbs `observe`, `drain`, `restore`, `forget` and, if it likes, `cordon`. */
 class ExecProvisioner implements Provisioner {
   readonly cordon?: Provisioner['cordon'];
+  readonly shutOut?: Provisioner['shutOut'];
 
   constructor(
     private readonly script: Script,
     private readonly context: PluginContext,
     cordons: boolean,
   ) {
-    if (cordons) this.cordon = (node, action) => this.act('cordon', node, action);
+    if (!cordons) return;
+    this.cordon = (node, action) => this.act('cordon', node, action);
+    this.shutOut = (node, action) => this.cordonUnseen(node, action);
   }
 
   async observe({ machines, signal }: ObserveRequest): Promise<ClusterView> {
@@ -71,6 +75,14 @@ class ExecProvisioner implements Provisioner {
         }
       }
     }
+    const shownNodes = [...views.values()].flatMap((view) => (view instanceof Error ? [] : view.nodes));
+    const taken = new Set([...shownNodes, ...strays.map(([, node]) => node)].map((node) => node.machine));
+    const strangers = shownNodes.filter((node) => !node.machine && node.state !== 'unready');
+    const lookalikeOf = lookalikeFinder(strangers.map(({ id }) => ({ name: id })));
+    for (const machine of machines.filter(({ key }) => !taken.has(key))) {
+      const lookalike = lookalikeOf(machine);
+      if (lookalike) strays.push([machine.pool, unmatchedNode(machine, lookalike)]);
+    }
     const read = (pool: string): Promise<PoolObservation> => {
       const view = spoilt.get(pool) ?? views.get(pool) ?? { nodes: [], pending: [] };
       if (view instanceof Error) return Promise.reject(view);
@@ -86,8 +98,9 @@ class ExecProvisioner implements Provisioner {
     return this.act('drain', node, context, NO_LIMIT_MS);
   }
 
-  restore(node: NodeRef, context: ActionContext): Promise<void> {
-    return this.act('restore', node, context);
+  /** The verb opens a node whoever closed it. */
+  async restore(node: NodeRef, context: ActionContext): Promise<void> {
+    if (!node.keepCordon) await this.act('restore', node, context);
   }
 
   async forget(node: NodeRef, context: ActionContext): Promise<void> {
@@ -98,6 +111,18 @@ class ExecProvisioner implements Provisioner {
 
   check(): Promise<Finding[]> {
     return Promise.resolve([this.script.check()]);
+  }
+
+  /** A program may well fail for a node that it doesn't know, and no verb looks a node up. */
+  private async cordonUnseen(node: NodeRef, action: ActionContext): Promise<boolean> {
+    try {
+      await this.script.run('cordon', { pool: node.pool, node: nodeNameOf(node) }, action.signal);
+    } catch (error) {
+      const kind = kindOf(error);
+      if (kind === undefined || kind === 'retry') throw error;
+      if (kind !== 'gone') await action.step(`can't be closed in case it joins late: ${messageOf(error)}`);
+    }
+    return false;
   }
 
   private async act(verb: string, { pool, id }: NodeRef, { signal }: ActionContext, timeoutMs?: number): Promise<void> {

@@ -1,17 +1,25 @@
 import type { V1ResourceAttributes, V1SelfSubjectAccessReview, VersionInfo } from '@kubernetes/client-node';
 import type { Finding } from '../../config/plugin.js';
 import { messageOf } from '../../util/errors.js';
+import { hostNameWarnings } from '../match.js';
 import type { ApiClient } from './api/client.js';
 import { GRANT_RIGHTS } from './api/errors.js';
+import type { Cluster } from './cluster.js';
 
 interface Right extends Omit<V1ResourceAttributes, 'verb'> {
   resource: string;
   verbs: string[];
+  /** One more verb that it can do without, and what is lost then. */
+  optional?: { verb: string; loss: string };
 }
 
 /** All that the provisioner needs. */
 export const RIGHTS: Right[] = [
-  { resource: 'nodes', verbs: ['get', 'list', 'watch', 'patch', 'delete'] },
+  {
+    resource: 'nodes',
+    verbs: ['get', 'list', 'watch', 'patch', 'delete'],
+    optional: { verb: 'create', loss: 'a machine that joins just as it is destroyed can be given pods' },
+  },
   { resource: 'pods', verbs: ['list', 'watch'] },
   { resource: 'pods', subresource: 'eviction', verbs: ['create'] },
   { resource: 'persistentvolumes', verbs: ['list', 'watch'] },
@@ -19,27 +27,36 @@ export const RIGHTS: Right[] = [
   { group: 'coordination.k8s.io', resource: 'leases', namespace: 'kube-node-lease', verbs: ['get'] },
 ];
 
-export async function check(api: ApiClient, signal: AbortSignal): Promise<Finding[]> {
+export async function check(api: ApiClient, cluster: Cluster, signal: AbortSignal): Promise<Finding[]> {
   try {
     const { gitVersion } = await api.request<VersionInfo>({ path: '/version' }, signal);
     const rights = await Promise.all(RIGHTS.map((right) => checkRight(api, right, signal)));
-    return [{ subject: 'API', status: 'ok', message: `runs Kubernetes ${gitVersion}` }, ...rights];
+    const mayRead = rights.every(({ status }) => status !== 'failed');
+    const nodes = mayRead ? [...(await cluster.nodes().list(signal)).items.values()] : [];
+    const warnings = hostNameWarnings(nodes.filter(({ observed }) => observed.keep === undefined));
+    return [{ subject: 'API', status: 'ok', message: `runs Kubernetes ${gitVersion}` }, ...rights, ...warnings];
   } catch (error) {
     signal.throwIfAborted();
     return [{ subject: 'API', status: 'failed', message: messageOf(error) }];
   }
 }
 
-async function checkRight(api: ApiClient, { verbs, ...target }: Right, signal: AbortSignal): Promise<Finding> {
+async function checkRight(
+  api: ApiClient,
+  { verbs, optional, ...target }: Right,
+  signal: AbortSignal,
+): Promise<Finding> {
+  const wanted = optional ? [...verbs, optional.verb] : verbs;
   const denied: string[] = [];
-  for (const verb of verbs) {
+  for (const verb of wanted) {
     const path = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
     const body = { spec: { resourceAttributes: { ...target, verb } } };
     const { status } = await api.request<V1SelfSubjectAccessReview>({ method: 'POST', path, body }, signal);
     if (!status?.allowed) denied.push(verb);
   }
   const subject = [target.resource, target.subresource].filter(Boolean).join('/');
-  return denied.length > 0
-    ? { subject, status: 'failed', message: `may not ${denied.join(', ')}; ${GRANT_RIGHTS}` }
-    : { subject, status: 'ok', message: `may ${verbs.join(', ')}` };
+  if (denied.length === 0) return { subject, status: 'ok', message: `may ${wanted.join(', ')}` };
+  return optional && denied.every((verb) => verb === optional.verb)
+    ? { subject, status: 'warning', message: `may not ${optional.verb}, so ${optional.loss}; ${GRANT_RIGHTS}` }
+    : { subject, status: 'failed', message: `may not ${denied.join(', ')}; ${GRANT_RIGHTS}` };
 }

@@ -23,10 +23,11 @@ export const createKubernetesProvisioner: PluginFactory<Provisioner> = (section,
     watch: (wake, signal) => cache.watch(wake, signal),
     admit: (node, action) => nodes.admit(node, action),
     cordon: (node, action) => nodes.cordon(node, action),
+    shutOut: (node, action) => nodes.shutOut(node, action),
     drain: (node, moves, action) => drain({ api, cluster, nodes, clock }, node, moves, action),
     restore: (node, action) => nodes.restore(node, action),
     forget: (node, action) => nodes.forget(node, action),
-    check: (signal) => check(api, signal),
+    check: (signal) => check(api, cluster, signal),
     close: () => Promise.resolve(api.close()),
   };
 };

@@ -1,7 +1,8 @@
 import type { Clock } from '../../util/clock.js';
 import { formatDuration } from '../../util/format.js';
-import type { ActionContext } from '../provisioner.js';
+import type { ActionContext, NodeRef } from '../provisioner.js';
 import { unlessAbsent, type Call, type NomadApi } from './api.js';
+import { isClosedByDrain, isDrainedByOperator, OWN_DRAIN } from './closure.js';
 import type { Reader } from './reader.js';
 import type { NomadNode } from './replies.js';
 import { NODE_RIGHTS } from './rights.js';
@@ -10,8 +11,6 @@ import { hasEnded, isDaemon } from './state.js';
 const POLL_MS = 1000;
 /** Heartbeats grow rarer with the size of the cluster. */
 const LONGEST_DYING_MS = 120_000;
-const OWN_DRAIN = 'removal by poolscale';
-const CLOSING_EVENT = /^Node (drain strategy|marked as ineligible)/;
 
 export function eligibilityCall(id: string, Eligibility: 'eligible' | 'ineligible'): Call {
   return nodeCall(id, 'eligibility', { Eligibility });
@@ -19,13 +18,6 @@ export function eligibilityCall(id: string, Eligibility: 'eligible' | 'ineligibl
 
 function nodeCall(id: string, verb: string, body: object): Call {
   return { path: `node/${encodeURIComponent(id)}/${verb}`, body, needs: NODE_RIGHTS };
-}
-
-/** A drain carries its author's message. A change of eligibility carries nothing, so whose that was can't be told. */
-function isDrainedByOperator({ DrainStrategy, LastDrain, Events }: NomadNode): boolean {
-  if (!LastDrain || LastDrain.Meta.message === OWN_DRAIN) return false;
-  const closing = Events.findLast(({ Message }) => CLOSING_EVENT.test(Message));
-  return Boolean(DrainStrategy ?? closing?.Message.includes('drain'));
 }
 
 /** The changes that poolscale makes to nodes. */
@@ -48,11 +40,11 @@ export class Nodes {
   }
 
   /** In two calls, since it is the change of eligibility that has Nomad try its blocked evaluations again. */
-  async restore(id: string, action: ActionContext): Promise<void> {
+  async restore({ id, keepCordon }: NodeRef, action: ActionContext): Promise<void> {
     const node = await this.reader.node(id, action.signal);
     if (!node || isDrainedByOperator(node)) return;
     if (node.DrainStrategy) await this.change(nodeCall(id, 'drain', { DrainSpec: null }), action).catch(unlessAbsent);
-    if (node.SchedulingEligibility === 'ineligible') {
+    if (node.SchedulingEligibility === 'ineligible' && (!keepCordon || isClosedByDrain(node, OWN_DRAIN))) {
       await this.change(eligibilityCall(id, 'eligible'), action).catch(unlessAbsent);
     }
   }

@@ -29,6 +29,7 @@ export function viewOf(reading: ClusterReading<SwarmState>, settings: ViewSettin
   const awaitedBy = awaitedLabels(settings);
   const nodes = reading.state.nodes.map((node): ClusterNode => ({
     name: node.Description?.Hostname ?? '',
+    addresses: node.Status.Addr ? [node.Status.Addr] : [],
     pool: node.Spec.Labels?.[poolLabel] || undefined,
     node: {
       id: node.ID,
@@ -60,11 +61,15 @@ function awaitedLabels({ machines, poolLabel, now }: ViewSettings): (node: Swarm
 }
 
 /** A node that is drained by hand holds nothing that needs a place, so it is only closed. */
-function conditionOf({ Status, Spec }: SwarmNode): Pick<ObservedNode, 'state' | 'problem'> {
-  if (Status.State === 'ready') return { state: Spec.Availability === 'active' ? 'ready' : 'cordoned' };
+function conditionOf({ Status, Spec }: SwarmNode): Pick<ObservedNode, 'state' | 'problem' | 'closed' | 'unseen'> {
+  const isOpen = Spec.Availability === 'active';
+  if (Status.State === 'ready') return { state: isOpen ? 'ready' : 'cordoned' };
   return {
     state: 'unready',
     problem: `Swarm reports it ${Status.State}${Status.Message ? `: ${Status.Message}` : ''}`,
+    ...(!isOpen && { closed: true }),
+    // Swarm gives up a node's tasks only once it is down. After an election every node is `unknown` for a while.
+    ...(Status.State !== 'down' && { unseen: true }),
   };
 }
 

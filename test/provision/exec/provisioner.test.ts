@@ -116,3 +116,37 @@ test('a node that is gone is forgotten, and is not drained', async () => {
   await provisioner.forget({ id: 'a', pool: 'web' }, actionContext());
   await expect(provisioner.drain({ id: 'a', pool: 'web' }, [], actionContext())).rejects.toThrow('drain exited');
 });
+
+test('a program can say that an unready node is closed, or only unseen', async () => {
+  const nodes = [{ id: 'a', state: 'unready', closed: true, unseen: true }];
+  expect((await (await printing([{ pool: 'web', nodes }]).observe()).read('web')).nodes).toMatchObject(nodes);
+});
+
+test('a machine is shut out by one cordon of its name, where the program has that verb', async () => {
+  const ref = { id: 'key', pool: 'web', machine: { ...machineOf('a'), key: 'key' } };
+  const failing = (error: string) =>
+    scripted(`echo "$1 $(cat)" >> calls; echo '{"error": "${error}"}'; exit 1`, { cordon: true });
+  const busy = failing('retry');
+  await expect(busy.provisioner.shutOut?.(ref, actionContext())).rejects.toThrow('cordon exited');
+  expect(busy.calls()).toEqual(['cordon {"pool":"web","node":"a"}']);
+  for (const { provisioner } of [failing('gone'), failing('fatal'), scripted('exit 1', { cordon: true })])
+    expect(await provisioner.shutOut?.(ref, actionContext())).toBe(false);
+  expect(scripted('true').provisioner.shutOut).toBeUndefined();
+});
+
+test("a restore calls nothing where the cordon is not poolscale's", async () => {
+  const { provisioner, calls } = scripted(`echo "$1 $(cat)" >> calls`, { cordon: true });
+  await provisioner.restore({ id: 'a', pool: 'web', keepCordon: true }, actionContext());
+  await provisioner.restore({ id: 'b', pool: 'web' }, actionContext());
+  expect(calls()).toEqual(['restore {"pool":"web","node":"b"}']);
+});
+
+test("a machine is kept while a node that is no machine's is named after its address", async () => {
+  const machine = { ...machineOf('a'), addresses: { private: '10.0.0.7' } };
+  const { provisioner } = scripted(`echo '[{"pool": "web", "nodes": [{"id": "ip-10-0-0-7"}]}]'`);
+  const view = await provisioner.observe({ machines: [machine], fresh: true, signal: actionContext().signal });
+  expect((await view.read('web')).nodes).toMatchObject([
+    { id: 'ip-10-0-0-7', machine: undefined },
+    { machine: machine.key, state: 'unready', keep: expect.stringContaining('may be the node ip-10-0-0-7') },
+  ]);
+});
