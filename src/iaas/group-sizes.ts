@@ -1,6 +1,6 @@
 import { hasCode } from './coded-error.js';
 import { IaasError, UnsureError } from './errors.js';
-import type { GroupSizes } from './group.js';
+import type { Escort, GroupSizes } from './group.js';
 
 /**
  * Refuses sizes that the group could not have, and gives those that it will have. Where `desired` is not given, new
@@ -28,10 +28,23 @@ export function requireDesired(group: string, { desired }: GroupSizes, from: num
     throw new IaasError('fatal', `group ${group} was not resized: its size went from ${from} to ${desired} meanwhile`);
 }
 
-/** For the `catch` of a call that must not be repeated while it may still land. These codes say that it will not. */
-export function unsureUnless(...refusals: RegExp[]): (error: unknown) => never {
-  return (error) => {
-    const isPassing = error instanceof IaasError && error.kind === 'retry';
-    throw isPassing && !refusals.some((codes) => hasCode(error, codes)) ? new UnsureError(error.message) : error;
-  };
+interface Sending {
+  escort: Escort | undefined;
+  /** The codes of passing faults which say that the request will not land. */
+  refusals: RegExp[];
+  /** Without an answer it fails with an `UnsureError`, so that no retry repeats it. */
+  once: boolean;
+}
+
+/** Sends one request that may land after its sender has given up on it. */
+export async function sendEscorted<T>(request: () => Promise<T>, { escort, refusals, once }: Sending): Promise<T> {
+  await escort?.confirm();
+  try {
+    return await request();
+  } catch (error) {
+    if (!(error instanceof IaasError)) throw error;
+    const isRefused = error.kind !== 'retry' || refusals.some((codes) => hasCode(error, codes));
+    if (isRefused) escort?.refused();
+    throw once && !isRefused ? new UnsureError(error.message) : error;
+  }
 }

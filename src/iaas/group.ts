@@ -11,6 +11,8 @@ export interface GroupSizes {
 export interface Group extends GroupSizes {
   /** What the group is busy with, if a member must not be removed meanwhile. */
   updating?: string;
+  /** It launches no members, whatever its size. */
+  paused?: true;
   /**
    * The members that count toward `desired`, and as `deleting` those on their way out. A stopped, warm or standby one is
    * left out. `protected` marks one that is protected from scale-in.
@@ -30,8 +32,18 @@ export interface Resize {
   wait(progress: (message: string) => void, signal: AbortSignal): Promise<void>;
 }
 
+/** Is told of each request that may land after its sender has given up on it. */
+export interface Escort {
+  /** Await it after the driver's own reads, just before the request is signed. If it rejects, send nothing. */
+  confirm: Confirm;
+  /** The cloud has answered that the request has no effect. */
+  refused(): void;
+}
+
 /** The rules of `IaasDriver` hold here too. An unknown group is a `fatal` error that names it. */
 export interface GroupDriver {
+  /** For how long a request may land after its `confirm`: the life of its signature, and a margin. */
+  readonly lateSeconds: number;
   /** Never from a cache. */
   read(group: string, signal: AbortSignal): Promise<Group>;
   /**
@@ -39,7 +51,22 @@ export interface GroupDriver {
    * whatever came between. With `from`, it refuses unless a read just before the call shows that `desired`, and a call
    * that gets no answer is not repeated: it fails with an `UnsureError`.
    */
-  resize(group: string, sizes: Partial<GroupSizes>, signal: AbortSignal, from?: number): Promise<Resize>;
+  resize(
+    group: string,
+    sizes: Partial<GroupSizes>,
+    signal: AbortSignal,
+    from?: number,
+    escort?: Escort,
+  ): Promise<Resize>;
+  /**
+   * Pauses or resumes launches. A call that gets no answer is not repeated: it fails with an `UnsureError`. Any other
+   * `fatal` error says that it can't be done for this group.
+   */
+  setLaunching(group: string, isOn: boolean, signal: AbortSignal, escort?: Escort): Promise<void>;
+  /** The lowest size at which a paused group ends no member. Absent if it is not paused, or a launch is under way. */
+  occupancy(group: string, signal: AbortSignal): Promise<number | undefined>;
+  /** The id for `get` that a node's provider id or host name gives, if it could be of a member in this region. */
+  memberIdOf(node: { name: string; providerId?: string }): string | undefined;
   /** Why the group has failed to launch a member since then, if it has. */
   launchFailure(group: string, since: Date, signal: AbortSignal): Promise<GroupFailure | undefined>;
   /**

@@ -39,6 +39,8 @@ export interface ObservedNode extends Pick<
   closed?: boolean;
   /** The `key` of the machine that it runs on. A node without one is counted and never removed. */
   machine?: string;
+  /** For an unready node of no known machine: what names its host, where that is more than its id. */
+  identity?: { name: string; providerId?: string };
 }
 
 export interface PoolObservation {

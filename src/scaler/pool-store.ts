@@ -3,6 +3,7 @@ import type { Collection, Db, UpdateFilter } from 'mongodb';
 import { ONE_BATCH } from '../db/queries.js';
 import type { Misses } from '../machines/breaker.js';
 import type { Backoff } from '../machines/machine.js';
+import { DEFAULT_POOL } from '../rules/schema.js';
 import type { Looks } from '../util/watched-time.js';
 import type { Action, Capacity, Labels, Unit } from './plan/types.js';
 
@@ -36,7 +37,19 @@ export interface Pause {
   at: Date;
 }
 
-/** A document of the `pools` collection: what must outlive a process. That of pool `*` holds the pause of every pool. */
+export type GroupMatter =
+  /** A request for this size may still land. So may an earlier one, if it `isRepeat`. */
+  | { kind: 'size'; size: number; from: number; isRepeat?: true }
+  /** poolscale may have paused the group's launches, or a request to pause or resume them may still land. */
+  | { kind: 'pause' }
+  /** The group was raised for members that did not come. */
+  | { kind: 'unmet' };
+
+/** What poolscale began at a cloud's own group and has not seen the end of. It is added and struck off, never changed. */
+export type GroupRecord = GroupMatter & { id: string; iaas: string; group: string; pool?: string; at: Date };
+export type SizeRecord = Extract<GroupRecord, { kind: 'size' }>;
+
+/** A document of the `pools` collection: what must outlive a process. That of pool `*` holds what is true of every pool. */
 export interface PoolState {
   _id: string;
   surplusSince?: Date;
@@ -53,6 +66,10 @@ export interface PoolState {
   looks?: Looks;
   /** When watching last began anew. No timer counts from before it. */
   watchedSince?: Date;
+  /** Of pool `*` only, since a group can pass from one pool to another. By id. */
+  groups?: Record<string, GroupRecord>;
+  /** Since when the pool's passes have seen each record of an unanswered request to its groups. */
+  callsSince?: Record<string, Date>;
   /** Errors that were lately recorded as events, so that a repeat is not. */
   reported?: { signature: string; at: Date }[];
 }
@@ -60,6 +77,13 @@ export interface PoolState {
 export interface PoolUpdate {
   pool: string;
   update: UpdateFilter<PoolState>;
+}
+
+export function groupRecordsUpdate(added: GroupRecord[], struck: GroupRecord[]): PoolUpdate[] {
+  if (added.length + struck.length === 0) return [];
+  const $set = Object.fromEntries(added.map((record) => [`groups.${record.id}`, record]));
+  const $unset = Object.fromEntries(struck.map(({ id }) => [`groups.${id}`, '' as const]));
+  return [{ pool: DEFAULT_POOL, update: { $set, $unset } }];
 }
 
 export function backoffKey({ action, scope }: BackoffSubject): string {

@@ -8,7 +8,8 @@ import { hasChores, renameDecision, resumeDecision, welcomeDecision } from './ac
 import type { Decision } from './act/decision.js';
 import { addDecision, hasActions, rebalanceDecision, removeDecision, restoreDecision } from './act/from-plan.js';
 import { LockedError } from './act/lock.js';
-import { driftDecision } from './act/reconcile.js';
+import { driftDecision, strangersDecision } from './act/reconcile.js';
+import { takeBackDecision } from './act/take-back.js';
 import type { ScalerContext } from './context.js';
 import { surplusRemains } from './plan/index.js';
 import type { Reason } from './plan/types.js';
@@ -116,6 +117,8 @@ async function choose(context: ScalerContext, reading: Reading, signal: AbortSig
     resumeDecision(reading, context.clock.now()) ??
     (await driftDecision(context, reading, signal)) ??
     welcomeDecision(context, reading) ??
+    strangersDecision(reading) ??
+    takeBackDecision(reading) ??
     addDecision(context, reading) ??
     removeDecision(reading) ??
     rebalanceDecision(reading)

@@ -9,13 +9,20 @@ const hasEnded = (activity: Activity): boolean => hasFailed(activity) || activit
 const isTermination = ({ Description }: Activity): boolean => Description.startsWith('Terminating');
 
 /** Those in progress come first, however old, and then the rest, newest first. */
-async function activitiesSince(api: Api, group: ScalingGroup, since: Date, signal: AbortSignal): Promise<Activity[]> {
-  const activities = await api.autoScaling.all(
+function activitiesBackTo(api: Api, group: ScalingGroup, since: Date, signal: AbortSignal): Promise<Activity[]> {
+  return api.autoScaling.all(
     ['DescribeScalingActivities', { AutoScalingGroupName: group.AutoScalingGroupName, MaxRecords: 100 }, activityPage],
     signal,
     (page) => page.some((activity) => hasEnded(activity) && activity.StartTime < since),
   );
-  return activities.filter(({ StartTime }) => StartTime >= since);
+}
+
+async function activitiesSince(api: Api, group: ScalingGroup, since: Date, signal: AbortSignal): Promise<Activity[]> {
+  return (await activitiesBackTo(api, group, since, signal)).filter(({ StartTime }) => StartTime >= since);
+}
+
+export async function isLaunching(api: Api, group: ScalingGroup, now: Date, signal: AbortSignal): Promise<boolean> {
+  return (await activitiesBackTo(api, group, now, signal)).some((one) => !hasEnded(one) && !isTermination(one));
 }
 
 /** A resize is accepted whether or not there is capacity, and only its activities tell. */

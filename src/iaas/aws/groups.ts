@@ -3,17 +3,17 @@ import type { Clock } from '../../util/clock.js';
 import { hasCode } from '../coded-error.js';
 import type { Confirm } from '../driver.js';
 import { IaasError } from '../errors.js';
-import type { Group, GroupDriver, GroupFailure, GroupSizes, Resize } from '../group.js';
-import { requireDesired, sizesAfter, unsureUnless } from '../group-sizes.js';
+import type { Escort, Group, GroupDriver, GroupFailure, GroupSizes, Resize } from '../group.js';
+import { requireDesired, sendEscorted, sizesAfter } from '../group-sizes.js';
 import { withRetry } from '../retry.js';
-import { beganTerminating, failedLaunch } from './activities.js';
+import { beganTerminating, failedLaunch, isLaunching } from './activities.js';
 import type { Api } from './api.js';
 import { BUSY, THROTTLED } from './errors.js';
 import { aboutGroup, type GroupReader, type GroupView, isSuspended } from './group-reader.js';
 import { checkImages } from './image-check.js';
 import type { Instances } from './instances.js';
 import type { Lookups } from './lookups.js';
-import { membersOf } from './members.js';
+import { membersOf, standingOf } from './members.js';
 import { anyReply, removalReply, updateReply } from './replies.js';
 import { type AcceptedResize, ResizeWatch } from './resize-watch.js';
 
@@ -21,8 +21,12 @@ const BUSY_POLL_MS = 10_000;
 const LONGEST_BUSY_MS = 600_000;
 /** How far AWS's clock may be behind ours. */
 const SKEW_MS = 300_000;
+const REFUSALS = [BUSY, THROTTLED];
+/** A provider id, with or without its zone, or a host name that begins with the id. */
+const INSTANCE = /^(?:aws:\/\/\/(?:([\w-]+)\/)?)?(i-[0-9a-f]{8,17})(?:\.|$)/;
 
 interface Parts {
+  region: string;
   api: Api;
   reader: GroupReader;
   instances: Instances;
@@ -32,6 +36,9 @@ interface Parts {
 
 /** Auto Scaling groups, by their name, and EKS node groups, as `CLUSTER/NODEGROUP`. */
 export class AwsGroups implements GroupDriver {
+  /** AWS refuses a request 15 minutes after its date at the latest. */
+  readonly lateSeconds = 16 * 60;
+
   constructor(private readonly parts: Parts) {}
 
   read(group: string, signal: AbortSignal): Promise<Group> {
@@ -42,11 +49,18 @@ export class AwsGroups implements GroupDriver {
         membersOf(view, instances, signal),
         reader.busyWith(view, signal),
       ]);
-      return { ...view.sizes, members, ...(updating && { updating }) };
+      const isPaused = isSuspended(view.scalingGroup, 'Launch');
+      return { ...view.sizes, members, ...(updating && { updating }), ...(isPaused && { paused: true }) };
     });
   }
 
-  resize(group: string, sizes: Partial<GroupSizes>, signal: AbortSignal, from?: number): Promise<Resize> {
+  resize(
+    group: string,
+    sizes: Partial<GroupSizes>,
+    signal: AbortSignal,
+    from?: number,
+    escort?: Escort,
+  ): Promise<Resize> {
     const { api, reader, clock } = this.parts;
     // One token for every try, or EKS would take a repeat for a second update.
     const token = randomUUID();
@@ -56,16 +70,50 @@ export class AwsGroups implements GroupDriver {
       const warnings = await this.review(view, after, signal);
       const since = new Date(clock.now());
       const send = async (): Promise<AcceptedResize['eks']> => {
-        if (from === undefined) return this.send(view, sizes, token, signal);
         // Read again, as the AMI check takes several requests.
-        requireDesired(group, (await reader.view(group, signal)).sizes, from);
-        return this.send(view, sizes, token, signal).catch(unsureUnless(BUSY, THROTTLED));
+        if (from !== undefined) requireDesired(group, (await reader.view(group, signal)).sizes, from);
+        const sending = { escort, refusals: REFUSALS, once: from !== undefined };
+        return sendEscorted(() => this.send(view, sizes, token, signal), sending);
       };
       const eks = await withRetry(send, { clock, signal });
       const watch = new ResizeWatch(api, reader, clock, { group, desired: after.desired, since, eks });
       return { warnings, wait: (progress, signal) => aboutGroup(group, () => watch.wait(progress, signal)) };
     };
     return aboutGroup(group, () => this.onceFree(attempt, signal));
+  }
+
+  setLaunching(group: string, isOn: boolean, signal: AbortSignal, escort?: Escort): Promise<void> {
+    const { api, reader, clock } = this.parts;
+    return aboutGroup(group, async () => {
+      const { location } = await reader.view(group, signal);
+      // Its answer to a resize does not say that the size has landed, so nothing tells when to resume.
+      if (location.kind === 'managed')
+        throw new IaasError('fatal', "a managed node group's launches are EKS's to pause");
+      const input = { AutoScalingGroupName: location.scalingGroupName, ScalingProcesses: ['Launch'] };
+      const request = (): Promise<unknown> =>
+        api.autoScaling.once([isOn ? 'ResumeProcesses' : 'SuspendProcesses', input, anyReply], signal);
+      await withRetry(() => sendEscorted(request, { escort, refusals: REFUSALS, once: true }), { clock, signal });
+    });
+  }
+
+  occupancy(group: string, signal: AbortSignal): Promise<number | undefined> {
+    const { api, reader, clock } = this.parts;
+    return aboutGroup(group, async () => {
+      const { scalingGroup: before } = await reader.view(group, signal);
+      if (!before || !isSuspended(before, 'Launch')) return undefined;
+      if (await isLaunching(api, before, new Date(clock.now()), signal)) return undefined;
+      // Read again, for a launch that ended in between. A stopped member still fills its place.
+      const { scalingGroup } = await reader.view(group, signal);
+      if ((scalingGroup?.DesiredCapacityType ?? 'units') !== 'units') return undefined;
+      const counted = scalingGroup?.Instances.filter((one) => ['starting', 'serving'].includes(standingOf(one)));
+      return counted?.reduce((sum, one) => sum + Number(one.WeightedCapacity ?? 1), 0);
+    });
+  }
+
+  memberIdOf({ name, providerId }: { name: string; providerId?: string }): string | undefined {
+    const { region } = this.parts;
+    const [, zone = region, id] = INSTANCE.exec(providerId ?? '') ?? INSTANCE.exec(name) ?? [];
+    return zone.startsWith(region) ? id : undefined;
   }
 
   launchFailure(group: string, since: Date, signal: AbortSignal): Promise<GroupFailure | undefined> {

@@ -37,7 +37,7 @@ export class AwsDriver implements IaasDriver {
     const reader = new GroupReader(api, region, clock);
     this.launcher = new Launcher(api, instances, new Orders(lookups, region), clock);
     this.offers = new Offers(reader, lookups, region, context);
-    this.groups = new AwsGroups({ api, reader, instances, lookups, clock });
+    this.groups = new AwsGroups({ region, api, reader, instances, lookups, clock });
   }
 
   async create(request: CreateRequest, signal: AbortSignal): Promise<CloudMachine> {

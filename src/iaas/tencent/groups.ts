@@ -1,14 +1,14 @@
 import { messageOf } from '../../util/errors.js';
 import type { Confirm } from '../driver.js';
 import { IaasError, kindOf } from '../errors.js';
-import type { Group, GroupDriver, GroupFailure, GroupSizes, Resize } from '../group.js';
-import { requireDesired, sizesAfter, unsureUnless } from '../group-sizes.js';
+import type { Escort, Group, GroupDriver, GroupFailure, GroupSizes, Resize } from '../group.js';
+import { requireDesired, sendEscorted, sizesAfter } from '../group-sizes.js';
 import { activitiesSince, failureOf, hasEnded, hasFailed, isLaunch, POLL_MS } from './activities.js';
 import type { Api } from './api.js';
 import { whenFree } from './busy.js';
 import { BUSY } from './errors.js';
 import { type GroupReader, isDisabled, sizesOf, standingOf } from './group-reader.js';
-import { instanceIdOf } from './ids.js';
+import { instanceIdOf, instanceIdsIn } from './ids.js';
 import type { Instances } from './instances.js';
 import { Removal } from './removal.js';
 import type { Activity, ScalingGroup } from './replies.js';
@@ -18,6 +18,7 @@ const LARGEST_SIZE = 2000;
 const SKEW_MS = 300_000;
 /** How long a read may still show the size from before a resize. */
 const LAG_MS = 60_000;
+const REFUSALS = [BUSY, /^RequestLimitExceeded/];
 const DISABLED = 'is disabled, so it launches and ends nothing; enable it';
 
 /** A resize names no activity, so its own are those that had not ended before it. */
@@ -43,16 +44,24 @@ function reviewResize(group: ScalingGroup, given: Partial<GroupSizes>): { desire
 
 /** Auto Scaling groups, TKE's node pools among them, by their id. */
 export class TencentGroups implements GroupDriver {
+  readonly lateSeconds = SKEW_MS / 1000 + 60;
+
   constructor(private readonly parts: { api: Api; reader: GroupReader; instances: Instances }) {}
 
   async read(id: string, signal: AbortSignal): Promise<Group> {
     const { reader } = this.parts;
     const group = await reader.group(id, signal);
     const [members, updating] = await Promise.all([reader.machines(id, signal), reader.busyWith(group, signal)]);
-    return { ...sizesOf(group), members, updating };
+    return { ...sizesOf(group), members, updating, ...(isDisabled(group) && { paused: true }) };
   }
 
-  resize(group: string, sizes: Partial<GroupSizes>, signal: AbortSignal, from?: number): Promise<Resize> {
+  resize(
+    group: string,
+    sizes: Partial<GroupSizes>,
+    signal: AbortSignal,
+    from?: number,
+    escort?: Escort,
+  ): Promise<Resize> {
     const { api, reader } = this.parts;
     const { clock, log } = api.context;
     let earlier: Set<string> | undefined;
@@ -64,13 +73,32 @@ export class TencentGroups implements GroupDriver {
       const { min: MinSize, max: MaxSize, desired: DesiredCapacity } = sizes;
       const input = { AutoScalingGroupId: group, MinSize, MaxSize, DesiredCapacity };
       if (from !== undefined) requireDesired(group, sizesOf(await reader.group(group, signal)), from);
-      const call = api.once('as:ModifyAutoScalingGroup', input, signal);
-      const { RequestId } = await (from === undefined ? call : call.catch(unsureUnless(BUSY, /^RequestLimitExceeded/)));
+      const sending = { escort, refusals: REFUSALS, once: from !== undefined };
+      const { RequestId } = await sendEscorted(() => api.once('as:ModifyAutoScalingGroup', input, signal), sending);
       log.info({ group, ...sizes, requestId: RequestId }, 'Tencent accepted a resize');
       const target = { group, desired, sentAt, earlier };
       return { warnings, wait: (progress, signal) => this.follow(target, progress, signal) };
     };
     return whenFree(api, attempt, signal);
+  }
+
+  async setLaunching(group: string, isOn: boolean, signal: AbortSignal, escort?: Escort): Promise<void> {
+    const { api } = this.parts;
+    const action = isOn ? 'as:EnableAutoScalingGroup' : 'as:DisableAutoScalingGroup';
+    const request = (): Promise<unknown> => api.once(action, { AutoScalingGroupId: group }, signal);
+    await whenFree(api, () => sendEscorted(request, { escort, refusals: REFUSALS, once: true }), signal);
+  }
+
+  async occupancy(id: string, signal: AbortSignal): Promise<number | undefined> {
+    const { reader } = this.parts;
+    const group = await reader.group(id, signal);
+    if (!isDisabled(group) || group.InActivityStatus === 'IN_ACTIVITY') return undefined;
+    return (await reader.members(id, signal)).filter((member) => standingOf(member) !== 'outside').length;
+  }
+
+  memberIdOf({ name, providerId }: { name: string; providerId?: string }): string | undefined {
+    const [id] = instanceIdsIn(`${providerId} ${name}`);
+    return id?.length === 'ins-abcd1234'.length && (providerId?.endsWith(`/${id}`) || name === id) ? id : undefined;
   }
 
   async launchFailure(group: string, since: Date, signal: AbortSignal): Promise<GroupFailure | undefined> {

@@ -145,6 +145,8 @@ export const REPLIES = {
   'as:DescribeAutoScalingInstances': pageOf('AutoScalingInstanceSet', member, 'InstanceId'),
   'as:DescribeAutoScalingActivities': pageOf('ActivitySet', activity, 'ActivityId'),
   'as:ModifyAutoScalingGroup': accepted,
+  'as:DisableAutoScalingGroup': accepted,
+  'as:EnableAutoScalingGroup': accepted,
   'as:RemoveInstances': started,
   'as:StopAutoScalingInstances': started,
   'tke:DescribeClusterNodePools': setOf('NodePoolSet', nodePool),

@@ -39,7 +39,10 @@ export function clusterView(contents: ClusterContents, machines: KnownMachine[])
     unassigned: unitsOf(undefined),
     lagMs: contents.lagMs,
     read(pool) {
-      const members = (nodes.get(pool) ?? []).map((entry) => ({ ...entry.node, ...owners.get(entry)?.marks }));
+      const members = (nodes.get(pool) ?? []).map((entry) => ({
+        ...entry.node,
+        ...(owners.has(entry) ? owners.get(entry)?.marks : strangerMarks(entry)),
+      }));
       const newNodeLabels = contents.newNodeLabels?.(pool, members);
       return Promise.resolve({ nodes: members, pending: unitsOf(pool), newNodeLabels });
     },
@@ -64,6 +67,10 @@ function machinesOfNodes(nodes: ClusterNode[], machines: KnownMachine[]): Map<Cl
     owners.set(chosen, { pool: machine.pool, marks: defined({ machine: machine.key, keep }) });
   }
   return owners;
+}
+
+function strangerMarks({ node, name, providerId }: ClusterNode): Pick<ObservedNode, 'identity'> {
+  return node.state === 'unready' ? { identity: defined({ name, providerId }) } : {};
 }
 
 function isAnchored({ node }: ClusterNode): boolean {

@@ -11,7 +11,8 @@ import type { Reading } from '../read/reading.js';
 import type { PoolRecord } from '../read/stored.js';
 import { claim, type Decision } from './decision.js';
 import { withinBudget } from './from-plan.js';
-import { vanished } from './reconcile.js';
+import { strangersDecision, vanished } from './reconcile.js';
+import { takeBackDecision } from './take-back.js';
 
 /** A cause to take the pool's lock, which closes expired events. The lease may have been extended since it was read. */
 function seemsAlive(event: UnfinishedEvent, now: number): boolean {
@@ -54,6 +55,7 @@ export function hasChores(context: ScalerContext, reading: Reading): boolean {
   return (
     drift.strays.length + drift.taken.length + vanished(context, reading).length > 0 ||
     reading.renames.length + awaitingWelcome(context, reading).length > 0 ||
+    (takeBackDecision(reading) ?? strangersDecision(reading)) !== undefined ||
     record.events.some((event) => (event.running ? !seemsAlive(event, now) : event.decision)) ||
     abandonedMachines(record, now).length + unsettledEvents(record, now).length + closedLate(reading).length > 0
   );

@@ -7,6 +7,7 @@ import { recordable } from '../../rules/recordable.js';
 import type { ScalerContext } from '../context.js';
 import type { Reason } from '../plan/types.js';
 import type { PoolRecord } from '../read/stored.js';
+import type { Job } from './job.js';
 
 /** What an event is going to do. */
 export interface Decision {
@@ -20,6 +21,8 @@ export interface Decision {
   moves?: OpenMove[];
   /** Closed events whose open moves this one settles. */
   settles?: ObjectId[];
+  /** What it does, where that concerns no machine of the ledger. Should it be cut short, a later pass decides it anew. */
+  work?: (job: Job) => Promise<void>;
   /** The pool may need another action as well, so it is planned again at once. */
   more?: boolean;
 }

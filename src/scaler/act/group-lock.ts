@@ -1,23 +1,27 @@
 import { groupLock } from '../../events/types.js';
 import type { Machine } from '../../machines/machine.js';
 import { formatDuration } from '../../util/format.js';
-import { cloudNamed } from '../context.js';
+import type { SizeRecord } from '../pool-store.js';
 import { waitNewNodeMs } from '../read/drift.js';
-import { groupKey } from '../read/groups.js';
+import { groupKey, inFlightMs } from '../read/groups.js';
 import { claim } from './decision.js';
+import { GroupCalls } from './group-calls.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
 
-const CALL_IN_FLIGHT_MS = 60_000;
-
-/** For how long a call to a group that got no answer is expected to land yet. */
-export function inFlightMs({ context, record }: Job): number {
-  return Math.min(CALL_IN_FLIGHT_MS, waitNewNodeMs(context, record) / 2);
+export function callsTo({ context, record, event }: Job, of: { iaas: string; group: string }): GroupCalls {
+  return new GroupCalls(context, { ...of, pool: record.pool }, () => event.lease.fence());
 }
 
 /** Runs `work` as the only one, in any process, that changes this group's size or takes its members. */
-export function withGroupLock<T>(job: Job, machine: Machine, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
-  const key = groupKey(machine.metadata) ?? '';
+export function withGroupLock<T>(
+  job: Job,
+  { iaas, group }: { iaas: string; group: string },
+  signal: AbortSignal,
+  work: (calls: GroupCalls, open: SizeRecord[]) => Promise<T>,
+): Promise<T> {
+  const key = groupKey({ iaas, group }) ?? '';
+  const calls = callsTo(job, { iaas, group });
   return job.groupTurns.take(key, async () => {
     await takeLock(job, key, signal);
     try {
@@ -25,8 +29,7 @@ export function withGroupLock<T>(job: Job, machine: Machine, signal: AbortSignal
         ({ state, metadata }) => state === 'creating' && groupKey(metadata) === key,
       );
       await shutOutFormerHolders(job, awaiting);
-      await outwaitRaise(job, awaiting, signal);
-      return await work();
+      return await work(calls, await outwaitSizes(job, calls, signal));
     } finally {
       await job.event.unlock(groupLock(key));
     }
@@ -58,20 +61,14 @@ async function shutOutFormerHolders({ context, event }: Job, awaiting: Machine[]
 }
 
 /**
- * Waits until the group has the size that these entries record, or the call for it can no longer be expected. A size is
- * absolute: landing after a later change it would undo that, and the group would end members of its own choosing.
+ * Gives unanswered resizes a short while to show, and returns those that may still land. A size is absolute: landing after
+ * a later change it would undo that, and the group would end members of its own choosing.
  */
-export async function outwaitRaise(job: Job, entries: Machine[], signal: AbortSignal): Promise<void> {
+export async function outwaitSizes(job: Job, calls: GroupCalls, signal: AbortSignal): Promise<SizeRecord[]> {
   const { clock } = job.context;
-  const raises = new Map(entries.map((entry) => [`${entry.groupTarget} ${entry.requestedAt?.getTime()}`, entry]));
-  for (const { iaas, metadata, groupTarget = 0, requestedAt } of raises.values()) {
-    const startedAt = clock.now();
-    const until = Math.min(startedAt, requestedAt?.getTime() ?? 0) + inFlightMs(job);
-    for (; clock.now() < until; await clock.sleep(pollDelay(clock.now() - startedAt), signal)) {
-      const group = await cloudNamed(job.context, iaas)
-        .readGroup(metadata.group ?? '', signal)
-        .catch(() => undefined);
-      if (group && group.desired >= groupTarget) break;
-    }
+  const waitMs = inFlightMs(job.context, job.record);
+  for (const startedAt = clock.now(); ; await clock.sleep(pollDelay(clock.now() - startedAt), signal)) {
+    const open = await calls.openSizes(signal);
+    if (open.every(({ at, isRepeat }) => isRepeat ?? clock.now() >= Math.min(startedAt, +at) + waitMs)) return open;
   }
 }

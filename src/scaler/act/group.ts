@@ -5,9 +5,13 @@ import { cloudFacts, type Machine } from '../../machines/machine.js';
 import { formatDuration } from '../../util/format.js';
 import { cloudNamed } from '../context.js';
 import { waitNewNodeMs } from '../read/drift.js';
-import { inFlightMs, outwaitRaise, withGroupLock } from './group-lock.js';
+import { describeOpen } from '../read/group-records.js';
+import { inFlightMs } from '../read/groups.js';
+import type { GroupCalls } from './group-calls.js';
+import { callsTo, outwaitSizes, withGroupLock } from './group-lock.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
+import { resumeIfLeftPaused } from './take-back.js';
 
 /** Clouds' clocks and the database's need not agree on when a resize began. */
 const CLOCK_SLACK_MS = 1000;
@@ -16,16 +20,23 @@ const MOST_UNANSWERED = 3;
 /** A ledger entry with its member, or why it got none. */
 export type Enlistment = { machine: Machine } | { machine: Machine; error: unknown };
 
-/** Raises a group's size for these entries, and gives each one of the members that appear. It never rejects. */
+/** Raises a group's size for these entries, and gives each one of the members that appear. Only the database rejects it. */
 export async function growGroup(job: Job, entries: Machine[]): Promise<Map<string, Enlistment>> {
   const results = new Map<string, Enlistment>();
   const latest = new Map(entries.map((entry) => [entry._id, entry]));
   const [first] = entries;
+  if (!first) return results;
+  const of = { iaas: first.iaas, group: first.metadata.group ?? '' };
   try {
-    if (first) await withGroupLock(job, first, job.signal, () => new GroupGrowth(job, first, latest, results).run());
+    await withGroupLock(job, of, job.signal, async (calls) => {
+      await resumeIfLeftPaused(job, calls, of);
+      await new GroupGrowth(job, calls, first, latest, results).run();
+    });
   } catch (error) {
     for (const [key, machine] of latest) if (!results.has(key)) results.set(key, { machine, error });
   }
+  const isUnmet = [...results.values()].some((result) => 'error' in result && result.machine.groupTarget !== undefined);
+  if (isUnmet && !job.undoSignal.aborted) await callsTo(job, of).markUnmet();
   return results;
 }
 
@@ -45,6 +56,7 @@ class GroupGrowth {
 
   constructor(
     private readonly job: Job,
+    private readonly calls: GroupCalls,
     private readonly like: Machine,
     private readonly entries: Map<string, Machine>,
     private readonly results: Map<string, Enlistment>,
@@ -84,12 +96,11 @@ class GroupGrowth {
     if (this.waiting.length === 0) return;
     if (job.resuming && !job.record.rule?.enabled)
       throw new IaasError('fatal', 'its pool no longer has an enabled rule');
-    const room = Math.max(0, group.max - known);
-    for (const machine of this.waiting.slice(room)) {
-      this.results.set(machine._id, {
-        machine,
-        error: new IaasError('capacity', `group ${name} is at its own maximum of ${group.max}`),
-      });
+    this.refuseBeyond(group.max - known, `group ${name} is at its own maximum of ${group.max}`);
+    for (const open of await this.calls.openSizes(job.signal)) {
+      // Only the same size again is harmless, whichever of the two requests lands last.
+      const most = known + this.waiting.length >= open.size ? Math.max(open.size, group.desired) : group.desired;
+      this.refuseBeyond(most - known, `group ${name} takes no other size while ${describeOpen(open)}`);
     }
     if (this.waiting.length === 0) return;
     const desired = Math.max(group.desired, known + this.waiting.length);
@@ -99,22 +110,23 @@ class GroupGrowth {
     if (desired > group.desired) await this.send(group.desired, desired);
   }
 
+  private refuseBeyond(room: number, why: string): void {
+    for (const machine of this.waiting.slice(Math.max(0, room)))
+      this.results.set(machine._id, { machine, error: new IaasError('capacity', why) });
+  }
+
   private async send(from: number, desired: number): Promise<void> {
-    const { job, name } = this;
-    const { groups } = cloudNamed(job.context, this.like.iaas);
+    const { job, name, calls } = this;
     await job.event.step(`raising group ${name} from ${from} to ${desired}`);
-    await job.event.lease.fence();
     job.signal.throwIfAborted();
     try {
-      const { warnings } = await groups.resize(name, { desired }, job.signal, from);
+      const { warnings } = await calls.resize({ desired }, { from, exactly: true }, job.signal);
       this.accepted = desired;
       for (const warning of warnings) await job.event.step(`group ${name}: ${warning}`);
     } catch (error) {
       job.checkHolding();
-      if (!(error instanceof UnsureError || job.signal.aborted)) throw error;
-      // Even after a cancel, the lock and the entries stay while the call may be on its way.
-      const requestedAt = new Date(job.context.clock.now());
-      await outwaitRaise(job, [{ ...this.like, groupTarget: desired, requestedAt }], job.undoSignal);
+      if (!(error instanceof UnsureError)) throw error;
+      await outwaitSizes(job, calls, job.signal);
       if (++this.unanswered === MOST_UNANSWERED) throw error;
     }
   }
@@ -148,7 +160,7 @@ class GroupGrowth {
     if (this.removed.has(machine?.cloudId)) return true;
     if (machine?.state !== 'destroying' || !machine.removal) return false;
     const { accepted, sentAt } = machine.removal;
-    return accepted ?? this.job.context.clock.now() < sentAt.getTime() + inFlightMs(this.job);
+    return accepted ?? this.job.context.clock.now() < sentAt.getTime() + inFlightMs(this.job.context, this.job.record);
   }
 
   private async enlist(machine: Machine, member: CloudMachine): Promise<Machine> {

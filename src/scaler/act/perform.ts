@@ -19,6 +19,7 @@ const LONGEST_UNSETTLED_MS = 24 * 3600_000;
 
 /** Carries out a committed decision. Failures are noted in the job; it rejects only if the event can't go on at all. */
 export async function perform(job: Job, decision: Decision, held: Machine[]): Promise<void> {
+  if (decision.work) return decision.work(job);
   for (const entry of (decision.entries ?? []).filter((machine) => !isPassing(machine))) await recordEnd(job, entry);
   const moves = withMachines(job, decision.moves ?? []);
   switch (decision.action) {

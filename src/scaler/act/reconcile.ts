@@ -4,13 +4,17 @@ import { cloudFacts, type Machine } from '../../machines/machine.js';
 import { LATEST_CREATE_MS } from '../../machines/paid-hours.js';
 import { hasJoined } from '../../machines/sighting.js';
 import { isLiving, isPassing, type MachineChange, type MachinePatch, transition } from '../../machines/states.js';
+import { messageOf } from '../../util/errors.js';
 import { listSome, plural } from '../../util/format.js';
-import { cloudNamed, type ScalerContext } from '../context.js';
+import { isWaiting } from '../backoff.js';
+import { cloudNamed, provisionerNamed, type ScalerContext } from '../context.js';
+import { backoffKey, type BackoffSubject } from '../pool-store.js';
 import { adoptedEntry, belongsToAnother, type Stray } from '../read/drift.js';
 import type { Reading } from '../read/reading.js';
 import { omission } from '../read/watch.js';
 import type { Decision } from './decision.js';
 import { withinBudget } from './from-plan.js';
+import type { Job } from './job.js';
 
 /** What a machine's earlier life says nothing about. */
 export const FORGOTTEN: MachinePatch = {
@@ -164,4 +168,33 @@ async function forgetDecision(
   ].filter((reason) => reason !== false);
   if (reasons.length === 0) return undefined;
   return { kind: 'machine', action: 'forget', reasons, changes: [...gone, ...taken], more: true };
+}
+
+const forgetting = (node: string): BackoffSubject => ({ action: 'resume', scope: { node } });
+
+/** Takes the nodes of members that were deleted before the ledger had them out of the cluster. */
+export function strangersDecision({ record, deadStrangers = [], provisioner, watch }: Reading): Decision | undefined {
+  if (record.events.some(({ running, action }) => running && action === 'forget')) return undefined;
+  const due = withinBudget(
+    deadStrangers.filter(({ node }) => !isWaiting(record.state.backoffs?.[backoffKey(forgetting(node))], watch.now)),
+  );
+  if (due.length === 0) return undefined;
+  const work = async (job: Job): Promise<void> => {
+    const cluster = provisionerNamed(job.context, provisioner).provisioner;
+    for (const { node, evidence } of due) {
+      job.subjects.add(node);
+      try {
+        await job.event.recordEvidence(node, evidence);
+        await cluster.forget({ id: node, pool: record.pool }, job.actionContext(job.signal));
+        await job.event.step(`node ${node} is out of the cluster`);
+        await job.backoffs.reset(({ scope }) => scope?.node === node);
+      } catch (error) {
+        job.checkHolding();
+        await job.backoffs.raise(forgetting(node), messageOf(error));
+        await job.fail(node, `not forgotten: ${messageOf(error)}`);
+      }
+    }
+  };
+  const message = `The cloud has no machine for the dead ${listSome(due.map(({ node }) => node))}.`;
+  return { kind: 'machine', action: 'forget', reasons: [{ code: 'vanished', message }], work, more: true };
 }

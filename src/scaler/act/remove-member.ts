@@ -2,6 +2,7 @@ import type { Confirm } from '../../iaas/driver.js';
 import { kindOf } from '../../iaas/errors.js';
 import type { Machine } from '../../machines/machine.js';
 import { cloudNamed } from '../context.js';
+import { describeOpen } from '../read/group-records.js';
 import { withGroupLock } from './group-lock.js';
 import type { Job } from './job.js';
 
@@ -11,7 +12,8 @@ export function removeMember(job: Job, machine: Machine, confirm: Confirm): Prom
   const { iaas, cloudId = '', metadata } = machine;
   const { group = '' } = metadata;
   const cloud = cloudNamed(job.context, iaas);
-  return withGroupLock(job, machine, job.undoSignal, async () => {
+  return withGroupLock(job, { iaas, group }, job.undoSignal, async (_, [open]) => {
+    if (open) throw new Error(`group ${group} keeps its members while ${describeOpen(open)}`);
     const removal = { ...machine.removal, sentAt: new Date(clock.now()) };
     await job.update(machine, { removal });
     await job.event.lease.fence();

@@ -1,12 +1,13 @@
 import { InterruptedError } from '../../events/lease.js';
 import type { RunningEvent } from '../../events/running-event.js';
-import type { Cloud } from '../../iaas/cloud.js';
 import { sizesAfter } from '../../iaas/group-sizes.js';
 import type { GroupSizes } from '../../iaas/group.js';
 import { withDeadline } from '../../util/deadline.js';
 import { InputError, messageOf } from '../../util/errors.js';
+import { GroupCalls } from '../act/group-calls.js';
 import { beginEvent } from '../act/lock.js';
-import type { ScalerContext } from '../context.js';
+import { cloudNamed, type ScalerContext } from '../context.js';
+import { describeOpen } from '../read/group-records.js';
 
 export interface GroupOrder {
   iaas: string;
@@ -49,7 +50,7 @@ export async function scaleGroup(context: ScalerContext, order: GroupOrder): Pro
       $set: { reasons: [{ code: 'operator', message: `${context.owner} asked for ${given}.` }], sizes },
     });
     await withDeadline({ what: 'the resize', ms: order.timeoutMs, signal: event.lease.signal }, (signal) =>
-      resize(cloud, event, order, result, signal),
+      resize(context, event, order, result, signal),
     );
     await event.close({});
     return result;
@@ -67,22 +68,32 @@ export async function scaleGroup(context: ScalerContext, order: GroupOrder): Pro
 }
 
 async function resize(
-  cloud: Cloud,
+  context: ScalerContext,
   event: RunningEvent,
   order: GroupOrder,
   result: GroupResult,
   signal: AbortSignal,
 ): Promise<void> {
-  const { min, max, desired } = await cloud.readGroup(order.group, signal);
+  const { iaas, group, sizes } = order;
+  const cloud = cloudNamed(context, iaas);
+  const calls = new GroupCalls(context, { iaas, group }, () => event.lease.fence());
+  const { min, max, desired } = await cloud.readGroup(group, signal);
   result.before = { min, max, desired };
   try {
-    result.after = sizesAfter(order.group, result.before, order.sizes);
+    result.after = sizesAfter(group, result.before, sizes);
   } catch (error) {
     throw new InputError(messageOf(error));
   }
+  for (const open of await calls.openSizes(signal)) {
+    const until = new Date(+open.at + cloud.groups.lateSeconds * 1000);
+    if (result.after.desired > Math.max(desired, open.size) && context.clock.now() < +until)
+      throw new Error(`${describeOpen(open)} and end members undrained; try again after ${until.toISOString()}`);
+  }
   await event.step(`resizing from ${describeSizes(result.before)} to ${describeSizes(result.after)}`);
   await event.lease.fence();
-  const resizing = await cloud.groups.resize(order.group, order.sizes, signal);
+  const resizing = await (sizes.desired === undefined
+    ? cloud.groups.resize(group, sizes, signal)
+    : calls.resize({ ...sizes, desired: sizes.desired }, { from: desired, exactly: false }, signal));
   result.warnings.push(...resizing.warnings);
   for (const warning of result.warnings) await event.step(`warning: ${warning}`);
   await event.step('the cloud has accepted the resize');

@@ -4,9 +4,14 @@ import type { Template } from '../../rules/schema.js';
 import { plural } from '../../util/format.js';
 import type { ScalerContext } from '../context.js';
 import type { Labels, Plan, Reason } from '../plan/types.js';
+import type { GroupRecord, SizeRecord } from '../pool-store.js';
 import { completeTemplates } from './catalogue.js';
+import { waitNewNodeMs } from './drift.js';
+import { describeOpen, openSizesOf, recordsOf } from './group-records.js';
 import type { MergedNode } from './nodes.js';
 import type { PoolRecord } from './stored.js';
+
+const CALL_IN_FLIGHT_MS = 60_000;
 
 /** A cloud's own node group that a pool uses. */
 export interface PoolGroup {
@@ -19,21 +24,33 @@ export interface PoolGroup {
   recordedSize?: number;
   /** Its entries in the ledger. */
   machines: Machine[];
+  records: GroupRecord[];
+  /** A resize that has been waited for in vain and may still land. Until it can't, the group is given no other size. */
+  overdue?: SizeRecord;
+}
+
+/** For how long a call to a group that got no answer is expected to land yet. */
+export function inFlightMs(context: ScalerContext, record: PoolRecord): number {
+  return Math.min(CALL_IN_FLIGHT_MS, waitNewNodeMs(context, record) / 2);
 }
 
 export function groupKey({ iaas, group }: { iaas?: string; group?: string }): string | undefined {
   return group === undefined ? undefined : `${iaas}/${group}`;
 }
 
-/** The groups of the rule's templates and of the pool's machines, by `groupKey`. */
+/** The groups of the rule's templates, of the pool's machines and of its records, by `groupKey`. */
 export async function readGroups(
   context: ScalerContext,
   record: PoolRecord,
   fresh: boolean,
 ): Promise<Map<string, PoolGroup>> {
   const templates = completeTemplates(context, record);
+  const recorded = Object.values(record.groupRecords ?? {}).filter(({ pool }) => pool === record.pool);
   const used = new Map(
-    [...record.machines.map(({ metadata }) => metadata), ...templates].map((user) => [groupKey(user), user]),
+    [...recorded, ...record.machines.map(({ metadata }) => metadata), ...templates].map((user) => [
+      groupKey(user),
+      user,
+    ]),
   );
   const groups = new Map<string, PoolGroup>();
   await Promise.all(
@@ -42,7 +59,11 @@ export async function readGroups(
       if (key === undefined || name === undefined || !inventory) return;
       const listing = await (fresh ? inventory.refresh() : inventory.read());
       const named = templates.some((template) => groupKey(template) === key);
+      const records = recordsOf(record.groupRecords, { iaas, group: name });
+      const dueAt = context.clock.now() - inFlightMs(context, record);
       groups.set(key, {
+        records,
+        overdue: openSizesOf({ records, listing }).find(({ at, isRepeat }) => isRepeat ?? +at < dueAt),
         iaas,
         name,
         named,
@@ -57,7 +78,7 @@ export async function readGroups(
 }
 
 /** How many machines the group's own bounds let it gain and lose, beyond those that are on their way in or out. */
-function leewayOf({ listing, machines }: PoolGroup): { gain: number; lose: number } {
+function leewayOf({ listing, machines, overdue }: PoolGroup): { gain: number; lose: number } {
   const { min = 0, max = Infinity, desired = 0 } = listing.group ?? {};
   const isMember = (machine: Machine): boolean =>
     (listing.machines.get(machine.cloudId ?? '')?.state ?? 'deleting') !== 'deleting';
@@ -66,16 +87,18 @@ function leewayOf({ listing, machines }: PoolGroup): { gain: number; lose: numbe
   const leaving = machines.filter(
     (machine) => ['draining', 'destroying'].includes(machine.state) && isMember(machine),
   ).length;
-  return { gain: max - members - awaited, lose: desired - min - leaving };
+  return { gain: Math.min(max, overdue?.size ?? max) - members - awaited, lose: desired - min - leaving };
 }
 
 /** The groups that can take no more, with a reason for each. */
 export function fullGroups(groups: Map<string, PoolGroup>): { unavailable: Labels; notice: Reason }[] {
   return [...groups.values()]
     .filter((group) => group.named && leewayOf(group).gain <= 0)
-    .map(({ iaas, name, listing }) => ({
+    .map(({ iaas, name, listing, overdue }) => ({
       unavailable: { iaas, group: name },
-      notice: { code: 'group-max', message: `Group ${name} is at its own maximum of ${listing.group?.max}.` },
+      notice: overdue
+        ? { code: 'group-unanswered', message: `Group ${name} keeps its size while ${describeOpen(overdue)}.` }
+        : { code: 'group-max', message: `Group ${name} is at its own maximum of ${listing.group?.max}.` },
     }));
 }
 
@@ -98,7 +121,8 @@ export function markKeptMembers(nodes: MergedNode[], groups: Map<string, PoolGro
 }
 
 function whyNoneMayGo(group: PoolGroup): string | undefined {
-  const { name, listing } = group;
+  const { name, listing, overdue } = group;
+  if (overdue) return `is in group ${name}, where ${describeOpen(overdue)}`;
   if (listing.group?.updating) return `is in group ${name}, which is updating (${listing.group.updating})`;
   return listing.group && leewayOf(group).lose <= 0
     ? `is in group ${name}, which is at its own minimum of ${listing.group.min}`

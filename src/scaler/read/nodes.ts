@@ -63,7 +63,7 @@ export function mergeNodes(sources: NodeSources): MergedNode[] {
   return merged;
 }
 
-function withoutMachine({ machine, closed, ...node }: ObservedNode): Node {
+function withoutMachine({ machine, closed, identity, ...node }: ObservedNode): Node {
   return node;
 }
 

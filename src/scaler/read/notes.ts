@@ -7,6 +7,7 @@ import { priceIn } from '../plan/money.js';
 import type { PoolUpdate } from '../pool-store.js';
 import { templateFor } from './catalogue.js';
 import { listingOf } from './drift.js';
+import { groupNotes } from './group-records.js';
 import type { MergedNode } from './nodes.js';
 import type { Reading } from './reading.js';
 
@@ -25,7 +26,7 @@ export interface NoteOptions {
 
 export function notesFrom(context: ScalerContext, reading: Reading, options: NoteOptions): Notes {
   const missing = new Set(reading.drift.missing);
-  let hasTimer = false;
+  let hasTimer = [...reading.groups.values()].some(({ records }) => records.some(({ kind }) => kind !== 'unmet'));
   const machines = (reading.nodes ?? []).flatMap((merged) => {
     const { machine, node, observed } = merged;
     if (!machine || !['active', 'unjoined', 'destroying'].includes(machine.state)) return [];
@@ -44,7 +45,8 @@ export function notesFrom(context: ScalerContext, reading: Reading, options: Not
     return Object.keys(patch).length > 0 ? amend(machine, patch) : [];
   });
   const updates = [...poolNotes(reading), ...watchNotes(reading, hasTimer, options)];
-  return { pools: updates.map((update) => ({ pool: reading.record.pool, update })), machines };
+  const pools = updates.map((update) => ({ pool: reading.record.pool, update }));
+  return { pools: [...pools, ...groupNotes(context, reading)], machines };
 }
 
 export async function saveNotes(context: ScalerContext, notes: Notes[]): Promise<void> {
@@ -98,12 +100,14 @@ function poolTimers({ plan, isDemandUnknown }: Reading): Record<PoolTimer, boole
 
 function watchNotes(reading: Reading, hasMachineTimer: boolean, options: NoteOptions): PoolUpdate['update'][] {
   const { record, nodes, watch } = reading;
-  const { looks: stored, watchedSince, surplusSince, savingSince } = record.state;
+  const { looks: stored, watchedSince, surplusSince, savingSince, callsSince = {} } = record.state;
   const hasTimer = hasMachineTimer || Object.values(poolTimers(reading)).includes(true);
   // Without the time of the last good pass, the next one starts every timer again.
   if (!nodes || !(hasTimer || options.isIrregular)) return stored?.at ? [{ $unset: { 'looks.at': '' } }] : [];
   const looks = options.isRepeat && stored ? { ...stored, at: watch.looks.at } : watch.looks;
-  const hadMarks = (surplusSince ?? savingSince) || record.machines.some((m) => m.deadSince ?? m.missingSince);
+  const hadMarks =
+    (surplusSince ?? savingSince ?? Object.values(callsSince)[0]) ||
+    record.machines.some((m) => m.deadSince ?? m.missingSince);
   if (hadMarks && watch.since !== watchedSince) return [{ $set: { looks, watchedSince: watch.since } }];
   return [{ $set: { looks }, ...(!hadMarks && watchedSince && { $unset: { watchedSince: '' } }) }];
 }

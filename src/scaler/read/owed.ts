@@ -2,13 +2,15 @@ import { plural } from '../../util/format.js';
 import { hourlySpend, inOneCurrency, priceOf, rounded } from '../plan/money.js';
 import { limitsOf } from '../plan/schedule.js';
 import type { Labels, Node, Plan, Snapshot } from '../plan/types.js';
+import { sizesIn } from './group-records.js';
 import { groupKey, type PoolGroup } from './groups.js';
 
 /** The members that a group has been raised for and that no entry stands for. It launches them as soon as it can. */
 export function owedMembers(groups: Map<string, PoolGroup>): Node[] {
-  return [...groups.values()].flatMap(({ iaas, name, named, listing, recordedSize = 0, machines }) => {
+  return [...groups.values()].flatMap(({ iaas, name, named, listing, recordedSize = 0, machines, records }) => {
     const places = machines.filter(({ state }) => state !== 'forgetting').length;
-    const length = named ? Math.max(0, (listing.group?.desired ?? recordedSize) - places) : 0;
+    const size = Math.max(listing.group?.desired ?? recordedSize, ...sizesIn(records).map((open) => open.size));
+    const length = named ? Math.max(0, size - places) : 0;
     return Array.from({ length }, () => ({ id: '', metadata: { iaas, group: name } }));
   });
 }

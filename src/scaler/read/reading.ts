@@ -14,6 +14,7 @@ import type { Learnt } from '../pool-store.js';
 import { assignUnits } from './assign.js';
 import { Breakers } from './breakers.js';
 import { completeTemplates, readCatalogue } from './catalogue.js';
+import { type DeadStranger, deadStrangers } from './dead-strangers.js';
 import { type Drift, driftOf, isStopped, lookForMissing, waitNewNodeMs } from './drift.js';
 import { markKeptMembers, type PoolGroup, readGroups, withinGroupBounds } from './groups.js';
 import { markWorkInFlight } from './in-flight.js';
@@ -48,6 +49,7 @@ export interface Reading {
   provisioner?: string;
   /** Why an answer of its cluster or of a cloud can't be believed. */
   doubt?: string;
+  deadStrangers?: DeadStranger[];
   findings?: Findings;
   breakers?: Breakers;
   learnt?: Learnt;
@@ -181,6 +183,7 @@ export class Reader {
     Object.assign(survey, { provisioner: sighting.provisioner, nodes, doubt });
     const { rule } = record;
     if (!rule) return survey;
+    survey.deadStrangers = await deadStrangers(context, this.stored, survey, this.options.signal);
 
     const { unassigned = [] } = await this.view(sighting.provisioner);
     const waiting = new Map([...sighting.pending, ...unassigned].map((unit) => [unit.id, unit]));

@@ -21,6 +21,8 @@ export interface PoolRecord extends RuleLookup {
   /** Its own pause, or that of every pool. */
   paused?: Pause;
   events: UnfinishedEvent[];
+  /** Of every pool's groups. */
+  groupRecords: PoolState['groups'];
 }
 
 /** One reading of the database, in a fixed number of requests. */
@@ -63,6 +65,7 @@ export class Stored {
       state: this.states.get(pool) ?? { _id: pool },
       paused: this.states.get(pool)?.paused ?? this.states.get(DEFAULT_POOL)?.paused,
       events: this.eventsByPool.get(pool) ?? [],
+      groupRecords: this.states.get(DEFAULT_POOL)?.groups,
     };
   }
 

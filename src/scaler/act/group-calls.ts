@@ -1,0 +1,114 @@
+import { randomUUID } from 'node:crypto';
+import { IaasError, UnsureError } from '../../iaas/errors.js';
+import type { Escort, GroupSizes, Resize } from '../../iaas/group.js';
+import { DEFAULT_POOL } from '../../rules/schema.js';
+import { cloudNamed, type ScalerContext } from '../context.js';
+import { type GroupMatter, type GroupRecord, groupRecordsUpdate, type SizeRecord } from '../pool-store.js';
+import { hasLanded, recordsOf, sizesIn } from '../read/group-records.js';
+
+/** A request leaves this soon after its record was written, or not at all. A driver's `lateSeconds` allows for it. */
+const SEND_WITHIN_MS = 10_000;
+
+/**
+ * Changes a group, for the holder of its lock. Each request is on record from before it leaves until it is answered, so
+ * whoever has the lock next knows what may still land.
+ */
+export class GroupCalls {
+  constructor(
+    private readonly context: ScalerContext,
+    private readonly of: Pick<GroupRecord, 'iaas' | 'group' | 'pool'>,
+    private readonly fence: () => Promise<void>,
+  ) {}
+
+  async records(): Promise<GroupRecord[]> {
+    const [state] = await this.context.pools.list(DEFAULT_POOL);
+    return recordsOf(state?.groups, this.of);
+  }
+
+  /** The sizes that may still land, once those that the group shows are struck off. */
+  async openSizes(signal: AbortSignal): Promise<SizeRecord[]> {
+    const sizes = sizesIn(await this.records());
+    if (sizes.every(({ isRepeat }) => isRepeat)) return sizes;
+    const group = await cloudNamed(this.context, this.of.iaas)
+      .readGroup(this.of.group, signal)
+      .catch(() => undefined);
+    await this.strike(sizes.filter((record) => hasLanded(record, group)));
+    return sizes.filter((record) => !hasLanded(record, group));
+  }
+
+  /** Has a later pass take the group's size down to its members. */
+  markUnmet(): Promise<void> {
+    return this.write([this.stamp({ kind: 'unmet' })], []);
+  }
+
+  strike(records: GroupRecord[]): Promise<void> {
+    return this.write([], records);
+  }
+
+  /** With `exactly`, it is sent once, and only while the group has the size `from`. */
+  async resize(
+    sizes: Partial<GroupSizes> & { desired: number },
+    { from, exactly }: { from: number; exactly: boolean },
+    signal: AbortSignal,
+  ): Promise<Resize> {
+    const { groups } = cloudNamed(this.context, this.of.iaas);
+    const size = sizes.desired;
+    const isOpen = sizesIn(await this.records()).some((record) => record.size === size);
+    const { result, record } = await this.escorted(
+      (isRetry) => ({ kind: 'size', size, from, ...((isOpen || isRetry) && { isRepeat: true }) }),
+      (escort) => groups.resize(this.of.group, sizes, signal, exactly ? from : undefined, escort),
+    );
+    // A repeat's record stands for the request before it, of which this answer says nothing.
+    if (record.kind === 'size' && !record.isRepeat) await this.strike([record]);
+    return result;
+  }
+
+  /** Gives the record, to be struck off once the group launches again. */
+  pause(signal: AbortSignal): Promise<GroupRecord> {
+    return this.setLaunching(false, signal);
+  }
+
+  async resume(signal: AbortSignal): Promise<void> {
+    await this.strike([await this.setLaunching(true, signal)]);
+  }
+
+  private async setLaunching(isOn: boolean, signal: AbortSignal): Promise<GroupRecord> {
+    const { groups } = cloudNamed(this.context, this.of.iaas);
+    const send = (escort: Escort): Promise<void> => groups.setLaunching(this.of.group, isOn, signal, escort);
+    return (await this.escorted(() => ({ kind: 'pause' }), send)).record;
+  }
+
+  private async escorted<T>(
+    describe: (isRetry: boolean) => GroupMatter,
+    send: (escort: Escort) => Promise<T>,
+  ): Promise<{ result: T; record: GroupRecord }> {
+    let record = this.stamp(describe(false));
+    let unanswered = 0;
+    const confirm = async (): Promise<void> => {
+      const earlier = record;
+      const renewed = this.stamp(describe(unanswered > 0));
+      await this.write([renewed], [earlier]);
+      record = renewed;
+      await this.fence();
+      if (Math.abs(this.context.clock.now() - +record.at) > SEND_WITHIN_MS)
+        throw new IaasError('retry', 'the database was too slow for the request to be sent in time');
+      unanswered++;
+    };
+    await this.write([record], []);
+    try {
+      const result = await send({ confirm, refused: () => void unanswered-- });
+      return { result, record };
+    } catch (error) {
+      if (unanswered === 0 && !(error instanceof UnsureError)) await this.strike([record]);
+      throw error;
+    }
+  }
+
+  private stamp(what: GroupMatter): GroupRecord {
+    return { id: randomUUID(), ...this.of, at: new Date(this.context.clock.now()), ...what };
+  }
+
+  private write(added: GroupRecord[], struck: GroupRecord[]): Promise<void> {
+    return this.context.pools.apply(groupRecordsUpdate(added, struck));
+  }
+}
