@@ -67,8 +67,8 @@ test('a holder that stalled does not take a member that another event has taken 
   const stalled = await world.startPass();
   await raising.reached;
   const [{ holder }] = await world.machines();
-  intercept(stalled.app.ledger, 'update', (proceed, _, { state }) =>
-    state === 'booting' ? enlisting.pass().then(proceed).finally(resuming.pass) : proceed(),
+  intercept(stalled.app.ledger, 'change', (proceed, { patch }) =>
+    patch.state === 'booting' ? enlisting.pass().then(proceed).finally(resuming.pass) : proceed(),
   );
   world.cluster.setLoad('web', 8);
   const waiting = await world.startPass();

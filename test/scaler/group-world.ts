@@ -13,6 +13,8 @@ export async function awsGroup(sizes: Sizes) {
   return {
     ...{ standIn: cloud, driver: driver as IaasDriver, group, name: 'web' },
     ...{ raises: 'UpdateAutoScalingGroup', removes: 'TerminateInstanceInAutoScalingGroup' },
+    ...{ pauses: 'SuspendProcesses', resumes: 'ResumeProcesses', denied: 'AccessDenied' },
+    isPaused: () => group.suspended.includes('Launch'),
     memberIds: () => cloud.membersOf(group).map(({ id }) => id),
     setUpdating: (on: boolean) => void (group.refresh = on ? 'InProgress' : undefined),
   };
@@ -24,6 +26,8 @@ export async function tencentGroup(sizes: Sizes) {
   return {
     ...{ standIn: cloud, driver, group, name: group.id },
     ...{ raises: 'ModifyAutoScalingGroup', removes: 'RemoveInstances' },
+    ...{ pauses: 'DisableAutoScalingGroup', resumes: 'EnableAutoScalingGroup', denied: 'UnauthorizedOperation' },
+    isPaused: () => !group.enabled,
     memberIds: () => cloud.membersOf(group).map(({ id }) => id),
     setUpdating: (on: boolean) => void (group.busy = on),
   };
@@ -54,7 +58,17 @@ async function worldOn<Cloud extends GroupCloud>(newWorld: ReturnType<typeof use
     return world.pass();
   }
   const sizes = async () => [cloud.group.desired, cloud.memberIds().length, (await world.machines()).length];
-  return { ...cloud, world, mute, scale, passAt, sizes };
+  /** As if the signature of every request so far had expired, and a pass had seen that. */
+  async function outliveCalls() {
+    const { lateSeconds } = cloud.driver.groups!;
+    Object.assign(cloud.driver.groups!, { lateSeconds: 0 });
+    await world.pools.updateOne({ _id: 'web' }, { $set: { paused: { by: 'test', at: new Date() } } }, { upsert: true });
+    for (let round = 0; round < 2; round++) await world.pass();
+    await world.pools.updateOne({ _id: 'web' }, { $unset: { paused: '' } });
+    Object.assign(cloud.driver.groups!, { lateSeconds });
+    await world.endBackoffs();
+  }
+  return { ...cloud, world, mute, scale, passAt, sizes, outliveCalls };
 }
 
 export function useGroupWorlds() {

@@ -1,7 +1,8 @@
 import { IaasError } from '../../src/iaas/errors.js';
 import type { GroupDriver } from '../../src/iaas/group.js';
-import { requireDesired, sizesAfter, unsureUnless } from '../../src/iaas/group-sizes.js';
+import { requireDesired, sendEscorted, sizesAfter } from '../../src/iaas/group-sizes.js';
 import type { ScalingGroup } from './group.js';
+import { LATEST_MS } from './network.js';
 import type { Simulation } from './simulation.js';
 import type { Process } from './time.js';
 
@@ -21,19 +22,29 @@ export function groupDriverOf(sim: Simulation, process: Process, group: ScalingG
     });
 
   return {
+    // The network's latest delivery stands for the life of a signature. The rest is the drivers' margin.
+    lateSeconds: LATEST_MS / 1000 + 15,
     read: (_, signal) => read('read the group', signal, () => group.read()),
-    async resize(name, sizes, signal, from) {
+    async resize(name, sizes, signal, from, escort) {
       signal.throwIfAborted();
       const order = groupReferee.ordered(sizes.desired ?? 0);
       const current = await read('read the group to resize it', signal, () => ({ ...group.sizes }));
       if (from !== undefined) requireDesired(name, current, from);
       const { desired } = sizesAfter(name, current, sizes);
-      await write(`resize the group to ${desired}`, signal, () => {
-        groupReferee.resized(order);
-        group.resize(desired);
-      }).catch(unsureUnless());
+      const request = () =>
+        write(`resize the group to ${desired}`, signal, () => {
+          groupReferee.resized(order);
+          group.resize(desired);
+        });
+      await sendEscorted(request, { escort, refusals: [], once: true });
       return { warnings: [], wait: () => Promise.reject(new IaasError('fatal', 'no pass waits for a resize')) };
     },
+    setLaunching(_, isOn, signal, escort) {
+      const request = () => write(`${isOn ? 'resume' : 'pause'} the group`, signal, () => group.setLaunching(isOn));
+      return sendEscorted(request, { escort, refusals: [], once: true });
+    },
+    occupancy: (_, signal) => read("count the group's members", signal, () => group.occupancy()),
+    memberIdOf: ({ name }) => name,
     launchFailure: (_, since, signal) =>
       read('read the failed launches', signal, () =>
         group.failedAt >= since.getTime() ? { kind: 'capacity', message: 'a launch failed' } : undefined,

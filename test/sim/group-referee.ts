@@ -3,17 +3,12 @@ import { isLiving } from '../../src/machines/states.js';
 import type { Simulation } from './simulation.js';
 import type { Server } from './world.js';
 
-/** How long poolscale waits for an unanswered resize: half of `waitNewNode`. */
-const IN_FLIGHT_MS = 15_000;
-
 /** A resize, from the moment that a pass asks its driver for it. */
 export interface Order {
   desired: number;
   at: number;
-  /** When the ledger was given its size, if ever. */
-  recordedAt: number;
-  /** How many changes of size had landed by then. */
-  changes: number;
+  /** Whether the ledger had been given its size. */
+  isRecorded: boolean;
 }
 
 /** Checks what poolscale does to a cloud's own group. */
@@ -22,17 +17,13 @@ export class GroupReferee {
   private readonly lowered = new Set<string | undefined>();
   /** When each entry last stood for a member, by key. */
   private readonly leftAt = new Map<string, number>();
-  /** By size: when an entry was last given it as its target. */
-  private readonly recordedAt = new Map<number | undefined, number>();
-  private changes = 0;
-  /** By how much the resizes that could not be stopped have lowered the group. */
-  private excess = 0;
+  /** The sizes that an entry has had as its target. */
+  private readonly targets = new Set<number | undefined>();
 
   constructor(private readonly sim: Simulation) {}
 
   ordered(desired: number): Order {
-    const { sim, changes } = this;
-    return { desired, at: sim.time.now, recordedAt: this.recordedAt.get(desired) ?? Infinity, changes };
+    return { desired, at: this.sim.time.now, isRecorded: this.targets.has(desired) };
   }
 
   resized(order: Order) {
@@ -41,14 +32,12 @@ export class GroupReferee {
     const before = sim.group?.sizes.desired ?? 0;
     sim.count('group: resizes');
     if (desired === before) return;
-    const isOvertaken = order.changes !== this.changes++;
-    // No cloud resizes on a condition, so nothing can stop a call that outlasts the wait for it.
-    if (isOvertaken && sim.time.now >= order.recordedAt + IN_FLIGHT_MS) {
-      this.excess += Math.max(0, before - desired);
-      return sim.count(`group: resizes that outlasted the wait and ${desired < before ? 'lowered' : 'raised'} it`);
+    if (desired < before) {
+      // Only a paused group is sure to launch no member for a place that is being taken away.
+      if (sim.group?.isPaused && desired >= sim.group.members.length) return sim.count('group: raises taken back');
+      return sim.fail('shrunk', `a resize lowers the group from ${before} to ${desired}`);
     }
-    if (desired < before) return sim.fail('shrunk', `a resize lowers the group from ${before} to ${desired}`);
-    if (order.recordedAt === Infinity) sim.fail('grown', `the ledger has no record of the size ${desired}`);
+    if (!order.isRecorded) sim.fail('grown', `the ledger has no record of the size ${desired}`);
     const decided = this.placesSince(order.at);
     if (desired > decided) sim.fail('grown', `a resize raises the group to ${desired}, and ${decided} were decided on`);
   }
@@ -58,23 +47,20 @@ export class GroupReferee {
     const { id } = server.machine;
     const entries = this.entries.filter(({ cloudId }) => cloudId === id);
     sim.count('group: removals');
-    this.changes++;
     if (!entries.some(({ state }) => state === 'destroying')) sim.fail('shrunk', `${id} was removed uncondemned`);
     this.lowered.add(id);
     sim.referee.destroyed(server, lookedAt);
   }
 
   /** The group had more members than its size, which only poolscale can have caused. */
-  endedByGroup({ machine, units }: Server) {
-    if (this.excess-- <= 0) this.sim.fail('shrunk', `the group ended ${machine.id}, a member of its own choosing`);
-    if (units.length > 0) this.sim.count('group: members with units that it ended after such a resize');
+  endedByGroup({ machine }: Server) {
+    this.sim.fail('shrunk', `the group ended ${machine.id}, a member of its own choosing`);
   }
 
-  machineChanged(before: Machine | undefined, after: Machine) {
+  machineChanged(_: Machine | undefined, after: Machine) {
     const { sim } = this;
     if (after.metadata.group === undefined) return;
-    if (Number(after.requestedAt ?? 0) !== Number(before?.requestedAt ?? 0))
-      this.recordedAt.set(after.groupTarget, Math.min(sim.time.now, Number(after.requestedAt)));
+    this.targets.add(after.groupTarget);
     if (!isLiving(after)) return void this.leftAt.set(after._id, sim.time.now);
     if (after.cloudId && this.entries.some((other) => other._id !== after._id && other.cloudId === after.cloudId))
       sim.fail('twice', `${after.cloudId} is in the ledger twice`);

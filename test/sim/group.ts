@@ -8,6 +8,7 @@ import type { Server } from './world.js';
 /** Behaves as an Auto Scaling group does: in its own time it launches or ends members until it has `desired` of them. */
 export class ScalingGroup {
   readonly sizes: GroupSizes;
+  isPaused = false;
   /** When a launch last failed. */
   failedAt = -Infinity;
   /** Members that have ended: shown as in service until the first time, and as leaving until the second. */
@@ -39,7 +40,19 @@ export class ScalingGroup {
       if (now >= leavingUntil) this.ended.delete(machine);
       else listed.push(now < servingUntil ? machine : { ...machine, state: 'deleting' });
     }
-    return { ...this.sizes, members: listed };
+    return { ...this.sizes, members: listed, ...(this.isPaused && { paused: true }) };
+  }
+
+  /** A launch is under way until its member is listed. */
+  occupancy() {
+    const { members } = this;
+    const isSettled = this.isPaused && members.every(({ listedFrom }) => listedFrom <= this.sim.time.now);
+    return isSettled ? members.length : undefined;
+  }
+
+  setLaunching(isOn: boolean) {
+    this.isPaused = !isOn;
+    this.wake();
   }
 
   resize(desired: number) {
@@ -81,6 +94,7 @@ export class ScalingGroup {
       sim.groupReferee.endedByGroup(victim);
       return this.end(victim);
     }
+    if (this.isPaused) return;
     if ((sim.world.soldOut.get(GROUP_TEMPLATE.zone) ?? 0) > sim.time.now) {
       this.failedAt = sim.time.now;
       sim.count('group: failed launches');

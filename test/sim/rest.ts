@@ -28,6 +28,9 @@ export function* unrest(sim: Simulation): Generator<string> {
     if (!exists && sim.recorded.has(machine.id)) yield `${machine.id} is gone and still in the cluster`;
 
   const { group } = sim;
+  if (group?.isPaused) yield 'the group is still paused';
+  for (const { exists, isMember, machine } of group ? sim.world.nodesOf(group.pool) : [])
+    if (isMember && !exists) yield `the member ${machine.id} is gone and still in the cluster`;
   if (group && group.sizes.desired !== group.members.length)
     yield `the group has ${group.members.length} members, and its size is ${group.sizes.desired}`;
 

@@ -4,6 +4,7 @@ import { action, flag, pageOf, Refusal, texts, whole } from './protocol.js';
 
 const size = whole(0).optional();
 const paging = { MaxRecords: whole(1, 100).default(50), NextToken: z.string().optional() };
+const processes = { AutoScalingGroupName: z.string(), ScalingProcesses: texts };
 const invalid = (message: string) => new Refusal('ValidationError', message);
 const specOf = (template: StandInGroup['launchTemplate']) =>
   template && { LaunchTemplateId: template.id, LaunchTemplateName: 'any', Version: template.version };
@@ -82,6 +83,19 @@ export const AUTO_SCALING_ACTIONS = {
       return {};
     },
   ),
+
+  SuspendProcesses: action(processes, (fleet: Fleet, input) => {
+    const group = groupNamed(fleet, input.AutoScalingGroupName);
+    group.suspended = [...new Set([...group.suspended, ...input.ScalingProcesses])];
+    return {};
+  }),
+
+  ResumeProcesses: action(processes, (fleet: Fleet, input) => {
+    const group = groupNamed(fleet, input.AutoScalingGroupName);
+    group.suspended = group.suspended.filter((name) => !input.ScalingProcesses.includes(name));
+    fleet.reconcile(group);
+    return {};
+  }),
 
   // It has no token: each call for a member lowers the size, even where that member is leaving already.
   TerminateInstanceInAutoScalingGroup: action(

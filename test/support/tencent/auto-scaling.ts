@@ -6,9 +6,20 @@ const size = z.int().min(0).max(2000).optional();
 const CHOSEN = { AutoScalingGroupId: z.string(), InstanceIds: ids('ins').min(1) };
 const configurationOf = ({ id }: StandInGroup) => id.replace('asg-', 'asc-');
 
-function idleGroup(fleet: Fleet, id: string) {
+function groupOf(fleet: Fleet, id: string) {
   const group = fleet.groups.find((one) => one.id === id);
   if (!group) throw new Refusal('ResourceNotFound.AutoScalingGroupNotFound');
+  return group;
+}
+
+const enabling = (enabled: boolean) =>
+  action({ AutoScalingGroupId: z.string() }, (fleet: Fleet, input) => {
+    void fleet.reconcile(Object.assign(groupOf(fleet, input.AutoScalingGroupId), { enabled }));
+    return {};
+  });
+
+function idleGroup(fleet: Fleet, id: string) {
+  const group = groupOf(fleet, id);
   if (fleet.isBusy(group)) throw new Refusal('ResourceUnavailable.AutoScalingGroupInActivity');
   return group;
 }
@@ -115,6 +126,8 @@ export const AUTO_SCALING_ACTIONS = {
       return {};
     },
   ),
+  EnableAutoScalingGroup: enabling(true),
+  DisableAutoScalingGroup: enabling(false),
   RemoveInstances: action(CHOSEN, (fleet: Fleet, input) => {
     const { group, members } = chosen(fleet, input);
     return { ActivityId: fleet.remove(group, members).id };
