@@ -96,7 +96,7 @@ export class ScalingGroup {
     }
     if (this.isPaused) return;
     if ((sim.world.soldOut.get(GROUP_TEMPLATE.zone) ?? 0) > sim.time.now) {
-      this.failedAt = sim.time.now;
+      this.failedAt = sim.time.shown;
       sim.count('group: failed launches');
       return this.wake(sim.random.between(5000, 20_000));
     }
