@@ -40,7 +40,10 @@ export function clusterView(contents: ClusterContents, machines: KnownMachine[])
     unassigned: unitsOf(undefined),
     lagMs: contents.lagMs,
     read(pool) {
-      const members = (nodes.get(pool) ?? []).map((entry) => ({ ...entry.node, ...owners.get(entry)?.marks }));
+      const members = (nodes.get(pool) ?? []).map((entry) => ({
+        ...entry.node,
+        ...(owners.has(entry) ? owners.get(entry)?.marks : strangerMarks(entry)),
+      }));
       const newNodeLabels = contents.newNodeLabels?.(pool, members);
       return Promise.resolve({ nodes: members, pending: unitsOf(pool), newNodeLabels });
     },
@@ -84,6 +87,10 @@ function keepLookalikes(
     if (own) owners.set(own, { pool, marks: { machine: key, keep: node.keep } });
     return own ? [] : { name, pool, node };
   });
+}
+
+function strangerMarks({ node, name, providerId }: ClusterNode): Pick<ObservedNode, 'identity'> {
+  return node.state === 'unready' ? { identity: defined({ name, providerId }) } : {};
 }
 
 function isAnchored({ node }: ClusterNode): boolean {
