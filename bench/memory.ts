@@ -1,14 +1,14 @@
 // The daemon's heap over many passes on a virtual clock, while the load swings and the cloud fails now and then.
 // npm run bench:memory [-- PASSES]
 import { pino } from 'pino';
+import { parseConfig } from '../src/app/config/load.js';
 import { openApp } from '../src/app/open.js';
-import { parseConfig } from '../src/config/load.js';
-import { Redactor } from '../src/util/redactor.js';
-import { IaasError } from '../src/iaas/errors.js';
+import { SimulatedCloud } from '../src/backtest/sim/cloud.js';
+import { SimulatedCluster } from '../src/backtest/sim/cluster.js';
+import { IaasError } from '../src/plugin/errors.js';
 import { runDaemon } from '../src/scaler/daemon.js';
-import { SimulatedCloud } from '../src/sim/cloud.js';
-import { SimulatedCluster } from '../src/sim/cluster.js';
 import { systemClock } from '../src/util/clock.js';
+import { Redactor } from '../src/util/redactor.js';
 import { MemoryDatabase } from '../test/sim/database.js';
 import { VirtualTime } from '../test/sim/time.js';
 import { seeded } from '../test/support/random.js';

@@ -1,6 +1,6 @@
 // The build's last step: writes the JSON Schemas of the config and of rules into dist/schemas.
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { configJsonSchema, ruleJsonSchema } from '../dist/config/json-schema.js';
+import { configJsonSchema, ruleJsonSchema } from '../dist/app/config/json-schema.js';
 
 const folder = new URL('../dist/schemas/', import.meta.url);
 mkdirSync(folder, { recursive: true });

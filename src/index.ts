@@ -1,10 +1,13 @@
 /** The package's exports: the planner, and the interfaces behind which a cloud or a cluster sits. */
-export type { Finding, PluginContext, PluginFactory } from './config/plugin.js';
-export type { Addresses, CloudMachine, Confirm, CreateRequest, IaasDriver, Offer } from './iaas/driver.js';
-export { IaasError, type IaasErrorKind } from './iaas/errors.js';
-export type { Group, GroupDriver, GroupFailure, GroupSizes, Resize } from './iaas/group.js';
+export type { Confirm, CreateRequest, IaasDriver, Offer } from './iaas/driver.js';
+export type { Group, GroupDriver, GroupFailure, Resize } from './iaas/group.js';
+export type { Addresses, CloudMachine, GroupSizes } from './model/machine.js';
+export type { KnownMachine, ObservedNode } from './model/observation.js';
+export type * from './model/plan.js';
+export { parseRule, type Rule, type RuleInput, type Taint, type Template } from './model/rule.js';
+export type * from './model/snapshot.js';
+export { IaasError, type IaasErrorKind } from './plugin/errors.js';
+export type { Finding, PluginContext, PluginFactory } from './plugin/plugin.js';
 export type * from './provision/provisioner.js';
-export { parseRule, type Rule, type RuleInput, type Taint, type Template } from './rules/schema.js';
-export type * from './scaler/plan/types.js';
 export { planPool } from './scaler/plan/index.js';
-export { plan, type SnapshotInput } from './scaler/plan-input.js';
+export { plan, type SnapshotInput } from './scaler/plan/offline.js';

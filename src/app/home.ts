@@ -1,9 +1,9 @@
 import type { Db } from 'mongodb';
 import type { Logger } from 'pino';
-import type { Config } from '../config/load.js';
 import type { Database } from '../db/database.js';
 import { assignFolder, folderOf, ownFolder } from '../db/embedded/folders.js';
 import { checkSchema, prepareSchema } from '../db/schema.js';
+import type { Config } from './config/load.js';
 import {
   claim,
   ForeignDatabaseError,

@@ -1,12 +1,12 @@
 import type { Db } from 'mongodb';
-import type { Config } from '../config/load.js';
 import { isGenerated, META, type Meta, metaOf, readMeta } from '../db/meta.js';
 import type { MigrateOptions } from '../db/migrate.js';
 import { prepareSchema, SCHEMA_VERSION } from '../db/schema.js';
 import { Ledger } from '../machines/ledger.js';
-import { isLiving } from '../machines/states.js';
+import { isLiving } from '../model/machine.js';
 import { systemClock } from '../util/clock.js';
 import { InputError } from '../util/errors.js';
+import type { Config } from './config/load.js';
 
 export interface Installation {
   name: string;

@@ -1,12 +1,12 @@
 import type { Logger } from 'pino';
-import type { Config } from '../config/load.js';
-import type { PluginContext } from '../config/plugin.js';
-import type { Redactor } from '../util/redactor.js';
 import type { ConfiguredIaas } from '../iaas/cloud.js';
 import { IAAS_TYPES } from '../iaas/registry.js';
+import type { PluginContext } from '../plugin/plugin.js';
 import type { Provisioner } from '../provision/provisioner.js';
 import { PROVISIONER_TYPES } from '../provision/registry.js';
 import type { Clock } from '../util/clock.js';
+import type { Redactor } from '../util/redactor.js';
+import type { Config } from './config/load.js';
 
 export interface Plugins {
   iaas: Map<string, ConfiguredIaas>;

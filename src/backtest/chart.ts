@@ -1,4 +1,4 @@
-import { partOf, peakOf, startOf, type Trace } from '../load/trace/trace.js';
+import { partOf, peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { formatMinute } from './summary.js';
 
 const WIDTH = 1000;

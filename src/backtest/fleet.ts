@@ -1,4 +1,5 @@
-import type { Addition, Move, Node, Unit } from '../scaler/plan/types.js';
+import type { Addition, Move } from '../model/plan.js';
+import type { Node, Unit } from '../model/snapshot.js';
 import type { Kind, Model } from './model.js';
 
 const HOUR_MS = 3600_000;

@@ -1,8 +1,8 @@
-import type { Rule, Template } from '../rules/schema.js';
-import { memoryRatioOf } from '../scaler/plan/bin.js';
+import { asked, offered, timesRatio } from '../model/numbers.js';
+import type { Rule, Template } from '../model/rule.js';
+import type { Exchange, Unit } from '../model/snapshot.js';
+import { memoryRatioOf } from '../scaler/plan/fit/bin.js';
 import { converted, currenciesOf, currencyConflict } from '../scaler/plan/money.js';
-import { asked, offered, timesRatio } from '../scaler/plan/numbers.js';
-import type { Exchange, Unit } from '../scaler/plan/types.js';
 import { InputError } from '../util/errors.js';
 
 /** What a trace does not tell. Times are in seconds. */

@@ -1,5 +1,5 @@
-import { Forecaster, HISTORY_MINUTES } from '../forecast/forecaster.js';
-import { partOf, sampled, startOf, type Trace } from '../load/trace/trace.js';
+import { Forecaster, HISTORY_MINUTES } from '../demand/forecast/forecaster.js';
+import { partOf, sampled, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { Fleet } from './fleet.js';
 import type { Model } from './model.js';
 import { type Decision, Scaler } from './scaler.js';

@@ -1,4 +1,4 @@
-import { peakOf, startOf, type Trace } from '../load/trace/trace.js';
+import { peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { chartOf, waitingOf } from './chart.js';
 import { describeReplay, formatMinute, formatShare, type Run, summaryOf, type Table, tableOf } from './summary.js';
 

@@ -1,5 +1,6 @@
+import type { Plan } from '../model/plan.js';
+import type { Expected, Snapshot } from '../model/snapshot.js';
 import { planPool, surplusRemains } from '../scaler/plan/index.js';
-import type { Expected, Plan, Snapshot } from '../scaler/plan/types.js';
 import type { Fleet } from './fleet.js';
 import type { Model } from './model.js';
 import { Shortcuts } from './shortcuts.js';

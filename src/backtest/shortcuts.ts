@@ -1,7 +1,6 @@
+import type { Snapshot, Unit } from '../model/snapshot.js';
 import { headroomOf } from '../scaler/plan/headroom.js';
-import { limitsOf } from '../scaler/plan/schedule.js';
-import { paidTimeLeft, secondsSince } from '../scaler/plan/times.js';
-import type { Snapshot, Unit } from '../scaler/plan/types.js';
+import { limitsOf, paidTimeLeft, secondsSince } from '../scaler/plan/schedule.js';
 import { remember } from '../util/collections.js';
 import type { Fleet } from './fleet.js';
 import type { Model } from './model.js';

@@ -1,9 +1,9 @@
-import type { Period } from '../load/store.js';
-import { type Trace, traceOf } from '../load/trace/trace.js';
-import type { Rule } from '../rules/schema.js';
+import type { Period } from '../demand/load/store.js';
+import { type Trace, traceOf } from '../demand/load/trace/trace.js';
+import { sum } from '../model/numbers.js';
+import type { Rule } from '../model/rule.js';
 import type { ScalerContext } from '../scaler/context.js';
-import { memoryRatioOf } from '../scaler/plan/bin.js';
-import { sum } from '../scaler/plan/numbers.js';
+import { memoryRatioOf } from '../scaler/plan/fit/bin.js';
 import { readCatalogue } from '../scaler/read/catalogue.js';
 import type { PoolRecord } from '../scaler/read/stored.js';
 import { InputError } from '../util/errors.js';

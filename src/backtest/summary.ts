@@ -1,4 +1,4 @@
-import { peakOf, startOf, type Trace } from '../load/trace/trace.js';
+import { peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { groupBy } from '../util/collections.js';
 import { formatDuration, formatMoney } from '../util/format.js';
 import type { Model } from './model.js';

@@ -1,5 +1,5 @@
-import { partOf, startOf, type Trace } from '../load/trace/trace.js';
-import { parseRule, type RuleInput } from '../rules/schema.js';
+import { partOf, startOf, type Trace } from '../demand/load/trace/trace.js';
+import { parseRule, type RuleInput } from '../model/rule.js';
 import { formatDuration } from '../util/format.js';
 import type { Model } from './model.js';
 import { type Figures, type Progress, replay } from './replay.js';

@@ -1,4 +1,4 @@
-import { peakOf, startOf, type Trace } from '../load/trace/trace.js';
+import { peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
 import type { Bill } from './fleet.js';
 import type { Model } from './model.js';
 

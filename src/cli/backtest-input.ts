@@ -1,7 +1,7 @@
 import { type Assumptions, type Model, modelOf } from '../backtest/model.js';
-import { inUnits, partOf, peakOf, startOf, type Trace } from '../load/trace/trace.js';
+import { inUnits, partOf, peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
+import { DEFAULT_POOL } from '../model/rule.js';
 import { readRuleFile, type RuleInFile } from '../rules/file.js';
-import { DEFAULT_POOL } from '../rules/schema.js';
 import { defined } from '../util/collections.js';
 import { InputError } from '../util/errors.js';
 import { formatDuration } from '../util/format.js';

@@ -1,5 +1,5 @@
-import { parseDuration } from '../input/quantities.js';
 import { InputError } from '../util/errors.js';
+import { parseDuration } from '../util/input/quantities.js';
 
 const DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i;
 

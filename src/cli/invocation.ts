@@ -23,7 +23,7 @@ export async function withApp(
   work: (app: App) => Promise<ExitStatus>,
   options: Partial<AppOptions> = {},
 ): Promise<ExitStatus> {
-  const [{ loadConfig }, { openApp }] = await Promise.all([import('../config/load.js'), import('../app/open.js')]);
+  const [{ loadConfig }, { openApp }] = await Promise.all([import('../app/config/load.js'), import('../app/open.js')]);
   const app = await openApp(await loadConfig(configFile, process.env), { signal, redactor, ...options });
   try {
     if (!app.config.exists)

@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
-import { Redactor } from '../util/redactor.js';
 import { codeOf, InputError, messageOf } from '../util/errors.js';
-import { printable } from '../util/printable.js';
+import { printable } from '../util/format.js';
+import { Redactor } from '../util/redactor.js';
 import { buildProgram } from './program.js';
 
 /** How long a stop may take before the process just ends. Whatever it was doing is resumable. */

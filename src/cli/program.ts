@@ -1,10 +1,10 @@
 import { Command, Option } from 'commander';
+import { INIT_FLAGS } from '../app/init/flags.js';
+import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../rules/flags.js';
 import type { Redactor } from '../util/redactor.js';
-import { INIT_FLAGS } from '../init/flags.js';
 import { VERSION } from '../util/version.js';
 import type { ExitStatus, Invocation } from './invocation.js';
 import { Output } from './output.js';
-import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../rules/flags.js';
 
 interface Process {
   redactor: Redactor;

@@ -1,10 +1,10 @@
-import { isRecord, parseDocuments } from '../input/documents.js';
-import { unknownKeyMessage } from '../input/validate.js';
-import { ruleFields } from '../rules/schema.js';
+import { ruleFields } from '../model/rule.js';
+import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../rules/flags.js';
 import type { WrittenRule } from '../rules/store.js';
 import { InputError } from '../util/errors.js';
+import { isRecord, parseDocuments } from '../util/input/documents.js';
+import { unknownKeyMessage } from '../util/input/validate.js';
 import { pairsFlag } from './flags.js';
-import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../rules/flags.js';
 
 export type RuleSetFlags = Partial<
   Record<keyof typeof RULE_FLAGS, string> & Record<keyof typeof RULE_SWITCHES, string | true>

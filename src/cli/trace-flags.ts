@@ -1,9 +1,9 @@
-import { parseDuration, parseSize } from '../input/quantities.js';
-import type { DateOrder } from '../load/trace/dates.js';
-import type { DecimalMark } from '../load/trace/numbers.js';
-import { readTrace } from '../load/trace/read.js';
-import { inUnits, MOST_UNITS, type Trace } from '../load/trace/trace.js';
+import type { DateOrder } from '../demand/load/trace/dates.js';
+import type { DecimalMark } from '../demand/load/trace/numbers.js';
+import { readTrace } from '../demand/load/trace/read.js';
+import { inUnits, MOST_UNITS, type Trace } from '../demand/load/trace/trace.js';
 import { InputError } from '../util/errors.js';
+import { parseDuration, parseSize } from '../util/input/quantities.js';
 import { countFlag, timeFlag } from './flags.js';
 import type { Output } from './output.js';
 

@@ -1,6 +1,5 @@
 import { type Db, MongoClient, MongoParseError, MongoServerError } from 'mongodb';
 import type { Logger } from 'pino';
-import type { Config } from '../config/load.js';
 import { unlessAborted } from '../util/deadline.js';
 import { InputError, messageOf } from '../util/errors.js';
 import { attachEmbedded } from './embedded/attach.js';
@@ -19,8 +18,15 @@ export class UnreachableError extends Error {
   override name = 'UnreachableError';
 }
 
+interface DatabaseSettings {
+  /** The config file, for messages. */
+  file: string;
+  mongodb: { url?: string };
+  dataDir: string;
+}
+
 /** Connects to the config's MongoDB, or to the embedded one, which it starts if no other command has. */
-export async function openDatabase(config: Config, log: Logger, signal: AbortSignal): Promise<Database> {
+export async function openDatabase(config: DatabaseSettings, log: Logger, signal: AbortSignal): Promise<Database> {
   const embedded = config.mongodb.url ? undefined : await attachEmbedded(config.dataDir, log, signal);
   const url = embedded?.url ?? config.mongodb.url ?? '';
   let client: MongoClient | undefined;

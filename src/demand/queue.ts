@@ -1,13 +1,34 @@
-import type { DemandSettings } from '../config/demand.js';
-import { partsOfRequest } from '../util/secret-parts.js';
-import { Redactor } from '../util/redactor.js';
-import { isRecord } from '../input/documents.js';
-import type { Unit } from '../scaler/plan/types.js';
+import { z } from 'zod';
+import type { Unit } from '../model/snapshot.js';
+import { commandSchema } from '../plugin/script.js';
 import { defined } from '../util/collections.js';
 import { withDeadline } from '../util/deadline.js';
 import { messageOf } from '../util/errors.js';
 import { formatSize, truncate } from '../util/format.js';
+import { isRecord } from '../util/input/documents.js';
+import { labels, size, timeLimit } from '../util/input/quantities.js';
+import { Redactor } from '../util/redactor.js';
 import { runProgram } from '../util/run-program.js';
+import { partsOfRequest } from '../util/secret-parts.js';
+
+/** An entry of the config's `demand`: where a pool's queue length comes from, and what each item in it needs. */
+export const demandSchema = z
+  .strictObject({
+    command: commandSchema.optional(),
+    url: z.url({ protocol: /^https?$/, error: 'must be an http:// or https:// URL' }).optional(),
+    headers: z.record(z.string(), z.string()).default({}),
+    field: z.string().min(1).optional(),
+    timeout: timeLimit.prefault('10s'),
+    memory: size.optional(),
+    cpu: z.number().min(0).optional(),
+    resources: z.record(z.string(), z.number().min(0)).optional(),
+    selector: labels.optional(),
+  })
+  .refine(({ command, url }) => (command === undefined) !== (url === undefined), {
+    error: 'needs command or url, and not both; set the one that gives the number of waiting jobs',
+  });
+
+export type DemandSettings = z.output<typeof demandSchema>;
 
 const MOST_BYTES = 8 * 1024 * 1024;
 /** A longer queue counts as this long. */

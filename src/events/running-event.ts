@@ -1,7 +1,7 @@
 import type { Document, ObjectId, UpdateFilter } from 'mongodb';
 import pLimit from 'p-limit';
 import type { Logger } from 'pino';
-import type { Evidence } from '../machines/gate.js';
+import type { Evidence } from '../model/evidence.js';
 import { messageOf } from '../util/errors.js';
 import { truncate } from '../util/format.js';
 import type { Redactor } from '../util/redactor.js';

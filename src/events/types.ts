@@ -1,9 +1,7 @@
 import type { ObjectId } from 'mongodb';
-import type { GroupSizes } from '../iaas/group.js';
-import type { Evidence } from '../machines/gate.js';
-import type { Machine } from '../machines/machine.js';
-import type { MachineChange } from '../machines/states.js';
-import type { Move, Plan, Reason } from '../scaler/plan/types.js';
+import type { Evidence } from '../model/evidence.js';
+import type { GroupSizes, Machine, MachineChange } from '../model/machine.js';
+import type { Move, Plan, Reason } from '../model/plan.js';
 
 export type EventKind = 'autoscale' | 'machine' | 'rule' | 'group' | 'pause';
 

@@ -1,13 +1,13 @@
 import { isGenerated } from '../db/meta.js';
-import type { Machine } from '../machines/machine.js';
-import type { Template } from '../rules/schema.js';
+import { INSTALLATION_LABEL } from '../model/labels.js';
+import type { CloudMachine, Machine } from '../model/machine.js';
+import type { Template } from '../model/rule.js';
+import { IaasError } from '../plugin/errors.js';
 import type { Clock } from '../util/clock.js';
 import { defined, remember } from '../util/collections.js';
-import type { CloudMachine, IaasDriver } from './driver.js';
-import { IaasError } from './errors.js';
+import type { IaasDriver } from './driver.js';
 import type { Group, GroupDriver } from './group.js';
 import { Inventory } from './inventory.js';
-import { INSTALLATION_LABEL } from './labels.js';
 
 export interface ConfiguredIaas {
   driver: IaasDriver;

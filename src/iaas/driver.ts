@@ -1,29 +1,8 @@
-import type { Finding } from '../config/plugin.js';
-import type { Template } from '../rules/schema.js';
-import type { Capacity, Labels, Price } from '../scaler/plan/types.js';
+import type { CloudMachine } from '../model/machine.js';
+import type { Template } from '../model/rule.js';
+import type { Capacity, Labels, Price } from '../model/snapshot.js';
+import type { Finding } from '../plugin/plugin.js';
 import type { GroupDriver } from './group.js';
-
-export interface Addresses {
-  private?: string;
-  public?: string;
-}
-
-/** A machine as its cloud reports it. */
-export interface CloudMachine {
-  id: string;
-  name: string;
-  /** A `stopped` machine still exists. One that the cloud has finished deleting is not reported at all. */
-  state: 'starting' | 'running' | 'stopped' | 'deleting';
-  addresses: Addresses;
-  labels: Labels;
-  type?: string;
-  zone?: string;
-  /** How a scheduler names it, such as `hcloud://42`. */
-  providerId?: string;
-  createdAt?: Date;
-  /** The cloud would refuse to destroy it. */
-  protected?: boolean;
-}
 
 export interface CreateRequest {
   /** Unique, a valid host name, and already in the ledger. It is the key that makes a repeated call harmless. */

@@ -1,7 +1,7 @@
+import type { CloudMachine } from '../model/machine.js';
 import type { Clock } from '../util/clock.js';
 import { unlessSlow } from '../util/deadline.js';
 import { messageOf } from '../util/errors.js';
-import type { CloudMachine } from './driver.js';
 import type { Group } from './group.js';
 
 /** The listing is kept longer the more requests it takes, so that its share of the cloud's allowance stays the same. */

@@ -1,5 +1,5 @@
 import { channel } from 'node:diagnostics_channel';
-import type { IaasErrorKind } from './errors.js';
+import type { IaasErrorKind } from '../plugin/errors.js';
 
 /** One request to a cloud. Each attempt of a retried call is one. */
 export interface IaasRequest {

@@ -1,4 +1,4 @@
-import type { PluginFactory } from '../config/plugin.js';
+import type { PluginFactory } from '../plugin/plugin.js';
 import type { IaasDriver } from './driver.js';
 
 /** Each `type` of IaaS. Its code is loaded only if the config uses it. */

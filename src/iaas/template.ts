@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { validate } from '../input/validate.js';
-import type { Template } from '../rules/schema.js';
-import type { Labels } from '../scaler/plan/types.js';
+import type { Template } from '../model/rule.js';
+import type { Labels } from '../model/snapshot.js';
+import { IaasError } from '../plugin/errors.js';
 import { InputError } from '../util/errors.js';
-import { IaasError } from './errors.js';
+import { validate } from '../util/input/validate.js';
 
 /** Checks a template against a driver's own schema. A fault is a `fatal` error that names the key. */
 export function checkTemplate<Schema extends z.ZodType>(schema: Schema, template: Template): z.output<Schema> {

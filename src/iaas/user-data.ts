@@ -1,4 +1,4 @@
-import type { Secrets } from '../config/secrets.js';
+import type { Secrets } from './secrets.js';
 
 /** Other braces, such as cloud-init's Jinja and Docker's formats, are left alone. */
 const PLACEHOLDER = /(^[ \t]*)?\{\{\s*(poolscale|secrets)\.([\w.-]+)\s*\}\}/gm;

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
+import type { Machine } from '../model/machine.js';
 import { defined, remember } from '../util/collections.js';
-import type { Machine } from './machine.js';
 
 /** A template's breaker opens after this many misses in a row, and a unit is barred after this many of its own. */
 export const MOST_MISSES = { template: 3, unit: 2 };

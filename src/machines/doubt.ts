@@ -1,8 +1,7 @@
-import type { ObservedNode } from '../provision/provisioner.js';
+import { type Machine, mayBeNode } from '../model/machine.js';
+import type { ObservedNode } from '../model/observation.js';
 import { groupBy } from '../util/collections.js';
 import { listSome, plural } from '../util/format.js';
-import type { Machine } from './machine.js';
-import { mayBeNode } from './states.js';
 
 /** An answer is doubted if it leaves out at least this many of a pool's nodes or machines, and more than this share. */
 export const MANY = { count: 2, share: 1 / 3 };

@@ -1,28 +1,9 @@
-import type { CloudMachine } from '../iaas/driver.js';
-import type { ObservedNode } from '../provision/provisioner.js';
+import type { Evidence, Ground } from '../model/evidence.js';
+import type { CloudMachine, Machine } from '../model/machine.js';
+import type { ObservedNode } from '../model/observation.js';
 import { defined } from '../util/collections.js';
 import { formatDuration, plural } from '../util/format.js';
-import type { Machine } from './machine.js';
-import { hasJoined, isClosed, isUnseen, type Remembered, sight } from './sighting.js';
-
-/** Why a machine may be given up. `gone` and `left-group` only take it off the books; the others destroy it. */
-export type Ground = 'drained' | 'never-joined' | 'duplicate' | 'dead' | 'forced' | 'gone' | 'left-group';
-
-/** All that is known of a machine at the moment that it is to be given up. */
-export interface Evidence extends Remembered {
-  ground: Ground;
-  at: Date;
-  /** `open` and `closed` are alive. `down` is its scheduler's word. `unseen` is left out, or can't be reached. */
-  node: 'open' | 'closed' | 'down' | 'unseen';
-  /** What its cloud says of its id. `destroyed` is the answer to a request to destroy it. */
-  cloud?: 'running' | 'stopped' | 'missing' | 'destroyed';
-  /** Why an answer that leaves it out can't be believed. */
-  doubt?: string;
-  /** For how long the ground was seen to hold, and for how long it must. */
-  watched?: { seconds: number; needed: number };
-  /** Where this is a second look at a machine that is `destroying`: since when it is. */
-  condemnedAt?: Date;
-}
+import { hasJoined, isClosed, isUnseen, sight } from './sighting.js';
 
 /** For a ground that holds at once. */
 export const NO_WAIT = { seconds: 0, needed: 0 };

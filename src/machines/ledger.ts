@@ -1,16 +1,16 @@
 import type { AnyBulkWriteOperation, Collection, Db, UpdateFilter } from 'mongodb';
 import { ONE_BATCH } from '../db/queries.js';
-import type { Clock } from '../util/clock.js';
-import { defined } from '../util/collections.js';
-import type { Machine } from './machine.js';
 import {
-  amend,
   isPassing,
+  type Machine,
   type MachineChange,
   type MachinePatch,
   type MachineState,
   PASSING_STATES,
-} from './states.js';
+} from '../model/machine.js';
+import type { Clock } from '../util/clock.js';
+import { defined } from '../util/collections.js';
+import { amend } from './states.js';
 
 const REMEMBERED_MS = 24 * 3600_000;
 

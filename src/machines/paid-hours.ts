@@ -1,4 +1,4 @@
-import type { Machine } from './machine.js';
+import type { Machine } from '../model/machine.js';
 
 const HOUR_MS = 3600_000;
 /** No create is expected to land later than this after it was given up. */

@@ -1,23 +1,10 @@
-import type { ObservedNode } from '../provision/provisioner.js';
-import type { Node } from '../scaler/plan/types.js';
+import type { Remembered, Sighting } from '../model/evidence.js';
+import type { Machine } from '../model/machine.js';
+import type { ObservedNode } from '../model/observation.js';
+import type { Node } from '../model/snapshot.js';
 import { defined } from '../util/collections.js';
-import type { Machine } from './machine.js';
 
 const REFRESH_MS = 300_000;
-
-/** A node as it was last read. What can't be seen is taken to be so still. */
-export interface Sighting {
-  at: Date;
-  /** Daemons aside. Absent where they could not be read. */
-  units?: number;
-  /** A unit that must not be lost, such as a job, by name. */
-  pinned?: string;
-  /** An operator had closed it. */
-  closed?: true;
-}
-
-/** All that the ledger remembers of a machine's node. */
-export type Remembered = Pick<Machine, 'lastSeen' | 'localData' | 'keptBecause'>;
 
 /** Ready or closed on purpose: either way it has made it into the cluster, and is alive. */
 export function hasJoined(node: ObservedNode | undefined): node is ObservedNode {

@@ -1,8 +1,9 @@
 import { isIP } from 'node:net';
-import type { Finding } from '../config/plugin.js';
+import type { KnownMachine, ObservedNode } from '../model/observation.js';
+import type { Finding } from '../plugin/plugin.js';
 import { groupBy } from '../util/collections.js';
 import { listSome } from '../util/format.js';
-import type { KnownMachine, NodeRef, ObservedNode } from './provisioner.js';
+import type { NodeRef } from './provisioner.js';
 
 /** A provider id of these kinds only repeats the node's name. */
 const NAMES_NO_CLOUD = /^(k3s|rke2|kind|k0s):\/\//;

@@ -1,4 +1,4 @@
-import type { PluginFactory } from '../config/plugin.js';
+import type { PluginFactory } from '../plugin/plugin.js';
 import type { Provisioner } from './provisioner.js';
 
 /** Each `type` of provisioner. Its code is loaded only if the config uses it. */

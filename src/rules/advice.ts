@@ -1,5 +1,4 @@
-import { RULE_DEFAULTS, type Rule } from './schema.js';
-
+import { type Rule, RULE_DEFAULTS } from '../model/rule.js';
 import { NOT_IN_TSURU } from './tsuru.js';
 
 export interface Surroundings {

@@ -1,7 +1,7 @@
+import { DEFAULT_POOL, parseRule, type Rule, ruleFields } from '../model/rule.js';
 import { remember } from '../util/collections.js';
 import { messageOf } from '../util/errors.js';
 import { truncate } from '../util/format.js';
-import { DEFAULT_POOL, parseRule, type Rule, ruleFields } from './schema.js';
 import type { WrittenRule } from './store.js';
 
 /** A pool's rule, or why it can't be used. Both are absent where the pool has none. */

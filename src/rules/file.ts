@@ -1,8 +1,8 @@
-import { isRecord, parseDocuments, parseJson } from '../input/documents.js';
-import { LIMITS } from '../input/limits.js';
-import { readTextFile } from '../input/text-file.js';
+import { parseRule, type Rule } from '../model/rule.js';
 import { InputError } from '../util/errors.js';
-import { parseRule, type Rule } from './schema.js';
+import { isRecord, parseDocuments, parseJson } from '../util/input/documents.js';
+import { LIMITS } from '../util/input/limits.js';
+import { readTextFile } from '../util/input/text-file.js';
 import type { WrittenRule } from './store.js';
 import { fromTsuru, isTsuruRule } from './tsuru.js';
 

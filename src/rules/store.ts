@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Collection, Db, Filter } from 'mongodb';
 import { ONE_BATCH } from '../db/queries.js';
-import type { EventStore } from '../events/store.js';
+import type { Reason } from '../model/plan.js';
+import { recordable } from '../model/rule.js';
 import { InputError } from '../util/errors.js';
-import { recordable } from './recordable.js';
 
 /** A rule as its user wrote it, without defaults. Anyone can write to the collection, so it is checked at each use. */
 export type WrittenRule = { pool: string } & Record<string, unknown>;
@@ -11,13 +11,25 @@ export type RuleChange = 'created' | 'updated' | 'unchanged';
 
 type RuleDocument = { _id: string } & Record<string, unknown>;
 
+interface ChangeLog {
+  record(event: {
+    kind: 'rule';
+    pool: string;
+    action: string;
+    owner: string;
+    reasons: Reason[];
+    rule?: Record<string, unknown>;
+    previousRule?: Record<string, unknown>;
+  }): Promise<void>;
+}
+
 /** The `rules` collection: one document a pool. Each change is an event. */
 export class RuleStore {
   private readonly rules: Collection<RuleDocument>;
 
   constructor(
     db: Db,
-    private readonly events: EventStore,
+    private readonly events: ChangeLog,
   ) {
     this.rules = db.collection('rules');
   }

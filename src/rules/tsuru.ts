@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { isRecord } from '../input/documents.js';
-import { type Origin, validate } from '../input/validate.js';
+import { DEFAULT_POOL } from '../model/rule.js';
 import { defined } from '../util/collections.js';
 import { InputError } from '../util/errors.js';
-import { DEFAULT_POOL } from './schema.js';
+import { isRecord } from '../util/input/documents.js';
+import { type Origin, validate } from '../util/input/validate.js';
 import type { WrittenRule } from './store.js';
 
 /** Fields that tsuru has no counterpart of, so that an imported rule gets their defaults. */

@@ -1,4 +1,4 @@
-import type { Backoff } from '../machines/machine.js';
+import type { Backoff } from '../model/machine.js';
 import { formatDuration, plural, truncate } from '../util/format.js';
 import type { ScalerContext } from './context.js';
 import { backoffKey, type BackoffSubject } from './pool-store.js';

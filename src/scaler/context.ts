@@ -1,24 +1,25 @@
 import type { Logger } from 'pino';
-import type { Settings } from '../config/schema.js';
-import type { Secrets } from '../config/secrets.js';
+import type { Forecasts } from '../demand/forecast/forecasts.js';
+import type { LoadStore } from '../demand/load/store.js';
 import type { Queue } from '../demand/queue.js';
 import type { EventStore } from '../events/store.js';
-import type { Forecasts } from '../forecast/forecasts.js';
 import type { Cloud } from '../iaas/cloud.js';
-import type { LoadStore } from '../load/store.js';
+import type { Secrets } from '../iaas/secrets.js';
 import type { Ledger } from '../machines/ledger.js';
+import type { Exchange } from '../model/snapshot.js';
 import type { Provisioner } from '../provision/provisioner.js';
 import type { RuleStore } from '../rules/store.js';
 import type { Clock } from '../util/clock.js';
 import type { Redactor } from '../util/redactor.js';
-import type { Hooks } from './hooks.js';
+import type { Hooks } from './act/hooks.js';
 import type { News } from './news.js';
 import type { PoolStore } from './pool-store.js';
 import type { PoolTurns } from './turns.js';
 
 /** All that the scaler works with. */
 export interface ScalerContext {
-  settings: Pick<Settings, 'interval' | 'waitNewNode' | 'lockLease' | 'concurrency' | 'exchange'>;
+  /** As in the config, with times in seconds. */
+  settings: { interval: number; waitNewNode: number; lockLease: number; concurrency: number; exchange?: Exchange };
   /** Seconds between passes, by `interval` or `cron`. */
   passGap(): number;
   installation: string;

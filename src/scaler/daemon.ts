@@ -2,8 +2,7 @@ import { once } from 'node:events';
 import { schedule } from 'node-cron';
 import { messageOf } from '../util/errors.js';
 import type { ScalerContext } from './context.js';
-import type { PassOptions } from './pass.js';
-import { runReportedPass } from './reported-pass.js';
+import { type PassOptions, runReportedPass } from './pass.js';
 import type { Visit } from './visit.js';
 
 /** With the database away each pass waits for it, and more of them would only queue up. */

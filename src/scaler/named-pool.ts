@@ -1,5 +1,5 @@
+import { DEFAULT_POOL } from '../model/rule.js';
 import { faultInPoolName } from '../rules/book.js';
-import { DEFAULT_POOL } from '../rules/schema.js';
 import type { WrittenRule } from '../rules/store.js';
 import { InputError } from '../util/errors.js';
 import { listSome } from '../util/format.js';

@@ -1,5 +1,5 @@
-import type { PoolSample } from '../load/store.js';
-import { DEFAULT_POOL } from '../rules/schema.js';
+import type { PoolSample } from '../demand/load/store.js';
+import { DEFAULT_POOL } from '../model/rule.js';
 import { messageOf } from '../util/errors.js';
 import { provisionerNamed, type ScalerContext } from './context.js';
 import { strayPools } from './read/drift.js';
@@ -140,5 +140,17 @@ class NoteBatch {
       .then(() => saveNotes(this.context, notes))
       .catch((error: unknown) => this.context.log.error(`could not store the pools' timers: ${messageOf(error)}`));
     return this.saving;
+  }
+}
+
+/** Runs a pass, and tells the news how it went. */
+export async function runReportedPass(context: ScalerContext, options: PassOptions): Promise<Visit[]> {
+  const startedAt = context.clock.now();
+  let visits: Visit[] | undefined;
+  try {
+    return (visits = await runPass(context, options));
+  } finally {
+    const seconds = (context.clock.now() - startedAt) / 1000;
+    if (!context.shutdown.aborted) context.news.tell('passed', { startedAt, seconds, pool: options.pool, visits });
   }
 }

@@ -2,10 +2,10 @@ import { createHash } from 'node:crypto';
 import type { Collection, Db, UpdateFilter } from 'mongodb';
 import { ONE_BATCH } from '../db/queries.js';
 import type { Misses } from '../machines/breaker.js';
-import type { Backoff } from '../machines/machine.js';
-import { DEFAULT_POOL } from '../rules/schema.js';
+import type { Backoff } from '../model/machine.js';
+import { DEFAULT_POOL } from '../model/rule.js';
+import type { Action, Capacity, Labels, Unit } from '../model/snapshot.js';
 import type { Looks } from '../util/watched-time.js';
-import type { Action, Capacity, Labels, Unit } from './plan/types.js';
 
 /** What a back-off holds back: a kind of action, or only the renting of what matches `scope`. */
 export interface BackoffSubject {

@@ -1,5 +1,5 @@
-import type { Machine } from '../machines/machine.js';
-import { DEFAULT_POOL } from '../rules/schema.js';
+import type { Machine } from '../model/machine.js';
+import { DEFAULT_POOL } from '../model/rule.js';
 import type { WrittenRule } from '../rules/store.js';
 import { messageOf } from '../util/errors.js';
 import type { ScalerContext } from './context.js';

@@ -1,11 +1,12 @@
 import type { History } from '../events/history.js';
-import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../iaas/labels.js';
+import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../model/labels.js';
+import { sum } from '../model/numbers.js';
+import type { Cost, Reason } from '../model/plan.js';
+import type { Node, NodeState } from '../model/snapshot.js';
 import { groupBy } from '../util/collections.js';
 import { listSome, plural } from '../util/format.js';
 import type { ScalerContext } from './context.js';
 import { converted, isPriced, perMonth, priceOf } from './plan/money.js';
-import { sum } from './plan/numbers.js';
-import type { Cost, Node, NodeState, Reason } from './plan/types.js';
 import { preview } from './preview.js';
 import type { OpenBreaker } from './read/breakers.js';
 import { type HeldMachine, heldMachines } from './read/held.js';
@@ -160,4 +161,23 @@ export async function foreignMachines(context: ScalerContext, pools: string[]): 
     }),
   );
   return warnings;
+}
+
+const STUCK_CODES = new Set([
+  'max-nodes',
+  'max-hourly-cost',
+  'price-unknown',
+  'unavailable',
+  'cannot-grow',
+  'unplaceable',
+  'refused',
+  'mass-failure',
+  'not-credible',
+  'breaker-open',
+  'overflow-stays',
+]);
+
+/** The reasons that say that a pool needs what poolscale may not or can't give it. A paused pool has none. */
+export function stuckReasons({ record, plan }: Reading): Reason[] {
+  return record.paused || !plan ? [] : plan.reasons.filter(({ code }) => STUCK_CODES.has(code));
 }

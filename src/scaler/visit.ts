@@ -1,20 +1,20 @@
+import type { PoolSample } from '../demand/load/store.js';
 import { signatureOf } from '../events/signature.js';
-import { sampleOf } from '../load/sample.js';
-import type { PoolSample } from '../load/store.js';
+import type { Reason } from '../model/plan.js';
 import { messageOf } from '../util/errors.js';
 import { truncate } from '../util/format.js';
 import { type ActionResult, attemptAction } from './act/action.js';
-import { hasChores, renameDecision, resumeDecision, welcomeDecision } from './act/chores.js';
 import type { Decision } from './act/decision.js';
 import { addDecision, hasActions, rebalanceDecision, removeDecision, restoreDecision } from './act/from-plan.js';
 import { LockedError } from './act/lock.js';
 import { driftDecision, strangersDecision } from './act/reconcile.js';
+import { hasUnfinishedWork, renameDecision, resumeDecision, welcomeDecision } from './act/recover.js';
 import { takeBackDecision } from './act/take-back.js';
 import type { ScalerContext } from './context.js';
 import { surplusRemains } from './plan/index.js';
-import type { Reason } from './plan/types.js';
 import { type NoteOptions, type Notes, notesFrom, saveNotes } from './read/notes.js';
 import type { Reader, Reading } from './read/reading.js';
+import { sampleOf } from './read/sample.js';
 
 /** Enough for each kind of chore and then the plan. */
 const MOST_ROUNDS = 8;
@@ -101,11 +101,13 @@ async function act(
 }
 
 function isDue(context: ScalerContext, reading: Reading): boolean {
-  return !reading.record.paused && (hasActions(reading.plan) || hasChores(context, reading));
+  return !reading.record.paused && (hasActions(reading.plan) || hasUnfinishedWork(context, reading));
 }
 
 function onlyGrows(context: ScalerContext, reading: Reading): boolean {
-  return Boolean(reading.plan?.add.length) && reading.plan?.restore.length === 0 && !hasChores(context, reading);
+  return (
+    Boolean(reading.plan?.add.length) && reading.plan?.restore.length === 0 && !hasUnfinishedWork(context, reading)
+  );
 }
 
 /** A node that is needed again comes first; then the ledger is put right, since the plan rests on it. */

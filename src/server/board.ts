@@ -1,4 +1,4 @@
-import { DEFAULT_POOL } from '../rules/schema.js';
+import { DEFAULT_POOL } from '../model/rule.js';
 import type { ScalerContext } from '../scaler/context.js';
 import type { PassNews, Topics } from '../scaler/news.js';
 import { preview } from '../scaler/preview.js';

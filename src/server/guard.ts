@@ -1,6 +1,6 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { FastifyRequest } from 'fastify';
-import { isLoopback } from '../config/http.js';
+import { isLoopback } from './config.js';
 import { HttpError } from './route.js';
 
 declare module 'fastify' {

@@ -1,11 +1,11 @@
 import type { FastifyInstance } from 'fastify';
-import type { App } from '../app/open.js';
 import { unlessAborted, withDeadline } from '../util/deadline.js';
+import type { Served } from './route.js';
 
 const LONGEST_PING_MS = 3000;
 
 /** Healthy means that the database answers. A cloud or cluster that is away is no cause to restart poolscale. */
-export function addHealth(server: FastifyInstance, { database }: App): void {
+export function addHealth(server: FastifyInstance, { database }: Served): void {
   let ping: Promise<unknown> | undefined;
   const schema = { operationId: 'health', summary: '200 while the database answers, else 503', security: [] };
   server.get('/healthz', { config: { open: true }, schema }, async (_request, reply) => {

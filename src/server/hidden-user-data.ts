@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import { isRecord } from '../input/documents.js';
 import type { WrittenRule } from '../rules/store.js';
 import { InputError } from '../util/errors.js';
+import { isRecord } from '../util/input/documents.js';
 
 const MARK = /^\[hidden [0-9a-f]{12}\]$/;
 

@@ -1,10 +1,9 @@
 import type { FastifyInstance } from 'fastify';
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { App } from '../app/open.js';
 import { onRequest } from '../iaas/metrics.js';
 import { VERSION } from '../util/version.js';
 import { addPoolGauges } from './pool-gauges.js';
-import type { Services } from './route.js';
+import type { Served, Services } from './route.js';
 
 const BUCKETS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 /** Gauges that are named like counters, which promtool refuses. Each has a twin without `_total`. */
@@ -67,7 +66,7 @@ function addPassMetrics(registry: Registry, { app, board }: Services): void {
   });
 }
 
-function addActionMetrics(registry: Registry, { news }: App): void {
+function addActionMetrics(registry: Registry, { news }: Served): void {
   const actions = new Counter({
     name: 'poolscale_actions_total',
     help: 'Actions that this process has ended.',
@@ -84,7 +83,7 @@ function addActionMetrics(registry: Registry, { news }: App): void {
   );
 }
 
-function addWebhookMetrics(registry: Registry, { notifier }: App): void {
+function addWebhookMetrics(registry: Registry, { notifier }: Served): void {
   new Counter({
     name: 'poolscale_webhook_attempts_total',
     help: 'Attempts to send a notice.',
@@ -98,7 +97,7 @@ function addWebhookMetrics(registry: Registry, { notifier }: App): void {
   });
 }
 
-function addCloudMetrics(registry: Registry, { config }: App): () => void {
+function addCloudMetrics(registry: Registry, { config }: Served): () => void {
   const requests = new Counter({
     name: 'poolscale_iaas_requests_total',
     help: 'Requests to clouds. Each attempt of a retried call is one.',

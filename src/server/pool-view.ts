@@ -1,9 +1,9 @@
 import type { z } from 'zod';
-import { sum } from '../scaler/plan/numbers.js';
-import type { Node, Plan, Reason, Unit } from '../scaler/plan/types.js';
+import { sum } from '../model/numbers.js';
+import type { Plan, Reason } from '../model/plan.js';
+import type { Node, Unit } from '../model/snapshot.js';
 import type { Reading } from '../scaler/read/reading.js';
-import { statusOf } from '../scaler/status.js';
-import { stuckReasons } from '../scaler/stuck.js';
+import { statusOf, stuckReasons } from '../scaler/status.js';
 import type { poolDetailReply, poolReply } from './replies.js';
 
 const MOST_NODES = 1000;

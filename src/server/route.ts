@@ -1,13 +1,24 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import type { App } from '../app/open.js';
-import { ruleFields } from '../rules/schema.js';
+import type { Database } from '../db/database.js';
+import type { History } from '../events/history.js';
+import { ruleFields } from '../model/rule.js';
+import type { ScalerContext } from '../scaler/context.js';
 import type { Daemon } from '../scaler/daemon.js';
 import type { Board } from './board.js';
+import type { Notifier } from './notify/notifier.js';
+
+/** The running poolscale, as far as the server needs it. */
+export interface Served extends ScalerContext {
+  config: { interval: number; cron?: string; waitNewNode: number; iaas: Record<string, { type: string }> };
+  database: Database;
+  history: History;
+  notifier: Notifier;
+}
 
 /** What the routes work with. */
 export interface Services {
-  app: App;
+  app: Served;
   daemon: Daemon;
   board: Board;
   /** The cloud and the cluster are those of the demo. */
@@ -33,7 +44,7 @@ export interface Call<Params, Query, Body> {
   request: FastifyRequest;
   reply: FastifyReply;
   /** For changes, so that their events say who asked. */
-  operator: App;
+  operator: Served;
 }
 
 /** Its schemas both validate it and describe it. */

@@ -1,19 +1,18 @@
 import type { AddressInfo } from 'node:net';
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
-import type { App } from '../app/open.js';
-import type { HttpSettings } from '../config/http.js';
-import { parseDocuments, parseJson } from '../input/documents.js';
-import { validate } from '../input/validate.js';
 import { BusyError, type Daemon } from '../scaler/daemon.js';
 import { codeOf, InputError, messageOf } from '../util/errors.js';
 import { formatSize } from '../util/format.js';
+import { parseDocuments, parseJson } from '../util/input/documents.js';
+import { validate } from '../util/input/validate.js';
 import { addAssets } from './assets.js';
 import { Board } from './board.js';
+import type { HttpSettings } from './config.js';
 import { admit, SAFETY_HEADERS } from './guard.js';
 import { addHealth } from './health.js';
 import { addMetrics } from './metrics.js';
 import { addOpenApi } from './openapi.js';
-import { HttpError, type Route } from './route.js';
+import { HttpError, type Route, type Served } from './route.js';
 import { daemonRoutes } from './routes/daemon.js';
 import { eventRoutes } from './routes/events.js';
 import { poolRoutes } from './routes/pools.js';
@@ -43,7 +42,7 @@ export interface ServerOptions extends HttpSettings {
 }
 
 /** Serves the API, the metrics and the dashboard. Start it before the daemon runs, so that it hears the first pass. */
-export async function startServer(app: App, daemon: Daemon, options: ServerOptions): Promise<Server> {
+export async function startServer(app: Served, daemon: Daemon, options: ServerOptions): Promise<Server> {
   const { listen, token, simulated = false } = options;
   const refuse = (error: unknown, reply: FastifyReply): void => void reply.send(errorBody(app, error, reply));
   const server = Fastify({
@@ -104,7 +103,7 @@ function addParsers(server: FastifyInstance): void {
   }
 }
 
-function addRoute(server: FastifyInstance, app: App, route: Route): void {
+function addRoute(server: FastifyInstance, app: Served, route: Route): void {
   server.route({
     method: route.method,
     url: route.url,
@@ -124,7 +123,7 @@ function addRoute(server: FastifyInstance, app: App, route: Route): void {
   });
 }
 
-function errorBody({ log, redactor }: App, error: unknown, reply: FastifyReply): { error: string } {
+function errorBody({ log, redactor }: Served, error: unknown, reply: FastifyReply): { error: string } {
   const { statusCode = error instanceof BusyError ? 503 : 500 } = error as Partial<FastifyError>;
   const status = error instanceof InputError ? 400 : statusCode;
   const message = BODY_PROBLEMS[codeOf(error) ?? ''] ?? messageOf(error);

@@ -1,7 +1,7 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { replay } from '../../src/backtest/replay.js';
-import { Forecasts } from '../../src/forecast/forecasts.js';
-import { samplesOf } from '../../src/load/import.js';
+import { Forecasts } from '../../src/demand/forecast/forecasts.js';
+import { samplesOf } from '../../src/demand/load/import.js';
 import { runPass } from '../../src/scaler/pass.js';
 import { systemClock } from '../../src/util/clock.js';
 import { eventually } from '../support/wait.js';

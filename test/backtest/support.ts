@@ -1,6 +1,6 @@
 import { modelOf } from '../../src/backtest/model.js';
-import { traceOf } from '../../src/load/trace/trace.js';
-import { parseRule } from '../../src/rules/schema.js';
+import { traceOf } from '../../src/demand/load/trace/trace.js';
+import { parseRule } from '../../src/model/rule.js';
 
 export const MONDAY = Date.UTC(2024, 0, 1);
 export const MINUTE = 60_000;

@@ -1,5 +1,5 @@
 import { afterAll, expect, test } from '@jest/globals';
-import { loadConfig } from '../../src/config/load.js';
+import { loadConfig } from '../../src/app/config/load.js';
 import { InputError } from '../../src/util/errors.js';
 import { newWorkspace } from '../support/cli.js';
 

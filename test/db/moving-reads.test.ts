@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import type { Machine } from '../../src/machines/machine.js';
+import type { Machine } from '../../src/model/machine.js';
 import { runPass } from '../../src/scaler/pass.js';
 import { newGate } from '../support/wait.js';
 import { intercept, useWorlds } from '../support/world.js';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { SCHEMA_VERSION } from '../../src/db/schema.js';
-import { ownershipLabels } from '../../src/iaas/labels.js';
+import { ownershipLabels } from '../../src/model/labels.js';
 import { TEMPLATES, useSites } from '../support/clouds.js';
 import { send, serve } from '../support/faults.js';
 import { eventually } from '../support/wait.js';

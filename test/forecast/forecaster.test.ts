@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { replay } from '../../src/backtest/replay.js';
-import { Forecaster, HISTORY_MINUTES } from '../../src/forecast/forecaster.js';
-import { parseRule } from '../../src/rules/schema.js';
+import { Forecaster, HISTORY_MINUTES } from '../../src/demand/forecast/forecaster.js';
+import { parseRule } from '../../src/model/rule.js';
 import { planPool } from '../../src/scaler/plan/index.js';
 import { DAY, MINUTE, modelWith, MONDAY, officeHours, traceBy } from '../backtest/support.js';
 import { seeded } from '../support/random.js';

@@ -2,8 +2,8 @@ import { setMaxListeners } from 'node:events';
 import { inspect } from 'node:util';
 import { afterEach, beforeEach, describe, expect, it } from '@jest/globals';
 import type { CreateRequest, IaasDriver } from '../../src/iaas/driver.js';
-import { IaasError } from '../../src/iaas/errors.js';
-import type { Template } from '../../src/rules/schema.js';
+import type { Template } from '../../src/model/rule.js';
+import { IaasError } from '../../src/plugin/errors.js';
 import type { Clock } from '../../src/util/clock.js';
 
 type Awaitable<T = unknown> = T | Promise<T>;

@@ -1,7 +1,8 @@
 import { afterEach, beforeEach, describe, expect, it } from '@jest/globals';
 import type { IaasDriver } from '../../src/iaas/driver.js';
-import type { GroupDriver, GroupSizes } from '../../src/iaas/group.js';
-import type { Template } from '../../src/rules/schema.js';
+import type { GroupDriver } from '../../src/iaas/group.js';
+import type { GroupSizes } from '../../src/model/machine.js';
+import type { Template } from '../../src/model/rule.js';
 import { failureOf, signal } from './contract.js';
 
 type Awaitable<T = unknown> = T | Promise<T>;

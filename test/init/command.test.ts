@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test } from '@jest/globals';
-import { type Given, interview } from '../../src/init/interview.js';
+import { type Given, interview } from '../../src/app/init/interview.js';
 import { BIN, newWorkspace, type Workspace } from '../support/cli.js';
 import { startHetzner } from '../support/hetzner/index.js';
 import { eventually } from '../support/wait.js';

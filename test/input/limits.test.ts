@@ -1,9 +1,9 @@
 import { readFileSync, truncateSync } from 'node:fs';
 import { afterAll, expect, test } from '@jest/globals';
 import { stringify } from 'yaml';
-import { parseDocuments, parseJson } from '../../src/input/documents.js';
-import { LIMITS } from '../../src/input/limits.js';
 import { formatSize } from '../../src/util/format.js';
+import { parseDocuments, parseJson } from '../../src/util/input/documents.js';
+import { LIMITS } from '../../src/util/input/limits.js';
 import { newWorkspace } from '../support/cli.js';
 
 const cli = newWorkspace(undefined, { NODE_OPTIONS: '--max-old-space-size=192' });

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { parseDuration, parseSize } from '../../src/input/quantities.js';
+import { parseDuration, parseSize } from '../../src/util/input/quantities.js';
 
 test.each([
   [90, 90],

@@ -1,11 +1,11 @@
 import { afterAll, expect, test } from '@jest/globals';
-import { loadConfig } from '../../src/config/load.js';
-import { Redactor } from '../../src/util/redactor.js';
-import { Secrets } from '../../src/config/secrets.js';
-import { parseDocuments, parseJson } from '../../src/input/documents.js';
+import { loadConfig } from '../../src/app/config/load.js';
+import { Secrets } from '../../src/iaas/secrets.js';
+import { parseRule } from '../../src/model/rule.js';
+import { parseSnapshots } from '../../src/model/snapshot-file.js';
 import { readRuleFile } from '../../src/rules/file.js';
-import { parseRule } from '../../src/rules/schema.js';
-import { parseSnapshots } from '../../src/snapshot/schema.js';
+import { parseDocuments, parseJson } from '../../src/util/input/documents.js';
+import { Redactor } from '../../src/util/redactor.js';
 import { newWorkspace } from '../support/cli.js';
 
 const { write, folder, remove } = newWorkspace();

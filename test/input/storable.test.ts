@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { parseConfig } from '../../src/config/load.js';
+import { parseConfig } from '../../src/app/config/load.js';
 import { createExecDriver } from '../../src/iaas/exec/index.js';
 import { createExecProvisioner } from '../../src/provision/exec/index.js';
 import { signal } from '../iaas/contract.js';

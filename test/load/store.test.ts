@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
-import { samplesOf, shiftedTo } from '../../src/load/import.js';
-import { sampleOf } from '../../src/load/sample.js';
-import { parseRule } from '../../src/rules/schema.js';
+import { samplesOf, shiftedTo } from '../../src/demand/load/import.js';
+import { parseRule } from '../../src/model/rule.js';
 import { runPass } from '../../src/scaler/pass.js';
+import { sampleOf } from '../../src/scaler/read/sample.js';
 import { DAY, MINUTE, MONDAY, officeHours, traceBy } from '../backtest/support.js';
 import { intercept, useWorlds, WEB_RULE } from '../support/world.js';
 

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { parseTrace } from '../../src/load/trace/read.js';
-import { inUnits, traceOf } from '../../src/load/trace/trace.js';
+import { parseTrace } from '../../src/demand/load/trace/read.js';
+import { inUnits, traceOf } from '../../src/demand/load/trace/trace.js';
 
 const START = Date.UTC(2027, 0, 13, 9);
 const HOUR = 3600_000;

@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
-import { type Evidence, gate, type Ground } from '../../src/machines/gate.js';
-import type { Machine } from '../../src/machines/machine.js';
+import { gate } from '../../src/machines/gate.js';
 import { transition } from '../../src/machines/states.js';
+import type { Evidence, Ground } from '../../src/model/evidence.js';
+import type { Machine } from '../../src/model/machine.js';
 
 const at = new Date(0);
 const seen = (units: number | undefined, more: object = {}) => ({ lastSeen: { at, units, ...more } });

@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { afterEach, expect, test } from '@jest/globals';
-import { parseConfig } from '../../src/config/load.js';
-import { IaasError } from '../../src/iaas/errors.js';
-import { bodyOf, type Notice } from '../../src/notify/notice.js';
-import { runReportedPass } from '../../src/scaler/reported-pass.js';
+import { parseConfig } from '../../src/app/config/load.js';
+import { IaasError } from '../../src/plugin/errors.js';
+import { runReportedPass } from '../../src/scaler/pass.js';
+import { bodyOf, type Notice } from '../../src/server/notify/notice.js';
 import { eventually, newGate } from '../support/wait.js';
 import { intercept, retouch, useWorlds } from '../support/world.js';
 

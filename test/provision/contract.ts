@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, describe, expect, test } from '@jest/globals';
-import type { ActionContext, KnownMachine, NodeRef, Provisioner } from '../../src/provision/provisioner.js';
-import type { Unit } from '../../src/scaler/plan/types.js';
+import type { KnownMachine } from '../../src/model/observation.js';
+import type { Unit } from '../../src/model/snapshot.js';
+import type { ActionContext, NodeRef, Provisioner } from '../../src/provision/provisioner.js';
 import { eventually } from '../support/wait.js';
 
 /** What each of the suite's units reserves. */

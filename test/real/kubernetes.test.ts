@@ -6,7 +6,7 @@ import type { V1Node } from '@kubernetes/client-node';
 import type { Db } from 'mongodb';
 import { parse } from 'yaml';
 import type { EventDocument } from '../../src/events/types.js';
-import type { Plan } from '../../src/scaler/plan/types.js';
+import type { Plan } from '../../src/model/plan.js';
 import { codeBlock } from '../provision/docker/walk-through.js';
 import { newWorkspace, type Workspace } from '../support/cli.js';
 import { type HetznerStandIn, startHetzner } from '../support/hetzner/index.js';

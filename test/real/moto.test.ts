@@ -5,7 +5,7 @@ import { EC2 } from '@aws-sdk/client-ec2';
 import { EKS } from '@aws-sdk/client-eks';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { createAwsDriver } from '../../src/iaas/aws/index.js';
-import type { GroupSizes } from '../../src/iaas/group.js';
+import type { GroupSizes } from '../../src/model/machine.js';
 import { failureOf, OURS, signal } from '../iaas/contract.js';
 import { AWS_ISOLATION } from '../support/aws/index.js';
 import { pluginContext } from '../support/plugin.js';

@@ -1,12 +1,12 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { admits } from '../../src/model/matching.js';
 import { createNomadProvisioner } from '../../src/provision/nomad/index.js';
-import { admits } from '../../src/scaler/plan/matching.js';
-import { actionContext, describeProvisionerContract, UNIT_MEMORY, type TestNode } from '../provision/contract.js';
+import { actionContext, describeProvisionerContract, type TestNode, UNIT_MEMORY } from '../provision/contract.js';
 import { pluginContext } from '../support/plugin.js';
 import { eventually } from '../support/wait.js';
 import { startCable } from './support/cable.js';
 import { addHost, type Host } from './support/hosts.js';
-import { DOCUMENTED_POLICY, startNomad, WITH_DATA, type TestNomad } from './support/nomad.js';
+import { DOCUMENTED_POLICY, startNomad, type TestNomad, WITH_DATA } from './support/nomad.js';
 
 const KINDS = { plain: {}, daemon: { type: 'system' }, 'local-data': { group: WITH_DATA } };
 const { signal } = new AbortController();

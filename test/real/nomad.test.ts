@@ -4,19 +4,19 @@ import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import type { Db } from 'mongodb';
 import { parse } from 'yaml';
 import type { EventDocument } from '../../src/events/types.js';
-import type { Plan } from '../../src/scaler/plan/types.js';
+import type { Plan } from '../../src/model/plan.js';
 import { newWorkspace, type Workspace } from '../support/cli.js';
-import { startMongo, type Mongo } from '../support/mongo.js';
+import { type Mongo, startMongo } from '../support/mongo.js';
 import { eventually } from '../support/wait.js';
 import { startCloud } from './support/cloud.js';
 import { scratchFolder } from './support/hosts.js';
 import {
+  type JobOptions,
   NODE_MEMORY_MB,
   startNomad,
+  type TestNomad,
   walkThrough,
   WITH_DATA,
-  type JobOptions,
-  type TestNomad,
 } from './support/nomad.js';
 
 // One story in order, on the certificates, config, rule and user-data of docs/nomad-on-hetzner.md.

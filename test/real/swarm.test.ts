@@ -4,15 +4,15 @@ import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import type { Db } from 'mongodb';
 import { parse } from 'yaml';
 import type { EventDocument } from '../../src/events/types.js';
-import type { Plan } from '../../src/scaler/plan/types.js';
+import type { Plan } from '../../src/model/plan.js';
 import { codeBlock } from '../provision/docker/walk-through.js';
 import { newWorkspace, type Workspace } from '../support/cli.js';
-import { startMongo, type Mongo } from '../support/mongo.js';
+import { type Mongo, startMongo } from '../support/mongo.js';
 import { eventually } from '../support/wait.js';
-import { startCable, type Cable } from './support/cable.js';
+import { type Cable, startCable } from './support/cable.js';
 import { startCloud } from './support/cloud.js';
-import { startDockerd, type Dockerd } from './support/dockerd.js';
-import { run, scratchFolder, type Host } from './support/hosts.js';
+import { type Dockerd, startDockerd } from './support/dockerd.js';
+import { type Host, run, scratchFolder } from './support/hosts.js';
 import { startSwarm, type TestSwarm } from './support/swarm.js';
 
 // One story in order, on the config, rule and user-data of docs/swarm-on-hetzner.md.

@@ -1,6 +1,6 @@
 import { afterAll, expect, test } from '@jest/globals';
+import { parseRule } from '../../src/model/rule.js';
 import { readRuleFile } from '../../src/rules/file.js';
-import { parseRule } from '../../src/rules/schema.js';
 import { newWorkspace } from '../support/cli.js';
 
 const workspace = newWorkspace();

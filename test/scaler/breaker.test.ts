@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { UnansweredError } from '../../src/iaas/errors.js';
+import { UnansweredError } from '../../src/plugin/errors.js';
 import { resume } from '../../src/scaler/operator/pause.js';
 import { readStatus } from '../../src/scaler/status.js';
 import { intercept, retouch, useWorlds, type World } from '../support/world.js';

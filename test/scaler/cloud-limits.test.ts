@@ -1,9 +1,9 @@
 import { expect, test } from '@jest/globals';
+import { SimulatedCloud } from '../../src/backtest/sim/cloud.js';
 import { Cloud } from '../../src/iaas/cloud.js';
-import { IaasError } from '../../src/iaas/errors.js';
+import { IaasError } from '../../src/plugin/errors.js';
 import type { ObserveRequest } from '../../src/provision/provisioner.js';
 import { runPass } from '../../src/scaler/pass.js';
-import { SimulatedCloud } from '../../src/sim/cloud.js';
 import { systemClock } from '../../src/util/clock.js';
 import { hetzner, OURS, TEMPLATE } from '../iaas/hetzner/setup.js';
 import { intercept, useWorlds } from '../support/world.js';

@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
-import { IaasError, UnsureError } from '../../src/iaas/errors.js';
 import type { Group } from '../../src/iaas/group.js';
+import { IaasError, UnsureError } from '../../src/plugin/errors.js';
 import { addMachine } from '../../src/scaler/operator/add.js';
 import { eventually, newGate } from '../support/wait.js';
 import { intercept } from '../support/world.js';

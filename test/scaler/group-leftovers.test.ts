@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { UnsureError } from '../../src/iaas/errors.js';
+import { UnsureError } from '../../src/plugin/errors.js';
 import { clusterView } from '../../src/provision/scheduler/view.js';
 import { removeMachine } from '../../src/scaler/operator/remove.js';
 import { eventually, newGate } from '../support/wait.js';

@@ -1,9 +1,9 @@
 import { describe, expect, test } from '@jest/globals';
-import { ownershipLabels } from '../../src/iaas/labels.js';
+import { SimulatedCloud } from '../../src/backtest/sim/cloud.js';
+import { ownershipLabels } from '../../src/model/labels.js';
 import { runDaemon } from '../../src/scaler/daemon.js';
 import { addMachine } from '../../src/scaler/operator/add.js';
 import { pause } from '../../src/scaler/operator/pause.js';
-import { SimulatedCloud } from '../../src/sim/cloud.js';
 import { systemClock } from '../../src/util/clock.js';
 import { eventually } from '../support/wait.js';
 import { intercept, useWorlds } from '../support/world.js';

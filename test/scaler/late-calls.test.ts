@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import type { IaasDriver } from '../../src/iaas/driver.js';
-import { IaasError } from '../../src/iaas/errors.js';
+import { IaasError } from '../../src/plugin/errors.js';
 import type { ClusterView } from '../../src/provision/provisioner.js';
 import { removeMachine } from '../../src/scaler/operator/remove.js';
 import { runPass } from '../../src/scaler/pass.js';

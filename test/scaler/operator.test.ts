@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { ownershipLabels } from '../../src/iaas/labels.js';
+import { ownershipLabels } from '../../src/model/labels.js';
 import { addMachine } from '../../src/scaler/operator/add.js';
 import { adoptMachines, findCandidates, releaseMachine } from '../../src/scaler/operator/ownership.js';
 import { removeMachine } from '../../src/scaler/operator/remove.js';

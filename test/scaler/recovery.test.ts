@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { IaasError } from '../../src/iaas/errors.js';
-import { ownershipLabels } from '../../src/iaas/labels.js';
+import { ownershipLabels } from '../../src/model/labels.js';
+import { IaasError } from '../../src/plugin/errors.js';
 import { runPass } from '../../src/scaler/pass.js';
 import { eventually, newGate } from '../support/wait.js';
 import { intercept, useWorlds, type World } from '../support/world.js';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { IaasError } from '../../src/iaas/errors.js';
+import { IaasError } from '../../src/plugin/errors.js';
 import { eventually, newGate } from '../support/wait.js';
 import { intercept, useWorlds } from '../support/world.js';
 

@@ -1,12 +1,12 @@
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { describe, expect, test } from '@jest/globals';
-import { IaasError } from '../../src/iaas/errors.js';
+import { SIMULATED_TYPES } from '../../src/backtest/sim/cloud.js';
+import { IaasError } from '../../src/plugin/errors.js';
 import { addMachine } from '../../src/scaler/operator/add.js';
 import { pause, resume } from '../../src/scaler/operator/pause.js';
 import { preview } from '../../src/scaler/preview.js';
 import { sizeKey } from '../../src/scaler/read/learnt.js';
-import { SIMULATED_TYPES } from '../../src/sim/cloud.js';
 import { intercept, retouch, useWorlds, type World } from '../support/world.js';
 
 const GIB = 2 ** 30;

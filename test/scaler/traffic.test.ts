@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { parseRule } from '../../src/rules/schema.js';
+import { parseRule } from '../../src/model/rule.js';
 import { scratchFolder } from '../support/exec.js';
 import { eventually, newGate } from '../support/wait.js';
 import { intercept, useWorlds } from '../support/world.js';

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
+import type { Unit } from '../../src/model/snapshot.js';
 import type { ClusterView } from '../../src/provision/provisioner.js';
 import { runDaemon } from '../../src/scaler/daemon.js';
-import type { Unit } from '../../src/scaler/plan/types.js';
 import { eventually } from '../support/wait.js';
 import { intercept, useWorlds } from '../support/world.js';
 

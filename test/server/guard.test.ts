@@ -1,6 +1,6 @@
 import { get } from 'node:http';
 import { expect, test } from '@jest/globals';
-import { parseConfig } from '../../src/config/load.js';
+import { parseConfig } from '../../src/app/config/load.js';
 import { useServedWorlds } from '../support/server.js';
 import { intercept, WEB_RULE } from '../support/world.js';
 

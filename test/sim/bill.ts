@@ -1,4 +1,4 @@
-import { SIMULATED_TYPES } from '../../src/sim/cloud.js';
+import { SIMULATED_TYPES } from '../../src/backtest/sim/cloud.js';
 import { LATEST_MS } from './network.js';
 import type { Simulation } from './simulation.js';
 import { isOurs, type Server } from './world.js';

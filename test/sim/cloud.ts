@@ -1,7 +1,7 @@
+import { SIMULATED_TYPES } from '../../src/backtest/sim/cloud.js';
 import type { IaasDriver } from '../../src/iaas/driver.js';
-import { kindOf, UnansweredError } from '../../src/iaas/errors.js';
-import { withRetry } from '../../src/iaas/retry.js';
-import { SIMULATED_TYPES } from '../../src/sim/cloud.js';
+import { kindOf, UnansweredError } from '../../src/plugin/errors.js';
+import { withRetry } from '../../src/plugin/retry.js';
 import { systemClock } from '../../src/util/clock.js';
 import { groupDriverOf } from './group-driver.js';
 import type { Simulation } from './simulation.js';

@@ -1,4 +1,5 @@
-import type { NodeRef, ObservedNode, PoolObservation, Provisioner } from '../../src/provision/provisioner.js';
+import type { ObservedNode } from '../../src/model/observation.js';
+import type { NodeRef, PoolObservation, Provisioner } from '../../src/provision/provisioner.js';
 import type { Simulation } from './simulation.js';
 import type { Process } from './time.js';
 import { isOpen, type Server } from './world.js';

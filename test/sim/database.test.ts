@@ -6,7 +6,7 @@ import { checkSchema, expireEventsAfter, prepareSchema } from '../../src/db/sche
 import { RunningEvent } from '../../src/events/running-event.js';
 import { EventStore } from '../../src/events/store.js';
 import { Ledger } from '../../src/machines/ledger.js';
-import type { Machine } from '../../src/machines/machine.js';
+import type { Machine } from '../../src/model/machine.js';
 import { RuleStore } from '../../src/rules/store.js';
 import { PoolStore } from '../../src/scaler/pool-store.js';
 import { systemClock } from '../../src/util/clock.js';

@@ -1,6 +1,5 @@
-import { IaasError } from '../../src/iaas/errors.js';
-import type { GroupDriver } from '../../src/iaas/group.js';
-import { requireDesired, sendEscorted, sizesAfter } from '../../src/iaas/group-sizes.js';
+import { type GroupDriver, requireDesired, sendEscorted, sizesAfter } from '../../src/iaas/group.js';
+import { IaasError } from '../../src/plugin/errors.js';
 import type { ScalingGroup } from './group.js';
 import { LATEST_MS } from './network.js';
 import type { Simulation } from './simulation.js';

@@ -1,5 +1,4 @@
-import type { Machine } from '../../src/machines/machine.js';
-import { isLiving } from '../../src/machines/states.js';
+import { isLiving, type Machine } from '../../src/model/machine.js';
 import type { Simulation } from './simulation.js';
 import type { Server } from './world.js';
 

@@ -1,6 +1,6 @@
-import type { CloudMachine } from '../../src/iaas/driver.js';
-import { IaasError } from '../../src/iaas/errors.js';
-import type { Group, GroupSizes } from '../../src/iaas/group.js';
+import type { Group } from '../../src/iaas/group.js';
+import type { CloudMachine, GroupSizes } from '../../src/model/machine.js';
+import { IaasError } from '../../src/plugin/errors.js';
 import { GROUP_TEMPLATE } from './scenario.js';
 import type { Simulation } from './simulation.js';
 import type { Server } from './world.js';

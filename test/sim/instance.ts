@@ -1,7 +1,7 @@
 import { pino } from 'pino';
+import { parseConfig } from '../../src/app/config/load.js';
 import { type App, openApp } from '../../src/app/open.js';
-import { parseConfig } from '../../src/config/load.js';
-import type { HookName, Hooks } from '../../src/scaler/hooks.js';
+import type { HookName, Hooks } from '../../src/scaler/act/hooks.js';
 import { heldMachines } from '../../src/scaler/read/held.js';
 import { systemClock } from '../../src/util/clock.js';
 import { Redactor } from '../../src/util/redactor.js';

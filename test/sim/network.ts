@@ -1,4 +1,4 @@
-import { IaasError } from '../../src/iaas/errors.js';
+import { IaasError } from '../../src/plugin/errors.js';
 import { UnsupportedError } from './query.js';
 import { LEASE_MS, REQUEST_FAULTS } from './scenario.js';
 import type { Simulation } from './simulation.js';

@@ -1,6 +1,5 @@
 import type { EventDocument } from '../../src/events/types.js';
-import type { Machine } from '../../src/machines/machine.js';
-import { isLiving } from '../../src/machines/states.js';
+import { isLiving, type Machine } from '../../src/model/machine.js';
 import type { PoolObservation } from '../../src/provision/provisioner.js';
 import { remember } from '../../src/util/collections.js';
 import { priceOf } from './bill.js';

@@ -1,5 +1,4 @@
-import type { Machine } from '../../src/machines/machine.js';
-import { isLiving } from '../../src/machines/states.js';
+import { isLiving, type Machine } from '../../src/model/machine.js';
 import { priceOf } from './bill.js';
 import { type PoolRule, SLOTS } from './scenario.js';
 import type { Simulation } from './simulation.js';

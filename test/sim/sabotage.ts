@@ -8,9 +8,9 @@ import { MANY } from '../../src/machines/doubt.js';
 import { CHECKS } from '../../src/machines/gate.js';
 import { Ledger } from '../../src/machines/ledger.js';
 import { Daemon } from '../../src/scaler/daemon.js';
-import type { Bin } from '../../src/scaler/plan/bin.js';
-import { Board } from '../../src/scaler/plan/board.js';
-import { Evacuation } from '../../src/scaler/plan/evacuation.js';
+import type { Bin } from '../../src/scaler/plan/fit/bin.js';
+import { Board } from '../../src/scaler/plan/fit/board.js';
+import { Evacuation } from '../../src/scaler/plan/shrink/evacuation.js';
 
 /** Each takes one safeguard out of the product, for the rest of this process, to show that the checks notice. */
 export const SABOTAGE: Record<string, () => void> = {

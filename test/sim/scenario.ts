@@ -1,4 +1,4 @@
-import type { RuleInput } from '../../src/rules/schema.js';
+import type { RuleInput } from '../../src/model/rule.js';
 import type { Random } from './time.js';
 
 export const GIB = 1024 ** 3;

@@ -1,7 +1,6 @@
 import type { EventDocument } from '../../src/events/types.js';
-import { ownershipLabels, POOL_LABEL } from '../../src/iaas/labels.js';
-import type { Machine } from '../../src/machines/machine.js';
-import { isLiving } from '../../src/machines/states.js';
+import { ownershipLabels, POOL_LABEL } from '../../src/model/labels.js';
+import { isLiving, type Machine } from '../../src/model/machine.js';
 import { runDaemon } from '../../src/scaler/daemon.js';
 import { seeded } from '../support/random.js';
 import { Bill } from './bill.js';

@@ -1,8 +1,9 @@
-import type { CloudMachine, CreateRequest } from '../../src/iaas/driver.js';
-import { IaasError } from '../../src/iaas/errors.js';
-import { INSTALLATION_LABEL, POOL_LABEL } from '../../src/iaas/labels.js';
-import type { Labels, Unit } from '../../src/scaler/plan/types.js';
-import { SIMULATED_TYPES } from '../../src/sim/cloud.js';
+import { SIMULATED_TYPES } from '../../src/backtest/sim/cloud.js';
+import type { CreateRequest } from '../../src/iaas/driver.js';
+import { INSTALLATION_LABEL, POOL_LABEL } from '../../src/model/labels.js';
+import type { CloudMachine } from '../../src/model/machine.js';
+import type { Labels, Unit } from '../../src/model/snapshot.js';
+import { IaasError } from '../../src/plugin/errors.js';
 import { type Fault, type Scenario, SETTINGS, SLOTS } from './scenario.js';
 import type { Random, VirtualTime } from './time.js';
 

@@ -1,5 +1,5 @@
 import { pino } from 'pino';
-import type { PluginContext } from '../../src/config/plugin.js';
+import type { PluginContext } from '../../src/plugin/plugin.js';
 import { systemClock } from '../../src/util/clock.js';
 
 export const silentLog = pino({ level: 'silent' });

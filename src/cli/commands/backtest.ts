@@ -13,13 +13,13 @@ import {
 } from '../../backtest/summary.js';
 import { type Trial, tune, withSettings } from '../../backtest/tune.js';
 import { yardsticksOf } from '../../backtest/yardsticks.js';
-import { partOf, startOf, type Trace } from '../../load/trace/trace.js';
+import { partOf, startOf, type Trace } from '../../demand/load/trace/trace.js';
 import { hideUserData } from '../../server/hidden-user-data.js';
 import { InputError } from '../../util/errors.js';
 import { type BacktestInput, type Contender, type InputFlags, readBacktestInput } from '../backtest-input.js';
 import type { ExitStatus, Invocation } from '../invocation.js';
 import { requireWritable, writeWhole } from '../output-file.js';
-import { ProgressBar } from '../progress.js';
+import { ProgressBar } from '../output.js';
 import { amountFlag } from '../trace-flags.js';
 
 const MOST_TRADE_OFFS = 7;

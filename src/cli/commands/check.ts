@@ -1,6 +1,6 @@
 import { runChecks } from '../../app/check.js';
-import { loadConfig } from '../../config/load.js';
-import { createLogger } from '../../config/log.js';
+import { loadConfig } from '../../app/config/load.js';
+import { createLogger } from '../../app/config/log.js';
 import { plural } from '../../util/format.js';
 import type { ExitStatus, Invocation } from '../invocation.js';
 

@@ -1,6 +1,6 @@
 import { setFlagsFromString } from 'node:v8';
+import { locateConfig } from '../../app/config/load.js';
 import type { App } from '../../app/open.js';
-import { locateConfig } from '../../config/load.js';
 import { Daemon } from '../../scaler/daemon.js';
 import type { Server } from '../../server/server.js';
 import { InputError } from '../../util/errors.js';

@@ -1,8 +1,8 @@
-import { timeLimit } from '../../input/quantities.js';
-import { validate } from '../../input/validate.js';
 import { describeSizes, scaleGroup } from '../../scaler/operator/scale-group.js';
 import { defined } from '../../util/collections.js';
 import { InputError } from '../../util/errors.js';
+import { timeLimit } from '../../util/input/quantities.js';
+import { validate } from '../../util/input/validate.js';
 import { countFlag } from '../flags.js';
 import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
 

@@ -1,4 +1,4 @@
-import { loadConfig } from '../../config/load.js';
+import { loadConfig } from '../../app/config/load.js';
 import { codeOf, messageOf } from '../../util/errors.js';
 import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
 

@@ -1,8 +1,8 @@
-import { requireUnblanked } from '../../input/storable.js';
-import { samplesOf, shiftedTo } from '../../load/import.js';
-import { ruleFields } from '../../rules/schema.js';
+import { samplesOf, shiftedTo } from '../../demand/load/import.js';
+import { ruleFields } from '../../model/rule.js';
 import { InputError } from '../../util/errors.js';
 import { formatSize, plural } from '../../util/format.js';
+import { requireUnblanked } from '../../util/input/storable.js';
 import { timeFlag } from '../flags.js';
 import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
 import { formatTime } from '../output.js';

@@ -1,9 +1,9 @@
 import { createInterface } from 'node:readline';
-import { locateConfig } from '../../config/load.js';
-import type { Answers } from '../../init/answers.js';
-import { installationIn, requireFree, writeSetUp } from '../../init/files.js';
-import { type Given, interview } from '../../init/interview.js';
-import { groundwork, nextSteps } from '../../init/next-steps.js';
+import { locateConfig } from '../../app/config/load.js';
+import type { Answers } from '../../app/init/answers.js';
+import { installationIn, requireFree, writeSetUp } from '../../app/init/files.js';
+import { type Given, interview } from '../../app/init/interview.js';
+import { groundwork, nextSteps } from '../../app/init/next-steps.js';
 import { InputError } from '../../util/errors.js';
 import type { ExitStatus, Invocation } from '../invocation.js';
 

@@ -1,9 +1,6 @@
 import type { App } from '../../app/open.js';
-import { requireUnblanked } from '../../input/storable.js';
-import { validate } from '../../input/validate.js';
-import type { Machine } from '../../machines/machine.js';
-import { isLiving } from '../../machines/states.js';
-import { DEFAULT_POOL, ruleFields } from '../../rules/schema.js';
+import { isLiving, type Machine } from '../../model/machine.js';
+import { DEFAULT_POOL, ruleFields } from '../../model/rule.js';
 import type { ActionResult } from '../../scaler/act/action.js';
 import type { ScalerContext } from '../../scaler/context.js';
 import { addMachine, type AddOrder } from '../../scaler/operator/add.js';
@@ -11,6 +8,8 @@ import { adoptMachines, findCandidates, releaseMachine } from '../../scaler/oper
 import { removeMachine } from '../../scaler/operator/remove.js';
 import { InputError } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
+import { requireUnblanked } from '../../util/input/storable.js';
+import { validate } from '../../util/input/validate.js';
 import { pairsFlag } from '../flags.js';
 import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
 import type { Output } from '../output.js';

@@ -1,6 +1,6 @@
-import { requireUnblanked } from '../../input/storable.js';
-import { DEFAULT_POOL } from '../../rules/schema.js';
+import { DEFAULT_POOL } from '../../model/rule.js';
 import * as operator from '../../scaler/operator/pause.js';
+import { requireUnblanked } from '../../util/input/storable.js';
 import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
 
 export function pause(invocation: Invocation): Promise<ExitStatus> {

@@ -1,14 +1,14 @@
-import { parseJson } from '../../input/documents.js';
-import { LIMITS } from '../../input/limits.js';
-import { readTextFile } from '../../input/text-file.js';
-import { DEFAULT_POOL, parseRule } from '../../rules/schema.js';
+import type { Cost, Plan } from '../../model/plan.js';
+import { DEFAULT_POOL, parseRule } from '../../model/rule.js';
+import { parseSnapshots } from '../../model/snapshot-file.js';
 import type { WrittenRule } from '../../rules/store.js';
 import { planPool } from '../../scaler/plan/index.js';
-import type { Cost, Plan } from '../../scaler/plan/types.js';
-import { parseSnapshots } from '../../snapshot/schema.js';
 import { groupBy } from '../../util/collections.js';
 import { InputError, messageOf } from '../../util/errors.js';
 import { formatMoney, listSome } from '../../util/format.js';
+import { parseJson } from '../../util/input/documents.js';
+import { LIMITS } from '../../util/input/limits.js';
+import { readTextFile } from '../../util/input/text-file.js';
 import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
 import type { Output } from '../output.js';
 

@@ -1,8 +1,8 @@
+import type { Reason } from '../../model/plan.js';
 import { RuleBook } from '../../rules/book.js';
 import type { ActionResult } from '../../scaler/act/action.js';
 import { requirePool } from '../../scaler/named-pool.js';
-import type { Reason } from '../../scaler/plan/types.js';
-import { runReportedPass } from '../../scaler/reported-pass.js';
+import { runReportedPass } from '../../scaler/pass.js';
 import type { Visit } from '../../scaler/visit.js';
 import { InputError } from '../../util/errors.js';
 import { type ExitStatus, type Invocation, withApp } from '../invocation.js';

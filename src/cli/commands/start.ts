@@ -1,4 +1,4 @@
-import { locateConfig } from '../../config/load.js';
+import { locateConfig } from '../../app/config/load.js';
 import type { ExitStatus, Invocation } from '../invocation.js';
 
 export async function start(invocation: Invocation): Promise<ExitStatus> {

@@ -1,4 +1,4 @@
-import type { PluginContext } from '../../config/plugin.js';
+import type { PluginContext } from '../../plugin/plugin.js';
 import { type Connection, Service } from './service.js';
 import type { Settings } from './settings.js';
 

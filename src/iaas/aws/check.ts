@@ -1,8 +1,7 @@
 import { z } from 'zod';
-import type { Finding, PluginContext } from '../../config/plugin.js';
-import type { Template } from '../../rules/schema.js';
+import type { Template } from '../../model/rule.js';
+import { failed, type Finding, findingOf, ok, type PluginContext, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize } from '../../util/format.js';
-import { failed, findingOf, ok, type Verdict, warning } from '../findings.js';
 import type { Api } from './api.js';
 import { blameTemplate } from './errors.js';
 import { aboutGroup, GroupReader, type GroupView, isSuspended } from './group-reader.js';

@@ -1,7 +1,6 @@
+import { CodedError, type IaasErrorKind } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
-import { CodedError } from '../coded-error.js';
-import type { IaasErrorKind } from '../errors.js';
 import type { Settings } from './settings.js';
 
 /** The SDK appends `Fault` to some of Auto Scaling's codes. */

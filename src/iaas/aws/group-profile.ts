@@ -1,8 +1,8 @@
-import { parseSize } from '../../input/quantities.js';
-import { type Taint, taintSchema } from '../../rules/schema.js';
-import type { Labels, Resources } from '../../scaler/plan/types.js';
+import { type Taint, taintSchema } from '../../model/rule.js';
+import type { Labels, Resources } from '../../model/snapshot.js';
+import { IaasError } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
-import { IaasError } from '../errors.js';
+import { parseSize } from '../../util/input/quantities.js';
 import type { GroupView } from './group-reader.js';
 import { launchSpecsOf } from './image-check.js';
 import type { Lookups } from './lookups.js';

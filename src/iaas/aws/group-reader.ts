@@ -1,8 +1,7 @@
+import type { GroupSizes } from '../../model/machine.js';
+import { IaasError, ignore, kindOf, UnsureError } from '../../plugin/errors.js';
 import type { Clock } from '../../util/clock.js';
-import { ignore } from '../coded-error.js';
 import { ExpiringCache } from '../cache.js';
-import { IaasError, kindOf, UnsureError } from '../errors.js';
-import type { GroupSizes } from '../group.js';
 import type { Api } from './api.js';
 import { type Nodegroup, nodegroupReply, refreshPage, type ScalingGroup, scalingGroupPage } from './replies.js';
 import { locate, type Location, type NodegroupName, stackStatus } from './stacks.js';

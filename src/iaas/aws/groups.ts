@@ -1,11 +1,19 @@
 import { randomUUID } from 'node:crypto';
+import type { GroupSizes } from '../../model/machine.js';
+import { hasCode, IaasError } from '../../plugin/errors.js';
+import { withRetry } from '../../plugin/retry.js';
 import type { Clock } from '../../util/clock.js';
-import { hasCode } from '../coded-error.js';
 import type { Confirm } from '../driver.js';
-import { IaasError } from '../errors.js';
-import type { Escort, Group, GroupDriver, GroupFailure, GroupSizes, Resize } from '../group.js';
-import { requireDesired, sendEscorted, sizesAfter } from '../group-sizes.js';
-import { withRetry } from '../retry.js';
+import {
+  type Escort,
+  type Group,
+  type GroupDriver,
+  type GroupFailure,
+  requireDesired,
+  type Resize,
+  sendEscorted,
+  sizesAfter,
+} from '../group.js';
 import { beganTerminating, failedLaunch, isLaunching } from './activities.js';
 import type { Api } from './api.js';
 import { BUSY, THROTTLED } from './errors.js';

@@ -1,4 +1,4 @@
-import { IaasError } from '../errors.js';
+import { IaasError } from '../../plugin/errors.js';
 import { launchSpecName, type Lookups } from './lookups.js';
 import type { Image, LaunchSpec, ScalingGroup } from './replies.js';
 

@@ -1,7 +1,8 @@
-import type { Finding, PluginContext, PluginFactory } from '../../config/plugin.js';
-import type { Template } from '../../rules/schema.js';
-import type { Labels } from '../../scaler/plan/types.js';
-import type { CloudMachine, Confirm, CreateRequest, IaasDriver, Offer } from '../driver.js';
+import type { CloudMachine } from '../../model/machine.js';
+import type { Template } from '../../model/rule.js';
+import type { Labels } from '../../model/snapshot.js';
+import type { Finding, PluginContext, PluginFactory } from '../../plugin/plugin.js';
+import type { Confirm, CreateRequest, IaasDriver, Offer } from '../driver.js';
 import type { GroupDriver } from '../group.js';
 import { type Api, openApi } from './api.js';
 import { Checker } from './check.js';

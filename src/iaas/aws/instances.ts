@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
 import type { Filter } from '@aws-sdk/client-ec2';
-import type { Labels } from '../../scaler/plan/types.js';
+import type { CloudMachine } from '../../model/machine.js';
+import type { Labels } from '../../model/snapshot.js';
+import { hasCode, IaasError, ignore } from '../../plugin/errors.js';
+import { withRetry } from '../../plugin/retry.js';
 import type { Clock } from '../../util/clock.js';
-import { hasCode, ignore } from '../coded-error.js';
-import type { CloudMachine, Confirm } from '../driver.js';
-import { IaasError } from '../errors.js';
-import { withRetry } from '../retry.js';
+import type { Confirm } from '../driver.js';
 import { hasLabels } from '../template.js';
 import type { Api } from './api.js';
 import { anyReply, type Instance, instancePage, protectionReply, terminateReply } from './replies.js';

@@ -1,8 +1,7 @@
+import { hasCode, IaasError, kindOf } from '../../plugin/errors.js';
+import { withRetry } from '../../plugin/retry.js';
 import type { Clock } from '../../util/clock.js';
-import { hasCode } from '../coded-error.js';
 import type { CreateRequest } from '../driver.js';
-import { IaasError, kindOf } from '../errors.js';
-import { withRetry } from '../retry.js';
 import type { Api } from './api.js';
 import { kindOfCode } from './errors.js';
 import { type Instances, mayHaveLabels } from './instances.js';

@@ -1,11 +1,10 @@
 import type { _InstanceType } from '@aws-sdk/client-ec2';
-import type { PluginContext } from '../../config/plugin.js';
-import type { Resources } from '../../scaler/plan/types.js';
+import type { Resources } from '../../model/snapshot.js';
+import { IaasError, ignore } from '../../plugin/errors.js';
+import type { PluginContext } from '../../plugin/plugin.js';
 import { withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
-import { ignore } from '../coded-error.js';
 import { ExpiringCache } from '../cache.js';
-import { IaasError } from '../errors.js';
 import type { Api } from './api.js';
 import {
   type Image,

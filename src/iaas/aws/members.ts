@@ -1,4 +1,4 @@
-import type { CloudMachine } from '../driver.js';
+import type { CloudMachine } from '../../model/machine.js';
 import type { GroupView } from './group-reader.js';
 import { type Instances, isTerminated, toMachine } from './instances.js';
 import type { Instance, Member } from './replies.js';

@@ -1,8 +1,8 @@
-import type { PluginContext } from '../../config/plugin.js';
-import type { Labels } from '../../scaler/plan/types.js';
+import type { Labels } from '../../model/snapshot.js';
+import { IaasError } from '../../plugin/errors.js';
+import type { PluginContext } from '../../plugin/plugin.js';
 import { defined } from '../../util/collections.js';
 import type { Offer } from '../driver.js';
-import { IaasError } from '../errors.js';
 import { blameTemplate } from './errors.js';
 import { type Profile, profileOf } from './group-profile.js';
 import { aboutGroup, type GroupReader } from './group-reader.js';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { _InstanceType, RunInstancesRequest } from '@aws-sdk/client-ec2';
+import { IaasError } from '../../plugin/errors.js';
 import type { CreateRequest } from '../driver.js';
-import { IaasError } from '../errors.js';
 import { clientTokenOf } from './instances.js';
 import type { Lookups } from './lookups.js';
 import { toTags } from './tags.js';

@@ -1,7 +1,7 @@
+import { IaasError, kindOf } from '../../plugin/errors.js';
 import type { Clock } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
-import { IaasError, kindOf } from '../errors.js';
 import { failedLaunch } from './activities.js';
 import type { Api } from './api.js';
 import { kindOfReason } from './errors.js';

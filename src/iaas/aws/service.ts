@@ -1,11 +1,10 @@
 import type { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
-import { fieldName } from '../../input/validate.js';
+import { hasCode, IaasError, kindOf } from '../../plugin/errors.js';
+import type { PluginContext } from '../../plugin/plugin.js';
+import { withRetry } from '../../plugin/retry.js';
 import { unlessAborted, withDeadline } from '../../util/deadline.js';
-import { hasCode } from '../coded-error.js';
-import { IaasError, kindOf } from '../errors.js';
+import { fieldName } from '../../util/input/validate.js';
 import { type IaasRequest, reportRequest } from '../metrics.js';
-import { withRetry } from '../retry.js';
 import { DENIED, errorOfSdk, UNSERVED } from './errors.js';
 import type { Page } from './replies.js';
 import type { Settings } from './settings.js';

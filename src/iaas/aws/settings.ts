@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
-import { timeLimit } from '../../input/quantities.js';
-import { fieldName, validate } from '../../input/validate.js';
+import type { PluginContext } from '../../plugin/plugin.js';
+import { timeLimit } from '../../util/input/quantities.js';
+import { fieldName, validate } from '../../util/input/validate.js';
 
 const REGION_RULE = 'must be set to a region, such as eu-central-1';
 const key = z

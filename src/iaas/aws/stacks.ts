@@ -1,4 +1,4 @@
-import { IaasError } from '../errors.js';
+import { IaasError } from '../../plugin/errors.js';
 import type { Api } from './api.js';
 import { resourcePage, type Stack, stackPage } from './replies.js';
 

@@ -1,7 +1,7 @@
 import type { Filter, Tag } from '@aws-sdk/client-ec2';
-import type { Labels } from '../../scaler/plan/types.js';
+import type { Labels } from '../../model/snapshot.js';
+import { IaasError } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
-import { IaasError } from '../errors.js';
 
 const MOST_TAGS = 50;
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { labels, size } from '../../input/quantities.js';
-import { type Template, templateFields } from '../../rules/schema.js';
-import { IaasError } from '../errors.js';
+import { type Template, templateFields } from '../../model/rule.js';
+import { IaasError } from '../../plugin/errors.js';
+import { labels, size } from '../../util/input/quantities.js';
 import { checkTemplate, oneOrMany } from '../template.js';
 import type { LaunchSpec } from './replies.js';
 

@@ -1,14 +1,14 @@
 import { z } from 'zod';
-import type { Finding, PluginContext, PluginFactory } from '../../config/plugin.js';
-import { labels as labelsSchema } from '../../input/quantities.js';
-import type { Template } from '../../rules/schema.js';
-import type { Labels } from '../../scaler/plan/types.js';
-import { Script } from '../../script/script.js';
+import type { CloudMachine } from '../../model/machine.js';
+import type { Template } from '../../model/rule.js';
+import type { Labels } from '../../model/snapshot.js';
+import { IaasError, kindOf } from '../../plugin/errors.js';
+import { type Finding, findingOf, ok, type PluginContext, type PluginFactory, warning } from '../../plugin/plugin.js';
+import { withRetry } from '../../plugin/retry.js';
+import { Script } from '../../plugin/script.js';
 import { plural } from '../../util/format.js';
-import type { CloudMachine, Confirm, CreateRequest, IaasDriver, Offer } from '../driver.js';
-import { IaasError, kindOf } from '../errors.js';
-import { findingOf, ok, warning } from '../findings.js';
-import { withRetry } from '../retry.js';
+import { labels as labelsSchema } from '../../util/input/quantities.js';
+import type { Confirm, CreateRequest, IaasDriver, Offer } from '../driver.js';
 import { hasLabels } from '../template.js';
 
 const id = z.union([z.string().min(1), z.int()], { error: 'must be text or a whole number' }).transform(String);

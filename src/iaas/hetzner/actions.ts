@@ -1,7 +1,7 @@
+import { IaasError, kindOf } from '../../plugin/errors.js';
 import type { Clock } from '../../util/clock.js';
 import { unlessAborted } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
-import { IaasError, kindOf } from '../errors.js';
 import type { Api } from './api.js';
 import { type Action, actionsReply } from './replies.js';
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
+import { IaasError } from '../../plugin/errors.js';
+import type { PluginContext } from '../../plugin/plugin.js';
+import { withRetry } from '../../plugin/retry.js';
 import type { Confirm } from '../driver.js';
-import { IaasError } from '../errors.js';
-import { withRetry } from '../retry.js';
 import { pageMeta } from './replies.js';
 import type { Settings } from './settings.js';
 import { type Query, type Request, Transport } from './transport.js';

@@ -1,9 +1,8 @@
+import { hasCode, IaasError, kindOf } from '../../plugin/errors.js';
 import type { Clock } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
-import { hasCode } from '../coded-error.js';
 import type { CreateRequest } from '../driver.js';
-import { IaasError, kindOf } from '../errors.js';
 import { hasLabels } from '../template.js';
 import { ActionWatcher } from './actions.js';
 import type { Api } from './api.js';

@@ -1,4 +1,4 @@
-import type { PluginContext } from '../../config/plugin.js';
+import type { PluginContext } from '../../plugin/plugin.js';
 import { withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { listSome } from '../../util/format.js';

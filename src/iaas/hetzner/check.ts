@@ -1,8 +1,7 @@
-import type { Finding, PluginContext } from '../../config/plugin.js';
-import type { Template } from '../../rules/schema.js';
+import type { Template } from '../../model/rule.js';
+import { IaasError } from '../../plugin/errors.js';
+import { failed, type Finding, findingOf, ok, type PluginContext, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize, listSome } from '../../util/format.js';
-import { IaasError } from '../errors.js';
-import { failed, findingOf, ok, type Verdict, warning } from '../findings.js';
 import type { Api } from './api.js';
 import { type Catalogue, catalogueReader, offerOf, placesOf, typeOf, unknownType, whyNotOffered } from './catalogue.js';
 import { Lookups } from './lookups.js';

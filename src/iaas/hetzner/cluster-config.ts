@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { labels } from '../../input/quantities.js';
-import { validate } from '../../input/validate.js';
-import { taintSchema } from '../../rules/schema.js';
+import { taintSchema } from '../../model/rule.js';
 import { InputError } from '../../util/errors.js';
+import { labels } from '../../util/input/quantities.js';
+import { validate } from '../../util/input/validate.js';
 import { imageFields, reference, subnetRange } from './template.js';
 
 /** An object as Go reads one: field names match in any case, and null or empty text is unset. */

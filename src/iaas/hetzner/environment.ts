@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
-import type { Template } from '../../rules/schema.js';
+import type { Template } from '../../model/rule.js';
+import type { PluginContext } from '../../plugin/plugin.js';
 import { codeOf, InputError, messageOf } from '../../util/errors.js';
 import { type ClusterConfig, parseClusterConfig } from './cluster-config.js';
 

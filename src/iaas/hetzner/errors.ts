@@ -1,7 +1,6 @@
 import type { HttpReply } from 'hcloud-js';
+import { CodedError, type IaasErrorKind } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
-import { CodedError } from '../coded-error.js';
-import type { IaasErrorKind } from '../errors.js';
 import { type Action, errorReply } from './replies.js';
 
 /** By code, because one status covers several kinds. */

@@ -1,8 +1,9 @@
-import type { Finding, PluginContext, PluginFactory } from '../../config/plugin.js';
-import type { Template } from '../../rules/schema.js';
-import type { Labels } from '../../scaler/plan/types.js';
-import type { CloudMachine, Confirm, CreateRequest, IaasDriver, Offer } from '../driver.js';
-import { IaasError, kindOf } from '../errors.js';
+import type { CloudMachine } from '../../model/machine.js';
+import type { Template } from '../../model/rule.js';
+import type { Labels } from '../../model/snapshot.js';
+import { IaasError, kindOf } from '../../plugin/errors.js';
+import type { Finding, PluginContext, PluginFactory } from '../../plugin/plugin.js';
+import type { Confirm, CreateRequest, IaasDriver, Offer } from '../driver.js';
 import { hasLabels } from '../template.js';
 import { Api } from './api.js';
 import { Builder } from './builder.js';

@@ -1,6 +1,6 @@
+import type { Labels } from '../../model/snapshot.js';
+import { IaasError } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
-import type { Labels } from '../../scaler/plan/types.js';
-import { IaasError } from '../errors.js';
 
 const WORD = /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i;
 const PREFIX = /^[a-z\d]([a-z\d.-]{0,251}[a-z\d])?$/;

@@ -1,8 +1,7 @@
 import { z } from 'zod';
+import { IaasError, ignore } from '../../plugin/errors.js';
 import type { Clock } from '../../util/clock.js';
-import { ignore } from '../coded-error.js';
 import { ExpiringCache } from '../cache.js';
-import { IaasError } from '../errors.js';
 import type { Api } from './api.js';
 import * as replies from './replies.js';
 import type { HetznerTemplate } from './template.js';

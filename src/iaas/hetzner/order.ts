@@ -1,6 +1,6 @@
+import { IaasError } from '../../plugin/errors.js';
 import { formatSize } from '../../util/format.js';
 import type { CreateRequest } from '../driver.js';
-import { IaasError } from '../errors.js';
 import { checkLabels } from './labels.js';
 import type { Lookups } from './lookups.js';
 import type { Network, ServerType } from './replies.js';

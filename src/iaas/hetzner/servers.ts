@@ -1,8 +1,8 @@
-import type { Labels } from '../../scaler/plan/types.js';
+import type { CloudMachine } from '../../model/machine.js';
+import type { Labels } from '../../model/snapshot.js';
+import { IaasError, ignore } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
-import { ignore } from '../coded-error.js';
-import type { CloudMachine, Confirm } from '../driver.js';
-import { IaasError } from '../errors.js';
+import type { Confirm } from '../driver.js';
 import { hasLabels } from '../template.js';
 import type { Api } from './api.js';
 import { errorOfAction } from './errors.js';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
-import { timeLimit } from '../../input/quantities.js';
-import { fieldName, validate } from '../../input/validate.js';
+import type { PluginContext } from '../../plugin/plugin.js';
 import { InputError } from '../../util/errors.js';
+import { timeLimit } from '../../util/input/quantities.js';
+import { fieldName, validate } from '../../util/input/validate.js';
 import type { SettingNames } from './errors.js';
 
 const ENDPOINT = 'https://api.hetzner.cloud/v1';

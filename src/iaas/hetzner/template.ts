@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { labels } from '../../input/quantities.js';
-import { type Template, templateFields } from '../../rules/schema.js';
+import { type Template, templateFields } from '../../model/rule.js';
+import { labels } from '../../util/input/quantities.js';
 import { checkTemplate, oneOrMany } from '../template.js';
 
 export const reference = templateFields.image.unwrap();

@@ -1,6 +1,6 @@
+import { IaasError, kindOf } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration, truncate } from '../../util/format.js';
-import { IaasError, kindOf } from '../errors.js';
 import { type Api, filter } from './api.js';
 import { kindOfFailure } from './errors.js';
 import type { Activity } from './replies.js';

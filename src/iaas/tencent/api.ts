@@ -1,15 +1,14 @@
 import type { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
-import { fieldName } from '../../input/validate.js';
+import { CodedError, IaasError, kindOf } from '../../plugin/errors.js';
+import type { PluginContext } from '../../plugin/plugin.js';
+import { withRetry } from '../../plugin/retry.js';
+import type { Clock } from '../../util/clock.js';
 import { remember } from '../../util/collections.js';
 import { unlessAborted, withDeadline } from '../../util/deadline.js';
-import { CodedError } from '../coded-error.js';
-import { IaasError, kindOf } from '../errors.js';
+import { fieldName } from '../../util/input/validate.js';
 import { type IaasRequest, reportRequest } from '../metrics.js';
-import { withRetry } from '../retry.js';
 import { type Client, type ClientOf, connect, type ServiceName } from './clients.js';
 import { errorOfSdk } from './errors.js';
-import { Pacer } from './pacer.js';
 import { type Page, REPLIES } from './replies.js';
 import type { Settings } from './settings.js';
 
@@ -111,5 +110,26 @@ export class Api {
       this.context.log.debug(request, 'Tencent request');
       reportRequest(request);
     }
+  }
+}
+
+/** Tencent limits each action by the second. A little is left to the account's other tools, and to jitter. */
+const PER_SECOND: Record<string, number> = { 'cvm:DescribeInstances': 32 };
+const USUAL_PER_SECOND = 8;
+
+/** Spreads a burst of requests so that it is not throttled. */
+export class Pacer {
+  /** When each action's latest requests start. */
+  private readonly starts = new Map<string, number[]>();
+
+  constructor(private readonly clock: Clock) {}
+
+  async turn(action: string, signal: AbortSignal): Promise<void> {
+    const starts = remember(this.starts, action, () => []);
+    const now = this.clock.now();
+    const full = starts.length >= (PER_SECOND[action] ?? USUAL_PER_SECOND);
+    const start = full ? Math.max(now, (starts.shift() ?? 0) + 1000) : now;
+    starts.push(start);
+    if (start > now) await this.clock.sleep(start - now, signal);
   }
 }

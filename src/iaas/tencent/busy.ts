@@ -1,5 +1,4 @@
-import { hasCode } from '../coded-error.js';
-import { IaasError } from '../errors.js';
+import { hasCode, IaasError } from '../../plugin/errors.js';
 import { LONGEST_ACTIVITY_MS } from './activities.js';
 import type { Api } from './api.js';
 import { BUSY } from './errors.js';

@@ -1,7 +1,7 @@
+import { IaasError, kindOf } from '../../plugin/errors.js';
 import { withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { ExpiringCache } from '../cache.js';
-import { IaasError, kindOf } from '../errors.js';
 import { type Api, filter, inChunks } from './api.js';
 import { orElse, UNSERVED } from './errors.js';
 import type { Stock, Subnet } from './replies.js';

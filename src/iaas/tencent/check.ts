@@ -1,8 +1,7 @@
-import type { Finding } from '../../config/plugin.js';
-import type { Template } from '../../rules/schema.js';
+import type { Template } from '../../model/rule.js';
+import { hasCode } from '../../plugin/errors.js';
+import { failed, type Finding, findingOf, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize } from '../../util/format.js';
-import { hasCode } from '../coded-error.js';
-import { failed, findingOf, ok, type Verdict, warning } from '../findings.js';
 import type { Api } from './api.js';
 import { orElse, UNSERVED } from './errors.js';
 import { isDisabled, stopsMembers } from './group-reader.js';

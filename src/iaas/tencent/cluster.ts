@@ -1,6 +1,6 @@
-import { type Taint, taintSchema } from '../../rules/schema.js';
-import type { Labels, Resources } from '../../scaler/plan/types.js';
-import { IaasError } from '../errors.js';
+import { type Taint, taintSchema } from '../../model/rule.js';
+import type { Labels, Resources } from '../../model/snapshot.js';
+import { IaasError } from '../../plugin/errors.js';
 import type { Api } from './api.js';
 import type { NodePool } from './replies.js';
 

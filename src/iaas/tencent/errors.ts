@@ -1,7 +1,6 @@
+import { CodedError, hasCode, IaasError, type IaasErrorKind } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
-import { CodedError, hasCode } from '../coded-error.js';
-import { IaasError, type IaasErrorKind } from '../errors.js';
 import type { Settings } from './settings.js';
 
 export const BUSY =

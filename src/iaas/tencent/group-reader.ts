@@ -1,7 +1,6 @@
+import type { CloudMachine, GroupSizes } from '../../model/machine.js';
+import { IaasError } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
-import type { CloudMachine } from '../driver.js';
-import { IaasError } from '../errors.js';
-import type { GroupSizes } from '../group.js';
 import { type Api, filter } from './api.js';
 import type { Catalogue } from './catalogue.js';
 import type { Cluster } from './cluster.js';

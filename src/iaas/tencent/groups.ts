@@ -1,8 +1,17 @@
+import type { GroupSizes } from '../../model/machine.js';
+import { IaasError, kindOf } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import type { Confirm } from '../driver.js';
-import { IaasError, kindOf } from '../errors.js';
-import type { Escort, Group, GroupDriver, GroupFailure, GroupSizes, Resize } from '../group.js';
-import { requireDesired, sendEscorted, sizesAfter } from '../group-sizes.js';
+import {
+  type Escort,
+  type Group,
+  type GroupDriver,
+  type GroupFailure,
+  requireDesired,
+  type Resize,
+  sendEscorted,
+  sizesAfter,
+} from '../group.js';
 import { activitiesSince, failureOf, hasEnded, hasFailed, isLaunch, POLL_MS } from './activities.js';
 import type { Api } from './api.js';
 import { whenFree } from './busy.js';

@@ -1,7 +1,7 @@
 import { isIPv4 } from 'node:net';
 import { z } from 'zod';
+import { IaasError } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
-import { IaasError } from '../errors.js';
 
 /** An id, bare or after a zone. TKE's scheme has the zone's number, the cloud controller's its name. */
 const INSTANCE = /^(?:(?:(?:qcloud|tencentcloud):\/\/)?\/[\w-]*\/)?(ins-[0-9a-z]+)$/;

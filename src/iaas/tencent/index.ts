@@ -1,4 +1,4 @@
-import type { PluginFactory } from '../../config/plugin.js';
+import type { PluginFactory } from '../../plugin/plugin.js';
 import type { IaasDriver } from '../driver.js';
 import { Api } from './api.js';
 import { Checks } from './check.js';

@@ -1,7 +1,8 @@
 import { isIPv4 } from 'node:net';
-import type { Labels } from '../../scaler/plan/types.js';
-import type { CloudMachine, Confirm } from '../driver.js';
-import { IaasError, kindOf } from '../errors.js';
+import type { CloudMachine } from '../../model/machine.js';
+import type { Labels } from '../../model/snapshot.js';
+import { IaasError, kindOf } from '../../plugin/errors.js';
+import type { Confirm } from '../driver.js';
 import { hasLabels } from '../template.js';
 import { type Api, filter, inChunks } from './api.js';
 import { controllerProviderId, instanceIdOf } from './ids.js';

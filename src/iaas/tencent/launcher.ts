@@ -1,7 +1,7 @@
+import type { CloudMachine } from '../../model/machine.js';
+import { hasCode, IaasError, kindOf } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
-import { hasCode } from '../coded-error.js';
-import type { CloudMachine, CreateRequest } from '../driver.js';
-import { IaasError, kindOf } from '../errors.js';
+import type { CreateRequest } from '../driver.js';
 import { hasLabels } from '../template.js';
 import type { Api } from './api.js';
 import type { Catalogue } from './catalogue.js';

@@ -1,8 +1,8 @@
-import type { Taint } from '../../rules/schema.js';
-import type { Labels, Resources } from '../../scaler/plan/types.js';
+import type { Taint } from '../../model/rule.js';
+import type { Labels, Resources } from '../../model/snapshot.js';
+import { IaasError } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
 import type { Offer } from '../driver.js';
-import { IaasError } from '../errors.js';
 import type { Catalogue, InstanceType } from './catalogue.js';
 import { type GroupReader, stopsMembers } from './group-reader.js';
 import { placesOf } from './order.js';

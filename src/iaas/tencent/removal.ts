@@ -1,6 +1,5 @@
-import { hasCode } from '../coded-error.js';
+import { hasCode, IaasError } from '../../plugin/errors.js';
 import type { Confirm } from '../driver.js';
-import { IaasError } from '../errors.js';
 import { awaitActivity, pollFor } from './activities.js';
 import type { Api } from './api.js';
 import { BusyError, whenFree } from './busy.js';

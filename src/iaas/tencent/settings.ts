@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
-import { timeLimit } from '../../input/quantities.js';
-import { fieldName, validate } from '../../input/validate.js';
+import type { PluginContext } from '../../plugin/plugin.js';
+import { timeLimit } from '../../util/input/quantities.js';
+import { fieldName, validate } from '../../util/input/validate.js';
 import { idOf } from './ids.js';
 
 const REGION = /^[a-z]{2}(-[a-z]+)+(-\d+)?$/;

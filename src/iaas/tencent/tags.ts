@@ -1,6 +1,6 @@
-import type { Labels } from '../../scaler/plan/types.js';
+import type { Labels } from '../../model/snapshot.js';
+import { IaasError } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
-import { IaasError } from '../errors.js';
 import { type Api, inChunks, type Reply } from './api.js';
 import { instanceIdOf } from './ids.js';
 

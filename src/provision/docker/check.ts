@@ -1,4 +1,4 @@
-import type { Finding } from '../../config/plugin.js';
+import type { Finding } from '../../plugin/plugin.js';
 import { messageOf } from '../../util/errors.js';
 import type { DockerConfig } from './config.js';
 import { certificatesIn, missingAccess, type SshAccess } from './engine/access.js';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
-import { labels, timeLimit } from '../../input/quantities.js';
-import { validate } from '../../input/validate.js';
-import { accessFields, loadAccess, missingAccess, settingError, type Access } from './engine/access.js';
+import type { PluginContext } from '../../plugin/plugin.js';
+import { labels, timeLimit } from '../../util/input/quantities.js';
+import { validate } from '../../util/input/validate.js';
+import { type Access, accessFields, loadAccess, missingAccess, settingError } from './engine/access.js';
 import { engineAddress } from './engine/address.js';
 import { parseHostKey } from './engine/host-keys.js';
 import { registryName } from './references.js';

@@ -1,7 +1,8 @@
+import type { KnownMachine } from '../../model/observation.js';
 import type { Clock } from '../../util/clock.js';
-import type { KnownMachine, NodeRef } from '../provisioner.js';
+import type { NodeRef } from '../provisioner.js';
 import type { DockerConfig, FixedHost } from './config.js';
-import { Engine, type Endpoint } from './engine/engine.js';
+import { type Endpoint, Engine } from './engine/engine.js';
 import { parseHostKey } from './engine/host-keys.js';
 
 const UNUSED_ENGINE_MS = 3_600_000;

@@ -1,4 +1,4 @@
-import type { PluginFactory } from '../../config/plugin.js';
+import type { PluginFactory } from '../../plugin/plugin.js';
 import type { Provisioner } from '../provisioner.js';
 import { check } from './check.js';
 import { readConfig } from './config.js';

@@ -1,11 +1,12 @@
 import pLimit from 'p-limit';
-import type { Labels } from '../../scaler/plan/types.js';
+import type { KnownMachine, ObservedNode } from '../../model/observation.js';
+import type { Labels } from '../../model/snapshot.js';
 import { messageOf } from '../../util/errors.js';
-import type { KnownMachine, ObservedNode, ObserveRequest, PoolObservation } from '../provisioner.js';
+import type { ObserveRequest, PoolObservation } from '../provisioner.js';
 import type { FixedHost } from './config.js';
-import { EngineError, type Engine } from './engine/engine.js';
+import { type Engine, EngineError } from './engine/engine.js';
 import type { Hosts } from './hosts.js';
-import { readInfo, type EngineInfo, type Inventory, type InventoryReader } from './inventory.js';
+import { type EngineInfo, type Inventory, type InventoryReader, readInfo } from './inventory.js';
 import { isOwnMachine } from './self.js';
 import { isWork, RUNS_POOLSCALE, workloadOf } from './units.js';
 

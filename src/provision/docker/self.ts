@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { hostname, networkInterfaces } from 'node:os';
-import type { KnownMachine } from '../provisioner.js';
-import { SHORT_ID_LENGTH, type Container } from './container.js';
+import type { KnownMachine } from '../../model/observation.js';
+import { type Container, SHORT_ID_LENGTH } from './container.js';
 
 let ownId: string | undefined;
 

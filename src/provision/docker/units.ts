@@ -1,7 +1,7 @@
-import type { Labels, Unit } from '../../scaler/plan/types.js';
-import type { ObservedNode } from '../provisioner.js';
+import type { ObservedNode } from '../../model/observation.js';
+import type { Labels, Unit } from '../../model/snapshot.js';
 import { claimsOf, heldBy } from './claims.js';
-import { hasFlag, labelOf, LABELS, nameOf, type Container } from './container.js';
+import { type Container, hasFlag, labelOf, LABELS, nameOf } from './container.js';
 import type { Inventory } from './inventory.js';
 import { localDataOf, pinOf } from './pins.js';
 import { referenceOf } from './references.js';

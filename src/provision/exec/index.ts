@@ -1,20 +1,19 @@
 import { z } from 'zod';
-import type { Finding, PluginContext, PluginFactory } from '../../config/plugin.js';
-import { Script } from '../../script/script.js';
-import { kindOf } from '../../iaas/errors.js';
-import { withRetry } from '../../iaas/retry.js';
-import { requireStorableKeys } from '../../input/storable.js';
-import { validate } from '../../input/validate.js';
-import type { Node } from '../../scaler/plan/types.js';
-import { parseSnapshots } from '../../snapshot/schema.js';
+import type { KnownMachine, ObservedNode } from '../../model/observation.js';
+import { parseSnapshots } from '../../model/snapshot-file.js';
+import type { Node } from '../../model/snapshot.js';
+import { kindOf } from '../../plugin/errors.js';
+import type { Finding, PluginContext, PluginFactory } from '../../plugin/plugin.js';
+import { withRetry } from '../../plugin/retry.js';
+import { Script } from '../../plugin/script.js';
 import { messageOf } from '../../util/errors.js';
+import { requireStorableKeys } from '../../util/input/storable.js';
+import { validate } from '../../util/input/validate.js';
 import { lookalikeFinder, machineMatcher, nodeNameOf, unmatchedNode } from '../match.js';
 import type {
   ActionContext,
   ClusterView,
-  KnownMachine,
   NodeRef,
-  ObservedNode,
   ObserveRequest,
   PoolObservation,
   Provisioner,

@@ -1,9 +1,8 @@
 import type { V1ResourceAttributes, V1SelfSubjectAccessReview, VersionInfo } from '@kubernetes/client-node';
-import type { Finding } from '../../config/plugin.js';
+import type { Finding } from '../../plugin/plugin.js';
 import { messageOf } from '../../util/errors.js';
 import { hostNameWarnings } from '../match.js';
-import type { ApiClient } from './api/client.js';
-import { GRANT_RIGHTS } from './api/errors.js';
+import { type ApiClient, GRANT_RIGHTS } from './api/client.js';
 import type { Cluster } from './cluster.js';
 
 interface Right extends Omit<V1ResourceAttributes, 'verb'> {

@@ -1,9 +1,9 @@
 import { accessSync, constants } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
 import { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
-import { fieldName, validate } from '../../input/validate.js';
+import type { PluginContext } from '../../plugin/plugin.js';
 import { codeOf, InputError } from '../../util/errors.js';
+import { fieldName, validate } from '../../util/input/validate.js';
 
 const LABEL_KEY = /^([a-z\d]([a-z\d.-]{0,251}[a-z\d])?\/)?[A-Za-z\d]([\w.-]{0,61}[A-Za-z\d])?$/;
 

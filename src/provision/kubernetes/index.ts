@@ -1,4 +1,4 @@
-import type { PluginFactory } from '../../config/plugin.js';
+import type { PluginFactory } from '../../plugin/plugin.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
 import { ApiClient } from './api/client.js';

@@ -2,8 +2,7 @@ import type { V1Lease, V1Node } from '@kubernetes/client-node';
 import type { Clock } from '../../util/clock.js';
 import { machineMatcher, nodeNameOf } from '../match.js';
 import type { ActionContext, NodeRef } from '../provisioner.js';
-import type { ApiClient } from './api/client.js';
-import { ApiError } from './api/errors.js';
+import { type ApiClient, ApiError } from './api/client.js';
 import { identityOf, slimNode } from './model/node.js';
 
 /** Tells poolscale's cordon from an operator's, which it must not lift. */

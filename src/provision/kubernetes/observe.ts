@@ -1,8 +1,9 @@
 import { hostname, networkInterfaces } from 'node:os';
-import type { Labels } from '../../scaler/plan/types.js';
+import type { KnownMachine, ObservedNode } from '../../model/observation.js';
+import type { Labels } from '../../model/snapshot.js';
 import { defined, groupBy } from '../../util/collections.js';
 import { machineMatcher } from '../match.js';
-import type { ClusterView, KnownMachine, ObservedNode } from '../provisioner.js';
+import type { ClusterView } from '../provisioner.js';
 import type { ClusterReading } from '../scheduler/cache.js';
 import { clusterView } from '../scheduler/view.js';
 import { type ClusterState, isPending } from './cluster.js';

@@ -1,4 +1,4 @@
-import type { Labels, Unit } from '../../scaler/plan/types.js';
+import type { Labels, Unit } from '../../model/snapshot.js';
 import { groupBy, remember } from '../../util/collections.js';
 import type { ClusterState } from './cluster.js';
 import { type Budget, budgetPin, covers } from './model/budget.js';

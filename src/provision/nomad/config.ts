@@ -2,10 +2,10 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
-import { timeLimit } from '../../input/quantities.js';
-import { fieldName, validate } from '../../input/validate.js';
+import type { PluginContext } from '../../plugin/plugin.js';
 import { codeOf, InputError } from '../../util/errors.js';
+import { timeLimit } from '../../util/input/quantities.js';
+import { fieldName, validate } from '../../util/input/validate.js';
 
 const text = z.string().min(1).optional();
 const schema = z.strictObject({

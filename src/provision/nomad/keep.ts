@@ -1,9 +1,9 @@
 import { hostname, networkInterfaces } from 'node:os';
-import type { Node } from '../../scaler/plan/types.js';
+import type { Node } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import { hostVolumesOf, lastingDataOf, localDataOf } from './local-data.js';
 import type { NomadNode } from './replies.js';
-import { ALL_POOLS, hasEnded, hostOf, shownName, type NomadState, type Placed } from './state.js';
+import { ALL_POOLS, hasEnded, hostOf, type NomadState, type Placed, shownName } from './state.js';
 
 const KEEP = 'poolscale.keep';
 

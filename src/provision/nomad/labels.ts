@@ -1,4 +1,4 @@
-import type { Labels } from '../../scaler/plan/types.js';
+import type { Labels } from '../../model/snapshot.js';
 import type { NomadNode } from './replies.js';
 
 // In a snapshot a node's meta goes under its own key. Whatever else a constraint can test goes under the constraint's.

@@ -1,5 +1,5 @@
-import { testFor } from '../../scaler/plan/comparisons.js';
-import type { Requirement, Unit } from '../../scaler/plan/types.js';
+import { testFor } from '../../model/comparisons.js';
+import type { Requirement, Unit } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import { DATACENTER, keyOf, POOL, valueOf } from './labels.js';
 import type { Constraint, NomadNode } from './replies.js';

@@ -1,4 +1,4 @@
-import type { Capacity, Resources, Unit } from '../../scaler/plan/types.js';
+import type { Capacity, Resources, Unit } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import type { Group, NomadNode, Task } from './replies.js';
 

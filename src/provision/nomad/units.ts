@@ -1,11 +1,22 @@
-import type { Unit } from '../../scaler/plan/types.js';
+import type { Unit } from '../../model/snapshot.js';
 import { defined, remember } from '../../util/collections.js';
 import { localDataOf } from './local-data.js';
 import { Placement } from './placement.js';
 import type { Group } from './replies.js';
 import { sizeOf } from './sizes.js';
-import { groupKey, hasEnded, isDaemon, isLive, latestJob, shownName, waitingIn } from './state.js';
-import type { NomadState, Placed, Queue, Spec } from './state.js';
+import {
+  groupKey,
+  hasEnded,
+  isDaemon,
+  isLive,
+  latestJob,
+  type NomadState,
+  type Placed,
+  type Queue,
+  shownName,
+  type Spec,
+  waitingIn,
+} from './state.js';
 
 /** Turns one reading's allocations into units. */
 export class Units {

@@ -1,13 +1,14 @@
-import type { Capacity, Node } from '../../scaler/plan/types.js';
+import type { KnownMachine, ObservedNode } from '../../model/observation.js';
+import type { Capacity, Node } from '../../model/snapshot.js';
 import { defined, groupBy, remember } from '../../util/collections.js';
 import { machineMatcher, type NodeIdentity } from '../match.js';
-import type { ClusterView, KnownMachine, ObservedNode } from '../provisioner.js';
+import type { ClusterView } from '../provisioner.js';
 import type { ClusterReading } from '../scheduler/cache.js';
-import { clusterView, type ClusterNode, type PendingUnit } from '../scheduler/view.js';
+import { type ClusterNode, clusterView, type PendingUnit } from '../scheduler/view.js';
 import { isClosedByNomad } from './closure.js';
 import { keeper } from './keep.js';
 import { labelsOf, newNodeLabels } from './labels.js';
-import { portClaim, type Placement } from './placement.js';
+import { type Placement, portClaim } from './placement.js';
 import type { NomadNode } from './replies.js';
 import { capacityOf, reservesPort, slowestCore } from './sizes.js';
 import { ALL_POOLS, type NomadState } from './state.js';

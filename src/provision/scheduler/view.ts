@@ -1,7 +1,8 @@
-import type { Labels, Unit } from '../../scaler/plan/types.js';
+import type { KnownMachine, ObservedNode } from '../../model/observation.js';
+import type { Labels, Unit } from '../../model/snapshot.js';
 import { defined, groupBy } from '../../util/collections.js';
 import { lookalikeFinder, machineMatcher, type NodeIdentity, unmatchedNode } from '../match.js';
-import type { ClusterView, KnownMachine, ObservedNode } from '../provisioner.js';
+import type { ClusterView } from '../provisioner.js';
 
 /** A node as its scheduler reports it. */
 export interface ClusterNode extends NodeIdentity {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { PluginContext } from '../../config/plugin.js';
-import { validate } from '../../input/validate.js';
-import { accessFields, loadAccess, missingAccess, settingError, type Access } from '../docker/engine/access.js';
+import type { PluginContext } from '../../plugin/plugin.js';
+import { validate } from '../../util/input/validate.js';
+import { type Access, accessFields, loadAccess, missingAccess, settingError } from '../docker/engine/access.js';
 import { engineAddress } from '../docker/engine/address.js';
 import type { Endpoint } from '../docker/engine/engine.js';
 import { parseHostKey } from '../docker/engine/host-keys.js';

@@ -1,12 +1,12 @@
 import { hostname, networkInterfaces } from 'node:os';
-import type { Node } from '../../scaler/plan/types.js';
+import type { Node } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import type { Container } from '../docker/container.js';
 import { isOwnContainer } from '../docker/self.js';
-import { localDataOf } from './pins.js';
 import type { SwarmNode, Task } from './replies.js';
 import type { Swarm } from './swarm.js';
 import { hasEnded } from './tasks.js';
+import { localDataOf } from './units.js';
 
 const KEEP_LABEL = 'poolscale.keep';
 

@@ -1,4 +1,4 @@
-import type { Labels } from '../../scaler/plan/types.js';
+import type { Labels } from '../../model/snapshot.js';
 import { defined, remember } from '../../util/collections.js';
 import type { SwarmNode } from './replies.js';
 

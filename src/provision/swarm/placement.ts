@@ -1,4 +1,4 @@
-import type { Requirement, Unit } from '../../scaler/plan/types.js';
+import type { Requirement, Unit } from '../../model/snapshot.js';
 import { defined, groupBy } from '../../util/collections.js';
 import { ARCH, keyOf, OS, type Spellings } from './labels.js';
 import type { Placement } from './replies.js';

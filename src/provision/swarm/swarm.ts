@@ -1,7 +1,7 @@
-import { admits } from '../../scaler/plan/matching.js';
-import type { Labels } from '../../scaler/plan/types.js';
+import { admits } from '../../model/matching.js';
+import type { Labels } from '../../model/snapshot.js';
 import { groupBy, remember } from '../../util/collections.js';
-import { labelsOf, spellingsIn, type Spellings } from './labels.js';
+import { labelsOf, type Spellings, spellingsIn } from './labels.js';
 import { whereabouts, type Whereabouts } from './placement.js';
 import type { Service, SwarmNode, SwarmState, Task, TaskSpec } from './replies.js';
 

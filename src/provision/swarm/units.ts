@@ -1,9 +1,8 @@
-import type { Resources, Unit } from '../../scaler/plan/types.js';
+import type { Resources, Unit } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import type { Whereabouts } from './placement.js';
-import { localDataOf, pinOf } from './pins.js';
-import type { Service, SwarmResources, Task } from './replies.js';
-import { isDaemon, taskName } from './tasks.js';
+import type { Mount, Service, SwarmResources, Task, TaskSpec } from './replies.js';
+import { hasFlag, isDaemon, taskName } from './tasks.js';
 
 /** The figures that are above zero. */
 export function sizeOf(resources: SwarmResources | null | undefined): Pick<Unit, 'memory' | 'cpu' | 'resources'> {
@@ -50,4 +49,57 @@ function claimsOf(task: Task, service: Service | undefined): Unit['claims'] {
   const most = task.Spec.Placement?.MaxReplicas;
   if (most) claims.push([`replicas:${service?.Spec.Name ?? task.ServiceID}`, most]);
   return claims.length > 0 ? Object.fromEntries(claims) : undefined;
+}
+
+const NETWORK_FILE_SYSTEMS = ['nfs', 'nfs4', 'cifs', 'smb3'];
+const NETWORKS_ON_EVERY_NODE = ['overlay', 'host', 'bridge', 'null'];
+
+/** What a task of this spec would lose with its node, as a phrase. */
+export function localDataOf(spec: TaskSpec, service: Service | undefined): string | undefined {
+  if (isDaemon(service) || hasFlag('disposable', spec, service)) return undefined;
+  for (const mount of spec.ContainerSpec?.Mounts ?? []) {
+    const { Type = 'bind', Source, Target, ReadOnly } = mount;
+    // Nothing tells whether a plugin's volume can be reached from another node.
+    if (Type === 'volume' && !isNetworkShare(mount)) return `has the local volume ${Source || `at ${Target}`}`;
+    if (Type === 'bind' && !ReadOnly) return `has the writable bind mount ${Source}`;
+  }
+  return undefined;
+}
+
+/** Why a task must stay where it is, its placement constraints aside, as a phrase. */
+export function pinOf(task: Task, service: Service | undefined): string | undefined {
+  if (!service) return localDataOf(task.Spec, service) ?? 'belongs to a service that is just being made or removed';
+  return localDataOf(task.Spec, service) ?? lossOf(task, service) ?? unmodelledNeedOf(task);
+}
+
+/** Why a drain could end the task for good. Swarm replaces a drained task under its restart policy, as if it had failed. */
+function lossOf({ Spec, CreatedAt }: Task, service: Service): string | undefined {
+  const { Condition, MaxAttempts, Window } = Spec.RestartPolicy ?? {};
+  const { State, StartedAt = '' } = service.UpdateStatus ?? {};
+  if (!service.Spec.Mode.Replicated) return 'is a job';
+  if (Condition === 'none') return 'has the restart condition none, so Swarm would not replace it';
+  if (MaxAttempts && !Window) return 'has a limit on restarts with no window, and a drain would use one up';
+  if (State === 'paused' && Date.parse(CreatedAt) < Date.parse(StartedAt)) {
+    return 'would be replaced from an update that has failed';
+  }
+  return undefined;
+}
+
+function unmodelledNeedOf({ Spec, NetworksAttachments }: Task): string | undefined {
+  for (const mount of Spec.ContainerSpec?.Mounts ?? []) {
+    if (mount.Type === 'cluster') return `has the cluster volume ${mount.Source}, whose reach is not modelled`;
+    if (driverOf(mount) !== 'local') return `needs the volume plugin ${driverOf(mount)}, which is not modelled`;
+  }
+  const drivers = (NetworksAttachments ?? []).map(({ Network }) => Network.DriverState?.Name || 'overlay');
+  const rare = drivers.find((driver) => !NETWORKS_ON_EVERY_NODE.includes(driver));
+  return rare && `is on a ${rare} network, whose reach is not modelled`;
+}
+
+function driverOf({ VolumeOptions }: Mount): string {
+  return VolumeOptions?.DriverConfig?.Name || 'local';
+}
+
+function isNetworkShare(mount: Mount): boolean {
+  const type = mount.VolumeOptions?.DriverConfig?.Options?.type ?? '';
+  return driverOf(mount) === 'local' && NETWORK_FILE_SYSTEMS.includes(type);
 }

@@ -1,6 +1,7 @@
-import type { Labels, Unit } from '../../scaler/plan/types.js';
+import type { KnownMachine, ObservedNode } from '../../model/observation.js';
+import type { Labels, Unit } from '../../model/snapshot.js';
 import { machineMatcher } from '../match.js';
-import type { ClusterView, KnownMachine, ObservedNode } from '../provisioner.js';
+import type { ClusterView } from '../provisioner.js';
 import type { ClusterReading } from '../scheduler/cache.js';
 import { type ClusterNode, clusterView, type PendingUnit } from '../scheduler/view.js';
 import { keeper } from './keep.js';

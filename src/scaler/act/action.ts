@@ -1,10 +1,10 @@
 import type { RunningEvent } from '../../events/running-event.js';
 import { signatureOfFailure } from '../../events/signature.js';
 import type { EventDocument } from '../../events/types.js';
-import type { Machine } from '../../machines/machine.js';
+import type { Machine } from '../../model/machine.js';
+import type { Reason } from '../../model/plan.js';
 import { messageOf } from '../../util/errors.js';
 import type { ScalerContext } from '../context.js';
-import type { Reason } from '../plan/types.js';
 import type { Reading } from '../read/reading.js';
 import { commit, type Decision } from './decision.js';
 import { Job } from './job.js';

@@ -1,11 +1,11 @@
 import type { ObjectId } from 'mongodb';
 import type { RunningEvent } from '../../events/running-event.js';
 import { type EventDocument, type EventKind, nodeLock, type OpenMove } from '../../events/types.js';
-import type { Machine } from '../../machines/machine.js';
-import { amend, isPassing, type MachineChange } from '../../machines/states.js';
-import { recordable } from '../../rules/recordable.js';
+import { amend } from '../../machines/states.js';
+import { isPassing, type Machine, type MachineChange } from '../../model/machine.js';
+import type { Reason } from '../../model/plan.js';
+import { recordable } from '../../model/rule.js';
 import type { ScalerContext } from '../context.js';
-import type { Reason } from '../plan/types.js';
 import type { PoolRecord } from '../read/stored.js';
 import type { Job } from './job.js';
 

@@ -1,16 +1,17 @@
 import type { Confirm } from '../../iaas/driver.js';
-import { kindOf } from '../../iaas/errors.js';
-import { cloudWord, type Evidence, gate } from '../../machines/gate.js';
-import { type Machine, toKnownMachine } from '../../machines/machine.js';
+import { cloudWord, gate } from '../../machines/gate.js';
 import { hasJoined } from '../../machines/sighting.js';
-import { isLiving, mayBeNode } from '../../machines/states.js';
+import type { Evidence } from '../../model/evidence.js';
+import { isLiving, type Machine, mayBeNode } from '../../model/machine.js';
+import { toKnownMachine } from '../../model/observation.js';
+import { kindOf } from '../../plugin/errors.js';
 import { formatDuration } from '../../util/format.js';
 import { cloudNamed } from '../context.js';
 import { belongsToAnother } from '../read/drift.js';
 import { machinesOf } from '../read/stored.js';
 import { omission, watchOf } from '../read/watch.js';
+import { evidenceIn, isVerdictOld, lookAt, onRecord, vacate } from './gate-checks.js';
 import type { Job } from './job.js';
-import { evidenceIn, isVerdictOld, lookAt, onRecord, vacate } from './last-look.js';
 import { pollDelay } from './node-watch.js';
 import { removeMember } from './remove-member.js';
 

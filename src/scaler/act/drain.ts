@@ -1,20 +1,19 @@
-import { cloudWord, type Evidence, gate } from '../../machines/gate.js';
+import { cloudWord, gate } from '../../machines/gate.js';
 import { SupersededError } from '../../machines/ledger.js';
-import type { Machine } from '../../machines/machine.js';
 import { hasJoined } from '../../machines/sighting.js';
 import { amend } from '../../machines/states.js';
+import type { Evidence } from '../../model/evidence.js';
+import type { Machine } from '../../model/machine.js';
 import type { UnitMove } from '../../provision/provisioner.js';
 import { DeadlineError, withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { plural } from '../../util/format.js';
 import { cloudNamed } from '../context.js';
+import { evidenceIn, lookAt, namesOf, obstacleOn, onRecord, shutOut, whyNotDestroyable } from './gate-checks.js';
+import { announceMove, runAfterHook, runHook, stopTraffic } from './hooks.js';
 import type { Job } from './job.js';
-import { evidenceIn, lookAt, onRecord, shutOut } from './last-look.js';
 import { pollDelay } from './node-watch.js';
-import { whyNotDestroyable } from './ownership.js';
 import { abandonDrain, undoLateCordon } from './reopen.js';
-import { announceMove, runAfterHook, runHook, stopTraffic } from './traffic.js';
-import { namesOf, obstacleOn } from './vacancy.js';
 
 const CLAIM_CHECK_MS = 500;
 

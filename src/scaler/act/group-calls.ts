@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { IaasError, UnsureError } from '../../iaas/errors.js';
-import type { Escort, GroupSizes, Resize } from '../../iaas/group.js';
-import { DEFAULT_POOL } from '../../rules/schema.js';
+import type { Escort, Resize } from '../../iaas/group.js';
+import type { GroupSizes } from '../../model/machine.js';
+import { DEFAULT_POOL } from '../../model/rule.js';
+import { IaasError, UnsureError } from '../../plugin/errors.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
 import { type GroupMatter, type GroupRecord, groupRecordsUpdate, type SizeRecord } from '../pool-store.js';
 import { hasLanded, recordsOf, sizesIn } from '../read/group-records.js';

@@ -1,5 +1,5 @@
 import { groupLock } from '../../events/types.js';
-import type { Machine } from '../../machines/machine.js';
+import type { Machine } from '../../model/machine.js';
 import { formatDuration } from '../../util/format.js';
 import type { SizeRecord } from '../pool-store.js';
 import { waitNewNodeMs } from '../read/drift.js';

@@ -1,7 +1,6 @@
-import type { CloudMachine } from '../../iaas/driver.js';
-import { IaasError, UnsureError } from '../../iaas/errors.js';
 import type { Group } from '../../iaas/group.js';
-import { cloudFacts, type Machine } from '../../machines/machine.js';
+import { cloudFacts, type CloudMachine, type Machine } from '../../model/machine.js';
+import { IaasError, UnsureError } from '../../plugin/errors.js';
 import { formatDuration } from '../../util/format.js';
 import { cloudNamed } from '../context.js';
 import { waitNewNodeMs } from '../read/drift.js';

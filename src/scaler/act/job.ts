@@ -1,13 +1,14 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { InterruptedError } from '../../events/lease.js';
 import type { RunningEvent } from '../../events/running-event.js';
-import { parseDuration } from '../../input/quantities.js';
-import { type Backoff, type Machine, toKnownMachine } from '../../machines/machine.js';
-import { type MachinePatch, type MachineState, transition } from '../../machines/states.js';
+import { transition } from '../../machines/states.js';
+import type { Backoff, Machine, MachinePatch, MachineState } from '../../model/machine.js';
+import { toKnownMachine } from '../../model/observation.js';
+import { RULE_DEFAULTS } from '../../model/rule.js';
 import type { ActionContext, NodeRef, Provisioner } from '../../provision/provisioner.js';
-import { RULE_DEFAULTS } from '../../rules/schema.js';
 import { groupBy } from '../../util/collections.js';
 import { listSome } from '../../util/format.js';
+import { parseDuration } from '../../util/input/quantities.js';
 import { PoolBackoffs } from '../backoff.js';
 import { provisionerNamed, type ScalerContext } from '../context.js';
 import type { PoolRecord } from '../read/stored.js';

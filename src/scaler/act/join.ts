@@ -1,18 +1,18 @@
 import { MISSES_KEPT, missOf } from '../../machines/breaker.js';
 import { gate } from '../../machines/gate.js';
 import { SupersededError } from '../../machines/ledger.js';
-import { cloudFacts, type Machine } from '../../machines/machine.js';
 import { hasJoined, holdsWork, sight } from '../../machines/sighting.js';
-import type { ObservedNode } from '../../provision/provisioner.js';
+import { cloudFacts, type Machine } from '../../model/machine.js';
+import type { ObservedNode } from '../../model/observation.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration, truncate } from '../../util/format.js';
 import { Stopwatch } from '../../util/watched-time.js';
 import type { ScalerContext } from '../context.js';
 import { waitNewNodeMs } from '../read/drift.js';
+import { evidenceIn, onRecord } from './gate-checks.js';
+import { runAfterHook, startTraffic } from './hooks.js';
 import type { Job } from './job.js';
-import { evidenceIn, onRecord } from './last-look.js';
 import { LONGEST_POLL_MS, type Look, pollDelay } from './node-watch.js';
-import { runAfterHook, startTraffic } from './traffic.js';
 
 /** After the deadline, how many reads may fail before the machine is left booting for a later pass. */
 const MOST_FAILED_READS = 3;

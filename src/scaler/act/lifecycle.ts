@@ -1,7 +1,6 @@
 import { nodeLock } from '../../events/types.js';
 import { SupersededError } from '../../machines/ledger.js';
-import type { Machine } from '../../machines/machine.js';
-import { isPassing, type PassingState } from '../../machines/states.js';
+import { isPassing, type Machine, type PassingState } from '../../model/machine.js';
 import { groupBy } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';

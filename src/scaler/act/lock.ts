@@ -1,6 +1,6 @@
 import { RunningEvent } from '../../events/running-event.js';
 import type { NewEvent } from '../../events/store.js';
-import { poolLabel } from '../../iaas/labels.js';
+import { poolLabel } from '../../model/labels.js';
 import { unlessAborted } from '../../util/deadline.js';
 import type { ScalerContext } from '../context.js';
 import { straysByLabel } from '../read/drift.js';

@@ -1,14 +1,14 @@
 import pLimit from 'p-limit';
 import type { OpenMove } from '../../events/types.js';
-import { toKnownMachine } from '../../machines/machine.js';
-import { mayBeNode } from '../../machines/states.js';
+import { mayBeNode } from '../../model/machine.js';
+import { toKnownMachine } from '../../model/observation.js';
 import type { NodeRef, UnitMove } from '../../provision/provisioner.js';
 import { groupBy } from '../../util/collections.js';
 import { withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { plural } from '../../util/format.js';
+import { announceMove } from './hooks.js';
 import type { Job } from './job.js';
-import { announceMove } from './traffic.js';
 
 /** Each move pulls an image and starts a second copy, so few run at a time. */
 const MOVES_AT_ONCE = 4;

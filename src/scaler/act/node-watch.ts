@@ -1,12 +1,12 @@
 import pLimit from 'p-limit';
 import { doubtAboutCluster } from '../../machines/doubt.js';
-import { type Machine, toKnownMachine } from '../../machines/machine.js';
 import { isUnseen } from '../../machines/sighting.js';
-import { mayBeNode } from '../../machines/states.js';
-import type { ObservedNode, PoolObservation } from '../../provision/provisioner.js';
+import { type Machine, mayBeNode } from '../../model/machine.js';
+import { type ObservedNode, toKnownMachine } from '../../model/observation.js';
+import type { Unit } from '../../model/snapshot.js';
+import type { PoolObservation } from '../../provision/provisioner.js';
 import { unlessAborted } from '../../util/deadline.js';
 import { provisionerNamed, type ScalerContext } from '../context.js';
-import type { Unit } from '../plan/types.js';
 import { isStopped } from '../read/drift.js';
 import { machinesOf } from '../read/stored.js';
 

@@ -1,6 +1,5 @@
 import { poolLock } from '../../events/types.js';
-import type { Machine } from '../../machines/machine.js';
-import { isPassing } from '../../machines/states.js';
+import { isPassing, type Machine } from '../../model/machine.js';
 import { plural } from '../../util/format.js';
 import type { Reading } from '../read/reading.js';
 import { commit, type Decision } from './decision.js';

@@ -1,9 +1,17 @@
-import { INSTALLATION_LABEL } from '../../iaas/labels.js';
-import { type Evidence, evidenceOf, gate } from '../../machines/gate.js';
-import { cloudFacts, type Machine } from '../../machines/machine.js';
+import { evidenceOf, gate } from '../../machines/gate.js';
 import { LATEST_CREATE_MS } from '../../machines/paid-hours.js';
 import { hasJoined } from '../../machines/sighting.js';
-import { isLiving, isPassing, type MachineChange, type MachinePatch, transition } from '../../machines/states.js';
+import { transition } from '../../machines/states.js';
+import type { Evidence } from '../../model/evidence.js';
+import { INSTALLATION_LABEL } from '../../model/labels.js';
+import {
+  cloudFacts,
+  isLiving,
+  isPassing,
+  type Machine,
+  type MachineChange,
+  type MachinePatch,
+} from '../../model/machine.js';
 import { messageOf } from '../../util/errors.js';
 import { listSome, plural } from '../../util/format.js';
 import { isWaiting } from '../backoff.js';

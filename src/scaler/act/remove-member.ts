@@ -1,6 +1,6 @@
 import type { Confirm } from '../../iaas/driver.js';
-import { kindOf } from '../../iaas/errors.js';
-import type { Machine } from '../../machines/machine.js';
+import type { Machine } from '../../model/machine.js';
+import { kindOf } from '../../plugin/errors.js';
 import { cloudNamed } from '../context.js';
 import { describeOpen } from '../read/group-records.js';
 import { withGroupLock } from './group-lock.js';

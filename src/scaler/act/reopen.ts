@@ -1,12 +1,12 @@
-import { type Evidence, gate } from '../../machines/gate.js';
-import type { Machine } from '../../machines/machine.js';
+import { gate } from '../../machines/gate.js';
 import { isClosed } from '../../machines/sighting.js';
+import type { Evidence } from '../../model/evidence.js';
+import type { Machine } from '../../model/machine.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
+import { evidenceIn, lookAt, onRecord, whyNotDestroyable } from './gate-checks.js';
+import { runAfterHook, runHook, startTraffic, stopTraffic } from './hooks.js';
 import type { Job } from './job.js';
-import { evidenceIn, lookAt, onRecord } from './last-look.js';
-import { whyNotDestroyable } from './ownership.js';
-import { runAfterHook, runHook, startTraffic, stopTraffic } from './traffic.js';
 
 /** Longer than a request to a cluster can be under way. */
 const LATE_CALL_MS = 300_000;

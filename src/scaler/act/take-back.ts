@@ -1,5 +1,5 @@
-import { kindOf, UnsureError } from '../../iaas/errors.js';
-import type { Machine } from '../../machines/machine.js';
+import type { Machine } from '../../model/machine.js';
+import { kindOf, UnsureError } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { plural } from '../../util/format.js';
 import { isWaiting } from '../backoff.js';

@@ -1,5 +1,5 @@
-import type { Machine } from '../../machines/machine.js';
-import { type MachineState, transition } from '../../machines/states.js';
+import { transition } from '../../machines/states.js';
+import type { Machine, MachineState } from '../../model/machine.js';
 import { messageOf } from '../../util/errors.js';
 import type { Job } from './job.js';
 

@@ -1,3 +1,6 @@
+import type { Addition } from '../../model/plan.js';
+import { metadataOf } from '../../model/rule.js';
+import type { Labels } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import { InputError } from '../../util/errors.js';
 import { formatMoney, plural } from '../../util/format.js';
@@ -6,10 +9,8 @@ import { newEntries, operatorDecision } from '../act/from-plan.js';
 import { provisionerNamed, type ScalerContext } from '../context.js';
 import { checkPoolName } from '../named-pool.js';
 import { planPool } from '../plan/index.js';
-import { metadataOf } from '../plan/metadata.js';
 import { hourlySpend, inOneCurrency, isUnpriced, paidHoursText } from '../plan/money.js';
 import { limitsOf } from '../plan/schedule.js';
-import type { Addition, Labels } from '../plan/types.js';
 import { completeTemplates } from '../read/catalogue.js';
 import { groupKey } from '../read/groups.js';
 import { owedMembers } from '../read/owed.js';

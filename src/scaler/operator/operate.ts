@@ -1,5 +1,4 @@
-import type { Machine } from '../../machines/machine.js';
-import { isLiving } from '../../machines/states.js';
+import { isLiving, type Machine } from '../../model/machine.js';
 import { InputError } from '../../util/errors.js';
 import { type ActionResult, attemptAction, type AttemptOptions } from '../act/action.js';
 import type { Decision } from '../act/decision.js';

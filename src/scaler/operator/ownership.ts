@@ -1,14 +1,13 @@
-import type { CloudMachine } from '../../iaas/driver.js';
-import { INSTALLATION_LABEL, ownershipLabels, POOL_LABEL, poolLabel } from '../../iaas/labels.js';
-import type { Machine } from '../../machines/machine.js';
-import { isLiving, type MachineChange, transition } from '../../machines/states.js';
+import { transition } from '../../machines/states.js';
+import { INSTALLATION_LABEL, ownershipLabels, POOL_LABEL, poolLabel } from '../../model/labels.js';
+import { type CloudMachine, isLiving, type Machine, type MachineChange } from '../../model/machine.js';
+import type { Labels } from '../../model/snapshot.js';
 import { InputError } from '../../util/errors.js';
 import { listSome, plural } from '../../util/format.js';
 import type { ActionResult } from '../act/action.js';
 import { operatorDecision } from '../act/from-plan.js';
 import { FORGOTTEN } from '../act/reconcile.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
-import type { Labels } from '../plan/types.js';
 import { adoptedEntry, belongsToAnother } from '../read/drift.js';
 import { idleMachine, machineNamed, operate } from './operate.js';
 

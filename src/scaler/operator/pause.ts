@@ -1,4 +1,4 @@
-import { DEFAULT_POOL } from '../../rules/schema.js';
+import { DEFAULT_POOL } from '../../model/rule.js';
 import { defined } from '../../util/collections.js';
 import { InputError } from '../../util/errors.js';
 import type { ScalerContext } from '../context.js';

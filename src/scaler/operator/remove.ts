@@ -1,12 +1,13 @@
-import { cloudWord, type Evidence, evidenceOf, gate, type Ground, NO_WAIT } from '../../machines/gate.js';
-import type { Machine } from '../../machines/machine.js';
+import { cloudWord, evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
 import { holdsWork } from '../../machines/sighting.js';
 import { transition } from '../../machines/states.js';
-import { parseRule } from '../../rules/schema.js';
+import type { Evidence, Ground } from '../../model/evidence.js';
+import type { Machine } from '../../model/machine.js';
+import { parseRule } from '../../model/rule.js';
 import type { ActionResult } from '../act/action.js';
 import { claim, type Decision } from '../act/decision.js';
 import { drainOf, operatorDecision } from '../act/from-plan.js';
-import { whyNotDestroyable } from '../act/ownership.js';
+import { whyNotDestroyable } from '../act/gate-checks.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
 import { planDrain } from '../plan/index.js';
 import type { Reading } from '../read/reading.js';

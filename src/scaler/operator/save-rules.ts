@@ -1,14 +1,14 @@
 import type { Offer } from '../../iaas/driver.js';
-import { kindOf } from '../../iaas/errors.js';
-import { isLiving } from '../../machines/states.js';
+import { isLiving } from '../../model/machine.js';
+import { DEFAULT_POOL, type Rule, type Template } from '../../model/rule.js';
+import { kindOf } from '../../plugin/errors.js';
 import { warningsFor } from '../../rules/advice.js';
-import { DEFAULT_POOL, type Rule, type Template } from '../../rules/schema.js';
 import type { RuleChange, WrittenRule } from '../../rules/store.js';
 import { defined } from '../../util/collections.js';
 import { unlessAborted, withDeadline } from '../../util/deadline.js';
 import { InputError, messageOf } from '../../util/errors.js';
 import type { ScalerContext } from '../context.js';
-import { memoryRatioOf } from '../plan/bin.js';
+import { memoryRatioOf } from '../plan/fit/bin.js';
 import { converted, currencyConflict } from '../plan/money.js';
 import { completeTemplates } from '../read/catalogue.js';
 

@@ -1,7 +1,7 @@
 import { InterruptedError } from '../../events/lease.js';
 import type { RunningEvent } from '../../events/running-event.js';
-import { sizesAfter } from '../../iaas/group-sizes.js';
-import type { GroupSizes } from '../../iaas/group.js';
+import { sizesAfter } from '../../iaas/group.js';
+import type { GroupSizes } from '../../model/machine.js';
 import { withDeadline } from '../../util/deadline.js';
 import { InputError, messageOf } from '../../util/errors.js';
 import { GroupCalls } from '../act/group-calls.js';

@@ -1,15 +1,15 @@
-import { isReserve, type Item } from './bin.js';
-import { costOf } from './cheapest.js';
+import { sum } from '../../model/numbers.js';
+import type { Snapshot } from '../../model/snapshot.js';
 import { type Demand, demandOf } from './demand.js';
+import { isReserve, type Item } from './fit/bin.js';
+import { largestFirst, runsOf } from './fit/packing-order.js';
+import type { Layout } from './fit/packing.js';
 import { type Change, foresee } from './foresee.js';
 import { slotTotals } from './formula.js';
-import { layOut } from './layout.js';
-import { sum } from './numbers.js';
-import { largestFirst, runsOf } from './packing-order.js';
-import type { Layout } from './packing.js';
+import { costOf } from './grow/cheapest.js';
+import { choosesByPrice, tariffOf } from './grow/choose-offer.js';
+import { layOut } from './grow/layout.js';
 import { Pool } from './pool.js';
-import { choosesByPrice, tariffOf } from './tariff.js';
-import type { Snapshot } from './types.js';
 
 /** How a pool's demand compares with its supply. */
 export interface Assessment {

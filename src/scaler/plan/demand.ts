@@ -1,13 +1,12 @@
-import { Bin, type Item } from './bin.js';
-import { Board } from './board.js';
-import { lazy } from './collections.js';
-import { stateOf } from './groups.js';
+import { type Node, stateOf, type Unit } from '../../model/snapshot.js';
+import { lazy } from '../../util/collections.js';
+import { Bin, type Item } from './fit/bin.js';
+import { Board } from './fit/board.js';
+import { inPackingOrder, type Runs, runsOf } from './fit/packing-order.js';
+import type { Shape } from './fit/shapes.js';
+import { memoryOf, noUsage } from './fit/usage.js';
 import { type Keeps, overflowOf } from './overflow.js';
-import { inPackingOrder, type Runs, runsOf } from './packing-order.js';
 import type { Pool } from './pool.js';
-import type { Shape } from './shapes.js';
-import type { Node, Unit } from './types.js';
-import { memoryOf, noUsage } from './usage.js';
 
 /** After this many new nodes turned a unit down, no more are rented for it. */
 export const MOST_REFUSALS = 2;

@@ -1,7 +1,8 @@
+import type { Move } from '../../model/plan.js';
+import type { Node, Snapshot } from '../../model/snapshot.js';
 import { groupBy } from '../../util/collections.js';
-import type { Item } from './bin.js';
-import type { Rental } from './choose-offer.js';
-import type { Move, Node, Snapshot } from './types.js';
+import type { Item } from './fit/bin.js';
+import type { Rental } from './grow/choose-offer.js';
 
 /** A move, with the unit at hand. */
 export interface Transfer {

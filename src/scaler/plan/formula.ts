@@ -1,7 +1,7 @@
+import { sum, timesRatio } from '../../model/numbers.js';
 import { formatSize, plural } from '../../util/format.js';
 import type { Assessment } from './assess.js';
-import type { Item } from './bin.js';
-import { sum, timesRatio } from './numbers.js';
+import type { Item } from './fit/bin.js';
 
 /** How many nodes the pool's totals could do without, and the figures behind that, as a sentence. */
 export interface Allowance {

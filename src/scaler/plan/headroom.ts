@@ -1,6 +1,6 @@
-import { sum, timesRatio } from './numbers.js';
-import type { Snapshot, Unit } from './types.js';
-import { memoryOf } from './usage.js';
+import { sum, timesRatio } from '../../model/numbers.js';
+import type { Snapshot, Unit } from '../../model/snapshot.js';
+import { memoryOf } from './fit/usage.js';
 
 /** Beyond this a plan would be slow, and no pool could follow. */
 const MOST_UNITS = 500_000;

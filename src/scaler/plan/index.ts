@@ -1,20 +1,21 @@
-import type { Rule } from '../../rules/schema.js';
+import type { Plan, Reason } from '../../model/plan.js';
+import type { Rule } from '../../model/rule.js';
+import type { Node, Snapshot, Unit } from '../../model/snapshot.js';
 import { groupBy } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
 import { assess, type Assessment } from './assess.js';
+import { planDepartures } from './departures.js';
 import { movesOf } from './foresee.js';
-import { additionOf, planGrowth } from './growth.js';
+import { additionOf, planGrowth } from './grow/growth.js';
+import { planRestore } from './grow/restore.js';
 import { costOf, inOneCurrency } from './money.js';
 import { Pool } from './pool.js';
 import { planRebalance } from './rebalance.js';
-import { planRestore } from './restore.js';
+import { acts } from './replace/successors.js';
 import { scheduleReasons } from './schedule.js';
-import { acts } from './succession.js';
-import { planTurnover } from './turnover.js';
-import type { Node, Plan, Reason, Snapshot, Unit } from './types.js';
 import { few, nameOf, reason } from './wording.js';
 
-export { planDrain } from './drain.js';
+export { planDrain } from './shrink/drain.js';
 
 /** What a pass should do with one pool, and why. Throws where the pool can't be planned. */
 export function planPool(given: Snapshot): Plan {
@@ -27,10 +28,10 @@ export function planPool(given: Snapshot): Plan {
   const { pool, demand } = assessment;
   const growth = planGrowth(assessment);
   const isGrowing = restore.length > 0 || growth.rentals.length > 0;
-  const turnover = planTurnover(assessment, { isGrowing, limits: growth.limits, isFull: growth.isFull });
-  const { remove = [], replaces, leaving, saving, surplus = false } = turnover;
-  const rentals = turnover.rentals ?? growth.rentals;
-  const mayRebalance = !acts(turnover) && !turnover.isUnderWay && restore.length === 0 && !pool.isPartlyUnknown;
+  const departures = planDepartures(assessment, { isGrowing, limits: growth.limits, isFull: growth.isFull });
+  const { remove = [], replaces, leaving, saving, surplus = false } = departures;
+  const rentals = departures.rentals ?? growth.rentals;
+  const mayRebalance = !acts(departures) && !departures.isUnderWay && restore.length === 0 && !pool.isPartlyUnknown;
   const rebalancing = mayRebalance ? planRebalance(assessment, rentals) : undefined;
   const cost = costOf(
     snapshot,
@@ -44,13 +45,13 @@ export function planPool(given: Snapshot): Plan {
     remove,
     ...(leaving && { leaving }),
     restore,
-    moves: movesOf(rebalancing?.transfers ?? turnover.transfers ?? []),
+    moves: movesOf(rebalancing?.transfers ?? departures.transfers ?? []),
     unplaceable: [...demand.impossible.map((item) => item.unit.id), ...demand.refused.map((unit) => unit.id)],
     reasons: mostTellingFirst([
       ...(snapshot.paused === undefined ? [] : [reason('paused', snapshot.paused)]),
       ...unknowns(pool),
       ...restoreReasons(before, restore),
-      ...(acts(turnover) ? [...turnover.reasons, ...growth.reasons] : [...growth.reasons, ...turnover.reasons]),
+      ...(acts(departures) ? [...departures.reasons, ...growth.reasons] : [...growth.reasons, ...departures.reasons]),
       ...(rebalancing?.reasons ?? []),
       ...scheduleReasons(pool.limits, snapshot),
       ...forecastReasons(snapshot),

@@ -1,12 +1,11 @@
-import { groupBy, remember } from '../../util/collections.js';
+import { best, groupBy, remember, Tally } from '../../util/collections.js';
 import type { Assessment } from './assess.js';
-import { type Bin, type Item, tightestFirst } from './bin.js';
-import { Board } from './board.js';
-import { Tally, best } from './collections.js';
+import { type Bin, type Item, tightestFirst } from './fit/bin.js';
+import { Board } from './fit/board.js';
+import { ANYTHING, type Shape } from './fit/shapes.js';
+import { mayRebalance } from './fit/usage.js';
 import type { Transfer } from './foresee.js';
 import type { Pool } from './pool.js';
-import { ANYTHING, type Shape } from './shapes.js';
-import { mayRebalance } from './usage.js';
 
 /** How many of a node's apps are weighed for each move. */
 const APPS_WEIGHED = 16;

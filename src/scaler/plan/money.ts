@@ -1,9 +1,9 @@
-import { defined } from '../../util/collections.js';
+import { hasAll } from '../../model/matching.js';
+import type { Cost } from '../../model/plan.js';
+import { metadataOf } from '../../model/rule.js';
+import type { Exchange, Labels, Node, Price, Snapshot } from '../../model/snapshot.js';
+import { defined, lazy } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
-import { lazy } from './collections.js';
-import { hasAll } from './matching.js';
-import { metadataOf } from './metadata.js';
-import type { Cost, Exchange, Labels, Node, Price, Snapshot } from './types.js';
 
 /** A twelfth of a year. */
 const HOURS_A_MONTH = 730;

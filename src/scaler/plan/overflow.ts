@@ -1,7 +1,7 @@
-import type { Bin, Item } from './bin.js';
 import type { Reach } from './demand.js';
+import type { Bin, Item } from './fit/bin.js';
+import { isPinned, mayRebalance } from './fit/usage.js';
 import type { Pool } from './pool.js';
-import { isPinned, mayRebalance } from './usage.js';
 
 /** Which of its units an overfull node keeps first. */
 export type Keeps = 'large' | 'small';

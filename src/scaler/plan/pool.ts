@@ -1,17 +1,16 @@
-import type { Rule } from '../../rules/schema.js';
-import { remember } from '../../util/collections.js';
-import { Bin, type Item, memoryRatioOf } from './bin.js';
-import { best, lazy } from './collections.js';
-import { type Group, groupsOf, isSupply, stateOf } from './groups.js';
+import { asked, byId } from '../../model/numbers.js';
+import type { Rule } from '../../model/rule.js';
+import { isSupply, type Node, type Snapshot, stateOf, type Unit } from '../../model/snapshot.js';
+import { best, lazy, remember } from '../../util/collections.js';
+import { Bin, type Item, memoryRatioOf } from './fit/bin.js';
+import { inPackingOrder, runsOf, type Size } from './fit/packing-order.js';
+import type { Extremes } from './fit/room-tree.js';
+import { claimsOf, newNodeId, Shapes } from './fit/shapes.js';
+import { type Contents, contentsOf, mostOf, type Usage } from './fit/usage.js';
+import { asItWillJoin, COPIES, type Offer, offersOf } from './grow/offers.js';
+import { type Group, groupsOf } from './grow/peers.js';
 import { type Headroom, headroomOf } from './headroom.js';
-import { asked, byId } from './numbers.js';
-import { asItWillJoin, COPIES, type Offer, offersOf } from './offers.js';
-import { inPackingOrder, runsOf, type Size } from './packing-order.js';
-import type { Extremes } from './room-tree.js';
 import { type Limits, limitsOf } from './schedule.js';
-import { claimsOf, newNodeId, Shapes } from './shapes.js';
-import type { Node, Snapshot, Unit } from './types.js';
-import { type Contents, contentsOf, mostOf, type Usage } from './usage.js';
 
 const NO_UNITS: Unit[] = [];
 

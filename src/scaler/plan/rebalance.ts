@@ -1,12 +1,12 @@
+import type { Reason } from '../../model/plan.js';
+import { best } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
 import { type Assessment, makesWorse } from './assess.js';
-import type { Bin } from './bin.js';
-import type { Rental } from './choose-offer.js';
-import { best } from './collections.js';
+import type { Bin } from './fit/bin.js';
 import type { Transfer } from './foresee.js';
-import { Leveller, canShed } from './leveller.js';
+import type { Rental } from './grow/choose-offer.js';
+import { canShed, Leveller } from './leveller.js';
 import type { Pool } from './pool.js';
-import type { Reason } from './types.js';
 import { few, heldReason, nameOf, reason } from './wording.js';
 
 /** A difference in units between two nodes that is left alone. */

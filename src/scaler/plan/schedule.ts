@@ -1,7 +1,8 @@
-import { DAYS, type Schedule } from '../../rules/schema.js';
+import type { Reason } from '../../model/plan.js';
+import { DAYS, type Schedule } from '../../model/rule.js';
+import type { Node, Snapshot, Timestamp } from '../../model/snapshot.js';
 import { remember } from '../../util/collections.js';
 import { formatDuration } from '../../util/format.js';
-import type { Reason, Snapshot } from './types.js';
 import { few, reason } from './wording.js';
 
 const MINUTE_MS = 60_000;
@@ -80,4 +81,21 @@ function offsetAt(timeZone: string, minute: number): number {
       /GMT([+-])(\d+:\d+)/.exec(format.format(step * OFFSET_STEP_MINUTES * MINUTE_MS)) ?? [];
     return (sign === '-' ? -1 : 1) * minutesOf(offset);
   });
+}
+
+const HOUR = 3600;
+/** Time for a drain before the next hour is billed. */
+const LAST_MINUTES = 600;
+
+/** 0 where either time is unknown, so that no timer runs. */
+export function secondsSince(time: Timestamp | undefined, now: Timestamp | undefined): number {
+  return time && now ? Math.max(0, Date.parse(now) - Date.parse(time)) / 1000 : 0;
+}
+
+/** For how many more seconds the node is kept because its hour is paid for. */
+export function paidTimeLeft({ rule, now, interval = 0 }: Snapshot, { billing, createdAt }: Node): number {
+  if (!rule.keepPaidHour || billing !== 'hour' || !createdAt || !now) return 0;
+  // Some pass must fall in the window, with half of the usual time still left.
+  const window = Math.max(LAST_MINUTES, interval + LAST_MINUTES / 2);
+  return Math.max(0, HOUR - window - (secondsSince(createdAt, now) % HOUR));
 }

@@ -1,5 +1,6 @@
+import type { Reason } from '../../model/plan.js';
+import type { Action, Labels, Snapshot, Unit } from '../../model/snapshot.js';
 import { formatSize, listSome, truncate } from '../../util/format.js';
-import type { Action, Labels, Reason, Snapshot, Unit } from './types.js';
 
 export const MOST_NAMES = 3;
 const LONGEST_NAME = 64;

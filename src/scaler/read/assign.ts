@@ -1,5 +1,5 @@
+import type { Snapshot, Unit } from '../../model/snapshot.js';
 import { planPool } from '../plan/index.js';
-import type { Snapshot, Unit } from '../plan/types.js';
 import type { PoolRecord } from './stored.js';
 
 /** Reasons that say that a pool needs nodes and can't have them at present. */

@@ -7,13 +7,12 @@ import {
   standingMisses,
   templateHash,
 } from '../../machines/breaker.js';
-import type { Machine } from '../../machines/machine.js';
 import { holdsWork } from '../../machines/sighting.js';
-import type { Template } from '../../rules/schema.js';
+import type { Machine } from '../../model/machine.js';
+import { metadataOf, type Template } from '../../model/rule.js';
+import type { Labels, TemplateLimit, Unit } from '../../model/snapshot.js';
 import { defined, remember } from '../../util/collections.js';
-import { metadataOf } from '../plan/metadata.js';
-import { COPIES } from '../plan/offers.js';
-import type { Labels, TemplateLimit, Unit } from '../plan/types.js';
+import { COPIES } from '../plan/grow/offers.js';
 import { labelsText } from '../plan/wording.js';
 import type { Findings } from './new-nodes.js';
 import type { PoolRecord } from './stored.js';

@@ -1,13 +1,13 @@
 import type { Offer } from '../../iaas/driver.js';
-import { kindOf } from '../../iaas/errors.js';
-import type { Machine } from '../../machines/machine.js';
-import type { Rule, Template } from '../../rules/schema.js';
+import type { Machine } from '../../model/machine.js';
+import { hasAll } from '../../model/matching.js';
+import type { Reason } from '../../model/plan.js';
+import { metadataOf, type Rule, type Template } from '../../model/rule.js';
+import type { Labels } from '../../model/snapshot.js';
+import { kindOf } from '../../plugin/errors.js';
 import { defined, groupBy, remember } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
-import { hasAll } from '../plan/matching.js';
-import { metadataOf } from '../plan/metadata.js';
-import type { Labels, Reason } from '../plan/types.js';
 import type { PoolRecord } from './stored.js';
 
 /** A pool's templates and machines with the sizes and prices that their clouds tell. */

@@ -1,6 +1,7 @@
 import type { Listing } from '../../iaas/inventory.js';
-import { type Evidence, gate, NO_WAIT } from '../../machines/gate.js';
+import { gate, NO_WAIT } from '../../machines/gate.js';
 import { isUnseen } from '../../machines/sighting.js';
+import type { Evidence } from '../../model/evidence.js';
 import { remember } from '../../util/collections.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
 import type { PoolGroup } from './groups.js';

@@ -1,11 +1,9 @@
-import type { CloudMachine } from '../../iaas/driver.js';
 import type { Listing } from '../../iaas/inventory.js';
-import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../../iaas/labels.js';
-import { cloudFacts, type Machine } from '../../machines/machine.js';
-import { isPassing } from '../../machines/states.js';
+import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../../model/labels.js';
+import { cloudFacts, type CloudMachine, isPassing, type Machine } from '../../model/machine.js';
+import type { Labels } from '../../model/snapshot.js';
 import { groupBy } from '../../util/collections.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
-import type { Labels } from '../plan/types.js';
 import { groupKey, type PoolGroup } from './groups.js';
 import type { PoolRecord, Stored } from './stored.js';
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { GroupSizes } from '../../iaas/group.js';
+import type { GroupSizes } from '../../model/machine.js';
 import type { ScalerContext } from '../context.js';
 import {
   type GroupRecord,

@@ -1,9 +1,10 @@
 import type { Listing } from '../../iaas/inventory.js';
-import type { Machine } from '../../machines/machine.js';
-import type { Template } from '../../rules/schema.js';
+import type { Machine } from '../../model/machine.js';
+import type { Plan, Reason } from '../../model/plan.js';
+import type { Template } from '../../model/rule.js';
+import type { Labels } from '../../model/snapshot.js';
 import { plural } from '../../util/format.js';
 import type { ScalerContext } from '../context.js';
-import type { Labels, Plan, Reason } from '../plan/types.js';
 import type { GroupRecord, SizeRecord } from '../pool-store.js';
 import { completeTemplates } from './catalogue.js';
 import { waitNewNodeMs } from './drift.js';

@@ -1,8 +1,8 @@
-import type { Machine } from '../../machines/machine.js';
+import type { Machine } from '../../model/machine.js';
+import type { Node, Price } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import { formatMoney } from '../../util/format.js';
 import { converted } from '../plan/money.js';
-import type { Node, Price } from '../plan/types.js';
 import { NOT_LISTED } from './nodes.js';
 import type { Reading } from './reading.js';
 

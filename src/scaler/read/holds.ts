@@ -1,7 +1,8 @@
-import { mayBeNode } from '../../machines/states.js';
+import { mayBeNode } from '../../model/machine.js';
+import type { Reason } from '../../model/plan.js';
+import type { Labels, Snapshot } from '../../model/snapshot.js';
 import type { Provisioner } from '../../provision/provisioner.js';
 import { describeBackoff, isWaiting } from '../backoff.js';
-import type { Labels, Reason, Snapshot } from '../plan/types.js';
 import { movesUnderWay } from './in-flight.js';
 import type { PoolRecord } from './stored.js';
 

@@ -1,11 +1,10 @@
 import { createHash } from 'node:crypto';
-import type { Machine } from '../../machines/machine.js';
-import type { Template } from '../../rules/schema.js';
-import { defined, groupBy, remember } from '../../util/collections.js';
-import { best } from '../plan/collections.js';
-import { commonCapacity } from '../plan/groups.js';
-import { sum } from '../plan/numbers.js';
-import type { Unit } from '../plan/types.js';
+import type { Machine } from '../../model/machine.js';
+import { sum } from '../../model/numbers.js';
+import type { Template } from '../../model/rule.js';
+import type { Unit } from '../../model/snapshot.js';
+import { best, defined, groupBy, remember } from '../../util/collections.js';
+import { commonCapacity } from '../plan/grow/peers.js';
 import type { Learnt } from '../pool-store.js';
 import { templateOf } from './catalogue.js';
 import type { MergedNode } from './nodes.js';

@@ -1,12 +1,13 @@
 import { type Miss, missOf, type Success } from '../../machines/breaker.js';
-import type { Machine } from '../../machines/machine.js';
 import { holdsWork } from '../../machines/sighting.js';
-import type { Rule } from '../../rules/schema.js';
+import type { Machine } from '../../model/machine.js';
+import { whyRefuses } from '../../model/matching.js';
+import type { Reason } from '../../model/plan.js';
+import type { Rule } from '../../model/rule.js';
+import type { Capacity, Unit } from '../../model/snapshot.js';
+import { lazy } from '../../util/collections.js';
 import { formatDuration } from '../../util/format.js';
-import { lazy } from '../plan/collections.js';
 import { hasRoomFor } from '../plan/index.js';
-import { whyRefuses } from '../plan/matching.js';
-import type { Capacity, Reason, Unit } from '../plan/types.js';
 import type { Refusal } from '../pool-store.js';
 import type { MergedNode } from './nodes.js';
 

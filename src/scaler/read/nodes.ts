@@ -1,12 +1,12 @@
 import type { Offer } from '../../iaas/driver.js';
 import { evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
-import type { Machine } from '../../machines/machine.js';
 import { hasJoined, isUnseen } from '../../machines/sighting.js';
-import { mayBeNode } from '../../machines/states.js';
-import type { ObservedNode, PoolObservation } from '../../provision/provisioner.js';
+import { type Machine, mayBeNode } from '../../model/machine.js';
+import type { ObservedNode } from '../../model/observation.js';
+import type { Capacity, Node } from '../../model/snapshot.js';
+import type { PoolObservation } from '../../provision/provisioner.js';
 import { defined } from '../../util/collections.js';
 import { describeBackoff, isWaiting } from '../backoff.js';
-import type { Capacity, Node } from '../plan/types.js';
 import { timerStart, type Watch } from './watch.js';
 
 export const NOT_LISTED = 'is alive, yet its cloud does not list it';

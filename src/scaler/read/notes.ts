@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { cloudFacts, type Machine } from '../../machines/machine.js';
 import { hasJoined, isNews, sight } from '../../machines/sighting.js';
-import { amend, isPassing, type MachineChange, type MachinePatch, transition } from '../../machines/states.js';
+import { amend, transition } from '../../machines/states.js';
+import { cloudFacts, isPassing, type Machine, type MachineChange, type MachinePatch } from '../../model/machine.js';
 import type { ScalerContext } from '../context.js';
 import { priceIn } from '../plan/money.js';
 import type { PoolUpdate } from '../pool-store.js';

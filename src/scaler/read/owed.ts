@@ -1,7 +1,8 @@
+import type { Plan } from '../../model/plan.js';
+import type { Labels, Node, Snapshot } from '../../model/snapshot.js';
 import { plural } from '../../util/format.js';
 import { hourlySpend, inOneCurrency, priceOf, rounded } from '../plan/money.js';
 import { limitsOf } from '../plan/schedule.js';
-import type { Labels, Node, Plan, Snapshot } from '../plan/types.js';
 import { sizesIn } from './group-records.js';
 import { groupKey, type PoolGroup } from './groups.js';
 

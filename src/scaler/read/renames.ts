@@ -1,7 +1,7 @@
 import type { Listing } from '../../iaas/inventory.js';
-import type { Machine } from '../../machines/machine.js';
 import { hasJoined } from '../../machines/sighting.js';
-import { amend, type MachineChange, type MachinePatch } from '../../machines/states.js';
+import { amend } from '../../machines/states.js';
+import type { Machine, MachineChange, MachinePatch } from '../../model/machine.js';
 import { groupBy } from '../../util/collections.js';
 import { listSome, plural } from '../../util/format.js';
 import type { ScalerContext } from '../context.js';

@@ -1,9 +1,9 @@
 import { paidUntil } from '../../machines/paid-hours.js';
-import { recordable } from '../../rules/recordable.js';
-import type { Rule } from '../../rules/schema.js';
+import type { Reason } from '../../model/plan.js';
+import { recordable, type Rule } from '../../model/rule.js';
+import type { PaidHour, Snapshot, Unit } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import { provisionerNamed, type ScalerContext } from '../context.js';
-import type { PaidHour, Reason, Snapshot, Unit } from '../plan/types.js';
 import type { Learnt } from '../pool-store.js';
 import { type Breakers, describeBreaker } from './breakers.js';
 import { type Catalogue, completeTemplates } from './catalogue.js';

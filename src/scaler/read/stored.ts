@@ -1,10 +1,9 @@
 import type { UnfinishedEvent } from '../../events/types.js';
-import { type Machine, toKnownMachine } from '../../machines/machine.js';
 import { LONGEST_PAID_MS } from '../../machines/paid-hours.js';
-import { isLiving, mayBeNode } from '../../machines/states.js';
-import type { KnownMachine } from '../../provision/provisioner.js';
+import { isLiving, type Machine, mayBeNode } from '../../model/machine.js';
+import { type KnownMachine, toKnownMachine } from '../../model/observation.js';
+import { DEFAULT_POOL } from '../../model/rule.js';
 import { RuleBook, type RuleLookup } from '../../rules/book.js';
-import { DEFAULT_POOL } from '../../rules/schema.js';
 import type { WrittenRule } from '../../rules/store.js';
 import { groupBy } from '../../util/collections.js';
 import type { ScalerContext } from '../context.js';

@@ -1,5 +1,5 @@
-import type { Evidence } from '../../machines/gate.js';
-import type { Machine } from '../../machines/machine.js';
+import type { Evidence } from '../../model/evidence.js';
+import type { Machine } from '../../model/machine.js';
 import { lookAgain, type Looks } from '../../util/watched-time.js';
 import type { ScalerContext } from '../context.js';
 import type { PoolRecord } from './stored.js';

@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { validate } from '../../input/validate.js';
+import { DEFAULT_POOL } from '../../model/rule.js';
 import { RuleBook } from '../../rules/book.js';
-import { DEFAULT_POOL } from '../../rules/schema.js';
 import { requirePool } from '../../scaler/named-pool.js';
 import { InputError } from '../../util/errors.js';
+import { validate } from '../../util/input/validate.js';
 import { VERSION } from '../../util/version.js';
 import { configReply, runReply } from '../replies.js';
 import { flag, HttpError, poolName, type Route, route, type Services } from '../route.js';

@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { requireUnblanked } from '../../input/storable.js';
-import { DEFAULT_POOL } from '../../rules/schema.js';
+import { DEFAULT_POOL } from '../../model/rule.js';
 import { pause, resume } from '../../scaler/operator/pause.js';
 import { lastDecisionOf } from '../../scaler/status.js';
 import { InputError } from '../../util/errors.js';
+import { requireUnblanked } from '../../util/input/storable.js';
 import type { BoardEntry } from '../board.js';
 import { contentsOf, type PoolSummary } from '../pool-view.js';
 import { loadReply, pauseReply, poolDetailReply, poolReply } from '../replies.js';

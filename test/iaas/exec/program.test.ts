@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { UnsureError } from '../../../src/iaas/errors.js';
 import { createExecDriver } from '../../../src/iaas/exec/index.js';
+import { UnsureError } from '../../../src/plugin/errors.js';
 import { InputError } from '../../../src/util/errors.js';
 import { contextIn, scratchFolder, shellScript } from '../../support/exec.js';
 import { eventually } from '../../support/wait.js';

@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import type { Finding } from '../../../src/config/plugin.js';
+import type { Finding } from '../../../src/plugin/plugin.js';
 import { hetzner, signal, TEMPLATE } from './setup.js';
 
 const FULL = {

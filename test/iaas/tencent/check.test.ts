@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import type { Finding } from '../../../src/config/plugin.js';
+import type { Finding } from '../../../src/plugin/plugin.js';
 import { CLUSTER, IMAGE } from '../../support/tencent/index.js';
 import { signal, TEMPLATE, tencent, tencentGroup } from './setup.js';
 

@@ -1,4 +1,4 @@
-import type { GroupSizes } from '../../../src/iaas/group.js';
+import type { GroupSizes } from '../../../src/model/machine.js';
 import { defined } from '../../../src/util/collections.js';
 import { CLUSTER, type StandInGroup } from '../../support/tencent/index.js';
 import { describeDriverContract } from '../contract.js';

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { pino } from 'pino';
-import type { GroupSizes } from '../../../src/iaas/group.js';
+import type { GroupSizes } from '../../../src/model/machine.js';
 import { failureOf, signal, tencentGroup } from './setup.js';
 
 async function resizable(...setup: Parameters<typeof tencentGroup>) {

@@ -1,10 +1,10 @@
 import { describe, expect, it } from '@jest/globals';
 import { parse } from 'yaml';
 import { REPLIES } from '../../../src/iaas/tencent/replies.js';
-import { defined } from '../../../src/util/collections.js';
 import { readSettings } from '../../../src/iaas/tencent/settings.js';
 import { parseTemplate } from '../../../src/iaas/tencent/template.js';
-import { parseRule } from '../../../src/rules/schema.js';
+import { parseRule } from '../../../src/model/rule.js';
+import { defined } from '../../../src/util/collections.js';
 import { InputError } from '../../../src/util/errors.js';
 import { codeBlocks } from '../../support/docs.js';
 import { pluginContext } from '../../support/plugin.js';

@@ -1,7 +1,7 @@
 import { afterEach } from '@jest/globals';
-import type { PluginContext } from '../../../src/config/plugin.js';
 import type { CreateRequest } from '../../../src/iaas/driver.js';
 import { createTencentDriver } from '../../../src/iaas/tencent/index.js';
+import type { PluginContext } from '../../../src/plugin/plugin.js';
 import { pluginContext } from '../../support/plugin.js';
 import {
   IMAGE,

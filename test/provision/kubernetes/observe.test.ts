@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { describe, expect, test } from '@jest/globals';
 import type { V1Node, V1NodeSelectorTerm, V1PodSpec } from '@kubernetes/client-node';
-import { admits } from '../../../src/scaler/plan/matching.js';
+import { admits } from '../../../src/model/matching.js';
 import { node, observe, ownedBy, pod, READY, unitOf } from './support.js';
 
 const requiring = (...nodeSelectorTerms: V1NodeSelectorTerm[]) => ({

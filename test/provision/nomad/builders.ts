@@ -1,8 +1,7 @@
-import { allocationEntry, jobReply, nodeReply } from '../../../src/provision/nomad/replies.js';
-import type { Job } from '../../../src/provision/nomad/replies.js';
+import type { KnownMachine } from '../../../src/model/observation.js';
+import { allocationEntry, type Job, jobReply, nodeReply } from '../../../src/provision/nomad/replies.js';
 import { jobKey, type NomadState } from '../../../src/provision/nomad/state.js';
 import { viewOf, type ViewSettings } from '../../../src/provision/nomad/view.js';
-import type { KnownMachine } from '../../../src/provision/provisioner.js';
 
 export const MIB = 2 ** 20;
 

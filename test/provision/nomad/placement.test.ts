@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
+import { testFor } from '../../../src/model/comparisons.js';
+import { admits } from '../../../src/model/matching.js';
 import { matchesGlob } from '../../../src/provision/nomad/placement.js';
-import { testFor } from '../../../src/scaler/plan/comparisons.js';
-import { admits } from '../../../src/scaler/plan/matching.js';
 import { job, node, queue, task, unitOf, view } from './builders.js';
 
 const constraint = (LTarget: string, Operand: string, RTarget = '') => ({

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import type { ObservedNode } from '../../../src/provision/provisioner.js';
+import type { ObservedNode } from '../../../src/model/observation.js';
 import { type ClusterNode, clusterView } from '../../../src/provision/scheduler/view.js';
 
 const machine = { key: 'm1', name: 'web-1', pool: 'web', addresses: {}, labels: {}, identities: [] };

@@ -1,4 +1,4 @@
-import type { KnownMachine } from '../../../src/provision/provisioner.js';
+import type { KnownMachine } from '../../../src/model/observation.js';
 import type { Service, SwarmNode, SwarmState, Task, TaskSpec } from '../../../src/provision/swarm/replies.js';
 import { viewOf } from '../../../src/provision/swarm/view.js';
 

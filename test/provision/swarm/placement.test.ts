@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
+import { admits } from '../../../src/model/matching.js';
 import type { Placement } from '../../../src/provision/swarm/replies.js';
-import { admits } from '../../../src/scaler/plan/matching.js';
 import { node, service, state, view, waiting } from './builders.js';
 
 const arm = { Hostname: 'Arm', Platform: { OS: 'linux', Architecture: 'aarch64' }, Engine: { Labels: { fs: 'zfs' } } };

@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import type { KnownMachine, Provisioner } from '../../../src/provision/provisioner.js';
+import type { KnownMachine } from '../../../src/model/observation.js';
+import type { Provisioner } from '../../../src/provision/provisioner.js';
 import { makeCertificates } from '../../provision/docker/walk-through.js';
 import { mutualTls, PLAIN_TCP, startDockerd } from '../support/dockerd.js';
 import { addHost, run, scratchFolder } from '../support/hosts.js';

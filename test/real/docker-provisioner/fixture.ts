@@ -1,12 +1,13 @@
 import { join } from 'node:path';
 import { expect } from '@jest/globals';
+import type { KnownMachine } from '../../../src/model/observation.js';
 import { createDockerProvisioner } from '../../../src/provision/docker/index.js';
-import type { ActionContext, KnownMachine, ObserveRequest, Provisioner } from '../../../src/provision/provisioner.js';
+import type { ActionContext, ObserveRequest, Provisioner } from '../../../src/provision/provisioner.js';
 import { makeCertificates } from '../../provision/docker/walk-through.js';
 import { pluginContext } from '../../support/plugin.js';
-import { mutualTls, startDockerd, type Dockerd } from '../support/dockerd.js';
-import { addHost, scratchFolder, type Host } from '../support/hosts.js';
-import { REGISTRY, startRegistry, type Registry } from '../support/registry.js';
+import { type Dockerd, mutualTls, startDockerd } from '../support/dockerd.js';
+import { addHost, type Host, scratchFolder } from '../support/hosts.js';
+import { REGISTRY, type Registry, startRegistry } from '../support/registry.js';
 import { makeSshKey, SSH_USER, startSshd } from '../support/sshd.js';
 
 export interface Member extends Dockerd {

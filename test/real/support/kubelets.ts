@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
-import { ApiError } from '../../../src/provision/kubernetes/api/errors.js';
+import { ApiError } from '../../../src/provision/kubernetes/api/client.js';
 import { eventually } from '../../support/wait.js';
 import type { Kubernetes } from './kubernetes.js';
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import type { RuleInput } from '../../../src/rules/schema.js';
-import type { Node, Snapshot, Unit } from '../../../src/scaler/plan/types.js';
+import type { RuleInput } from '../../../src/model/rule.js';
+import type { Node, Snapshot, Unit } from '../../../src/model/snapshot.js';
 import { GIB, snapshot } from './builders.js';
 
 const TYPES = [

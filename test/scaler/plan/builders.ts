@@ -1,6 +1,7 @@
-import { type RuleInput, parseRule } from '../../../src/rules/schema.js';
+import type { Plan } from '../../../src/model/plan.js';
+import { parseRule, type RuleInput } from '../../../src/model/rule.js';
+import type { Node, Snapshot, Unit } from '../../../src/model/snapshot.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
-import type { Node, Plan, Snapshot, Unit } from '../../../src/scaler/plan/types.js';
 
 export const GIB = 2 ** 30;
 export const RENTED = { iaas: 'cloud' };

@@ -1,9 +1,10 @@
 import { describe, expect, test } from '@jest/globals';
-import type { Template } from '../../../src/rules/schema.js';
+import type { Plan } from '../../../src/model/plan.js';
+import type { Template } from '../../../src/model/rule.js';
+import type { Unit } from '../../../src/model/snapshot.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
-import type { Plan, Unit } from '../../../src/scaler/plan/types.js';
 import { seeded } from '../../support/random.js';
-import { GIB, NOTHING, applied, counts, node, plan, said, sized, snapshot, units } from './builders.js';
+import { applied, counts, GIB, node, NOTHING, plan, said, sized, snapshot, units } from './builders.js';
 
 const type = (name: string, gib: number, pricePerHour: number, rest = {}) => ({
   iaas: 'cloud',

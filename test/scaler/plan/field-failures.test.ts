@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
+import type { Node } from '../../../src/model/snapshot.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
-import type { Node } from '../../../src/scaler/plan/types.js';
-import { GIB, NOTHING, RENTED, applied, counts, node, nodes, plan, said, sized, snapshot, units } from './builders.js';
+import { applied, counts, GIB, node, nodes, NOTHING, plan, RENTED, said, sized, snapshot, units } from './builders.js';
 
 const minute = (count: number) => new Date(Date.UTC(2027, 0, 4, 9, count)).toISOString();
 const cpus = (...amounts: number[]) => amounts.flatMap((cpu) => units(1, { cpu }));

@@ -1,8 +1,8 @@
 import { expect, it } from '@jest/globals';
-import { parseRule } from '../../../src/rules/schema.js';
+import { parseRule } from '../../../src/model/rule.js';
+import type { Node, Requirement, Unit } from '../../../src/model/snapshot.js';
 import { hasRoomFor } from '../../../src/scaler/plan/index.js';
-import type { Node, Requirement, Unit } from '../../../src/scaler/plan/types.js';
-import { GIB, RENTED, node, nodes, plan, units } from './builders.js';
+import { GIB, node, nodes, plan, RENTED, units } from './builders.js';
 
 const rule = parseRule({ maxContainerCount: 3 });
 const labelled = { labels: { disk: 'ssd', cores: '8' } };

@@ -1,7 +1,8 @@
 import { describe, expect, it } from '@jest/globals';
+import type { Plan } from '../../../src/model/plan.js';
+import type { Labels, Unit } from '../../../src/model/snapshot.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
-import type { Labels, Plan, Unit } from '../../../src/scaler/plan/types.js';
-import { GIB, RENTED, applied, inZone, node, nodes, plan, said, sized, snapshot, units } from './builders.js';
+import { applied, GIB, inZone, node, nodes, plan, RENTED, said, sized, snapshot, units } from './builders.js';
 
 const chosen = ({ add }: Plan, key: string) => add.map(({ metadata }) => metadata[key]);
 

@@ -1,7 +1,8 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
+import type { Move, Plan } from '../../../src/model/plan.js';
+import type { Node, Snapshot, Unit } from '../../../src/model/snapshot.js';
 import { planDrain, planPool } from '../../../src/scaler/plan/index.js';
-import type { Move, Node, Plan, Snapshot, Unit } from '../../../src/scaler/plan/types.js';
 import { evenPools, pools, reorderedPools } from './arbitraries.js';
 import { applied, counts } from './builders.js';
 

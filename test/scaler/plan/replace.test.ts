@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
+import type { Node } from '../../../src/model/snapshot.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
-import type { Node } from '../../../src/scaler/plan/types.js';
-import { GIB, NOTHING, applied, counts, node, nodes, plan, said, sized, snapshot, units } from './builders.js';
+import { applied, counts, GIB, node, nodes, NOTHING, plan, said, sized, snapshot, units } from './builders.js';
 
 const now = '2027-01-04T12:00:00Z';
 const ago = (minutes: number) => new Date(Date.parse(now) - minutes * 60_000).toISOString();

@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
+import type { Node } from '../../../src/model/snapshot.js';
 import { planDrain } from '../../../src/scaler/plan/index.js';
-import type { Node } from '../../../src/scaler/plan/types.js';
-import { GIB, NOTHING, RENTED, counts, inZone, node, nodes, plan, said, sized, snapshot, units } from './builders.js';
+import { counts, GIB, inZone, node, nodes, NOTHING, plan, RENTED, said, sized, snapshot, units } from './builders.js';
 
 const TEN = { maxContainerCount: 10 };
 const EIGHT = { memory: 8 * GIB };

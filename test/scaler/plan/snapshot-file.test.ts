@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { parseSnapshots } from '../../../src/snapshot/schema.js';
+import { parseSnapshots } from '../../../src/model/snapshot-file.js';
 import { InputError } from '../../../src/util/errors.js';
 import { GIB } from './builders.js';
 

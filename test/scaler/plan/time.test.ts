@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
-import type { RuleInput } from '../../../src/rules/schema.js';
-import { GIB, NOTHING, counts, node, nodes, plan, said, sized, units } from './builders.js';
+import type { RuleInput } from '../../../src/model/rule.js';
+import { counts, GIB, node, nodes, NOTHING, plan, said, sized, units } from './builders.js';
 
 const templates = [{ iaas: 'cloud', memory: 4 * GIB }];
 const COUNT = { maxContainerCount: 10, minNodes: 0, templates };

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
-import { type RuleInput, parseRule } from '../../../src/rules/schema.js';
+import { parseRule, type RuleInput } from '../../../src/model/rule.js';
+import type { Labels, Node, Unit } from '../../../src/model/snapshot.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
-import type { Labels, Node, Unit } from '../../../src/scaler/plan/types.js';
 import { seeded } from '../../support/random.js';
 import { GIB } from './builders.js';
 

@@ -1,11 +1,11 @@
-import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
+import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import type { PluginContext } from '../../../config/plugin.js';
-import { timeLimit } from '../../../input/quantities.js';
-import { fieldName } from '../../../input/validate.js';
+import type { PluginContext } from '../../../plugin/plugin.js';
 import { codeOf, InputError } from '../../../util/errors.js';
+import { timeLimit } from '../../../util/input/quantities.js';
+import { fieldName } from '../../../util/input/validate.js';
 import type { EngineAddress } from './address.js';
 
 const file = z.string().min(1);

@@ -1,6 +1,6 @@
 import type Docker from 'dockerode';
-import type { Labels } from '../../../scaler/plan/types.js';
-import { LABELS, nameOf, networksOf, SHORT_ID_LENGTH, type Container } from '../container.js';
+import type { Labels } from '../../../model/snapshot.js';
+import { type Container, LABELS, nameOf, networksOf, SHORT_ID_LENGTH } from '../container.js';
 import { referenceOf } from '../references.js';
 import { appOf } from '../units.js';
 import type { PlacedImage } from './image.js';

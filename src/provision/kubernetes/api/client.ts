@@ -1,13 +1,14 @@
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
-import type { PluginContext } from '../../../config/plugin.js';
+import type { V1Status } from '@kubernetes/client-node';
+import type { PluginContext } from '../../../plugin/plugin.js';
 import { unlessAborted, withDeadline } from '../../../util/deadline.js';
 import { codeOf, messageOf } from '../../../util/errors.js';
+import { truncate } from '../../../util/format.js';
 import { VERSION } from '../../../util/version.js';
 import type { Access } from '../config.js';
 import { type Credentials, loadCredentials } from './credentials.js';
-import { ApiError } from './errors.js';
 
 const REQUEST_LIMIT_MS = 30_000;
 const CREDENTIALS_KEPT_MS = 60_000;
@@ -151,4 +152,38 @@ function parse<Reply>(json: string): Reply {
   } catch {
     throw new Error('the reply is not JSON; check that the address is that of a Kubernetes API');
   }
+}
+
+export const GRANT_RIGHTS = 'grant the rights in deploy/kubernetes/rbac.yaml';
+
+/** A refusal by the API server. */
+export class ApiError extends Error {
+  override name = 'ApiError';
+  /** What a disruption budget says, where one forbids an eviction. */
+  readonly budget?: string;
+
+  constructor(
+    readonly status: number,
+    { message = `status ${status}`, details }: V1Status,
+  ) {
+    super(explain(status, truncate(message, 400)));
+    this.budget = details?.causes?.find(({ reason }) => reason === 'DisruptionBudget')?.message;
+  }
+
+  static from(status: number, body: string): ApiError {
+    try {
+      return new ApiError(status, JSON.parse(body) as V1Status);
+    } catch {
+      return new ApiError(status, {});
+    }
+  }
+
+  get throttled(): boolean {
+    return this.status === 429 && this.budget === undefined;
+  }
+}
+
+function explain(status: number, message: string): string {
+  if (status === 401) return 'the Kubernetes API rejects the token or certificate; it may have expired, so renew it';
+  return status === 403 ? `${message}; ${GRANT_RIGHTS}` : `the Kubernetes API says: ${message}`;
 }

@@ -1,7 +1,6 @@
 import type { V1ListMeta, V1ObjectMeta, V1Status } from '@kubernetes/client-node';
 import type { Clock } from '../../../util/clock.js';
-import type { ApiClient, ApiRequest } from './client.js';
-import { ApiError } from './errors.js';
+import { type ApiClient, ApiError, type ApiRequest } from './client.js';
 
 const PAGE_SIZE = '500';
 /** A watch says nothing while nothing changes. Its punctual end is the sign that it was alive. */

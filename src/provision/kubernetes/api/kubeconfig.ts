@@ -7,11 +7,11 @@ import {
   newUsers,
   type User,
 } from '@kubernetes/client-node/dist/config_types.js';
-import { isRecord, parseDocuments } from '../../../input/documents.js';
-import { LIMITS } from '../../../input/limits.js';
-import { readTextFile } from '../../../input/text-file.js';
 import { messageOf } from '../../../util/errors.js';
 import { listSome } from '../../../util/format.js';
+import { isRecord, parseDocuments } from '../../../util/input/documents.js';
+import { LIMITS } from '../../../util/input/limits.js';
+import { readTextFile } from '../../../util/input/text-file.js';
 
 // The SDK's KubeConfig class would load its whole generated API, some 80 MB, so only its parts are used.
 

@@ -1,5 +1,5 @@
 import type { V1PodDisruptionBudget } from '@kubernetes/client-node';
-import type { Requirement } from '../../../scaler/plan/types.js';
+import type { Requirement } from '../../../model/snapshot.js';
 import { idOf } from '../api/collection.js';
 import type { Pod } from './pod.js';
 import { requirementsOf, selects } from './selectors.js';

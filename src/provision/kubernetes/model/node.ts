@@ -1,8 +1,8 @@
 import type { V1Node } from '@kubernetes/client-node';
-import type { Taint } from '../../../rules/schema.js';
+import type { ObservedNode } from '../../../model/observation.js';
+import type { Taint } from '../../../model/rule.js';
 import { defined } from '../../../util/collections.js';
 import type { NodeIdentity } from '../../match.js';
-import type { ObservedNode } from '../../provisioner.js';
 import { AUTOSCALER } from './marks.js';
 import { STATE_TAINTS } from './placement.js';
 import { amountsOf, sizeOf } from './resources.js';

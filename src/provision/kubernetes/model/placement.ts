@@ -1,5 +1,5 @@
 import type { V1ManagedFieldsEntry, V1Pod, V1PodAffinityTerm, V1PodSpec, V1Toleration } from '@kubernetes/client-node';
-import type { Requirement, Toleration, Unit } from '../../../scaler/plan/types.js';
+import type { Requirement, Toleration, Unit } from '../../../model/snapshot.js';
 import { defined } from '../../../util/collections.js';
 import { isSidecar } from './resources.js';
 import { alternativesOf, HOSTNAME_LABEL, requirementsOf, selects } from './selectors.js';

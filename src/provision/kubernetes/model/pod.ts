@@ -1,5 +1,5 @@
 import type { V1Pod, V1PodCondition, V1Volume } from '@kubernetes/client-node';
-import type { Labels, Unit } from '../../../scaler/plan/types.js';
+import type { Labels, Unit } from '../../../model/snapshot.js';
 import { defined, remember } from '../../../util/collections.js';
 import { truncate } from '../../../util/format.js';
 import { idOf } from '../api/collection.js';

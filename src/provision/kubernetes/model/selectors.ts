@@ -1,6 +1,6 @@
 import type { V1LabelSelector, V1NodeSelector } from '@kubernetes/client-node';
-import { admits } from '../../../scaler/plan/matching.js';
-import type { Labels, Requirement } from '../../../scaler/plan/types.js';
+import { admits } from '../../../model/matching.js';
+import type { Labels, Requirement } from '../../../model/snapshot.js';
 
 export const HOSTNAME_LABEL = 'kubernetes.io/hostname';
 

@@ -1,5 +1,5 @@
 import type { V1PersistentVolume } from '@kubernetes/client-node';
-import type { Requirement } from '../../../scaler/plan/types.js';
+import type { Requirement } from '../../../model/snapshot.js';
 import { isDisposable } from './marks.js';
 import { alternativesOf } from './selectors.js';
 

@@ -1,0 +1,33 @@
+import { type DestinationStream, type Logger, pino } from 'pino';
+import { printable } from '../../util/format.js';
+import type { Redactor } from '../../util/redactor.js';
+
+export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
+export const LOG_FORMATS = ['auto', 'json', 'pretty'] as const;
+
+export interface LogSettings {
+  level: (typeof LOG_LEVELS)[number];
+  format: (typeof LOG_FORMATS)[number];
+}
+
+/** Logs to standard error: JSON lines, or readable ones on a terminal. */
+export async function createLogger({ level, format }: LogSettings, redactor: Redactor): Promise<Logger> {
+  const pretty = format === 'pretty' || (format === 'auto' && process.stderr.isTTY);
+  const render = pretty ? await readableFormat() : (record: object): string => `${JSON.stringify(record)}\n`;
+  const destination: DestinationStream = {
+    write: (line) => process.stderr.write(render(redactor.redactAll(JSON.parse(line) as object))),
+  };
+  const formatters = { level: (label: string): object => ({ level: label }) };
+  return pino({ level, base: undefined, timestamp: pino.stdTimeFunctions.isoTime, formatters }, destination);
+}
+
+async function readableFormat(): Promise<(record: object) => string> {
+  const { prettyFactory } = await import('pino-pretty');
+  return prettyFactory({
+    colorize: process.stderr.isTTY && !process.env.NO_COLOR,
+    translateTime: 'SYS:HH:MM:ss',
+    ignore: 'pool,event,machine',
+    singleLine: true,
+    messageFormat: ({ pool, msg }) => printable(`${typeof pool === 'string' ? `${pool}: ` : ''}${String(msg)}`),
+  });
+}

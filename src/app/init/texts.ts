@@ -1,0 +1,165 @@
+import { stringify } from 'yaml';
+import type { Answers } from './answers.js';
+import { userDataFor } from './user-data.js';
+
+const CLUSTER_NAMES = { docker: 'hosts', swarm: 'swarm', kubernetes: 'k8s', nomad: 'nomad', exec: 'cluster' };
+const CLOUD_NAMES = { hetzner: 'hz', aws: 'ec2', tencent: 'tc', exec: 'cloud' };
+
+/** Text as a YAML value, in quotes where it would read as something else. */
+const scalar = (text: string): string => stringify(text, { lineWidth: 0, singleQuote: true }).trimEnd();
+/** The same for the config, which expands variables. */
+const literal = (text: string): string => scalar(text.replace(/\$\{[A-Za-z_]\w*\}/g, '$$$&'));
+const indented = (text: string, spaces: number): string => text.replace(/^(?=.)/gm, ' '.repeat(spaces));
+const lines = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join('\n');
+
+/** A setting, or a comment that shows how to set it. */
+function setting(key: string, value: string, example: string): string {
+  return value ? `${key}: ${literal(value)}` : `# ${key}: ${example}`;
+}
+
+function schemaLine(name: string): string {
+  return `# yaml-language-server: $schema=${new URL(`../../../dist/schemas/${name}.json`, import.meta.url).href}`;
+}
+
+export function configText(answers: Answers): string {
+  const secrets = secretsOf(answers);
+  return `${schemaLine('config')}
+# Paths start at this file's folder, and \${NAME} reads the environment. docs/config.md lists every key.
+
+# Goes on every machine as a label, and is how they are found if the database is lost. Keep it once machines exist.
+installation: ${scalar(answers.installation)}
+
+# Without this, poolscale runs a MongoDB of its own.
+# mongodb: { url: 'mongodb://127.0.0.1/poolscale' }
+
+# Where the nodes and their containers are.
+provisioners:
+  ${CLUSTER_NAMES[answers.provisioner]}:
+    type: ${answers.provisioner}
+${indented(clusterSection(answers), 4)}
+
+# Where machines are rented.
+iaas:
+  ${CLOUD_NAMES[answers.cloud]}:
+    type: ${answers.cloud}
+${indented(cloudSection(answers), 4)}
+${secrets && `\n# For {{secrets.NAME}} in user-data. Each file is read whenever a machine is rented.\nsecrets:\n${indented(secrets, 2)}\n`}
+# The dashboard, the API and the metrics. Any address but loopback needs a token.
+http:
+  listen: 127.0.0.1:8420
+  # token: \${POOLSCALE_TOKEN}
+`;
+}
+
+function clusterSection({ provisioner, address, kubeconfig, clusterProgram }: Answers): string {
+  switch (provisioner) {
+    case 'docker':
+      return lines(
+        '# poolscale issues a certificate to each new machine. Each of the two keys gives root on all of them.',
+        'tls: { ca: ca.pem, caKey: ca-key.pem, cert: cert.pem, key: key.pem }',
+        '# Machines are reached on port 2376, at their private address if they have one.',
+        '# connectBy: public',
+        '# To move containers whose images are private:',
+        "# registries: { ghcr.io: { username: deploy, password: '${REGISTRY_PASSWORD}' } }",
+      );
+    case 'swarm':
+      return lines(`address: ${literal(address)}`, "# A node's pool is this label's value.", 'poolLabel: pool');
+    case 'kubernetes':
+      return lines(`kubeconfig: ${literal(kubeconfig)}`, "# A node's pool is this label's value.", 'poolLabel: pool');
+    case 'nomad':
+      return lines(
+        `address: ${literal(address)}`,
+        'token: { file: ./nomad-token }',
+        'tls: { ca: nomad-agent-ca.pem, cert: global-cli-nomad.pem, key: global-cli-nomad-key.pem }',
+      );
+    case 'exec':
+      return programSection(clusterProgram);
+  }
+}
+
+function cloudSection({ cloud, region, endpoint, image, sshKey, network, firewall, cloudProgram }: Answers): string {
+  const withDefaults = (own: string[], ...defaults: string[]): string =>
+    lines(
+      ...own,
+      endpoint && `endpoint: ${literal(endpoint)}`,
+      'defaults: # beneath each template of a rule',
+      indented(lines(`image: ${literal(image)}`, ...defaults), 2),
+    );
+  const inVpc = [setting('subnets', network, '[subnet-…]'), setting('securityGroups', firewall, '[sg-…]')];
+  switch (cloud) {
+    case 'hetzner':
+      return withDefaults(
+        ['token: ${HCLOUD_TOKEN}'],
+        setting('sshKeys', sshKey, '[ops]'),
+        setting('networks', network, '[private]'),
+        setting('firewalls', firewall, '[nodes]'),
+      );
+    case 'aws':
+      return withDefaults(
+        [`region: ${region}`, '# Credentials come from the environment, ~/.aws or the role of this machine.'],
+        setting('keyName', sshKey, 'ops'),
+        ...inVpc,
+      );
+    case 'tencent':
+      return withDefaults(
+        [`region: ${region}`, 'secretId: ${TENCENTCLOUD_SECRET_ID}', 'secretKey: ${TENCENTCLOUD_SECRET_KEY}'],
+        setting('keyIds', sshKey, '[skey-…]'),
+        ...inVpc,
+        'publicBandwidth: 10 # Mbit/s, to install packages; 0 where the subnet has a NAT gateway',
+      );
+    case 'exec':
+      return programSection(cloudProgram);
+  }
+}
+
+function programSection(program: string): string {
+  return lines('command: # the program and its arguments; docs/exec.md has the verbs', `  - ${literal(program)}`);
+}
+
+function secretsOf({ provisioner, joinToken }: Answers): string {
+  if (provisioner !== 'nomad') return joinToken && `join:\n  file: ${literal(joinToken)}`;
+  return lines(
+    'ca: { file: ./nomad-agent-ca.b64 }',
+    'cert: { file: ./global-client-nomad.b64 }',
+    'key: { file: ./global-client-nomad-key.b64 }',
+  );
+}
+
+const MEMORY_RATIO = "# the share of a node's memory that may be reserved";
+const UNRESERVED = '# counted for a container that reserves none';
+const SCALERS = {
+  docker: 'maxContainerCount: 4 # containers a node; maxMemoryRatio scales by reserved memory instead',
+  swarm: `maxMemoryRatio: 0.9 ${MEMORY_RATIO}\ndefaultUnitMemory: 256Mi ${UNRESERVED}`,
+  kubernetes: `maxMemoryRatio: 1 ${MEMORY_RATIO}\nspareMemory: 0 # grow only when pods wait\ndefaultUnitMemory: 128Mi ${UNRESERVED}`,
+  nomad: `maxMemoryRatio: 0.9 ${MEMORY_RATIO}`,
+  exec: 'maxContainerCount: 4 # units a node; maxMemoryRatio scales by reserved memory instead',
+};
+
+export function ruleText(answers: Answers): string {
+  const { provisioner, cloud, type, zone } = answers;
+  const userData = userDataFor(answers);
+  const template = lines(
+    type && `type: ${scalar(type)}`,
+    zone && `zone: ${scalar(zone)}`,
+    zone && ['swarm', 'nomad'].includes(provisioner) && `labels: { zone: ${scalar(zone)} }`,
+    provisioner === 'kubernetes' && '# labels: { kubernetes.io/arch: amd64 } # for pods that select by it',
+    cloud === 'exec' && "# memory: 4Gi # a machine's size, to grow by memory from no nodes",
+    ['aws', 'exec'].includes(cloud) && '# pricePerHour: 0.1 # this cloud tells no prices',
+    userData === undefined
+      ? '# userData: what makes a new machine join, with {{poolscale.name}} and {{poolscale.pool}}'
+      : `# Runs at first boot, and is written for Debian 12.\nuserData: |\n${indented(userData.trimEnd(), 2)}`,
+  );
+  return `${schemaLine('rule')}
+# "poolscale rule apply" saves this, and any later change. docs/rules.md lists every field.
+pool: ${scalar(answers.pool)}
+${SCALERS[provisioner]}
+minNodes: ${provisioner === 'kubernetes' ? 0 : 1}
+maxNodes: ${answers.maxNodes}
+scaleDownAfter: 10m # how long a surplus must last before a node goes
+
+# What may be rented. Of several, the cheapest that fits is taken.
+templates:
+  - iaas: ${CLOUD_NAMES[cloud]}
+${indented(template, 4)}
+`;
+}

@@ -1,0 +1,102 @@
+import type { Expected, Snapshot } from '../../model/snapshot.js';
+import { remember } from '../../util/collections.js';
+import { formatDuration, plural } from '../../util/format.js';
+import { DAY, HOLDS_FOR, HOUR, minuteOf, Series, WEEK } from '../load/series.js';
+import { type Outlooks, PATTERN_REACH, PATTERNS, patternsOf } from './pattern.js';
+import { extraUnits, Score, scoreHour, type Timing } from './score.js';
+import { type Verdict, verdictOn } from './verdict.js';
+
+const MOST_LEAD = 6 * HOUR;
+const MOST_LINGER = 2 * HOUR;
+const SCORED_HOURS = WEEK / HOUR;
+
+/** A sample may be stored this late. No newer minute is read, so every process sees the same. */
+const SETTLING_MINUTES = 5;
+/** Nothing older has any effect. */
+export const HISTORY_MINUTES =
+  Math.ceil((WEEK + PATTERN_REACH + MOST_LEAD + MOST_LINGER + HOLDS_FOR + 3 * HOUR) / DAY) * DAY;
+
+export type Pace = Pick<Snapshot, 'rule' | 'bootTime' | 'interval'>;
+
+/**
+ * Predicts one pool's load. What it says follows from the samples of the last `HISTORY_MINUTES` alone: it has no
+ * clock, and remembers only to save work.
+ */
+export class Forecaster {
+  private readonly series = new Series(HISTORY_MINUTES);
+  private judge?: Judge;
+
+  /** Oldest first. */
+  record(time: number, units: number): void {
+    this.series.record(minuteOf(time), units);
+  }
+
+  /** The units to have room for, which are never fewer than the present ones. */
+  expect(now: number, units: number, pace: Pace): Expected {
+    const timing = timingOf(pace);
+    const { lead, boot, linger } = this.judge?.timing ?? {};
+    if (!this.judge || lead !== timing.lead || boot !== timing.boot || linger !== timing.linger)
+      this.judge = new Judge(this.series, timing);
+    const minute = minuteOf(now);
+    const { method, because } = this.judge.verdictAt(minute);
+    if (!method) return { units, standsDown: true, message: `The forecast stands down: ${because}` };
+    const extra = extraUnits(this.judge.outlooksAt(minute), method, units);
+    const outlook = extra > 0 ? `keeps room for ${plural(extra, 'more unit')}` : 'expects no rise';
+    const basis = `by the ${PATTERNS[method.pattern]} pattern`;
+    return {
+      units: units + extra,
+      message: `The forecast ${outlook} within ${formatDuration(timing.lead * 60)}, ${basis}; ${because}`,
+    };
+  }
+}
+
+function timingOf({ rule, bootTime = 0, interval = 0 }: Pace): Timing {
+  const lead = Math.min(MOST_LEAD, Math.max(1, Math.ceil(bootTime / 60)));
+  return {
+    lead,
+    boot: Math.min(lead, Math.max(1, Math.ceil((bootTime - interval) / 60))),
+    linger: Math.min(MOST_LINGER, Math.round(rule.scaleDownAfter / 60)),
+  };
+}
+
+/** Scores each past hour once, and gives a verdict on the last week once an hour. */
+class Judge {
+  private readonly scores = new Map<number, Score | undefined>();
+  private readonly patterns = new Map<number, (minute: number) => Outlooks>();
+  private latest?: { hour: number; verdict: Verdict };
+
+  constructor(
+    private readonly series: Series,
+    readonly timing: Timing,
+  ) {}
+
+  outlooksAt(minute: number): Outlooks {
+    const hour = settledHour(minute);
+    return remember(this.patterns, hour, () => patternsOf(this.series, hour * HOUR, this.timing.lead))(minute);
+  }
+
+  verdictAt(minute: number): Verdict {
+    const hour = settledHour(minute);
+    if (this.latest?.hour === hour) return this.latest.verdict;
+    const week = new Score();
+    for (let past = hour - SCORED_HOURS; past < hour; past++) {
+      const score = remember(this.scores, past, () =>
+        scoreHour(this.series, past * HOUR, this.timing, (at) => this.outlooksAt(at)),
+      );
+      if (score) week.add(score);
+    }
+    for (const past of this.scores.keys()) if (past < hour - SCORED_HOURS) this.scores.delete(past);
+    for (const past of this.patterns.keys()) if (past < hour - 2) this.patterns.delete(past);
+    this.latest = { hour, verdict: verdictOn(week) };
+    return this.latest.verdict;
+  }
+}
+
+/** The time up to which a prediction at `now` reads the history. */
+export function settledUntil(now: number): number {
+  return settledHour(minuteOf(now)) * HOUR * 60_000;
+}
+
+function settledHour(minute: number): number {
+  return Math.floor((minute - SETTLING_MINUTES) / HOUR);
+}

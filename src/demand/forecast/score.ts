@@ -1,0 +1,149 @@
+import { HOUR, type Series } from '../load/series.js';
+import { type Outlook, type Outlooks, PATTERNS } from './pattern.js';
+
+/** Margins to choose from, in spreads. */
+const MARGINS = { rise: [0, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5, 3, 4, 5], peak: [-1, -0.5, 0, 0.5, 1, 1.5, 2, 3] };
+
+/** A way to predict. */
+export interface Method {
+  /** The index in `PATTERNS`. */
+  pattern: number;
+  /** The usual rise on top of the present load suits a load that drifts, and the usual peak one that jitters. */
+  figure: 'rise' | 'peak';
+  margin: number;
+}
+
+export const METHODS: Method[] = PATTERNS.flatMap((_, pattern) =>
+  (['rise', 'peak'] as const).flatMap((figure) => MARGINS[figure].map((margin) => ({ pattern, figure, margin }))),
+);
+
+/** In minutes. */
+export interface Timing {
+  /** From one pass until what the next one rents has joined. */
+  lead: number;
+  /** From renting a machine to its joining. */
+  boot: number;
+  /** For how long room stays once it is not wanted. */
+  linger: number;
+}
+
+/** In unit-minutes. */
+export interface Outcome {
+  paid: number;
+  waited: number;
+}
+
+/** How the predictions for some minutes turned out. */
+export class Score {
+  minutes = 0;
+  load = 0;
+  readonly without: Outcome = { paid: 0, waited: 0 };
+  /** One for each of `METHODS`. */
+  readonly outcomes: Outcome[] = METHODS.map(() => ({ paid: 0, waited: 0 }));
+  /** For each of `PATTERNS`, how the level and then the rise went with what was predicted. */
+  readonly fits = PATTERNS.flatMap(() => [new Fit(), new Fit()]);
+
+  add(other: Score): this {
+    this.minutes += other.minutes;
+    this.load += other.load;
+    addOutcome(this.without, other.without);
+    this.outcomes.forEach((outcome, index) => addOutcome(outcome, other.outcomes[index] as Outcome));
+    this.fits.forEach((fit, index) => fit.add(other.fits[index] as Fit));
+    return this;
+  }
+}
+
+export function extraUnits(outlooks: Outlooks, { pattern, figure, margin }: Method, present: number): number {
+  const outlook = outlooks[pattern];
+  if (!outlook) return 0;
+  const { usual, spread } = figure === 'rise' ? outlook.rise : outlook.peak;
+  return Math.max(0, Math.round(usual + margin * spread - (figure === 'rise' ? 0 : present)));
+}
+
+/** Replays the hour from `start` under each method, on a pool that follows what is wanted unit by unit. */
+export function scoreHour(
+  series: Series,
+  start: number,
+  timing: Timing,
+  outlooksAt: (minute: number) => Outlooks,
+): Score | undefined {
+  const { lead, boot, linger } = timing;
+  const before = lead + linger;
+  const loads = Array.from({ length: before + HOUR }, (_, index) => series.at(start - before + index));
+  if (loads.every(Number.isNaN)) return undefined;
+  const score = new Score();
+  const outlooks = loads.map((_, index) => outlooksAt(start - before + index));
+  const scored: number[] = [];
+  for (let index = before; index < loads.length; index++) {
+    const [then, predicted] = [loads[index - lead] as number, outlooks[index - lead] as Outlooks];
+    const peak = Math.max(...loads.slice(index - lead + 1, index + 1));
+    if (predicted.length === 0 || Number.isNaN(then + peak)) continue;
+    scored.push(index);
+    score.minutes++;
+    score.load += loads[index] as number;
+    predicted.forEach(({ level, rise }: Outlook, pattern) => {
+      score.fits[2 * pattern]?.note(level, then);
+      score.fits[2 * pattern + 1]?.note(rise.usual, peak - then);
+    });
+  }
+  if (scored.length === 0) return undefined;
+
+  const room = new Float64Array(loads.length);
+  const replay = (outcome: Outcome, method?: Method): void => {
+    room.fill(0);
+    for (let index = 0; index < loads.length; index++) {
+      const load = loads[index] as number;
+      const wanted = load + (method ? extraUnits(outlooks[index] as Outlooks, method, load) : 0);
+      // Earlier minutes reach less far, so what is left to raise is at the far end.
+      for (let at = Math.min(index + linger, room.length - 1); at >= index && wanted > (room[at] as number); at--)
+        room[at] = wanted;
+    }
+    for (const index of scored) {
+      outcome.paid += room[index] as number;
+      outcome.waited += Math.max(0, (loads[index] as number) - (room[index - boot] as number));
+    }
+  };
+  replay(score.without);
+  METHODS.forEach((method, index) => replay(score.outcomes[index] as Outcome, method));
+  return score;
+}
+
+function addOutcome(total: Outcome, more: Outcome): void {
+  total.paid += more.paid;
+  total.waited += more.waited;
+}
+
+/** The sums behind a correlation. */
+class Fit {
+  private count = 0;
+  private x = 0;
+  private y = 0;
+  private xx = 0;
+  private yy = 0;
+  private xy = 0;
+
+  note(x: number, y: number): void {
+    this.count++;
+    this.x += x;
+    this.y += y;
+    this.xx += x * x;
+    this.yy += y * y;
+    this.xy += x * y;
+  }
+
+  add(other: Fit): void {
+    this.count += other.count;
+    this.x += other.x;
+    this.y += other.y;
+    this.xx += other.xx;
+    this.yy += other.yy;
+    this.xy += other.xy;
+  }
+
+  /** 0 where either side never changed. */
+  get correlation(): number {
+    const { count, x, y, xx, yy, xy } = this;
+    const spread = Math.sqrt((count * xx - x * x) * (count * yy - y * y));
+    return spread > 0 ? (count * xy - x * y) / spread : 0;
+  }
+}

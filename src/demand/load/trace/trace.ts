@@ -1,0 +1,63 @@
+import { InputError } from '../../../util/errors.js';
+
+/** More would take hours to replay, and is rather a count of requests or bytes. */
+export const MOST_UNITS = 100_000;
+
+/** A load over time. Each value holds until the next. */
+export interface Trace {
+  /** Epoch milliseconds, rising. */
+  times: number[];
+  loads: number[];
+  /** When the last value stops holding. */
+  end: number;
+}
+
+/** For rising times, the last of which holds for as long as most do. */
+export function traceOf(times: number[], loads: number[], spacingMs = usualSpacing(times)): Trace {
+  return { times, loads, end: (times.at(-1) ?? 0) + spacingMs };
+}
+
+export function usualSpacing(times: number[]): number {
+  const gaps = Float64Array.from(times.slice(1), (time, index) => Math.abs(time - (times[index] as number))).sort();
+  return gaps[(gaps.length - 1) >> 1] ?? 0;
+}
+
+export function startOf({ times }: Trace): number {
+  return times[0] ?? 0;
+}
+
+export function peakOf({ loads }: Trace): number {
+  return loads.reduce((most, load) => Math.max(most, load), 0);
+}
+
+/** Rounded up to whole units, once its maximum is scaled to `peak`. */
+export function inUnits(trace: Trace, source: string, peak?: number): Trace {
+  const highest = peakOf(trace);
+  if (peak !== undefined && highest === 0)
+    throw new InputError(`${source}: the load is 0 throughout, so it can't be scaled; leave out --peak`);
+  if (peak === undefined && highest > MOST_UNITS) {
+    const problem = `the load reaches ${Math.ceil(highest)}, over the limit of ${MOST_UNITS} units`;
+    throw new InputError(`${source}: ${problem}; scale it with --peak, such as --peak 1000`);
+  }
+  // To 12 digits, or an error in the last place would add a unit.
+  const scaled = (load: number): number => (peak ? Number(((load / highest) * peak).toPrecision(12)) : load);
+  return { ...trace, loads: trace.loads.map((load) => Math.ceil(scaled(load))) };
+}
+
+/** The part from `from` up to `to`. */
+export function partOf({ times, loads, end }: Trace, from: number, to = end): Trace {
+  const first = Math.max(
+    0,
+    times.findLastIndex((time) => time <= from),
+  );
+  const last = times.findLastIndex((time) => time < to);
+  return { times: [from, ...times.slice(first + 1, last + 1)], loads: loads.slice(first, last + 1), end: to };
+}
+
+/** The load every `stepMs`, from the start. */
+export function* sampled({ times, loads, end }: Trace, stepMs: number): Generator<[time: number, load: number]> {
+  for (let time = times[0] ?? end, row = 0; time < end; time += stepMs) {
+    while ((times[row + 1] ?? Infinity) <= time) row++;
+    yield [time, loads[row] as number];
+  }
+}

@@ -1,0 +1,49 @@
+import type { Addresses, Machine } from './machine.js';
+import type { Labels, Node, Unit } from './snapshot.js';
+
+/** What a provisioner is told of a machine in the ledger. */
+export interface KnownMachine {
+  /** The ledger's key. It is the name, for a machine that poolscale made. */
+  key: string;
+  name: string;
+  pool: string;
+  cloudId?: string;
+  providerId?: string;
+  addresses: Addresses;
+  /** Its template's node labels. */
+  labels: Labels;
+  /** What was rented: its IaaS, type, zone and the like. */
+  metadata?: Labels;
+  /** Each `identity` that `enrol` gave for it: a repeated create has several, and the machine holds one. */
+  identities: string[];
+}
+
+export interface ObservedNode extends Pick<
+  Node,
+  | 'id'
+  | 'memory'
+  | 'cpu'
+  | 'resources'
+  | 'maxUnits'
+  | 'labels'
+  | 'taints'
+  | 'claimed'
+  | 'keep'
+  | 'localData'
+  | 'closed'
+  | 'problem'
+  | 'unseen'
+> {
+  state: NonNullable<Node['state']>;
+  /** All work that is assigned to it, started or not. `null` where that could not be read in full. */
+  units: Unit[] | null;
+  /** The `key` of the machine that it runs on. A node without one is counted and never removed. */
+  machine?: string;
+  /** For an unready node of no known machine: what names its host, where that is more than its id. */
+  identity?: { name: string; providerId?: string };
+}
+
+export function toKnownMachine(machine: Machine): KnownMachine {
+  const { _id: key, name, pool, cloudId, providerId, addresses, labels, metadata, identities } = machine;
+  return { key, name, pool, cloudId, providerId, addresses, labels, metadata, identities };
+}

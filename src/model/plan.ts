@@ -1,0 +1,55 @@
+import type { Labels, LeavingCause } from './snapshot.js';
+
+export interface Addition {
+  /** `metadataOf` the template, or the copied group's metadata. */
+  metadata: Labels;
+  /** The index in the rule's `templates`. */
+  template?: number;
+  /** The pending units that the plan places on it. */
+  units?: string[];
+  /** In a consolidation: the nodes that go once the plan's additions have joined. */
+  replaces?: string[];
+}
+
+export interface Move {
+  unit: string;
+  from: string;
+  to: string;
+}
+
+export interface Reason {
+  code: string;
+  message: string;
+}
+
+/** What a pool costs, and what a plan changes in that. */
+export interface Cost {
+  currency?: string;
+  perHour: number;
+  perMonth: number;
+  changePerHour: number;
+  changePerMonth: number;
+  /** Nodes, old and new, that these figures leave out because their price is unknown. */
+  unpriced: number;
+}
+
+export interface Plan {
+  pool: string;
+  add: Addition[];
+  remove: string[];
+  /** Why they are removed, where it is not as a surplus. */
+  leaving?: LeavingCause;
+  /** Nodes that are draining as surplus and go back into service. */
+  restore: string[];
+  /** With `remove`, the proof that the victims' units fit elsewhere. Otherwise a rebalance. */
+  moves: Move[];
+  unplaceable: string[];
+  /** Never empty. */
+  reasons: Reason[];
+  /** Whether the pool has a node to spare, even if it must wait. The caller keeps `surplusSince` by it. */
+  surplus: boolean;
+  /** A cheaper set could replace some nodes, and must wait. The caller keeps `savingSince` by it. */
+  saving?: true;
+  /** Absent where no price is known. */
+  cost?: Cost;
+}

@@ -1,0 +1,196 @@
+import { z } from 'zod';
+import { isRecord } from '../util/input/documents.js';
+import { duration, labels, size, timeLimit } from '../util/input/quantities.js';
+import { requireStorableKeys } from '../util/input/storable.js';
+import { type Origin, validate } from '../util/input/validate.js';
+import { INSTALLATION_LABEL, POOL_LABEL } from './labels.js';
+import type { Labels } from './snapshot.js';
+
+/** The `pool` of the rule that serves each pool that has none of its own. */
+export const DEFAULT_POOL = '*';
+export const DAYS = ['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'] as const;
+
+/** What an absent field means, spelt as a user would write it. */
+export const RULE_DEFAULTS = {
+  enabled: true,
+  scaleDownRatio: 1.333,
+  preventRebalance: false,
+  minNodes: 1,
+  maxNodes: 20,
+  scaleDownAfter: '10m',
+  maxRemoveAtOnce: '20%',
+  drainTimeout: '10m',
+  headroom: 0,
+  keepPaidHour: true,
+  repairAfter: '15m',
+  consolidate: false,
+  forecast: false,
+} as const;
+
+const name = z.string().min(1).max(253);
+const nodeCount = z.int().min(0).max(100_000);
+const wallTime = z
+  .string()
+  .regex(/^(([01]?\d|2[0-3]):[0-5]\d|24:00)$/, 'must be a time of day in quotes, such as "08:00"');
+/** Clouds have numeric ids, which YAML reads as numbers. */
+const nameOrId = z
+  .union([z.string().min(1).max(2048), z.int()], { error: 'must be a name or an id' })
+  .transform(String);
+const durationOrOff = z.union(
+  [z.literal(['off', false]).transform(() => 'off' as const), duration.refine((s) => s > 0)],
+  {
+    error: 'must be off, or a duration above 0 such as 15m or 30d',
+  },
+);
+
+function countOrShare(least: number, mostPercent: number): z.ZodType<number | string, number | string> {
+  const error = `must be a whole number from ${least}, or a share up to ${mostPercent}% such as "20%"`;
+  const isShare = (text: string): boolean => /^\d+(\.\d+)?%$/.test(text) && parseFloat(text) <= mostPercent;
+  return z
+    .union([z.number(), z.string()], { error })
+    .refine((value) => (typeof value === 'number' ? Number.isInteger(value) && value >= least : isShare(value)), {
+      error,
+    });
+}
+
+function isTimeZone(timeZone: string): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat('en', { timeZone }));
+  } catch {
+    return false;
+  }
+}
+
+const currency = z.string().regex(/^[A-Z]{3}$/, 'must be a currency code such as EUR');
+
+/** What one unit of each other currency is worth in `currency`. */
+export const exchangeSchema = z.strictObject({
+  currency,
+  rates: z.record(currency, z.number().positive()).default({}),
+});
+
+export const taintSchema = z.strictObject({
+  key: name,
+  value: z.string().optional(),
+  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).default('NoSchedule'),
+});
+
+/** The fields that every IaaS shares. Any other key is a setting of the driver, which checks it. */
+export const templateFields = {
+  iaas: name,
+  type: nameOrId.optional(),
+  zone: nameOrId.optional(),
+  image: nameOrId.optional(),
+  userData: z.string().max(65_536).optional(),
+  group: name.optional(),
+  memory: size.refine((bytes) => bytes > 0, 'must be a size above 0').optional(),
+  cpu: z.number().positive().optional(),
+  resources: z.record(z.string(), z.number().min(0)).optional(),
+  maxUnits: z.int().positive().optional(),
+  pricePerHour: z.number().min(0).optional(),
+  currency: currency.optional(),
+  billing: z.enum(['hour', 'second']).optional(),
+  labels: labels.optional(),
+  taints: z.array(taintSchema).optional(),
+  trafficLabels: labels
+    .refine(
+      (given) => !(INSTALLATION_LABEL in given || POOL_LABEL in given),
+      `must not have ${INSTALLATION_LABEL} or ${POOL_LABEL}, which mark who owns a machine; choose another key`,
+    )
+    .optional(),
+  trafficGrace: duration.optional(),
+};
+export const templateSchema = z.looseObject(templateFields);
+
+const scheduleSchema = z
+  .strictObject({
+    days: z.array(z.enum(DAYS)).min(1).optional(),
+    from: wallTime,
+    to: wallTime,
+    timezone: z.string().refine(isTimeZone, 'must be an IANA time zone such as Europe/Berlin').default('UTC'),
+    minNodes: nodeCount.optional(),
+    maxNodes: nodeCount.optional(),
+  })
+  .refine(({ minNodes = 0, maxNodes = Infinity }) => minNodes <= maxNodes, {
+    path: ['minNodes'],
+    error: "is above the schedule's maxNodes; lower it or raise maxNodes",
+  });
+
+export const ruleFields = {
+  pool: name.regex(/^\P{Cc}*$/u, 'must hold no control characters').optional(),
+  provisioner: name.optional(),
+  enabled: z.boolean().default(RULE_DEFAULTS.enabled),
+  maxContainerCount: z.int().positive().optional(),
+  maxMemoryRatio: z.number().positive().max(10).optional(),
+  spareMemory: size.optional(),
+  defaultUnitMemory: size.optional(),
+  scaleDownRatio: z.number().gt(1).default(RULE_DEFAULTS.scaleDownRatio),
+  preventRebalance: z.boolean().default(RULE_DEFAULTS.preventRebalance),
+  minNodes: nodeCount.default(RULE_DEFAULTS.minNodes),
+  maxNodes: nodeCount.default(RULE_DEFAULTS.maxNodes),
+  scaleDownAfter: duration.prefault(RULE_DEFAULTS.scaleDownAfter),
+  maxRemoveAtOnce: countOrShare(1, 100).default(RULE_DEFAULTS.maxRemoveAtOnce),
+  drainTimeout: timeLimit.prefault(RULE_DEFAULTS.drainTimeout),
+  waitNewNode: timeLimit.optional(),
+  templates: z.array(templateSchema).max(200).optional(),
+  headroom: countOrShare(0, 1000).default(RULE_DEFAULTS.headroom),
+  schedules: z.array(scheduleSchema).max(100).optional(),
+  maxHourlyCost: z.number().min(0).optional(),
+  keepPaidHour: z.boolean().default(RULE_DEFAULTS.keepPaidHour),
+  maxNodeAge: durationOrOff.optional(),
+  repairAfter: durationOrOff.prefault(RULE_DEFAULTS.repairAfter),
+  consolidate: z
+    .union([z.boolean(), z.string().regex(/^\d\d?(\.\d+)?%$/)], {
+      error: 'must be true, false, or the least saving as a share below 100% such as "20%"',
+    })
+    .default(RULE_DEFAULTS.consolidate),
+  forecast: z.boolean().default(RULE_DEFAULTS.forecast),
+};
+
+export const ruleSchema = z.strictObject(ruleFields).superRefine((rule, context) => {
+  if (rule.enabled && rule.maxContainerCount === undefined && rule.maxMemoryRatio === undefined) {
+    const message = 'or maxMemoryRatio is needed; set the units a node may hold, or the share of its memory';
+    context.addIssue({ code: 'custom', path: ['maxContainerCount'], message });
+  }
+  if (rule.minNodes > rule.maxNodes) {
+    const message = `is ${rule.minNodes}, above maxNodes ${rule.maxNodes}; lower it or raise maxNodes`;
+    context.addIssue({ code: 'custom', path: ['minNodes'], message });
+  }
+});
+
+/** A rule as a user writes it. */
+export type RuleInput = z.input<typeof ruleSchema>;
+/** A rule with its defaults filled in, durations in seconds and sizes in bytes. It is a valid `RuleInput` too. */
+export type Rule = z.output<typeof ruleSchema>;
+export type Template = z.output<typeof templateSchema>;
+export type Schedule = z.output<typeof scheduleSchema>;
+export type Taint = z.output<typeof taintSchema>;
+
+export function parseRule(input: unknown, origin?: Origin): Rule {
+  const rule = validate(ruleSchema, input, origin);
+  requireStorableKeys(input, origin);
+  return rule;
+}
+
+/** A rule as events and snapshots show it: without user-data, where people do paste join keys. */
+export function recordable<T extends { templates?: unknown; pool?: string }>(rule: T): T {
+  if (!Array.isArray(rule.templates)) return rule;
+  const templates = rule.templates.map((template: unknown) => {
+    if (!isRecord(template)) return template;
+    const { userData, ...rest } = template;
+    return rest;
+  });
+  return { ...rule, templates };
+}
+
+const METADATA_KEYS = ['iaas', 'type', 'zone', 'image', 'group'] as const;
+
+/** The part of a template that its nodes carry as `metadata`. */
+export function metadataOf(template: Template): Labels {
+  const metadata: Labels = {};
+  for (const key of METADATA_KEYS) {
+    const value = template[key];
+    if (value !== undefined) metadata[key] = value;
+  }
+  return metadata;
+}

@@ -1,0 +1,54 @@
+/** What the caller does next: try again, try another type or zone, back off, treat it as done, or give up. */
+export type IaasErrorKind = 'retry' | 'capacity' | 'quota' | 'gone' | 'fatal';
+
+/** A cloud's failure in poolscale's terms. It keeps no `cause`, because SDK errors hold credentials. */
+export class IaasError extends Error {
+  override name = 'IaasError';
+
+  constructor(
+    readonly kind: IaasErrorKind,
+    message: string,
+    /** The wait that the cloud asked for. */
+    readonly retryAfterMs?: number,
+  ) {
+    super(message);
+  }
+}
+
+/** A failure that is not worth repeating at once, although the call may have had its effect. */
+export class UnsureError extends IaasError {
+  constructor(message: string) {
+    super('fatal', message);
+  }
+}
+
+/** A call that was cut off. It may have its effect long after. */
+export class UnansweredError extends UnsureError {}
+
+export function kindOf(error: unknown): IaasErrorKind | undefined {
+  return error instanceof IaasError ? error.kind : undefined;
+}
+
+/** A refusal that keeps the cloud's own code, for its driver to act on. */
+export class CodedError extends IaasError {
+  constructor(
+    readonly code: string,
+    kind: IaasErrorKind,
+    message: string,
+    retryAfterMs?: number,
+  ) {
+    super(kind, message, retryAfterMs);
+  }
+}
+
+export function hasCode(error: unknown, code: string | RegExp): error is CodedError {
+  return error instanceof CodedError && (typeof code === 'string' ? error.code === code : code.test(error.code));
+}
+
+/** For `catch`: `undefined` if the cloud refused with such a code. */
+export function ignore(code: string | RegExp): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, code)) throw error;
+    return undefined;
+  };
+}

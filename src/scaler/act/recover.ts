@@ -1,0 +1,105 @@
+import { nodeLock, type OpenMove, type UnfinishedEvent } from '../../events/types.js';
+import { isClosed } from '../../machines/sighting.js';
+import { transition } from '../../machines/states.js';
+import { isPassing, type Machine } from '../../model/machine.js';
+import { listSome, plural } from '../../util/format.js';
+import { isWaiting } from '../backoff.js';
+import type { ScalerContext } from '../context.js';
+import { templateFor } from '../read/catalogue.js';
+import { awaitingWelcome } from '../read/notes.js';
+import type { Reading } from '../read/reading.js';
+import type { PoolRecord } from '../read/stored.js';
+import { claim, type Decision } from './decision.js';
+import { withinBudget } from './from-plan.js';
+import { strangersDecision, vanished } from './reconcile.js';
+import { takeBackDecision } from './take-back.js';
+
+/** A cause to take the pool's lock, which closes expired events. The lease may have been extended since it was read. */
+function seemsAlive(event: UnfinishedEvent, now: number): boolean {
+  return event.running && (event.leaseUntil?.getTime() ?? 0) > now;
+}
+
+/** Machines that are part-way through something that no event is doing. Only a closed event has let its work go. */
+function abandonedMachines({ pool, machines, events }: PoolRecord, now: number): Machine[] {
+  const alive = events.filter((event) => event.running);
+  const holders = new Set(alive.map((event) => event._id.toHexString()));
+  const locks = new Set(alive.flatMap((event) => event.locks ?? []));
+  return machines.filter(
+    (machine) =>
+      isPassing(machine) &&
+      !holders.has(machine.holder ?? '') &&
+      !locks.has(nodeLock(pool, machine._id)) &&
+      !isWaiting(machine.backoff, now),
+  );
+}
+
+/** Closed events with moves that may be half done, and whose nodes no living event is at work on. */
+function unsettledEvents({ pool, events, state }: PoolRecord, now: number): UnfinishedEvent[] {
+  if (isWaiting(state.backoffs?.resume, now)) return [];
+  const locks = new Set(events.filter((event) => event.running).flatMap((event) => event.locks ?? []));
+  const isFree = (move: OpenMove): boolean => !locks.has(nodeLock(pool, move.fromMachine ?? move.from));
+  return events.filter((event) => !event.running && event.openMoves?.every(isFree));
+}
+
+/** Machines that were put back into service, and whose cordon or drain reached the cluster only after that. */
+function closedLate({ nodes = [] }: Reading): Machine[] {
+  return nodes.flatMap(({ observed, machine }) =>
+    machine?.state === 'active' && machine.watchedUntil && isClosed(observed) ? [machine] : [],
+  );
+}
+
+/** Whether the pool needs its lock taken for something other than its plan. */
+export function hasUnfinishedWork(context: ScalerContext, reading: Reading): boolean {
+  const { record, drift } = reading;
+  const now = context.clock.now();
+  return (
+    drift.strays.length + drift.taken.length + vanished(context, reading).length > 0 ||
+    reading.renames.length + awaitingWelcome(context, reading).length > 0 ||
+    (takeBackDecision(reading) ?? strangersDecision(reading)) !== undefined ||
+    record.events.some((event) => (event.running ? !seemsAlive(event, now) : event.decision)) ||
+    abandonedMachines(record, now).length + unsettledEvents(record, now).length + closedLate(reading).length > 0
+  );
+}
+
+/** Files machines under the new name of their IaaS or provisioner. */
+export function renameDecision({ renames }: Reading): Decision | undefined {
+  const [rename] = renames;
+  if (!rename) return undefined;
+  const reasons = [{ code: 'renamed', message: rename.message }];
+  return { kind: 'machine', action: 'adopt', reasons, changes: withinBudget(rename.changes), more: true };
+}
+
+/** Takes over what an interrupted or failed event left. */
+export function resumeDecision(reading: Reading, now: number): Decision | undefined {
+  const { record } = reading;
+  const machines = withinBudget([...abandonedMachines(record, now), ...closedLate(reading)]);
+  const unsettled = unsettledEvents(record, now);
+  if (machines.length + unsettled.length === 0) return undefined;
+  const moves = unsettled.flatMap((event) => event.openMoves ?? []);
+  const left = machines.map(
+    (machine) => `${machine.name} (${isPassing(machine) ? machine.state : 'closed by a late call'})`,
+  );
+  if (moves.length > 0) left.unshift(plural(moves.length, 'move'));
+  return {
+    kind: 'autoscale',
+    action: 'resume',
+    reasons: [{ code: 'unfinished', message: `An earlier event left unfinished: ${listSome(left)}.` }],
+    changes: machines.map((machine) => (isPassing(machine) ? claim(machine) : transition(machine, 'restoring'))),
+    moves,
+    settles: unsettled.map((event) => event._id),
+    more: true,
+  };
+}
+
+/** Takes adopted machines that have turned out to be nodes through what follows any other machine's joining. */
+export function welcomeDecision(context: ScalerContext, reading: Reading): Decision | undefined {
+  const { record, provisioner } = reading;
+  const machines = withinBudget(awaitingWelcome(context, reading));
+  if (machines.length === 0) return undefined;
+  const changes = machines.map((machine) => {
+    const labels = { ...templateFor(context, record, machine).labels, ...machine.labels };
+    return transition(machine, 'booting', { keep: true, provisioner, labels });
+  });
+  const message = `Now in the cluster: ${listSome(machines.map(({ name }) => name))}.`;
+  return { kind: 'machine', action: 'join', reasons: [{ code: 'joined', message }], changes, more: true };
+}

@@ -1,0 +1,91 @@
+import { compare } from '../../../model/numbers.js';
+import { groupBy, lazy } from '../../../util/collections.js';
+import type { Demand } from '../demand.js';
+import { emptyRental, OfferChooser, type Rental, type Tariff } from '../grow/choose-offer.js';
+import type { Offer } from '../grow/offers.js';
+import type { Pool } from '../pool.js';
+import { type Bin, isReserve, type Item, tightestFirst } from './bin.js';
+import { Board } from './board.js';
+
+/** A place for all demand: on the pool's nodes as guests, and on as many new nodes as the rest needs. */
+export interface Layout {
+  bins: Bin[];
+  rentals: Rental[];
+  /** Items that have room on no node, and that no available offer can hold. */
+  homeless: Item[];
+}
+
+/** One attempt at a layout. */
+export interface Attempt {
+  pool: Pool;
+  demand: Demand;
+  tariff: Tariff;
+  /** What to rent wherever it fits. */
+  favourite?: Offer;
+  /** New nodes that are taken as given. They come first in the layout's rentals. */
+  rented: readonly Rental[];
+}
+
+/** First fit. The spare goes last, so that real units get the room there is; where that costs a node, it tries going first. */
+export function firstFit(attempt: Attempt): Layout {
+  const { items, spare } = attempt.demand;
+  if (!spare) return pack(attempt, [items]);
+  const last = pack(attempt, [items, [spare]]);
+  const costsNode = last.rentals.length > attempt.rented.length && last.rentals.at(-1)?.bin.guests[0] === spare;
+  if (items.length === 0 || !(costsNode || last.homeless.includes(spare))) return last;
+  const first = pack(attempt, [[spare], items]);
+  const isNoWorse = first.rentals.length <= last.rentals.length && first.homeless.length <= last.homeless.length;
+  const isBetter = first.rentals.length + first.homeless.length < last.rentals.length + last.homeless.length;
+  return isNoWorse && isBetter ? first : last;
+}
+
+/** The pool's nodes and the given new ones with no guest yet, and the order in which they are filled. */
+export function unfilled({ pool, demand, rented }: Attempt): Omit<Layout, 'homeless'> & { order: Bin[] } {
+  const bins = withoutOverflow(pool.bins, demand.items);
+  const rentals = rented.map(({ offer }) => emptyRental(pool, offer));
+  return { bins, rentals, order: [...bins, ...rentals.map(({ bin }) => bin)].sort(fillOrder) };
+}
+
+/** Where a limit lets only some through, those go first that real units wait for. */
+export function neededFirst(rentals: readonly Rental[]): Rental[] {
+  const isReserved = ({ bin }: Rental): number => Number(bin.guests.every(isReserve));
+  return rentals.toSorted((a, b) => isReserved(a) - isReserved(b));
+}
+
+function pack(attempt: Attempt, batches: Item[][]): Layout {
+  const { pool, rented, tariff, favourite } = attempt;
+  const { bins, rentals, order } = unfilled(attempt);
+  const chooser = lazy(() => new OfferChooser(pool, rented, tariff));
+  const homeless = batches.flatMap((items) => {
+    const all = [...order, ...rentals.slice(rented.length).map(({ bin }) => bin)];
+    const board = new Board(all, items[0]?.cause === 'spare' ? pool.openExtremes : pool.extremes);
+    return board.pack(items, (shape) => {
+      const rental = chooser().forMany(shape, favourite);
+      if (rental) rentals.push(rental);
+      return rental?.bin;
+    });
+  });
+  return { bins, rentals, homeless };
+}
+
+function withoutOverflow(bins: readonly Bin[], items: readonly Item[]): Bin[] {
+  const overflow = groupBy(
+    items.filter((item) => item.cause === 'overflow'),
+    (item) => item.from,
+  );
+  return bins.map((original) => {
+    const bin = original.copy();
+    for (const { shape } of overflow.get(bin.id) ?? []) bin.vacate(shape);
+    bin.overflowing = overflow.has(bin.id);
+    return bin;
+  });
+}
+
+/** Ready nodes before booting ones, and the tightest first, which keeps large gaps whole. */
+function fillOrder(a: Bin, b: Bin): number {
+  return (
+    Number(b.isReady) - Number(a.isReady) ||
+    tightestFirst(a, b) ||
+    (a.isReady ? 0 : compare(a.site.kind(), b.site.kind()))
+  );
+}

@@ -1,0 +1,196 @@
+import { compare, inWholes, sum } from '../../../model/numbers.js';
+import type { Reason } from '../../../model/plan.js';
+import type { Unit } from '../../../model/snapshot.js';
+import { best } from '../../../util/collections.js';
+import { formatSize, plural } from '../../../util/format.js';
+import type { Assessment } from '../assess.js';
+import { MOST_REFUSALS } from '../demand.js';
+import { isReserve, type Item } from '../fit/bin.js';
+import { isPinned } from '../fit/usage.js';
+import { slotTotals } from '../formula.js';
+import type { Pool } from '../pool.js';
+import { few, heldReason, labelsText, MOST_NAMES, nameOf, reason, unitText } from '../wording.js';
+import type { Growth } from './growth.js';
+
+const CAUSES = [
+  ['pending', 'pending'],
+  ['draining', 'on draining nodes'],
+  ['overflow', 'on nodes over maxMemoryRatio'],
+] as const;
+
+/** What a sentence tells of many items. */
+interface Summary {
+  counts: Record<Item['cause'], number>;
+  /** How many are real units, and the first few of those. */
+  units: number;
+  first: Unit[];
+  /** The spare's memory, if it is among them. */
+  spare: number;
+}
+
+export function explainGrowth(assessment: Assessment, growth: Growth): Reason[] {
+  const isShort = assessment.wanted > 0 || assessment.layout.homeless.length > 0;
+  const reasons = isShort ? [...needs(assessment), ...obstacles(assessment, growth)] : [contentment(assessment)];
+  return [...reasons, ...lostCauses(assessment), headroomReason(assessment)].filter((each) => each !== undefined);
+}
+
+function* needs(assessment: Assessment): Generator<Reason> {
+  const { pool, demand, layout, shortOfSlots, shortOfMinimum } = assessment;
+  if (shortOfSlots > 0) {
+    const { slots, units } = slotTotals(assessment);
+    const have = `${plural(pool.bins.length, 'node')} x maxContainerCount ${pool.rule.maxContainerCount}`;
+    const more = plural(shortOfSlots, 'more node');
+    yield reason(
+      'no-slots',
+      `There are ${plural(slots, 'slot')} (${have}) for ${plural(units, 'unit')}: needs ${more}`,
+    );
+  }
+  const rentedFor = summaryOf(layout.rentals.map(({ bin }) => bin.guests));
+  if (layout.rentals.length > shortOfSlots && rentedFor.units > 0) {
+    const nodes = plural(layout.rentals.length, 'more node');
+    yield reason('no-room', `No node has room for ${summaryText(rentedFor)}: needs ${nodes}`);
+  }
+  const headroom = rentedFor.counts.headroom;
+  if (headroom > 0)
+    yield reason('no-headroom', `No node has room for ${plural(headroom, 'unit')} of headroom, so new nodes keep it`);
+  if (demand.spare && rentedFor.counts.spare > 0) {
+    const size = formatSize(demand.spare.shape.memory);
+    yield reason(
+      'no-spare',
+      `No node would have ${size} (spareMemory) free for one more unit, so a new node keeps that room`,
+    );
+  }
+  if (shortOfMinimum > 0) {
+    const have = `The pool has ${plural(pool.supply, 'node')} ready or booting`;
+    yield reason('below-min-nodes', `${have}, ${shortOfMinimum} below minNodes ${pool.limits.minNodes}`);
+  }
+}
+
+function* obstacles(assessment: Assessment, growth: Growth): Generator<Reason | undefined> {
+  const { pool, layout, wanted } = assessment;
+  const { needed, allowed } = growth;
+  if (growth.isProbing) {
+    const kinds = [...new Set(needed.map(({ offer }) => offer))].filter((offer) => !offer.capacity.memory);
+    const unknown = few(kinds, (offer) => labelsText(offer.metadata));
+    yield reason(
+      'size-unknown',
+      `The memory of ${unknown} is unknown, so nodes are rented one at a time; set memory in the template`,
+    );
+  }
+  yield* growth.limits;
+  if (allowed.length > 0) yield heldReason(pool.snapshot, 'add', plural(allowed.length, 'node'));
+  if (layout.homeless.length > 0 || needed.length < wanted) yield* nothingToRent(assessment, wanted - needed.length);
+}
+
+function* nothingToRent({ pool, layout }: Assessment, missing: number): Generator<Reason> {
+  const soldOut = pool.offers().filter((offer) => !offer.available);
+  const isSoldOut = ({ shape }: Item): boolean => soldOut.some((offer) => pool.emptyBin(offer).accepts(shape));
+  const lack = (items: Item[]): string =>
+    items.length > 0 ? `There is no room for ${itemsText(items)}` : `The pool needs ${plural(missing, 'more node')}`;
+  const waiting = layout.homeless.filter(isSoldOut);
+  if (waiting.length > 0 || (missing > 0 && soldOut.length > 0)) {
+    const kinds = few(soldOut, (offer) => labelsText(offer.metadata));
+    yield reason('unavailable', `${lack(waiting)}, but ${kinds} can't be rented at present`);
+  }
+  const stuck = layout.homeless.filter((item) => !isSoldOut(item));
+  if (stuck.length > 0 || (missing > 0 && soldOut.length === 0)) {
+    yield reason('cannot-grow', `${lack(stuck)}, and ${offersText(pool)}`);
+  }
+}
+
+function contentment(assessment: Assessment): Reason {
+  const { pool, demand, layout, housed } = assessment;
+  const booting = layout.bins.filter((bin) => !bin.isReady);
+  if (booting.length > 0) {
+    const waiting = sum(booting, (bin) => bin.guests.filter((item) => !isReserve(item)).length);
+    const unsized = pool.byMemory && booting.some((bin) => !bin.site.node.memory);
+    const room = unsized
+      ? 'of a size that is unknown until it joins'
+      : `with room for ${plural(waiting, 'waiting unit')}`;
+    return reason(
+      'booting',
+      `No growth: waiting for ${plural(booting.length, 'booting node')} (${few(booting, nameOf)}), ${room}`,
+    );
+  }
+  const running = sum(pool.bins, (bin) => bin.load);
+  const units = plural(running + housed.filter((item) => item.cause !== 'overflow' && !isReserve(item)).length, 'unit');
+  const spare = demand.spare ? ` and ${formatSize(demand.spare.shape.memory)} to spare` : '';
+  return reason('enough-room', `No growth: the load of ${units}${spare} fits on ${plural(pool.bins.length, 'node')}`);
+}
+
+function headroomReason({ pool: { headroom, rule } }: Assessment): Reason | undefined {
+  if (!headroom?.asked) return undefined;
+  const units = `${plural(headroom.asked, 'more unit')}${headroom.unit.memory ? ` of ${formatSize(headroom.unit.memory)}` : ''}`;
+  return reason('headroom', `The load is counted with room for ${units} (headroom ${rule.headroom})`);
+}
+
+function* lostCauses({ pool, demand }: Assessment): Generator<Reason> {
+  if (demand.impossible.length > 0) {
+    yield reason('unplaceable', `No possible node could hold ${itemsText(demand.impossible)}; ${offersText(pool)}`);
+  }
+  if (demand.refused.length > 0) {
+    const units = `${plural(demand.refused.length, 'pending unit')} (${few(demand.refused, nameOf)})`;
+    const known = demand.refused.find(({ refusedBecause }) => refusedBecause)?.refusedBecause;
+    const cause = known
+      ? `new machines did not help (${known}). Only a trial machine is rented now and then; mend the cause, then run "poolscale resume ${pool.snapshot.pool}"`
+      : `${MOST_REFUSALS} new nodes had room and the waiting went on; look for a constraint that poolscale can't see`;
+    yield reason('refused', `No more nodes are rented for ${units}: ${cause}`);
+  }
+  if (demand.staying.length > 0) {
+    const nodes = [...new Set(demand.staying.map(({ from = '' }) => from))];
+    const apps = [...new Set(demand.staying.map(({ unit }) => unit.app ?? nameOf(unit)))];
+    const fix = demand.staying.every(({ unit }) => isPinned(unit))
+      ? 'they are pinned'
+      : 'let them move (on Docker and Swarm, with the label poolscale.rebalance=true), or reserve their memory';
+    const over = `${plural(nodes.length, 'node')} (${few(nodes, (id) => nameOf({ id }))})`;
+    yield reason(
+      'overflow-stays',
+      `Nothing is rented for ${over} over maxMemoryRatio, since the units of ${few(apps, (app) => app)} would not move to a new node; ${fix}`,
+    );
+  }
+  if (demand.spareTooLarge) {
+    const size = formatSize(pool.rule.spareMemory ?? 0);
+    const effect = 'so nothing is rented for it and nothing is removed; lower it';
+    yield reason('spare-too-large', `spareMemory ${size} is more than any node could hold, ${effect}`);
+  }
+}
+
+/** `3 units (2 pending, 1 on draining nodes), namely u1 (2 GiB), …` */
+function itemsText(items: readonly Item[]): string {
+  return summaryText(summaryOf([items]));
+}
+
+function summaryText({ counts, units, first, spare }: Summary): string {
+  if (units === 0 && counts.headroom > 0) return `${plural(counts.headroom, 'unit')} of headroom`;
+  if (units === 0) return `spareMemory ${formatSize(spare)}`;
+  const causes = CAUSES.filter(([cause]) => counts[cause] > 0).map(([cause, text]) => `${counts[cause]} ${text}`);
+  return `${plural(units, 'unit')} (${causes.join(', ')}), namely ${few(first, unitText, units)}`;
+}
+
+function summaryOf(lists: readonly (readonly Item[])[]): Summary {
+  const counts = { pending: 0, draining: 0, overflow: 0, spare: 0, headroom: 0, move: 0 };
+  const summary: Summary = { counts, units: 0, first: [], spare: 0 };
+  for (const items of lists) {
+    for (const item of items) {
+      counts[item.cause]++;
+      if (item.cause === 'spare') summary.spare = item.shape.memory;
+      if (!isReserve(item) && summary.units++ < MOST_NAMES) summary.first.push(item.unit);
+    }
+  }
+  return summary;
+}
+
+function offersText(pool: Pool): string {
+  const bins = pool.offers().map((offer) => pool.emptyBin(offer));
+  const largest = best(bins, (a, b) => compare(b.memory, a.memory) || compare(b.cpu, a.cpu));
+  if (!largest) return 'nothing can be rented: the rule has no templates and no node has metadata.iaas to copy';
+  const { metadata, labels, taints } = largest.site.node;
+  const has = [
+    largest.memory < Infinity && formatSize(Math.max(0, largest.memory)),
+    largest.cpu < Infinity && `${inWholes(Math.max(0, largest.cpu))} CPU`,
+    labelsText(labels) || 'no labels',
+    taints?.length && plural(taints.length, 'taint'),
+  ].filter(Boolean);
+  const offer = few([largest], () => `${labelsText(metadata)}, offers ${has.join(', ')}`);
+  return `nothing that can be rented fits (the largest, ${offer}); add a template that does`;
+}

@@ -1,0 +1,80 @@
+import { hasAll } from '../../../model/matching.js';
+import type { Addition, Reason } from '../../../model/plan.js';
+import type { Node } from '../../../model/snapshot.js';
+import { best } from '../../../util/collections.js';
+import type { Assessment } from '../assess.js';
+import { neededFirst } from '../fit/packing.js';
+import type { Shape } from '../fit/shapes.js';
+import { type Pool, workOn } from '../pool.js';
+import { type Allowed, isAtLimit, withinLimits } from './budget.js';
+import { emptyRental, OfferChooser, type Rental, tariffOf } from './choose-offer.js';
+import { explainGrowth } from './growth-reasons.js';
+
+export interface Growth {
+  /** What the pool needs and could rent, before any limit. */
+  needed: Rental[];
+  /** A node of unknown size must join before more are rented. */
+  isProbing: boolean;
+  /** What the limits allow. */
+  allowed: Rental[];
+  /** Each limit that keeps out a node that is needed. */
+  limits: Reason[];
+}
+
+export function planGrowth(assessment: Assessment): Allowed & Pick<Growth, 'limits'> & { isFull: boolean } {
+  const { pool } = assessment;
+  const needed = neededRentals(assessment);
+  const { rentals: allowed, reasons: limits } = withinLimits(pool, oneOfUnknownSize(assessment, needed));
+  const isFull = allowed.length === 0 && isAtLimit(limits);
+  const isProbing = pool.byMemory && needed.some(({ offer }) => !offer.capacity.memory);
+  const reasons = explainGrowth(assessment, { needed, isProbing, limits, allowed });
+  return { rentals: pool.snapshot.holds?.add === undefined ? allowed : [], limits, reasons, isFull };
+}
+
+export function additionOf({ offer, bin }: Rental): Addition {
+  const units: string[] = [];
+  for (const { cause, unit } of bin.guests) if (cause === 'pending') units.push(unit.id);
+  const addition = { metadata: { ...offer.metadata }, units };
+  return offer.template === undefined ? addition : { ...addition, template: offer.template };
+}
+
+/** The nodes that waiting units need, then those that the count formula or `minNodes` asks for beyond them. */
+export function neededRentals({ pool, layout, wanted, shortOfSlots }: Assessment): Rental[] {
+  const rentals = neededFirst(layout.rentals);
+  if (rentals.length >= wanted) return rentals;
+  const chooser = new OfferChooser(pool, rentals, tariffOf(pool));
+  const typical = typicalShape(pool);
+  while (rentals.length < wanted) {
+    const fitting = rentals.length < shortOfSlots ? chooser.forMany(typical) : chooser.cheapest(typical);
+    const rental = fitting ?? chooser.cheapest();
+    if (!rental) break;
+    rentals.push(rental);
+  }
+  return rentals;
+}
+
+/** A new node like this one if that can still be had, else the cheapest. */
+export function successorTo(pool: Pool, node: Node): Rental | undefined {
+  const offer = pool.offers().find(({ available, metadata }) => available && hasAll(node.metadata, metadata));
+  if (offer) return emptyRental(pool, offer);
+  return new OfferChooser(pool, [], tariffOf(pool)).cheapest();
+}
+
+/** A unit of the fullest node, since those are the ones that will move to a new node. */
+function typicalShape(pool: Pool): Shape {
+  const fullest = best(pool.bins, (a, b) => b.load - a.load);
+  const unit = fullest && fullest.load > (pool.rule.maxContainerCount ?? Infinity) && workOn(fullest.site.node)[0];
+  return pool.shapes.of(unit || { id: '' });
+}
+
+/** The memory scaler can't tell how many nodes of unknown size it needs, so one goes ahead. `minNodes` needs no size. */
+function oneOfUnknownSize({ pool, shortOfMinimum }: Assessment, needed: Rental[]): Rental[] {
+  if (!pool.byMemory) return needed;
+  let isTaken = pool.bins.some((bin) => !bin.site.node.memory);
+  return needed.filter(({ offer }, index) => {
+    if (offer.capacity.memory) return true;
+    const goes = !isTaken || index < shortOfMinimum;
+    isTaken = true;
+    return goes;
+  });
+}

@@ -1,0 +1,91 @@
+import { sum } from '../../../model/numbers.js';
+import { formatSize } from '../../../util/format.js';
+import { type Assessment, makesWorse } from '../assess.js';
+import type { Bin, Item } from '../fit/bin.js';
+import type { Transfer } from '../foresee.js';
+import { unitText } from '../wording.js';
+import { evacuationOf, packedAtOnce, readyCopies, spreadTransfers } from './evacuation.js';
+import { keeperOf, type Kept, VictimQueue } from './victims.js';
+
+/** Each check is a whole assessment of the pool as it would be. */
+const MOST_CHECKS = 12;
+/** How many units and nodes a search may go over again, when packing one victim at a time gets stuck. */
+const REPACK_EFFORT = 20_000;
+
+export interface Removal {
+  victims: string[];
+  transfers: Transfer[];
+  /** The nodes that were looked at and stay. */
+  kept: Kept[];
+  /** More could be emptied, but the next pass would have rented again. */
+  wouldGrow: boolean;
+}
+
+/** Up to `most` nodes whose units fit on the rest, and whose going gives the next pass no cause to add. */
+export function findRemoval(assessment: Assessment, most: number, spared: readonly string[] = []): Removal {
+  const ruledOut = new Set(spared);
+  const likeliest = emptyNodes(assessment, most, ruledOut, { onTrust: true });
+  const evenly = spreadTransfers(assessment, likeliest.victims);
+  if (evenly && !makesWorse(assessment, { remove: likeliest.victims, transfers: evenly })) {
+    return { ...likeliest, transfers: evenly, wouldGrow: false };
+  }
+  let limit = most;
+  let kept: Kept[] = [];
+  for (let check = 0; check < MOST_CHECKS; check++) {
+    const found = emptyNodes(assessment, limit, ruledOut, { onTrust: false });
+    const { victims } = found;
+    const isSafe = (transfers: Transfer[] | undefined): transfers is Transfer[] =>
+      transfers !== undefined && !makesWorse(assessment, { remove: victims, transfers });
+    if (check === 0) kept = found.kept;
+    if (victims.length === 0) return { victims, transfers: [], kept, wouldGrow: check > 0 };
+    const spread = found.transfers.length > 0 ? spreadTransfers(assessment, victims) : undefined;
+    const transfers = [spread, found.transfers].find(isSafe);
+    if (transfers) return { victims, transfers, kept, wouldGrow: check > 0 };
+    if (victims.length === 1) ruledOut.add(victims[0] as string);
+    else limit = check < 2 ? victims.length - 1 : victims.length >> 1;
+  }
+  return { victims: [], transfers: [], kept, wouldGrow: true };
+}
+
+/** Empties one node after another onto those that are least likely to go. `onTrust` only names them, and moves nothing. */
+function emptyNodes(
+  assessment: Assessment,
+  most: number,
+  ruledOut: ReadonlySet<string>,
+  { onTrust }: { onTrust: boolean },
+): Omit<Removal, 'wouldGrow'> {
+  const { pool } = assessment;
+  const kept: Kept[] = [];
+  const staying: Bin[] = [];
+  const candidates: Bin[] = [];
+  for (const bin of readyCopies(assessment)) {
+    const keeper = keeperOf(pool, bin);
+    if (keeper) kept.push(keeper);
+    (keeper || ruledOut.has(bin.id) ? staying : candidates).push(bin);
+  }
+  const queue = new VictimQueue(pool, candidates);
+  let repacks = Math.floor(REPACK_EFFORT / sum(pool.bins, (bin) => bin.load + 1));
+  let evacuation = evacuationOf(assessment, [...staying, ...queue.ranked]);
+  const victims: string[] = [];
+  for (let bin = queue.next(); bin && victims.length < most; bin = queue.next()) {
+    const { node } = bin.site;
+    if (queue.isLastOfGroup(bin)) {
+      kept.push({ cause: 'last-of-group', node });
+      continue;
+    }
+    const stranded = onTrust ? undefined : evacuation.pack([bin.id]);
+    const repacked = stranded && victims.length > 0 && repacks-- > 0 && packedAtOnce(assessment, [...victims, bin.id]);
+    if (repacked) evacuation = repacked;
+    else if (stranded) {
+      kept.push({ cause: 'no-fit', node, detail: () => strandedText(stranded) });
+      continue;
+    }
+    victims.push(bin.id);
+    queue.noteRemoved(bin);
+  }
+  return { victims, transfers: evacuation.transfers(), kept };
+}
+
+export function strandedText({ unit, shape, cause }: Item): string {
+  return `would leave no room for ${cause === 'spare' ? `spareMemory ${formatSize(shape.memory)}` : unitText(unit)}`;
+}

@@ -1,0 +1,122 @@
+import { countOrShareOf } from '../../../model/numbers.js';
+import type { Reason } from '../../../model/plan.js';
+import { groupBy } from '../../../util/collections.js';
+import { formatDuration, plural } from '../../../util/format.js';
+import type { Assessment } from '../assess.js';
+import type { Bin } from '../fit/bin.js';
+import type { Transfer } from '../foresee.js';
+import { type Allowance, allowanceOf } from '../formula.js';
+import type { Pool } from '../pool.js';
+import { acts } from '../replace/successors.js';
+import { paidTimeLeft, secondsSince } from '../schedule.js';
+import { few, heldReason, nameOf, reason } from '../wording.js';
+import { findRemoval, type Removal } from './removal.js';
+import { type Kept, keptReason } from './victims.js';
+
+export interface Shrinking {
+  remove: string[];
+  transfers: Transfer[];
+  surplus: boolean;
+  reasons: Reason[];
+}
+
+function noShrinking(...reasons: Reason[]): Shrinking {
+  return { remove: [], transfers: [], surplus: false, reasons };
+}
+
+/** Useless nodes go first, whatever the formula makes of their room. */
+export function planShrinking(assessment: Assessment): Shrinking {
+  const { bins } = assessment.pool;
+  const useless = bins.filter((bin) => bin.isReady && bin.load === 0 && bin.site.node.useless);
+  if (useless.length === 0) return shrinkBy(assessment, allowanceOf(assessment));
+  const figures = `${plural(useless.length, 'node')} took none of the work that ${useless.length > 1 ? 'they were' : 'it was'} rented for`;
+  const spared = bins.filter((bin) => !useless.includes(bin)).map(({ id }) => id);
+  const givingBack = shrinkBy(assessment, { nodes: useless.length, figures }, spared);
+  if (acts(givingBack)) return givingBack;
+  const usual = shrinkBy(assessment, allowanceOf(assessment));
+  return acts(usual) || !givingBack.surplus ? usual : givingBack;
+}
+
+function shrinkBy(assessment: Assessment, { nodes, figures }: Allowance, spared: string[] = []): Shrinking {
+  const { pool } = assessment;
+  if (nodes === 0) return noShrinking(reason('no-surplus', `${figures}, so none is surplus`));
+
+  const aboveMinimum = pool.supply - pool.limits.minNodes;
+  const atMinimum = reason('min-nodes', `${figures}, but minNodes keeps ${plural(pool.limits.minNodes, 'node')}`);
+  if (aboveMinimum <= 0) return noShrinking(atMinimum);
+  const wanted = Math.min(nodes, aboveMinimum);
+  const atOnce = mostAtOnce(pool);
+  const waits = [surplusWait(pool), heldReason(pool.snapshot, 'remove', `up to ${plural(wanted, 'node')}`)];
+  const isWaiting = atOnce === 0 || waits.some(Boolean);
+  // While it must wait, one node that could go is all that `surplus` needs.
+  const sought = isWaiting ? 1 : Math.min(wanted, atOnce);
+  const removal = isWaiting
+    ? findRemoval(assessment, sought, spared)
+    : findUnpaidRemoval(assessment, sought, wanted, spared);
+  const { victims, transfers } = removal;
+  const allows = `${figures}, so up to ${plural(nodes, 'node')} could go`;
+  if (victims.length === 0) {
+    // The surplus lasts while its hour runs out, or the wait would start again each time.
+    const surplus = removal.kept.some(({ cause }) => cause === 'paid-hour');
+    return { ...noShrinking(reason('all-kept', `${allows}, but each must stay`), ...whyKept(removal)), surplus };
+  }
+
+  const names = few(victims, (id) => nameOf({ id }));
+  const limited = atOnce < wanted && victims.length >= atOnce ? atOnceReason(pool, atOnce) : undefined;
+  if (isWaiting) {
+    const reasons = [reason('surplus', `${allows}, ${names} first`), ...waits, atOnce === 0 ? limited : undefined];
+    return { ...noShrinking(...reasons.filter((each) => each !== undefined)), surplus: true };
+  }
+  const reasons = [reason('surplus', `${allows}: removing ${names}, with ${plural(transfers.length, 'unit')} to move`)];
+  if (limited) reasons.push(limited);
+  if (victims.length < sought) reasons.push(...whyKept(removal));
+  if (victims.length === aboveMinimum && nodes > aboveMinimum) reasons.push(atMinimum);
+  return { remove: victims, transfers, surplus: true, reasons };
+}
+
+export function surplusWait({ snapshot: { now, surplusSince }, rule }: Pool): Reason | undefined {
+  const lasted = secondsSince(surplusSince, now);
+  if (rule.scaleDownAfter === 0 || lasted >= rule.scaleDownAfter) return undefined;
+  const left = `${formatDuration(rule.scaleDownAfter - lasted)} to go`;
+  return reason(
+    'scale-down-after',
+    `The surplus has lasted ${formatDuration(lasted)} of scaleDownAfter ${formatDuration(rule.scaleDownAfter)}: ${left}`,
+  );
+}
+
+export function mostAtOnce({ rule, nodes, draining }: Pool): number {
+  return Math.max(0, Math.max(1, countOrShareOf(rule.maxRemoveAtOnce, nodes.length)) - draining.length);
+}
+
+function atOnceReason({ rule, nodes, draining }: Pool, atOnce: number): Reason {
+  const pool = `${plural(nodes.length, 'node')}, ${draining.length} of them draining`;
+  return reason('max-remove-at-once', `maxRemoveAtOnce ${rule.maxRemoveAtOnce} lets ${atOnce} go now, with ${pool}`);
+}
+
+function whyKept({ kept, wouldGrow }: Removal): Reason[] {
+  const reasons = [...groupBy(kept, ({ cause }) => cause)].map(([cause, nodes]) => keptReason(cause, nodes));
+  if (wouldGrow) reasons.push(reason('would-grow', 'No more nodes are removed, since the next pass would rent again'));
+  return reasons;
+}
+
+/**
+ * Up to `most` of the `surplus` nodes, less those whose hour is paid for. Another node goes in the place of such a one
+ * only if it has no more units to move.
+ */
+export function findUnpaidRemoval(assessment: Assessment, most: number, surplus: number, staying: string[]): Removal {
+  const { bins, snapshot } = assessment.pool;
+  const timeLeft = (bin: Bin): number => paidTimeLeft(snapshot, bin.site.node);
+  if (!bins.some(timeLeft)) return findRemoval(assessment, most, staying);
+  const regardless = findRemoval(assessment, surplus, staying);
+  const chosen = new Set(regardless.victims);
+  const victims = bins.filter(({ id }) => chosen.has(id));
+  if (victims.length === 0) return regardless;
+
+  const mostLoad = victims.reduce((load, bin) => Math.max(load, bin.load), 0);
+  const spared = bins.filter((bin) => timeLeft(bin) > 0 || bin.load > mostLoad).map(({ id }) => id);
+  const removal = findRemoval(assessment, most, [...staying, ...spared]);
+  const paid = victims.filter(timeLeft).map((bin): Kept => {
+    return { cause: 'paid-hour', node: bin.site.node, detail: () => `for ${formatDuration(timeLeft(bin))} more` };
+  });
+  return { ...removal, kept: [...paid, ...removal.kept] };
+}

@@ -1,0 +1,133 @@
+import { byId } from '../../../model/numbers.js';
+import type { Reason } from '../../../model/plan.js';
+import { type Node, stateOf, zoneOf } from '../../../model/snapshot.js';
+import { best, groupBy, Tally } from '../../../util/collections.js';
+import { plural } from '../../../util/format.js';
+import type { Bin } from '../fit/bin.js';
+import { isPinned } from '../fit/usage.js';
+import { usesTemplates } from '../grow/offers.js';
+import type { Group } from '../grow/peers.js';
+import { type Pool, workOn } from '../pool.js';
+import { few, type KeptCause, nameOf, reason } from '../wording.js';
+
+/** Why a node stays. */
+export interface Kept {
+  cause: KeptCause;
+  node: Node;
+  /** A phrase that follows the node's name. It is built only for the few nodes that a reason names. */
+  detail?: () => string;
+}
+
+const KEPT_FOR: Record<KeptCause, string> = {
+  fixed: 'not rented by poolscale (no metadata.iaas)',
+  protected: 'protected',
+  'local-data': 'holding local data',
+  pinned: 'holding a pinned unit',
+  unsized: 'running a unit that reserves no memory (set defaultUnitMemory)',
+  busy: 'part of a move that is still running',
+  'over-limit': 'over maxMemoryRatio, with units to shed first',
+  'last-of-group': 'the last of a metadata group (templates would let it go)',
+  'paid-hour': 'paid for until its hour ends (keepPaidHour)',
+  'no-fit': 'needed for its room',
+};
+
+export function keptText({ cause, node, detail }: Kept): string {
+  return `${nameOf(node)} ${detail ? detail() : `is ${KEPT_FOR[cause]}`}`;
+}
+
+export function keptReason(cause: KeptCause, all: readonly Kept[]): Reason {
+  const names = few(all, (kept) => (kept.detail ? keptText(kept) : nameOf(kept.node)));
+  return reason(`kept-${cause}`, `Keeping ${plural(all.length, 'node')} as ${KEPT_FOR[cause]}: ${names}`);
+}
+
+/** What keeps a node even from an operator's removal. */
+export function anchorOf(pool: Pool, node: Node): Kept | undefined {
+  const { keep } = node;
+  if (!node.metadata?.iaas) return { cause: 'fixed', node };
+  if (keep !== undefined) return { cause: 'protected', node, detail: () => keep };
+  if (pool.contentsOf(node).hasPinned) return { cause: 'pinned', node, detail: () => pinText(node) };
+  if (node.localData) return { cause: 'local-data', node };
+  return pool.busy.has(node.id) ? { cause: 'busy', node } : undefined;
+}
+
+function pinText(node: Node): string {
+  const unit = workOn(node).find(isPinned);
+  return `runs ${nameOf(unit ?? node)}, which ${unit?.pinnedBecause ?? (unit?.localData ? 'has local data' : 'is pinned')}`;
+}
+
+/** What keeps a node from the scaler, wherever its units might fit. */
+export function keeperOf(pool: Pool, bin: Bin): Kept | undefined {
+  const { node } = bin.site;
+  const anchor = anchorOf(pool, node);
+  if (anchor || !pool.byMemory) return anchor;
+  if (pool.contentsOf(node).smallestMemory === 0 && pool.rule.defaultUnitMemory === undefined) {
+    return {
+      cause: 'unsized',
+      node,
+      detail: () => `runs ${nameOf(workOn(node).find((unit) => !unit.memory) ?? node)}`,
+    };
+  }
+  return bin.overflowing ? { cause: 'over-limit', node } : undefined;
+}
+
+/** The least to move first. Of two nodes with equal memory reserved, the one with smaller units is easier to empty. */
+function emptiestFirst(pool: Pool): (a: Bin, b: Bin) => number {
+  return (a, b) => {
+    const [one, other] = [pool.contentsOf(a).work, pool.contentsOf(b).work];
+    const fewer = one.count - other.count;
+    return pool.byMemory && one.memory + other.memory > 0 ? one.memory - other.memory || -fewer : fewer;
+  };
+}
+
+/** Hands out nodes in the order in which they should go, which shifts as zones and groups lose nodes. */
+export class VictimQueue {
+  /** Every candidate, the likeliest victim last. */
+  readonly ranked: Bin[];
+  private readonly zones: Bin[][];
+  private readonly sizes = new Tally<Group | string>();
+  private readonly groupOf = new Map<string, Group>();
+  private readonly spreadsZones: boolean;
+  private readonly easiest: (a: Bin, b: Bin) => number;
+
+  constructor(pool: Pool, candidates: readonly Bin[]) {
+    this.easiest = emptiestFirst(pool);
+    this.ranked = candidates.toSorted((a, b) => dearer(b, a) || this.easiest(b, a) || byId(b, a));
+    this.zones = [...groupBy(this.ranked, (bin) => zoneOf(bin.site.node)).values()];
+    this.spreadsZones = new Set(pool.rule.templates?.map((template) => template.zone)).size > 1;
+    if (!usesTemplates(pool.snapshot)) {
+      for (const group of pool.groups()) for (const node of group.nodes) this.groupOf.set(node.id, group);
+    }
+    for (const node of pool.nodes) if (stateOf(node) === 'ready') this.count(node, 1);
+  }
+
+  next(): Bin | undefined {
+    const zones = this.zones.filter((zone) => zone.length > 0);
+    return best(zones, (a, b) => this.order(a.at(-1) as Bin, b.at(-1) as Bin))?.pop();
+  }
+
+  /** Without templates, a group's last node is all that tells how to rent another. */
+  isLastOfGroup(bin: Bin): boolean {
+    const group = this.groupOf.get(bin.id);
+    return group !== undefined && this.sizes.of(group) <= 1;
+  }
+
+  noteRemoved(bin: Bin): void {
+    this.count(bin.site.node, -1);
+  }
+
+  private count(node: Node, amount: number): void {
+    const group = this.groupOf.get(node.id);
+    if (group) this.sizes.add(group, amount);
+    this.sizes.add(zoneOf(node), amount);
+  }
+
+  /** Templates in several zones ask for spread, so there the zone outranks the load. */
+  private order(a: Bin, b: Bin): number {
+    const fuller = this.sizes.of(zoneOf(b.site.node)) - this.sizes.of(zoneOf(a.site.node));
+    return dearer(a, b) || (this.spreadsZones ? fuller : 0) || this.easiest(a, b) || fuller || byId(a, b);
+  }
+}
+
+function dearer(a: Bin, b: Bin): number {
+  return (b.site.node.pricePerHour ?? 0) - (a.site.node.pricePerHour ?? 0);
+}

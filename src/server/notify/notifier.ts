@@ -1,0 +1,118 @@
+import { randomUUID } from 'node:crypto';
+import type { Db } from 'mongodb';
+import pLimit from 'p-limit';
+import type { ScalerContext } from '../../scaler/context.js';
+import type { Topics } from '../../scaler/news.js';
+import { unlessAborted } from '../../util/deadline.js';
+import { messageOf } from '../../util/errors.js';
+import { truncate } from '../../util/format.js';
+import { Alerts, type Finding } from './alerts.js';
+import { draftOfSuccess, findingOfAction, findingsOfVisit } from './findings.js';
+import { type Draft, type Notice, wants, type Webhook } from './notice.js';
+import { Outbox } from './outbox.js';
+
+const LONGEST_MESSAGE = 2000;
+/** How long a command that has done its work goes on sending, and one that was told to stop. */
+const GRACE_MS = { done: 10_000, stopped: 2000 };
+/** A longer wait is left to a later pass. */
+const LONGEST_PAUSE_MS = 2500;
+const LAST_WRITE_MS = 1000;
+
+type Context = Pick<ScalerContext, 'installation' | 'news' | 'redactor' | 'clock' | 'log' | 'shutdown'>;
+
+/** Turns the scaler's news into notices, and sends them beside the passes, which never wait for it. */
+export class Notifier {
+  readonly outboxes: Outbox[];
+  private readonly alerts: Alerts;
+  private readonly inOrder = pLimit(1);
+  private readonly stopping = new AbortController();
+  private readonly work = new Set<Promise<void>>();
+  private readonly sending = new Map<Outbox, { again: boolean }>();
+  /** The latest of each subject, so that a pass costs one request however many pools it has. */
+  private readonly findings = new Map<string, Finding>();
+
+  constructor(
+    private readonly context: Context,
+    db: Db,
+    webhooks: Record<string, Webhook>,
+  ) {
+    const { clock, log, news } = context;
+    this.outboxes = Object.entries(webhooks).map(([name, webhook]) => new Outbox(name, webhook, { db, clock, log }));
+    this.alerts = new Alerts(db, clock, (draft) => this.announce(draft));
+    if (this.outboxes.length === 0) return;
+    news.on('visited', (visited) => findingsOfVisit(visited).forEach((finding) => this.note(finding)));
+    news.on('passed', ({ visits }) => visits && this.review());
+    news.on('ended', (ended) => this.onEnded(ended));
+  }
+
+  /** Waits a little for what is under way. What is left stays in the database. */
+  async close(): Promise<void> {
+    const giveUp = new AbortController();
+    const graceMs = GRACE_MS[this.context.shutdown.aborted ? 'stopped' : 'done'];
+    const timers = [
+      setTimeout(() => this.stopping.abort(), graceMs),
+      setTimeout(() => giveUp.abort(), graceMs + LAST_WRITE_MS),
+    ];
+    while (this.work.size > 0 && !giveUp.signal.aborted)
+      await unlessAborted(Promise.all(this.work), giveUp.signal).catch(() => undefined);
+    timers.forEach(clearTimeout);
+    this.stopping.abort();
+  }
+
+  private onEnded(ended: Topics['ended']): void {
+    if (ended.interrupted) return;
+    if (ended.error === undefined) this.track(this.inOrder(() => this.announce(draftOfSuccess(ended))));
+    this.note(findingOfAction(ended));
+    this.review();
+  }
+
+  private note(finding: Finding): void {
+    this.findings.set(`${finding.subject}:${finding.pool}`, finding);
+  }
+
+  private review(): void {
+    const findings = [...this.findings.values()];
+    this.findings.clear();
+    this.track(
+      this.inOrder(async () => {
+        await this.alerts.update(findings);
+        for (const outbox of this.outboxes) this.send(outbox);
+      }),
+    );
+  }
+
+  private async announce(draft: Draft): Promise<void> {
+    const { installation, clock, redactor } = this.context;
+    const head = { id: randomUUID(), time: new Date(clock.now()).toISOString(), installation, resolved: false };
+    const notice: Notice = redactor.redactAll({ ...head, ...draft });
+    notice.message = truncate(notice.message, LONGEST_MESSAGE);
+    await Promise.all(this.outboxes.filter(({ webhook }) => wants(webhook, draft)).map((each) => each.add(notice)));
+  }
+
+  private send(outbox: Outbox): void {
+    const underWay = this.sending.get(outbox);
+    if (underWay) return void (underWay.again = true);
+    const round = { again: true };
+    this.sending.set(outbox, round);
+    const { signal } = this.stopping;
+    const sendAll = async (): Promise<void> => {
+      while (round.again && !signal.aborted) {
+        round.again = false;
+        const waitMs = await outbox.send(signal);
+        if (waitMs === undefined || waitMs > LONGEST_PAUSE_MS) continue;
+        round.again = true;
+        await this.context.clock.sleep(waitMs, signal);
+      }
+    };
+    this.track(sendAll().finally(() => this.sending.delete(outbox)));
+  }
+
+  private track(work: Promise<void>): void {
+    const tracked = work
+      .catch((error: unknown) => {
+        if (!this.stopping.signal.aborted) this.context.log.warn(`could not notify the webhooks: ${messageOf(error)}`);
+      })
+      .finally(() => this.work.delete(tracked));
+    this.work.add(tracked);
+  }
+}
