@@ -1,8 +1,8 @@
 import { asked, offered, timesRatio } from '../model/numbers.js';
 import type { Rule, Template } from '../model/rule.js';
 import type { Exchange, Unit } from '../model/snapshot.js';
-import { memoryRatioOf } from '../scaler/plan/fit/bin.js';
 import { converted, currenciesOf, currencyConflict } from '../scaler/plan/money.js';
+import { scalerOf } from '../scaler/plan/scalers/index.js';
 import { InputError } from '../util/errors.js';
 
 /** What a trace does not tell. Times are in seconds. */
@@ -39,11 +39,10 @@ export interface Model {
 export function modelOf(rule: Rule, assumptions: Assumptions, source: string): Model {
   const { boot, step, nodeMemory, pricePerHour, exchange, unitCpu: cpu } = assumptions;
   const fault = (problem: string): InputError => new InputError(`${source}: ${problem}`);
-  const ratio = memoryRatioOf(rule);
+  const scaler = scalerOf(rule);
   const memory = assumptions.unitMemory ?? rule.defaultUnitMemory;
-  if (rule.maxContainerCount === undefined && ratio === undefined)
-    throw fault('the rule needs maxContainerCount or maxMemoryRatio; set one');
-  if (ratio !== undefined && !memory)
+  if (!scaler) throw fault('the rule needs maxContainerCount or maxMemoryRatio; set one');
+  if (scaler.goesByMemory && !memory)
     throw fault("maxMemoryRatio needs a unit's size; give --unit-memory, such as 512Mi, or set defaultUnitMemory");
 
   const written = rule.templates?.length ? rule.templates : [{ iaas: 'backtest' }];
@@ -51,7 +50,7 @@ export function modelOf(rule: Rule, assumptions: Assumptions, source: string): M
     const filled = { memory: template.memory ?? nodeMemory, pricePerHour: template.pricePerHour ?? pricePerHour };
     return converted({ ...template, ...filled }, exchange);
   });
-  if (ratio !== undefined && templates.some((template) => template.memory === undefined))
+  if (scaler.goesByMemory && templates.some((template) => template.memory === undefined))
     throw fault("maxMemoryRatio needs a node's size; give --node-memory, such as 8Gi, or set each template's memory");
   if (currencyConflict(templates)) throw fault('the templates are priced in several currencies; use one');
 
@@ -59,9 +58,9 @@ export function modelOf(rule: Rule, assumptions: Assumptions, source: string): M
     template,
     slots: Math.floor(
       Math.min(
-        rule.maxContainerCount ?? Infinity,
+        scaler.slots,
         template.maxUnits ?? Infinity,
-        template.memory && memory ? timesRatio(template.memory, ratio ?? 1) / Math.ceil(memory) : Infinity,
+        template.memory && memory ? timesRatio(template.memory, scaler.memoryRatio) / Math.ceil(memory) : Infinity,
         template.cpu && cpu ? offered(template.cpu) / asked(cpu) : Infinity,
       ),
     ),

@@ -3,7 +3,7 @@ import { type Trace, traceOf } from '../demand/load/trace/trace.js';
 import { sum } from '../model/numbers.js';
 import type { Rule } from '../model/rule.js';
 import type { ScalerContext } from '../scaler/context.js';
-import { memoryRatioOf } from '../scaler/plan/fit/bin.js';
+import { scalerOf } from '../scaler/plan/scalers/index.js';
 import { readCatalogue } from '../scaler/read/catalogue.js';
 import type { PoolRecord } from '../scaler/read/stored.js';
 import { InputError } from '../util/errors.js';
@@ -29,7 +29,8 @@ export async function storedTrace(
     const stated = samples.filter((sample) => sample[amount] > 0).slice(count === 'nodes' ? -1 : 0);
     return sum(stated, (sample) => sample[amount]) / sum(stated, (sample) => sample[count]) || undefined;
   };
-  const [ratio, usable] = [rule && memoryRatioOf(rule), meanOf('capacity', 'nodes')];
+  const scaler = rule && scalerOf(rule);
+  const [ratio, usable] = [scaler?.goesByMemory ? scaler.memoryRatio : undefined, meanOf('capacity', 'nodes')];
   return {
     trace: traceOf(
       samples.map(({ time }) => time.getTime()),

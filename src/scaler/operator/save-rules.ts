@@ -8,8 +8,8 @@ import { defined } from '../../util/collections.js';
 import { unlessAborted, withDeadline } from '../../util/deadline.js';
 import { InputError, messageOf } from '../../util/errors.js';
 import type { ScalerContext } from '../context.js';
-import { memoryRatioOf } from '../plan/fit/bin.js';
 import { converted, currencyConflict } from '../plan/money.js';
+import { scalerOf } from '../plan/scalers/index.js';
 import { completeTemplates } from '../read/catalogue.js';
 
 /** Saving a rule must not hang on a cloud that is away. */
@@ -51,7 +51,7 @@ export async function saveRules(context: ScalerContext, rules: RuleToSave[], sou
 async function vet(context: ScalerContext, pool: string, rule: Rule): Promise<string[]> {
   requireReachableMinimums(rule);
   const templates = completeTemplates(context, { pool, rule });
-  const needsMemory = rule.enabled && memoryRatioOf(rule) !== undefined;
+  const needsMemory = rule.enabled && scalerOf(rule)?.goesByMemory;
   const mayMix = new Set(templates.map(({ iaas }) => iaas)).size > 1 || templates.some(({ currency }) => currency);
   const warnings: string[] = [];
   const complete = async (template: Template, index: number): Promise<Template> => {

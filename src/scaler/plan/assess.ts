@@ -5,11 +5,11 @@ import { isReserve, type Item } from './fit/bin.js';
 import { largestFirst, runsOf } from './fit/packing-order.js';
 import type { Layout } from './fit/packing.js';
 import { type Change, foresee } from './foresee.js';
-import { slotTotals } from './formula.js';
 import { costOf } from './grow/cheapest.js';
 import { choosesByPrice, tariffOf } from './grow/choose-offer.js';
 import { layOut } from './grow/layout.js';
 import { Pool } from './pool.js';
+import type { Shortfall } from './scalers/scaler.js';
 
 /** How a pool's demand compares with its supply. */
 export interface Assessment {
@@ -20,8 +20,7 @@ export interface Assessment {
   housed: Item[];
   /** How much of the demand has no place on the nodes that the pool has now, the spare too. */
   unmet: number;
-  /** New nodes that the count formula asks for. */
-  shortOfSlots: number;
+  shortfall: Shortfall | undefined;
   shortOfMinimum: number;
   /** New nodes that the pool needs, whatever the limits. */
   wanted: number;
@@ -69,13 +68,11 @@ function weigh(pool: Pool, demand: Demand): Assessment {
   const layout = layOut(pool, demand);
   const homeless = new Set(layout.homeless);
   const housed = homeless.size > 0 ? demand.items.filter((item) => !homeless.has(item)) : demand.items;
-  const { slots, units } = slotTotals({ pool, housed });
-  const { maxContainerCount } = pool.rule;
-  const shortOfSlots = maxContainerCount && units > slots ? Math.ceil((units - slots) / maxContainerCount) : 0;
+  const shortfall = pool.scaler.shortfall?.(pool, housed);
   const shortOfMinimum = Math.max(0, pool.limits.minNodes - pool.supply - pool.outOfSight);
-  const wanted = Math.max(layout.rentals.length, shortOfSlots, shortOfMinimum);
+  const wanted = Math.max(layout.rentals.length, shortfall?.nodes ?? 0, shortOfMinimum);
   const unmet = layout.homeless.length + sum(layout.rentals, ({ bin }) => bin.guests.length);
-  return { pool, demand, layout, housed, unmet, shortOfSlots, shortOfMinimum, wanted };
+  return { pool, demand, layout, housed, unmet, shortfall, shortOfMinimum, wanted };
 }
 
 /** Whether the change leaves the next pass more to rent, or more without a place. */
@@ -83,15 +80,9 @@ export function makesWorse(before: Assessment, change: Change): boolean {
   return !isAtRest(before) && isWorse(before, assess(foresee(before.pool.snapshot, change)), change.rentals?.length);
 }
 
-/**
- * With nothing waiting, moves that fit can do no harm: the count scaler goes by totals, which its formula has seen to,
- * and moves leave the spare its room. A unit that is larger than the spare could make that grow, though.
- */
-function isAtRest({ pool, demand, unmet }: Assessment): boolean {
-  if (demand.items.length + demand.impossible.length > 0) return false;
-  if (!pool.byMemory) return true;
-  const spare = pool.rule.spareMemory === undefined ? (demand.spare?.shape.memory ?? 0) : Infinity;
-  return unmet === 0 && pool.bins.every((bin) => pool.contentsOf(bin).largestMemory <= spare);
+function isAtRest(assessment: Assessment): boolean {
+  const { pool, demand } = assessment;
+  return demand.items.length + demand.impossible.length === 0 && (pool.scaler.isSteady?.(assessment) ?? true);
 }
 
 export function isWorse(before: Assessment, after: Assessment, rented = 0): boolean {

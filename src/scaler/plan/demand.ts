@@ -40,7 +40,7 @@ export function demandOf(pool: Pool, keeps: Keeps): Demand {
   const impossible: Item[] = [];
   const staying: Item[] = [];
   for (const bin of pool.bins) {
-    if (!pool.byMemory || bin.memory >= 0) continue;
+    if (!pool.scaler.goesByMemory || bin.memory >= 0) continue;
     const overflow = overflowOf(pool, bin, reach, keeps);
     for (const item of overflow.items) running.push(item);
     for (const item of overflow.oversized) impossible.push(item);
@@ -67,7 +67,7 @@ export function demandOf(pool: Pool, keeps: Keeps): Demand {
   const overfilled = new Set(staying.map(({ from }) => from));
   const isOverfilled =
     overfilled.size > 0 && overfilled.size === pool.bins.length && pool.rule.spareMemory === undefined;
-  const keepsSpare = pool.byMemory && !isUnknown && !isOverfilled && (hasWork || pool.limits.minNodes > 0);
+  const keepsSpare = pool.scaler.goesByMemory && !isUnknown && !isOverfilled && (hasWork || pool.limits.minNodes > 0);
   const spare = keepsSpare ? spareOf(pool, [...runs.keys()]) : undefined;
   const spareTooLarge = spare !== undefined && !reach.byAnyNode(spare.shape);
   const ordered = inPackingOrder(runs, pool.extremes.largestNode);
@@ -122,7 +122,7 @@ function reachOf(pool: Pool): Reach {
 
 function withDaemonsAlone(pool: Pool, node: Node): Bin {
   const units = node.units?.filter((unit) => unit.daemon);
-  return Bin.of({ ...node, units }, { work: noUsage(), daemons: pool.contentsOf(node).daemons }, pool.rule);
+  return Bin.of({ ...node, units }, { work: noUsage(), daemons: pool.contentsOf(node).daemons }, pool.scaler);
 }
 
 function spareOf(pool: Pool, waiting: readonly Shape[]): Item | undefined {

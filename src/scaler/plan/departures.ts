@@ -29,10 +29,13 @@ export function planDepartures(
   }
 
   const finishing = finishConsolidation(assessment);
-  const shrinking = isBusy(finishing) ? undefined : planShrinking(assessment);
-  const starting = shrinking?.surplus === false ? startConsolidation(assessment) : undefined;
-  const steps = [finishing, starting, shrinking, replacement];
-  return { ...finishing, ...shrinking, ...starting, reasons: steps.flatMap((step) => step?.reasons ?? []) };
+  const notes = (...steps: (Step | undefined)[]): Reason[] =>
+    [finishing, ...steps, replacement].flatMap((step) => step?.reasons ?? []);
+  if (isBusy(finishing)) return { ...finishing, reasons: notes() };
+  const shrinking = planShrinking(assessment);
+  if (shrinking.surplus) return { ...shrinking, reasons: notes(shrinking) };
+  const starting = startConsolidation(assessment);
+  return { ...starting, reasons: notes(starting, shrinking) };
 }
 
 function isBusy(step: Step | undefined): boolean {

@@ -86,7 +86,7 @@ export function surplusRemains(snapshot: Snapshot, { remove, moves }: Pick<Plan,
 
 /** Whether the planner would put the unit on the node as it stands. */
 export function hasRoomFor(node: Node, unit: Unit, rule: Rule): boolean {
-  const { bins, shapes } = new Pool({ pool: '', rule, nodes: [node], pending: [unit] });
+  const { bins, shapes } = new Pool({ pool: '', rule: { maxMemoryRatio: 1, ...rule }, nodes: [node], pending: [unit] });
   return bins.some((bin) => bin.accepts(shapes.of(unit)));
 }
 
@@ -107,10 +107,7 @@ function disabledPlan(snapshot: Snapshot): Plan {
   };
 }
 
-function requireMeasure({ rule, unmeasured, bins }: Pool): void {
-  if (rule.maxContainerCount === undefined && rule.maxMemoryRatio === undefined) {
-    throw new Error('The rule needs maxContainerCount or maxMemoryRatio.');
-  }
+function requireMeasure({ unmeasured, bins }: Pool): void {
   if (unmeasured.length > 0 && !bins.some((bin) => bin.isReady)) {
     throw new Error(
       `maxMemoryRatio needs the nodes' memory, which is unknown for ${few(unmeasured, nameOf)}; ` +

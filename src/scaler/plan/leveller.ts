@@ -56,8 +56,7 @@ export class Leveller {
       if (this.moveAnywhere(donor, stack)) excess -= stack.shape.memory;
       else stacks.splice(stacks.lastIndexOf(stack), 1);
     }
-    const most = this.pool.rule.maxContainerCount ?? Infinity;
-    while (donor.load > most && this.giveOne(donor, Infinity));
+    while (donor.load > this.pool.scaler.slots && this.giveOne(donor, Infinity));
   }
 
   /** Takes from the fullest nodes, a level at a time, until no move would narrow a gap. */

@@ -2,7 +2,7 @@ import { asked, byId } from '../../model/numbers.js';
 import type { Rule } from '../../model/rule.js';
 import { isSupply, type Node, type Snapshot, stateOf, type Unit } from '../../model/snapshot.js';
 import { best, lazy, remember } from '../../util/collections.js';
-import { Bin, type Item, memoryRatioOf } from './fit/bin.js';
+import { Bin, type Item } from './fit/bin.js';
 import { inPackingOrder, runsOf, type Size } from './fit/packing-order.js';
 import type { Extremes } from './fit/room-tree.js';
 import { claimsOf, newNodeId, Shapes } from './fit/shapes.js';
@@ -10,6 +10,8 @@ import { type Contents, contentsOf, mostOf, type Usage } from './fit/usage.js';
 import { asItWillJoin, COPIES, type Offer, offersOf } from './grow/offers.js';
 import { type Group, groupsOf } from './grow/peers.js';
 import { type Headroom, headroomOf } from './headroom.js';
+import { scalerOf } from './scalers/index.js';
+import type { Scaler } from './scalers/scaler.js';
 import { type Limits, limitsOf } from './schedule.js';
 
 const NO_UNITS: Unit[] = [];
@@ -17,7 +19,7 @@ const NO_UNITS: Unit[] = [];
 /** A snapshot, read once into the figures that every decision needs. Its bins are never changed, only copied. */
 export class Pool {
   readonly rule: Rule;
-  readonly byMemory: boolean;
+  readonly scaler: Scaler;
   readonly limits: Limits;
   readonly headroom: Headroom | undefined;
   /** By id, so that no decision depends on the order of the input. */
@@ -50,7 +52,9 @@ export class Pool {
     unplaceable?: ReadonlySet<Unit>,
   ) {
     this.rule = snapshot.rule;
-    this.byMemory = memoryRatioOf(this.rule) !== undefined;
+    const scaler = scalerOf(this.rule);
+    if (!scaler) throw new Error('The rule needs maxContainerCount or maxMemoryRatio.');
+    this.scaler = scaler;
     this.limits = limitsOf(snapshot);
     this.headroom = headroomOf(snapshot, unplaceable);
     this.nodes = snapshot.nodes.toSorted(byId);
@@ -127,15 +131,15 @@ export class Pool {
     if (state !== 'ready' && state !== 'draining') return;
     if (node.units === null) this.unreadable.push(node);
     else if (state === 'draining') return;
-    else if (this.byMemory && !node.memory) this.unmeasured.push(node);
-    else this.bins.push(Bin.of(node, this.contentsOf(node), this.rule));
+    else if (this.scaler.goesByMemory && !node.memory) this.unmeasured.push(node);
+    else this.bins.push(Bin.of(node, this.contentsOf(node), this.scaler));
   }
 
   private bootingBin(node: Node): Bin {
     const { work, daemons } = this.contentsOf(node);
     const { usage, claims } = this.overhead();
     const claimed = [...(node.claimed ?? []), ...claims];
-    return Bin.of(Object.assign({}, node, { claimed }), { work, daemons: mostOf([daemons, usage]) }, this.rule);
+    return Bin.of(Object.assign({}, node, { claimed }), { work, daemons: mostOf([daemons, usage]) }, this.scaler);
   }
 
   /** What daemons take on the node where they take most. At zero nodes there are those that wait or were learnt. */
@@ -182,7 +186,7 @@ export class Pool {
       memory = Math.max(memory, each.memory ?? 0);
       cpu = Math.max(cpu, each.cpu ?? 0);
     }
-    return { memory: memory * (memoryRatioOf(this.rule) ?? 1) || Infinity, cpu: asked(cpu) || Infinity };
+    return { memory: memory * this.scaler.memoryRatio || Infinity, cpu: asked(cpu) || Infinity };
   }
 }
 

@@ -29,7 +29,7 @@ export function planRebalance(assessment: Assessment, rentals: readonly Rental[]
   const fullest = best(ready, (a, b) => b.load - a.load);
   const emptiest = best(ready, (a, b) => a.load - b.load);
   if (!fullest || !emptiest || ready.length < 2) return without();
-  const over = ready.filter((bin) => bin.memory < 0 || bin.load > (pool.rule.maxContainerCount ?? Infinity));
+  const over = ready.filter((bin) => bin.memory < 0 || bin.load > pool.scaler.slots);
   const isUneven = fullest.load - emptiest.load > TOLERATED_GAP;
   const gap = `${nameOf(fullest)} runs ${plural(fullest.load, 'unit')} and ${nameOf(emptiest)} runs ${emptiest.load}`;
   if (!isUneven && over.length === 0) {

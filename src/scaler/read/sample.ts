@@ -1,8 +1,8 @@
 import type { PoolSample } from '../../demand/load/store.js';
-import { asked, inWholes, timesRatio } from '../../model/numbers.js';
+import { asked, inWholes } from '../../model/numbers.js';
 import { type Snapshot, stateOf, type Unit } from '../../model/snapshot.js';
-import { memoryRatioOf } from '../plan/fit/bin.js';
-import { memoryOf } from '../plan/fit/usage.js';
+import { contentsOf, memoryOf } from '../plan/fit/usage.js';
+import { scalerOf } from '../plan/scalers/index.js';
 
 /** The load as the planner counts it. Unknown is not zero, so a node whose units could not be read leaves none. */
 export function sampleOf({ pool, rule, nodes, pending = [] }: Snapshot, time: Date): PoolSample | undefined {
@@ -15,7 +15,7 @@ export function sampleOf({ pool, rule, nodes, pending = [] }: Snapshot, time: Da
   };
   pending.forEach(count);
   sample.pending = sample.units;
-  const ratio = memoryRatioOf(rule);
+  const scaler = scalerOf(rule);
   for (const node of nodes) {
     const state = stateOf(node);
     if (state === 'cordoned' || state === 'unready') continue;
@@ -23,9 +23,7 @@ export function sampleOf({ pool, rule, nodes, pending = [] }: Snapshot, time: Da
     node.units?.forEach(count);
     if (state !== 'ready') continue;
     sample.nodes++;
-    const daemons = node.units?.reduce((sum, unit) => sum + (unit.daemon ? memoryOf(unit, rule) : 0), 0) ?? 0;
-    sample.capacity +=
-      ratio === undefined ? (rule.maxContainerCount ?? 0) : Math.max(0, timesRatio(node.memory ?? 0, ratio) - daemons);
+    sample.capacity += scaler?.capacityOf(node, contentsOf(node.units ?? [], rule).daemons) ?? 0;
   }
   return { ...sample, cpu: inWholes(sample.cpu) };
 }

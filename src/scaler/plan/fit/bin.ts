@@ -1,9 +1,9 @@
 import { admits } from '../../../model/matching.js';
 import { compare, offered, timesRatio } from '../../../model/numbers.js';
-import type { Rule } from '../../../model/rule.js';
 import { type Node, stateOf, type Unit } from '../../../model/snapshot.js';
 import { lazy, Tally } from '../../../util/collections.js';
 import { labelsKey } from '../grow/peers.js';
+import type { Scaler } from '../scalers/scaler.js';
 import { claimsOn, type Shape } from './shapes.js';
 import type { Usage } from './usage.js';
 
@@ -32,11 +32,6 @@ export interface Site {
   kind: () => string;
 }
 
-/** The share of a node's memory that units may reserve, where the memory scaler is in charge. */
-export function memoryRatioOf(rule: Rule): number | undefined {
-  return rule.maxContainerCount === undefined ? rule.maxMemoryRatio : undefined;
-}
-
 /** A node's free room while units are tried on it. What is unknown is infinite. */
 export class Bin {
   memory = 0;
@@ -59,8 +54,8 @@ export class Bin {
     readonly site: Site,
   ) {}
 
-  static of(node: Node, { work, daemons }: { work: Usage; daemons: Usage }, rule: Rule): Bin {
-    const limit = node.memory ? timesRatio(node.memory, memoryRatioOf(rule) ?? 1) : Infinity;
+  static of(node: Node, { work, daemons }: { work: Usage; daemons: Usage }, { slots, memoryRatio }: Scaler): Bin {
+    const limit = node.memory ? timesRatio(node.memory, memoryRatio) : Infinity;
     const holders = lazy(() => new Tally(claimsOn(node)));
     const kind = lazy(() =>
       JSON.stringify([node.maxUnits, labelsKey(node.labels), labelsKey(node.resources), node.taints ?? []]),
@@ -68,7 +63,7 @@ export class Bin {
     const bin = new Bin(node.id, { node, usableMemory: limit - daemons.memory, holders, kind });
     bin.memory = limit - daemons.memory - work.memory;
     bin.cpu = (node.cpu ? offered(node.cpu) : Infinity) - daemons.cpu - work.cpu;
-    bin.slots = Math.min(rule.maxContainerCount ?? Infinity, (node.maxUnits ?? Infinity) - daemons.count) - work.count;
+    bin.slots = Math.min(slots, (node.maxUnits ?? Infinity) - daemons.count) - work.count;
     bin.load = work.count;
     for (const name in node.resources) {
       const used = (work.resources?.get(name) ?? 0) + (daemons.resources?.get(name) ?? 0);

@@ -7,7 +7,6 @@ import type { Assessment } from '../assess.js';
 import { MOST_REFUSALS } from '../demand.js';
 import { isReserve, type Item } from '../fit/bin.js';
 import { isPinned } from '../fit/usage.js';
-import { slotTotals } from '../formula.js';
 import type { Pool } from '../pool.js';
 import { few, heldReason, labelsText, MOST_NAMES, nameOf, reason, unitText } from '../wording.js';
 import type { Growth } from './growth.js';
@@ -35,18 +34,10 @@ export function explainGrowth(assessment: Assessment, growth: Growth): Reason[] 
 }
 
 function* needs(assessment: Assessment): Generator<Reason> {
-  const { pool, demand, layout, shortOfSlots, shortOfMinimum } = assessment;
-  if (shortOfSlots > 0) {
-    const { slots, units } = slotTotals(assessment);
-    const have = `${plural(pool.bins.length, 'node')} x maxContainerCount ${pool.rule.maxContainerCount}`;
-    const more = plural(shortOfSlots, 'more node');
-    yield reason(
-      'no-slots',
-      `There are ${plural(slots, 'slot')} (${have}) for ${plural(units, 'unit')}: needs ${more}`,
-    );
-  }
+  const { pool, demand, layout, shortfall, shortOfMinimum } = assessment;
+  if (shortfall) yield shortfall.reason;
   const rentedFor = summaryOf(layout.rentals.map(({ bin }) => bin.guests));
-  if (layout.rentals.length > shortOfSlots && rentedFor.units > 0) {
+  if (layout.rentals.length > (shortfall?.nodes ?? 0) && rentedFor.units > 0) {
     const nodes = plural(layout.rentals.length, 'more node');
     yield reason('no-room', `No node has room for ${summaryText(rentedFor)}: needs ${nodes}`);
   }
@@ -103,7 +94,7 @@ function contentment(assessment: Assessment): Reason {
   const booting = layout.bins.filter((bin) => !bin.isReady);
   if (booting.length > 0) {
     const waiting = sum(booting, (bin) => bin.guests.filter((item) => !isReserve(item)).length);
-    const unsized = pool.byMemory && booting.some((bin) => !bin.site.node.memory);
+    const unsized = pool.scaler.goesByMemory && booting.some((bin) => !bin.site.node.memory);
     const room = unsized
       ? 'of a size that is unknown until it joins'
       : `with room for ${plural(waiting, 'waiting unit')}`;

@@ -26,7 +26,7 @@ export function planGrowth(assessment: Assessment): Allowed & Pick<Growth, 'limi
   const needed = neededRentals(assessment);
   const { rentals: allowed, reasons: limits } = withinLimits(pool, oneOfUnknownSize(assessment, needed));
   const isFull = allowed.length === 0 && isAtLimit(limits);
-  const isProbing = pool.byMemory && needed.some(({ offer }) => !offer.capacity.memory);
+  const isProbing = pool.scaler.goesByMemory && needed.some(({ offer }) => !offer.capacity.memory);
   const reasons = explainGrowth(assessment, { needed, isProbing, limits, allowed });
   return { rentals: pool.snapshot.holds?.add === undefined ? allowed : [], limits, reasons, isFull };
 }
@@ -38,14 +38,14 @@ export function additionOf({ offer, bin }: Rental): Addition {
   return offer.template === undefined ? addition : { ...addition, template: offer.template };
 }
 
-/** The nodes that waiting units need, then those that the count formula or `minNodes` asks for beyond them. */
-export function neededRentals({ pool, layout, wanted, shortOfSlots }: Assessment): Rental[] {
+/** The nodes that waiting units need, then those that the scaler's totals or `minNodes` asks for beyond them. */
+export function neededRentals({ pool, layout, wanted, shortfall }: Assessment): Rental[] {
   const rentals = neededFirst(layout.rentals);
   if (rentals.length >= wanted) return rentals;
   const chooser = new OfferChooser(pool, rentals, tariffOf(pool));
   const typical = typicalShape(pool);
   while (rentals.length < wanted) {
-    const fitting = rentals.length < shortOfSlots ? chooser.forMany(typical) : chooser.cheapest(typical);
+    const fitting = rentals.length < (shortfall?.nodes ?? 0) ? chooser.forMany(typical) : chooser.cheapest(typical);
     const rental = fitting ?? chooser.cheapest();
     if (!rental) break;
     rentals.push(rental);
@@ -63,13 +63,13 @@ export function successorTo(pool: Pool, node: Node): Rental | undefined {
 /** A unit of the fullest node, since those are the ones that will move to a new node. */
 function typicalShape(pool: Pool): Shape {
   const fullest = best(pool.bins, (a, b) => b.load - a.load);
-  const unit = fullest && fullest.load > (pool.rule.maxContainerCount ?? Infinity) && workOn(fullest.site.node)[0];
+  const unit = fullest && fullest.load > pool.scaler.slots && workOn(fullest.site.node)[0];
   return pool.shapes.of(unit || { id: '' });
 }
 
 /** The memory scaler can't tell how many nodes of unknown size it needs, so one goes ahead. `minNodes` needs no size. */
 function oneOfUnknownSize({ pool, shortOfMinimum }: Assessment, needed: Rental[]): Rental[] {
-  if (!pool.byMemory) return needed;
+  if (!pool.scaler.goesByMemory) return needed;
   let isTaken = pool.bins.some((bin) => !bin.site.node.memory);
   return needed.filter(({ offer }, index) => {
     if (offer.capacity.memory) return true;

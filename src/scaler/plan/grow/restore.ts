@@ -1,6 +1,5 @@
 import { assess, type Assessment } from '../assess.js';
 import { foresee } from '../foresee.js';
-import { slotTotals } from '../formula.js';
 
 /** Each try is a whole assessment, so only a short list is checked node by node. */
 const MOST_SINGLE_TRIES = 16;
@@ -9,7 +8,7 @@ const MOST_SINGLE_TRIES = 16;
 export function planRestore(before: Assessment): { restore: string[]; assessment: Assessment } {
   const { pool } = before;
   const candidates = pool.draining
-    .filter((node) => node.leaving === 'surplus' && node.units !== null && (node.memory || !pool.byMemory))
+    .filter((node) => node.leaving === 'surplus' && node.units !== null && (node.memory || !pool.scaler.goesByMemory))
     .sort((a, b) => pool.contentsOf(b).work.count - pool.contentsOf(a).work.count)
     .map((node) => node.id);
   const none = { restore: [], assessment: before };
@@ -37,8 +36,6 @@ export function planRestore(before: Assessment): { restore: string[]; assessment
 }
 
 /** Falls with each node that helps. */
-function shortage(assessment: Assessment): number {
-  const { slots, units } = slotTotals(assessment);
-  const { pool, unmet, shortOfMinimum, demand } = assessment;
-  return unmet + demand.impossible.length + shortOfMinimum + (pool.byMemory ? 0 : Math.max(0, units - slots));
+function shortage({ unmet, shortOfMinimum, demand, shortfall }: Assessment): number {
+  return unmet + demand.impossible.length + shortOfMinimum + (shortfall?.units ?? 0);
 }

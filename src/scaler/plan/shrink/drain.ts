@@ -33,7 +33,7 @@ function evacuate(pool: Pool, victim: Node, manner: 'spread' | 'pack'): { moves:
   const others = pool.bins.filter((bin) => bin.isReady && bin.id !== victim.id).map((bin) => bin.copy());
   others.sort(tightestFirst);
   new Board(others, pool.extremes).pack(pool.inPackingOrder(pool.leaving));
-  const evacuation = new Evacuation(pool, [...others, Bin.of(victim, pool.contentsOf(victim), pool.rule)]);
+  const evacuation = new Evacuation(pool, [...others, Bin.of(victim, pool.contentsOf(victim), pool.scaler)]);
   const stranded = evacuation[manner]([victim.id]);
   return stranded ?? { moves: movesOf(evacuation.transfers()) };
 }

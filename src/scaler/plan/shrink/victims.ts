@@ -57,26 +57,7 @@ function pinText(node: Node): string {
 
 /** What keeps a node from the scaler, wherever its units might fit. */
 export function keeperOf(pool: Pool, bin: Bin): Kept | undefined {
-  const { node } = bin.site;
-  const anchor = anchorOf(pool, node);
-  if (anchor || !pool.byMemory) return anchor;
-  if (pool.contentsOf(node).smallestMemory === 0 && pool.rule.defaultUnitMemory === undefined) {
-    return {
-      cause: 'unsized',
-      node,
-      detail: () => `runs ${nameOf(workOn(node).find((unit) => !unit.memory) ?? node)}`,
-    };
-  }
-  return bin.overflowing ? { cause: 'over-limit', node } : undefined;
-}
-
-/** The least to move first. Of two nodes with equal memory reserved, the one with smaller units is easier to empty. */
-function emptiestFirst(pool: Pool): (a: Bin, b: Bin) => number {
-  return (a, b) => {
-    const [one, other] = [pool.contentsOf(a).work, pool.contentsOf(b).work];
-    const fewer = one.count - other.count;
-    return pool.byMemory && one.memory + other.memory > 0 ? one.memory - other.memory || -fewer : fewer;
-  };
+  return anchorOf(pool, bin.site.node) ?? pool.scaler.keeperOf?.(pool, bin);
 }
 
 /** Hands out nodes in the order in which they should go, which shifts as zones and groups lose nodes. */
@@ -90,7 +71,7 @@ export class VictimQueue {
   private readonly easiest: (a: Bin, b: Bin) => number;
 
   constructor(pool: Pool, candidates: readonly Bin[]) {
-    this.easiest = emptiestFirst(pool);
+    this.easiest = (a, b) => pool.scaler.compareWork(pool.contentsOf(a).work, pool.contentsOf(b).work);
     this.ranked = candidates.toSorted((a, b) => dearer(b, a) || this.easiest(b, a) || byId(b, a));
     this.zones = [...groupBy(this.ranked, (bin) => zoneOf(bin.site.node)).values()];
     this.spreadsZones = new Set(pool.rule.templates?.map((template) => template.zone)).size > 1;

@@ -1,0 +1,22 @@
+import type { Rule } from '../../../model/rule.js';
+import type { Assessment } from '../assess.js';
+import { countScaler } from './count.js';
+import { memoryScaler } from './memory.js';
+import type { Allowance, Scaler } from './scaler.js';
+
+/** Each gives nothing for a rule that is not its own. The first that applies is in charge. */
+const SCALERS: ((rule: Rule) => Scaler | undefined)[] = [countScaler, memoryScaler];
+
+export function scalerOf(rule: Rule): Scaler | undefined {
+  return SCALERS.map((make) => make(rule)).find(Boolean);
+}
+
+/** Only ready nodes count here: one that is booting may never join. */
+export function allowanceOf(assessment: Assessment): Allowance {
+  const { pool, demand } = assessment;
+  const ready = pool.bins.filter((bin) => bin.isReady).length;
+  if (ready === 0) return { nodes: 0, figures: 'No node is ready' };
+  if (!demand.hasWork && pool.limits.minNodes === 0)
+    return { nodes: ready, figures: 'There is no work and minNodes is 0' };
+  return pool.scaler.allowance(assessment, ready);
+}

@@ -1,0 +1,62 @@
+import { sum, timesRatio } from '../../../model/numbers.js';
+import type { Rule } from '../../../model/rule.js';
+import { formatSize, plural } from '../../../util/format.js';
+import type { Assessment } from '../assess.js';
+import type { Bin, Item } from '../fit/bin.js';
+import type { Usage } from '../fit/usage.js';
+import { type Pool, workOn } from '../pool.js';
+import type { Kept } from '../shrink/victims.js';
+import { nameOf } from '../wording.js';
+import type { Allowance, Scaler } from './scaler.js';
+
+/** Units may reserve `maxMemoryRatio` of each node's memory. */
+export function memoryScaler({ maxMemoryRatio: memoryRatio }: Rule): Scaler | undefined {
+  if (memoryRatio === undefined) return undefined;
+  const capacityOf: Scaler['capacityOf'] = ({ memory = 0 }, daemons) =>
+    Math.max(0, timesRatio(memory, memoryRatio) - daemons.memory);
+  return { slots: Infinity, memoryRatio, goesByMemory: true, allowance, isSteady, keeperOf, compareWork, capacityOf };
+}
+
+function allowance({ pool, demand, housed }: Assessment, ready: number): Allowance {
+  const { scaleDownRatio } = pool.rule;
+  const oversized = new Set([...demand.impossible, ...demand.staying].map((item) => item.from));
+  const usable = sum(pool.bins, (bin) => (bin.isReady ? Math.max(0, bin.site.usableMemory) : 0));
+  const running = sum(pool.bins, (bin) => {
+    if (!bin.isReady) return pool.contentsOf(bin).work.memory;
+    // What is too large for any node, or can't move, takes up its own node and no more.
+    return Math.max(0, bin.site.usableMemory - (oversized.has(bin.id) ? Math.max(0, bin.memory) : bin.memory));
+  });
+  const reserved = running + sum(housed, (item) => (isCountedOnItsNode(item, oversized) ? 0 : item.shape.memory));
+  const slack = timesRatio(demand.spare?.shape.memory ?? 0, scaleDownRatio);
+  const needed = Math.floor((reserved + slack) / Math.max(1, Math.floor(usable / ready))) + 1;
+  return {
+    nodes: Math.max(0, ready - needed),
+    figures:
+      `${formatSize(reserved)} of ${formatSize(usable)} usable on ${plural(ready, 'ready node')} is reserved; with ` +
+      `${formatSize(slack)} of slack (spareMemory x scaleDownRatio ${scaleDownRatio}) that takes ${plural(needed, 'node')}`,
+  };
+}
+
+function isCountedOnItsNode({ cause, from }: Item, oversized: Set<string | undefined>): boolean {
+  return cause === 'overflow' && !oversized.has(from);
+}
+
+/** Moves leave the spare its room, but a unit that is larger than the spare could make that grow. */
+function isSteady({ pool, demand, unmet }: Assessment): boolean {
+  const spare = pool.rule.spareMemory === undefined ? (demand.spare?.shape.memory ?? 0) : Infinity;
+  return unmet === 0 && pool.bins.every((bin) => pool.contentsOf(bin).largestMemory <= spare);
+}
+
+function keeperOf(pool: Pool, { site: { node }, overflowing }: Bin): Kept | undefined {
+  if (pool.contentsOf(node).smallestMemory === 0 && pool.rule.defaultUnitMemory === undefined) {
+    const detail = (): string => `runs ${nameOf(workOn(node).find((unit) => !unit.memory) ?? node)}`;
+    return { cause: 'unsized', node, detail };
+  }
+  return overflowing ? { cause: 'over-limit', node } : undefined;
+}
+
+/** Of two nodes with equal memory reserved, the one with smaller units is easier to empty. */
+function compareWork(one: Usage, other: Usage): number {
+  const fewer = one.count - other.count;
+  return one.memory + other.memory > 0 ? one.memory - other.memory || -fewer : fewer;
+}

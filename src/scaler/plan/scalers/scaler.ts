@@ -1,0 +1,45 @@
+import type { Reason } from '../../../model/plan.js';
+import type { Node } from '../../../model/snapshot.js';
+import type { Assessment } from '../assess.js';
+import type { Bin, Item } from '../fit/bin.js';
+import type { Usage } from '../fit/usage.js';
+import type { Pool } from '../pool.js';
+import type { Kept } from '../shrink/victims.js';
+
+/** How many nodes the pool's totals could do without, and the figures behind that, as a sentence. */
+export interface Allowance {
+  nodes: number;
+  figures: string;
+}
+
+/** What the pool's totals lack, whatever the packing finds. */
+export interface Shortfall {
+  units: number;
+  nodes: number;
+  reason: Reason;
+}
+
+/** One way to tell how full a pool is. Packing, prices, limits and the proof of fit are the same for all. */
+export interface Scaler {
+  /** How many units a node may hold, daemons aside. */
+  slots: number;
+  /** The share of a node's memory that units may reserve. */
+  memoryRatio: number;
+  /**
+   * It judges a node by its memory. So that must be known, a node over its ratio sheds units, and room is kept for one
+   * more unit.
+   */
+  goesByMemory: boolean;
+  /** `housed` is the demand that has a place on a node, old or new. */
+  shortfall?(pool: Pool, housed: readonly Item[]): Shortfall | undefined;
+  /** For a pool that has work, and this many ready nodes. */
+  allowance(assessment: Assessment, ready: number): Allowance;
+  /** Whether no moves that fit could make the next pass rent, in a pool where nothing waits. */
+  isSteady?(assessment: Assessment): boolean;
+  /** Why it can't tell that this node may go. */
+  keeperOf?(pool: Pool, bin: Bin): Kept | undefined;
+  /** Sorts the work of two nodes, the easier to move first. */
+  compareWork(one: Usage, other: Usage): number;
+  /** What a ready node adds to the pool's capacity in the load history. */
+  capacityOf(node: Node, daemons: Usage): number;
+}
