@@ -29,12 +29,12 @@ export async function loadPlugins(
   });
   const plugins: Plugins = { iaas: new Map(), provisioners: new Map() };
   for (const [name, { type, defaults, ...section }] of Object.entries(config.iaas)) {
-    const create = await IAAS_TYPES[type]?.();
+    const create = (await IAAS_TYPES[type]?.())?.plugin.create;
     if (create)
       plugins.iaas.set(name, { driver: create(section, contextFor('iaas', name, ['type', 'defaults'])), defaults });
   }
   for (const [name, { type, ...section }] of Object.entries(config.provisioners)) {
-    const create = await PROVISIONER_TYPES[type]?.();
+    const create = (await PROVISIONER_TYPES[type]?.())?.plugin.create;
     if (create) plugins.provisioners.set(name, create(section, contextFor('provisioners', name, ['type'])));
   }
   return plugins;

@@ -1,10 +1,10 @@
-import type { PluginFactory } from '../plugin/plugin.js';
+import type { Plugin } from '../plugin/plugin.js';
 import type { IaasDriver } from './driver.js';
 
 /** Each `type` of IaaS. Its code is loaded only if the config uses it. */
-export const IAAS_TYPES: Record<string, () => Promise<PluginFactory<IaasDriver>>> = {
-  aws: async () => (await import('./aws/index.js')).createAwsDriver,
-  hetzner: async () => (await import('./hetzner/index.js')).createHetznerDriver,
-  tencent: async () => (await import('./tencent/index.js')).createTencentDriver,
-  exec: async () => (await import('./exec/index.js')).createExecDriver,
+export const IAAS_TYPES: Record<string, () => Promise<{ plugin: Plugin<IaasDriver> }>> = {
+  aws: () => import('./aws/index.js'),
+  hetzner: () => import('./hetzner/index.js'),
+  tencent: () => import('./tencent/index.js'),
+  exec: () => import('./exec/index.js'),
 };

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import type { z } from 'zod';
 import type { Clock } from '../util/clock.js';
 import { IaasError } from './errors.js';
 
@@ -22,6 +23,15 @@ export interface PluginContext {
  * It may read local files. It loads no SDK and makes no network call until first use.
  */
 export type PluginFactory<T> = (section: Record<string, unknown>, context: PluginContext) => T;
+
+/** What a cloud's or a cluster's `index.ts` exports as `plugin`. */
+export interface Plugin<T> {
+  /** Its own keys in the config. */
+  sectionSchema: z.ZodType;
+  /** For a cloud that checks its templates: their keys. */
+  templateSchema?: z.ZodType;
+  create: PluginFactory<T>;
+}
 
 /** One line of a check that changes nothing. */
 export interface Finding {

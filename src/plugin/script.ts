@@ -19,7 +19,7 @@ export const commandSchema = z.tuple([word.min(1)], word, {
   error: 'must be a list: the program, then its arguments',
 });
 
-const sectionSchema = z.strictObject({
+export const sectionSchema = z.strictObject({
   command: commandSchema,
   timeout: timeLimit.prefault('5m'),
   maxOutput: size.prefault('64Mi'),

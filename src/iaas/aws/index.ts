@@ -1,7 +1,7 @@
 import type { CloudMachine } from '../../model/machine.js';
 import type { Template } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
-import type { Finding, PluginContext, PluginFactory } from '../../plugin/plugin.js';
+import type { Finding, Plugin, PluginContext, PluginFactory } from '../../plugin/plugin.js';
 import type { Confirm, CreateRequest, IaasDriver, Offer } from '../driver.js';
 import type { GroupDriver } from '../group.js';
 import { type Api, openApi } from './api.js';
@@ -14,8 +14,8 @@ import { Launcher } from './launcher.js';
 import { Lookups } from './lookups.js';
 import { Offers } from './offers.js';
 import { Orders } from './order.js';
-import { readSettings, type Settings } from './settings.js';
-import { parseTemplate } from './template.js';
+import { readSettings, sectionSchema, type Settings } from './settings.js';
+import { parseTemplate, templateSchema } from './template.js';
 
 export class AwsDriver implements IaasDriver {
   /** The machine's name is its client token. */
@@ -89,3 +89,5 @@ export const createAwsDriver: PluginFactory<IaasDriver> = (section, context) => 
   }
   return new AwsDriver(settings, context);
 };
+
+export const plugin: Plugin<IaasDriver> = { sectionSchema, templateSchema, create: createAwsDriver };

@@ -9,7 +9,7 @@ const key = z
   .trim()
   .regex(/^[\x21-\x7e]+$/, 'must be the value alone, without spaces or special characters');
 
-const sectionSchema = z
+export const sectionSchema = z
   .strictObject({
     region: z.string(REGION_RULE).regex(/^[a-z]+(-[a-z]+)+-\d+$/, REGION_RULE),
     endpoint: z.url({ protocol: /^https?$/, error: 'must be a URL such as http://127.0.0.1:5000' }).optional(),

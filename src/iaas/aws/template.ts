@@ -9,7 +9,7 @@ const name = z.string().min(1).max(2048);
 const idOf = (prefix: string): z.ZodString =>
   z.string().regex(new RegExp(`^${prefix}-\\w+$`), `must be an id that starts with ${prefix}-`);
 
-const templateSchema = z.strictObject({
+export const templateSchema = z.strictObject({
   ...templateFields,
   image: z
     .string()

@@ -3,9 +3,17 @@ import type { CloudMachine } from '../../model/machine.js';
 import type { Template } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
 import { IaasError, kindOf } from '../../plugin/errors.js';
-import { type Finding, findingOf, ok, type PluginContext, type PluginFactory, warning } from '../../plugin/plugin.js';
+import {
+  type Finding,
+  findingOf,
+  ok,
+  type Plugin,
+  type PluginContext,
+  type PluginFactory,
+  warning,
+} from '../../plugin/plugin.js';
 import { withRetry } from '../../plugin/retry.js';
-import { Script } from '../../plugin/script.js';
+import { Script, sectionSchema } from '../../plugin/script.js';
 import { plural } from '../../util/format.js';
 import { labels as labelsSchema } from '../../util/input/quantities.js';
 import type { Confirm, CreateRequest, IaasDriver, Offer } from '../driver.js';
@@ -100,3 +108,5 @@ function machineOf({ address, ...machine }: z.output<typeof listed>[number]): Cl
 
 export const createExecDriver: PluginFactory<IaasDriver> = (section, context) =>
   new ExecDriver(new Script(section, context), context);
+
+export const plugin: Plugin<IaasDriver> = { sectionSchema, create: createExecDriver };

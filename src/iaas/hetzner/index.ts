@@ -2,7 +2,7 @@ import type { CloudMachine } from '../../model/machine.js';
 import type { Template } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
 import { IaasError, kindOf } from '../../plugin/errors.js';
-import type { Finding, PluginContext, PluginFactory } from '../../plugin/plugin.js';
+import type { Finding, Plugin, PluginContext, PluginFactory } from '../../plugin/plugin.js';
 import type { Confirm, CreateRequest, IaasDriver, Offer } from '../driver.js';
 import { hasLabels } from '../template.js';
 import { Api } from './api.js';
@@ -14,8 +14,8 @@ import { checkLabels } from './labels.js';
 import { Lookups } from './lookups.js';
 import { checkSettings, type Order, resolveOrder } from './order.js';
 import { Servers, toMachine } from './servers.js';
-import { readSettings, type Settings } from './settings.js';
-import { parseTemplate } from './template.js';
+import { readSettings, sectionSchema, type Settings } from './settings.js';
+import { parseTemplate, templateSchema } from './template.js';
 
 export class HetznerDriver implements IaasDriver {
   /** A name is unique within a project. */
@@ -119,3 +119,5 @@ export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context)
   context.addSecret(settings.token);
   return new HetznerDriver(settings, context);
 };
+
+export const plugin: Plugin<IaasDriver> = { sectionSchema, templateSchema, create: createHetznerDriver };

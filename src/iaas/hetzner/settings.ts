@@ -14,7 +14,7 @@ const token = z
   .regex(/^[\x21-\x7e]*$/, 'must be the API token alone, without spaces or special characters');
 const endpoint = z.url({ protocol: /^https?$/, error: `must be a base URL such as ${ENDPOINT}` });
 
-const sectionSchema = z.strictObject({
+export const sectionSchema = z.strictObject({
   token: token.optional(),
   endpoint: endpoint.optional(),
   creationTimeout: timeLimit.optional(),

@@ -8,7 +8,7 @@ export const subnetRange = z.cidrv4('must be an IPv4 range such as 10.0.1.0/24')
 export const imageFields = { amd64: reference.optional(), arm64: reference.optional() };
 const references = oneOrMany(reference);
 
-const templateSchema = z.strictObject({
+export const templateSchema = z.strictObject({
   ...templateFields,
   type: z
     .union([z.string().min(1), z.int()], { error: 'must be set to a server type, such as cx23' })

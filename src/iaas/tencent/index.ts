@@ -1,4 +1,4 @@
-import type { PluginFactory } from '../../plugin/plugin.js';
+import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
 import type { IaasDriver } from '../driver.js';
 import { Api } from './api.js';
 import { Checks } from './check.js';
@@ -6,9 +6,9 @@ import { TencentGroups } from './groups.js';
 import { exists, toMachine } from './instances.js';
 import { Launcher } from './launcher.js';
 import { assemble } from './parts.js';
-import { readSettings } from './settings.js';
+import { readSettings, sectionSchema } from './settings.js';
 import { changeTags } from './tags.js';
-import { parseTemplate } from './template.js';
+import { parseTemplate, templateSchema } from './template.js';
 
 export const createTencentDriver: PluginFactory<IaasDriver> = (section, context) => {
   const settings = readSettings(section, context);
@@ -37,3 +37,5 @@ export const createTencentDriver: PluginFactory<IaasDriver> = (section, context)
     },
   };
 };
+
+export const plugin: Plugin<IaasDriver> = { sectionSchema, templateSchema, create: createTencentDriver };

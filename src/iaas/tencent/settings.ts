@@ -14,7 +14,7 @@ const credential = (missing: string): z.ZodString =>
     .trim()
     .regex(/^[!-~]+$/, 'must be the value alone, without spaces or special characters');
 
-const sectionSchema = z.strictObject({
+export const sectionSchema = z.strictObject({
   region: z.string(REGION_RULE).regex(REGION, REGION_RULE),
   secretId: credential("must be an API key's SecretId; set it, or TENCENTCLOUD_SECRET_ID"),
   secretKey: credential("must be an API key's SecretKey; set it, or TENCENTCLOUD_SECRET_KEY"),

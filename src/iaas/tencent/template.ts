@@ -7,7 +7,7 @@ import { idOf } from './ids.js';
 
 const DISK_TYPES = ['CLOUD_PREMIUM', 'CLOUD_SSD', 'CLOUD_BSSD', 'CLOUD_HSSD', 'CLOUD_TSSD', 'CLOUD_BASIC'] as const;
 
-const templateSchema = z.strictObject({
+export const templateSchema = z.strictObject({
   ...templateFields,
   image: idOf('img').optional(),
   launchTemplate: idOf('lt').optional(),

@@ -21,7 +21,7 @@ const fixedHost = z.strictObject({
 
 const login = z.strictObject({ username: z.string().min(1), password: z.string().min(1) });
 
-const schema = z.strictObject({
+export const sectionSchema = z.strictObject({
   ...accessFields,
   port: z.union([z.number(), z.string()]).transform(Number).pipe(z.int().min(1).max(65_535)).optional(),
   connectBy: z.enum(['private', 'public']).optional(),
@@ -47,7 +47,7 @@ export interface DockerConfig {
 }
 
 export function readConfig(section: Record<string, unknown>, context: PluginContext): DockerConfig {
-  const { port, connectBy, registries, nodes, steadyFor, ...rest } = validate(schema, section, context.origin);
+  const { port, connectBy, registries, nodes, steadyFor, ...rest } = validate(sectionSchema, section, context.origin);
   for (const { password } of Object.values(registries)) context.addSecret(password);
   const access = loadAccess(rest, context);
   nodes.forEach((node, index) => {

@@ -1,7 +1,7 @@
-import type { PluginFactory } from '../../plugin/plugin.js';
+import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
 import type { Provisioner } from '../provisioner.js';
 import { check } from './check.js';
-import { readConfig } from './config.js';
+import { readConfig, sectionSchema } from './config.js';
 import { enrol } from './enrol.js';
 import { Hosts } from './hosts.js';
 import { InventoryReader } from './inventory.js';
@@ -34,3 +34,5 @@ export const createDockerProvisioner: PluginFactory<Provisioner> = (section, con
     close: () => Promise.resolve(hosts.close()),
   };
 };
+
+export const plugin: Plugin<Provisioner> = { sectionSchema, create: createDockerProvisioner };

@@ -3,9 +3,9 @@ import type { KnownMachine, ObservedNode } from '../../model/observation.js';
 import { parseSnapshots } from '../../model/snapshot-file.js';
 import type { Node } from '../../model/snapshot.js';
 import { kindOf } from '../../plugin/errors.js';
-import type { Finding, PluginContext, PluginFactory } from '../../plugin/plugin.js';
+import type { Finding, Plugin, PluginContext, PluginFactory } from '../../plugin/plugin.js';
 import { withRetry } from '../../plugin/retry.js';
-import { Script } from '../../plugin/script.js';
+import { Script, sectionSchema } from '../../plugin/script.js';
 import { messageOf } from '../../util/errors.js';
 import { requireStorableKeys } from '../../util/input/storable.js';
 import { validate } from '../../util/input/validate.js';
@@ -22,6 +22,7 @@ import type {
 /** A drain is limited by the rule's `drainTimeout` instead. */
 const NO_LIMIT_MS = 7 * 86_400_000;
 
+const ownSchema = z.object({ cordon: z.boolean().default(false) });
 const named = z.object({ id: z.string() });
 const pools = z.array(z.looseObject({ pool: z.string().min(1), nodes: z.array(z.unknown()) }));
 
@@ -154,7 +155,12 @@ function observed(node: Node, machine: KnownMachine | undefined): ObservedNode {
 }
 
 export const createExecProvisioner: PluginFactory<Provisioner> = ({ cordon, ...section }, context) => {
-  const own = validate(z.object({ cordon: z.boolean().default(false) }), { cordon }, context.origin);
+  const own = validate(ownSchema, { cordon }, context.origin);
   const origin = { ...context.origin, otherKeys: [...(context.origin.otherKeys ?? []), 'cordon'] };
   return new ExecProvisioner(new Script(section, { ...context, origin }), context, own.cordon);
+};
+
+export const plugin: Plugin<Provisioner> = {
+  sectionSchema: sectionSchema.extend(ownSchema.shape),
+  create: createExecProvisioner,
 };

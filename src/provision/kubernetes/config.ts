@@ -7,7 +7,7 @@ import { fieldName, validate } from '../../util/input/validate.js';
 
 const LABEL_KEY = /^([a-z\d]([a-z\d.-]{0,251}[a-z\d])?\/)?[A-Za-z\d]([\w.-]{0,61}[A-Za-z\d])?$/;
 
-const schema = z.strictObject({
+export const sectionSchema = z.strictObject({
   kubeconfig: z.string().min(1).optional(),
   context: z.string().min(1).optional(),
   poolLabel: z.string().regex(LABEL_KEY, 'must be a label key, such as pool or example.com/pool').default('pool'),
@@ -22,7 +22,7 @@ export interface KubernetesConfig {
 }
 
 export function readConfig(section: Record<string, unknown>, plugin: PluginContext): KubernetesConfig {
-  const { kubeconfig, context, poolLabel } = validate(schema, section, plugin.origin);
+  const { kubeconfig, context, poolLabel } = validate(sectionSchema, section, plugin.origin);
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port, KUBECONFIG } = plugin.env;
   const fault = (problem: string): InputError =>
     new InputError(`${plugin.origin.source}: ${fieldName([...plugin.origin.path, 'kubeconfig'])} ${problem}`);

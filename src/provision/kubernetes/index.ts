@@ -1,10 +1,10 @@
-import type { PluginFactory } from '../../plugin/plugin.js';
+import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
 import { ApiClient } from './api/client.js';
 import { check } from './check.js';
 import { Cluster } from './cluster.js';
-import { readConfig } from './config.js';
+import { readConfig, sectionSchema } from './config.js';
 import { drain } from './drain.js';
 import { Nodes } from './nodes.js';
 import { viewOf } from './observe.js';
@@ -31,3 +31,5 @@ export const createKubernetesProvisioner: PluginFactory<Provisioner> = (section,
     close: () => Promise.resolve(api.close()),
   };
 };
+
+export const plugin: Plugin<Provisioner> = { sectionSchema, create: createKubernetesProvisioner };

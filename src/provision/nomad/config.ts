@@ -8,7 +8,7 @@ import { timeLimit } from '../../util/input/quantities.js';
 import { fieldName, validate } from '../../util/input/validate.js';
 
 const text = z.string().min(1).optional();
-const schema = z.strictObject({
+export const sectionSchema = z.strictObject({
   address: text,
   region: text,
   token: z
@@ -21,7 +21,7 @@ const schema = z.strictObject({
   timeout: timeLimit.default(30),
 });
 
-type Section = z.output<typeof schema>;
+type Section = z.output<typeof sectionSchema>;
 
 export interface NomadConfig {
   address: URL;
@@ -42,7 +42,7 @@ interface Setting {
 }
 
 export function readConfig(section: Record<string, unknown>, context: PluginContext): NomadConfig {
-  const given = validate(schema, section, context.origin);
+  const given = validate(sectionSchema, section, context.origin);
   const address = addressOf(given, context);
   if (address.protocol === 'http:' && Object.keys(given.tls).length > 0) {
     throw faultIn(context, 'tls', 'needs an https:// address; change the address, or remove tls');

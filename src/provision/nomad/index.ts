@@ -1,11 +1,11 @@
-import type { Finding, PluginFactory } from '../../plugin/plugin.js';
+import type { Finding, Plugin, PluginFactory } from '../../plugin/plugin.js';
 import type { Clock } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { listSome, plural } from '../../util/format.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
 import { NomadApi, unlessAbsent } from './api.js';
-import { type NomadConfig, readConfig } from './config.js';
+import { type NomadConfig, readConfig, sectionSchema } from './config.js';
 import { drain } from './drain.js';
 import { nomadSource } from './follow.js';
 import { eligibilityCall, Nodes } from './nodes.js';
@@ -73,3 +73,5 @@ export async function check(
   }
   return findings;
 }
+
+export const plugin: Plugin<Provisioner> = { sectionSchema, create: createNomadProvisioner };

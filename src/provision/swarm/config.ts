@@ -7,7 +7,7 @@ import type { Endpoint } from '../docker/engine/engine.js';
 import { parseHostKey } from '../docker/engine/host-keys.js';
 import { isAttribute } from './labels.js';
 
-const schema = z.strictObject({
+export const sectionSchema = z.strictObject({
   ...accessFields,
   address: engineAddress,
   hostKey: z.string().optional(),
@@ -25,7 +25,7 @@ export interface SwarmConfig {
 }
 
 export function readConfig(section: Record<string, unknown>, context: PluginContext): SwarmConfig {
-  const { address, hostKey, poolLabel, ...rest } = validate(schema, section, context.origin);
+  const { address, hostKey, poolLabel, ...rest } = validate(sectionSchema, section, context.origin);
   const access = loadAccess(rest, context);
   const refuse = (field: string, problem: string): Error => settingError(context, [field], problem);
   const missing = missingAccess(address, access);

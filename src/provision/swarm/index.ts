@@ -1,10 +1,10 @@
-import type { Finding, PluginFactory } from '../../plugin/plugin.js';
+import type { Finding, Plugin, PluginFactory } from '../../plugin/plugin.js';
 import { messageOf } from '../../util/errors.js';
 import { listSome, plural } from '../../util/format.js';
 import { hostNameWarnings } from '../match.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
-import { readConfig, type SwarmConfig } from './config.js';
+import { readConfig, sectionSchema, type SwarmConfig } from './config.js';
 import { drain } from './drain.js';
 import { swarmSource } from './follow.js';
 import { isManager } from './keep.js';
@@ -67,3 +67,5 @@ function warningsAbout(nodes: SwarmNode[], poolLabel: string): Finding[] {
     ),
   ];
 }
+
+export const plugin: Plugin<Provisioner> = { sectionSchema, create: createSwarmProvisioner };

@@ -23,27 +23,12 @@ export interface Origin {
   otherKeys?: readonly string[];
 }
 
-let used: z.ZodType[] | undefined;
-
-/** The schemas that `work` validates with before it returns or refuses its input. Plugins keep theirs to themselves. */
-export function schemasUsedBy(work: () => unknown): z.ZodType[] {
-  const schemas: z.ZodType[] = (used = []);
-  try {
-    work();
-  } catch {
-    // It was given nothing that it could accept.
-  }
-  used = undefined;
-  return schemas;
-}
-
 /** The parsed value, or an InputError that names the source, each bad field and its fix. */
 export function validate<Schema extends z.ZodType>(
   schema: Schema,
   value: unknown,
   origin: Origin = {},
 ): z.output<Schema> {
-  used?.push(schema);
   const result = schema.safeParse(value, { error: (issue) => wording(issue, origin), reportInput: true });
   if (result.success) return result.data;
   const { issues } = result.error;
