@@ -2,7 +2,7 @@ import type { Db } from 'mongodb';
 import type { Logger } from 'pino';
 import type { Database } from '../db/database.js';
 import { assignFolder, folderOf, ownFolder } from '../db/embedded/folders.js';
-import { checkSchema, prepareSchema } from '../db/schema.js';
+import { prepareSchema } from '../db/schema.js';
 import type { Config } from './config/load.js';
 import {
   claim,
@@ -39,7 +39,7 @@ export async function openHome(config: Config, options: HomeOptions): Promise<Ho
     openedFor(dataDir, options, async (database) => {
       const { db } = database;
       const installation = readOnly
-        ? await checkSchema(db).then(() => requireOwn(db, config))
+        ? await requireOwn(db, config)
         : await claim(db, config, { signal, progress: (text) => log.info(text) });
       return {
         database,

@@ -2,7 +2,8 @@ import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import { DatabaseClock } from '../db/clock.js';
 import { type Database, openDatabase, UnreachableError } from '../db/database.js';
-import { checkSchema, expireEventsAfter, prepareSchema } from '../db/schema.js';
+import { readMeta } from '../db/meta.js';
+import { checkSchema, expireEventsAfter, prepareSchema, SCHEMA_VERSION } from '../db/schema.js';
 import { Forecasts } from '../demand/forecast/forecasts.js';
 import { LoadStore } from '../demand/load/store.js';
 import { createQueue, type Queue } from '../demand/queue.js';
@@ -96,7 +97,9 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
     throw error;
   };
   const checkDatabase = async (): Promise<void> => {
-    const [meta] = await Promise.all([checkSchema(db), clock.synchronise(db)]);
+    // Every older version can be read as it is, so `check` need not wait for a migration.
+    const schema = options.readOnly ? readMeta(db, SCHEMA_VERSION) : checkSchema(db);
+    const [meta] = await Promise.all([schema, clock.synchronise(db)]);
     if (meta?.named && meta.installation !== installation)
       leave(`the database's installation was renamed from ${installation} to ${meta.installation}`);
     if (dataDirOf(config, config.installation) !== home.dataDir)

@@ -2,9 +2,10 @@ import type { Period } from '../demand/load/store.js';
 import { type Trace, traceOf } from '../demand/load/trace/trace.js';
 import { sum } from '../model/numbers.js';
 import type { Rule } from '../model/rule.js';
+import { withEntry } from '../model/template.js';
 import type { ScalerContext } from '../scaler/context.js';
 import { scalerOf } from '../scaler/plan/scalers/index.js';
-import { readCatalogue } from '../scaler/read/catalogue.js';
+import { completeTemplates, readCatalogue } from '../scaler/read/catalogue.js';
 import type { PoolRecord } from '../scaler/read/stored.js';
 import { InputError } from '../util/errors.js';
 import type { Assumptions } from './model.js';
@@ -50,6 +51,10 @@ export async function withCloudFacts(
   record: PoolRecord,
   rule: Rule,
 ): Promise<{ rule: Rule; errors: string[] }> {
-  const { templates, errors } = await readCatalogue(context, { ...record, rule, machines: [] });
-  return { rule: { ...rule, templates }, errors };
+  const pool = { ...record, rule, machines: [] };
+  const { described, errors } = await readCatalogue(context, pool);
+  const templates = completeTemplates(context, pool).map((template, index) =>
+    withEntry(template, { offer: described[index] }),
+  );
+  return { rule: { ...rule, templates: rule.templates && templates }, errors };
 }

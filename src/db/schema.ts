@@ -1,9 +1,7 @@
 import type { Db, IndexDescription } from 'mongodb';
 import { generateName, META, type Meta, metaOf, readMeta } from './meta.js';
-import { migrate, type MigrateOptions, type Migration } from './migrate.js';
-
-/** The first takes version 1 to version 2. Only ever append, and add a fixture of each version to test/db/fixtures. */
-const MIGRATIONS: Migration[] = [];
+import { migrate, type MigrateOptions } from './migrate.js';
+import { MIGRATIONS } from './migrations.js';
 
 export const SCHEMA_VERSION = MIGRATIONS.length + 1;
 

@@ -1,7 +1,8 @@
 import type { ObjectId } from 'mongodb';
 import type { Evidence } from '../model/evidence.js';
 import type { GroupSizes, Machine, MachineChange } from '../model/machine.js';
-import type { Move, Plan, Reason } from '../model/plan.js';
+import type { Move, Plan } from '../model/plan.js';
+import type { Reason } from '../model/snapshot.js';
 
 export type EventKind = 'autoscale' | 'machine' | 'rule' | 'group' | 'pause';
 

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import type { Machine } from '../model/machine.js';
 import { defined, remember } from '../util/collections.js';
 
@@ -29,11 +28,6 @@ export type Misses = Record<string, Miss[]>;
 export interface Success {
   machine: Machine;
   helped: boolean;
-}
-
-/** Without templates, the metadata that is copied stands for one. */
-export function templateHash(template: object): string {
-  return createHash('sha256').update(JSON.stringify(template)).digest('hex').slice(0, 16);
 }
 
 export function missOf(machine: Machine, cause: string, now: number): Miss {

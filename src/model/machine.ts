@@ -28,6 +28,8 @@ export interface Machine {
   metadata: Labels;
   /** The index of its template in the rule, as that was. */
   template?: number;
+  /** Stays the same while its template is edited. */
+  templateId?: string;
   /** Of all that its template said when it was rented. */
   templateHash?: string;
   /** It was rented to try a template again: for all work, or for the units that the template had failed. */

@@ -1,4 +1,4 @@
-import type { Labels, LeavingCause } from './snapshot.js';
+import type { Labels, LeavingCause, Reason } from './snapshot.js';
 
 export interface Addition {
   /** `metadataOf` the template, or the copied group's metadata. */
@@ -15,11 +15,6 @@ export interface Move {
   unit: string;
   from: string;
   to: string;
-}
-
-export interface Reason {
-  code: string;
-  message: string;
 }
 
 /** What a pool costs, and what a plan changes in that. */

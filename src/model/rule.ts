@@ -4,7 +4,6 @@ import { duration, labels, size, timeLimit } from '../util/input/quantities.js';
 import { requireStorableKeys } from '../util/input/storable.js';
 import { type Origin, validate } from '../util/input/validate.js';
 import { INSTALLATION_LABEL, POOL_LABEL } from './labels.js';
-import type { Labels } from './snapshot.js';
 
 /** The `pool` of the rule that serves each pool that has none of its own. */
 export const DEFAULT_POOL = '*';
@@ -77,6 +76,7 @@ export const taintSchema = z.strictObject({
 
 /** The fields that every IaaS shares. Any other key is a setting of the driver, which checks it. */
 export const templateFields = {
+  name: nameOrId.optional(),
   iaas: name,
   type: nameOrId.optional(),
   zone: nameOrId.optional(),
@@ -181,16 +181,4 @@ export function recordable<T extends { templates?: unknown; pool?: string }>(rul
     return rest;
   });
   return { ...rule, templates };
-}
-
-const METADATA_KEYS = ['iaas', 'type', 'zone', 'image', 'group'] as const;
-
-/** The part of a template that its nodes carry as `metadata`. */
-export function metadataOf(template: Template): Labels {
-  const metadata: Labels = {};
-  for (const key of METADATA_KEYS) {
-    const value = template[key];
-    if (value !== undefined) metadata[key] = value;
-  }
-  return metadata;
 }

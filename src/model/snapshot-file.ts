@@ -93,6 +93,18 @@ const nodeSchema = z
   .partial()
   .extend({ id });
 
+const offerSchema = nodeSchema.pick({
+  memory: true,
+  cpu: true,
+  resources: true,
+  maxUnits: true,
+  labels: true,
+  taints: true,
+  pricePerHour: true,
+  currency: true,
+  billing: true,
+});
+
 const snapshotSchema = z.strictObject({
   pool: id,
   rule: z.custom<unknown>((rule) => rule !== undefined, 'is missing; set it, such as { "maxContainerCount": 10 }'),
@@ -113,6 +125,17 @@ const snapshotSchema = z.strictObject({
   daemons: z.array(unitSchema.transform((unit) => ({ ...unit, daemon: true }))).optional(),
   unavailable: z.array(labels).optional(),
   groupsFull: z.boolean().optional(),
+  groups: z
+    .array(
+      z
+        .strictObject({ iaas: id, group: id, gain: z.int(), lose: z.int(), owed: z.int().min(0).max(100_000) })
+        .partial({ gain: true, lose: true, owed: true }),
+    )
+    .optional(),
+  catalogue: z
+    .array(z.strictObject({ metadata: labels, offer: offerSchema.optional(), learnt: offerSchema.optional() }))
+    .optional(),
+  notices: z.array(z.strictObject({ code: z.string(), message: z.string() })).optional(),
   templateLimits: z
     .array(z.strictObject({ template: z.int().min(0).optional(), metadata: labels, most: z.int().min(0) }))
     .optional(),

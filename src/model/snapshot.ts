@@ -141,6 +141,26 @@ export interface PaidHour extends Price {
   until: Timestamp;
 }
 
+/** How far a cloud's own group lets a plan go. */
+export interface GroupBounds {
+  iaas: string;
+  group: string;
+  /** How many members it may gain and lose, beyond those that are on their way in or out. Default: any number. */
+  gain?: number;
+  lose?: number;
+  /** Members that it has been raised for and that no node stands for. It launches them as soon as it can. */
+  owed?: number;
+}
+
+/** What is known of a template apart from what its rule says, so that another rule can be planned with it. */
+export interface CatalogueEntry {
+  metadata: Labels;
+  /** From its cloud. What a template states wins over this. */
+  offer?: Capacity & Price;
+  /** From its nodes. This wins over what a template states. */
+  learnt?: Pick<Capacity, 'memory' | 'cpu' | 'resources' | 'maxUnits'>;
+}
+
 /** All that the planner knows of one pool. */
 export interface Snapshot {
   pool: string;
@@ -166,10 +186,15 @@ export interface Snapshot {
   expected?: Expected;
   /** What every new node runs, as it was learnt. It counts while no node is ready to show it. */
   daemons?: Unit[];
-  /** What can't be rented at present: a template or a group is skipped if it has all the values of an entry. */
+  /** What can't be rented at present: whatever has all the values of an entry. A template's index counts as `template`. */
   unavailable?: Labels[];
   /** Each template is a cloud's own group that is at its maximum, which is a limit like `maxNodes`. */
   groupsFull?: boolean;
+  groups?: GroupBounds[];
+  /** For each of the rule's templates. */
+  catalogue?: CatalogueEntry[];
+  /** What the reading of the pool has to say. The plan repeats it. */
+  notices?: Reason[];
   templateLimits?: TemplateLimit[];
   /** They count toward `maxHourlyCost`. */
   paidHours?: PaidHour[];
@@ -191,4 +216,13 @@ export function isSupply(node: Node): boolean {
 
 export function zoneOf({ metadata }: { metadata?: Labels }): string {
   return metadata?.zone ?? '';
+}
+
+export function groupKey({ iaas, group }: { iaas?: string; group?: string }): string | undefined {
+  return group === undefined ? undefined : `${iaas}/${group}`;
+}
+
+export interface Reason {
+  code: string;
+  message: string;
 }

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Collection, Db, Filter } from 'mongodb';
 import { ONE_BATCH } from '../db/queries.js';
-import type { Reason } from '../model/plan.js';
 import { recordable } from '../model/rule.js';
+import type { Reason } from '../model/snapshot.js';
 import { InputError } from '../util/errors.js';
 
 /** A rule as its user wrote it, without defaults. Anyone can write to the collection, so it is checked at each use. */

@@ -11,6 +11,8 @@ import type { Looks } from '../util/watched-time.js';
 export interface BackoffSubject {
   action: Action | 'resume';
   scope?: Labels;
+  /** Narrows `scope` to the templates with this id or hash. */
+  template?: string;
 }
 
 export interface PoolBackoff extends BackoffSubject, Backoff {
@@ -86,10 +88,10 @@ export function groupRecordsUpdate(added: GroupRecord[], struck: GroupRecord[]):
   return [{ pool: DEFAULT_POOL, update: { $set, $unset } }];
 }
 
-export function backoffKey({ action, scope }: BackoffSubject): string {
+export function backoffKey({ action, scope, template }: BackoffSubject): string {
   if (!scope) return action;
   return `${action}-${createHash('sha256')
-    .update(JSON.stringify(Object.entries(scope).sort()))
+    .update(JSON.stringify(Object.entries(scope).sort()) + (template ?? ''))
     .digest('hex')
     .slice(0, 12)}`;
 }

@@ -1,8 +1,8 @@
 import type { History } from '../events/history.js';
 import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../model/labels.js';
 import { sum } from '../model/numbers.js';
-import type { Cost, Reason } from '../model/plan.js';
-import type { Node, NodeState } from '../model/snapshot.js';
+import type { Cost } from '../model/plan.js';
+import type { Node, NodeState, Reason } from '../model/snapshot.js';
 import { groupBy } from '../util/collections.js';
 import { listSome, plural } from '../util/format.js';
 import type { ScalerContext } from './context.js';

@@ -1,6 +1,6 @@
 import type { PoolSample } from '../demand/load/store.js';
 import { signatureOf } from '../events/signature.js';
-import type { Reason } from '../model/plan.js';
+import type { Reason } from '../model/snapshot.js';
 import { messageOf } from '../util/errors.js';
 import { truncate } from '../util/format.js';
 import { type ActionResult, attemptAction } from './act/action.js';

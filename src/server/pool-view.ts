@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { sum } from '../model/numbers.js';
-import type { Plan, Reason } from '../model/plan.js';
-import type { Node, Unit } from '../model/snapshot.js';
+import type { Plan } from '../model/plan.js';
+import type { Node, Reason, Unit } from '../model/snapshot.js';
 import type { Reading } from '../scaler/read/reading.js';
 import { statusOf, stuckReasons } from '../scaler/status.js';
 import type { poolDetailReply, poolReply } from './replies.js';

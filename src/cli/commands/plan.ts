@@ -3,6 +3,7 @@ import { DEFAULT_POOL, parseRule } from '../../model/rule.js';
 import { parseSnapshots } from '../../model/snapshot-file.js';
 import type { WrittenRule } from '../../rules/store.js';
 import { planPool } from '../../scaler/plan/index.js';
+import { withRule } from '../../scaler/plan/offline.js';
 import { groupBy } from '../../util/collections.js';
 import { InputError, messageOf } from '../../util/errors.js';
 import { formatMoney, listSome } from '../../util/format.js';
@@ -82,11 +83,9 @@ async function planFile(
   );
   return snapshots.map((snapshot) => {
     try {
-      const written = unsavedFor(snapshot.pool) ?? snapshot.rule;
-      return planPool({
-        ...snapshot,
-        rule: parseRule(written, { source: `${file}: pool ${snapshot.pool}`, path: ['rule'] }),
-      });
+      const written = unsavedFor(snapshot.pool);
+      const rule = parseRule(written ?? snapshot.rule, { source: `${file}: pool ${snapshot.pool}`, path: ['rule'] });
+      return planPool(written ? withRule(snapshot, rule) : { ...snapshot, rule });
     } catch (error) {
       return failed(snapshot.pool, messageOf(error));
     }

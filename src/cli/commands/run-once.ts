@@ -1,4 +1,4 @@
-import type { Reason } from '../../model/plan.js';
+import type { Reason } from '../../model/snapshot.js';
 import { RuleBook } from '../../rules/book.js';
 import type { ActionResult } from '../../scaler/act/action.js';
 import { requirePool } from '../../scaler/named-pool.js';

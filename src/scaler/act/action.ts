@@ -2,7 +2,7 @@ import type { RunningEvent } from '../../events/running-event.js';
 import { signatureOfFailure } from '../../events/signature.js';
 import type { EventDocument } from '../../events/types.js';
 import type { Machine } from '../../model/machine.js';
-import type { Reason } from '../../model/plan.js';
+import type { Reason } from '../../model/snapshot.js';
 import { messageOf } from '../../util/errors.js';
 import type { ScalerContext } from '../context.js';
 import type { Reading } from '../read/reading.js';

@@ -7,6 +7,7 @@ import { ownershipLabels } from '../../model/labels.js';
 import { cloudFacts, type CloudMachine, type Machine } from '../../model/machine.js';
 import type { Template } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
+import { makesAlike } from '../../model/template.js';
 import { IaasError, kindOf, UnansweredError, UnsureError } from '../../plugin/errors.js';
 import { withRetry } from '../../plugin/retry.js';
 import { defined } from '../../util/collections.js';
@@ -14,6 +15,7 @@ import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
 import { Redactor } from '../../util/redactor.js';
 import { cloudNamed } from '../context.js';
+import type { BackoffSubject } from '../pool-store.js';
 import { completeTemplates, templateOf } from '../read/catalogue.js';
 import { waitNewNodeMs } from '../read/drift.js';
 import type { Job } from './job.js';
@@ -44,10 +46,14 @@ export async function create(job: Job, machine: Machine): Promise<Machine> {
 
 /** `creating` to `dropped`. */
 export async function drop(job: Job, machine: Machine, error: unknown, isUnanswered = false): Promise<Machine> {
-  const scope = scopeOf(machine, error);
   const hasOthers = (job.record.rule?.templates?.length ?? 0) > 1;
+  const { scope, template } = ruledOut(machine, error, hasOthers);
   // Before the entry goes, or the next pass would see the shortage and order again at once.
-  await job.backoffs.raise({ action: 'add', scope }, messageOf(error), scope && hasOthers ? AVOID_SECONDS : 0);
+  await job.backoffs.raise(
+    { action: 'add', scope, template },
+    messageOf(error),
+    scope && hasOthers ? AVOID_SECONDS : 0,
+  );
   const kind = kindOf(error);
   await job.fail(
     machine._id,
@@ -57,11 +63,16 @@ export async function drop(job: Job, machine: Machine, error: unknown, isUnanswe
   return job.become(machine, 'dropped', { unanswered: isUnanswered || undefined });
 }
 
-/** What a refusal rules out: one type in one zone, or the whole account. Any other failure holds all growth back. */
-function scopeOf({ iaas, metadata: { type, zone, group } }: Machine, error: unknown): Labels | undefined {
-  if (kindOf(error) === 'quota') return { iaas };
-  if (kindOf(error) !== 'capacity') return undefined;
-  return group === undefined ? (defined({ iaas, type, zone }) as Labels) : { iaas, group };
+/** What a refusal rules out: the whole account, one offer, or a template as it stands. Any other failure holds all growth back. */
+function ruledOut(machine: Machine, error: unknown, hasOthers: boolean): Omit<BackoffSubject, 'action'> {
+  const {
+    iaas,
+    metadata: { type, zone, group },
+  } = machine;
+  const scope = group === undefined ? (defined({ iaas, type, zone }) as Labels) : { iaas, group };
+  if (kindOf(error) === 'quota') return { scope: { iaas } };
+  if (kindOf(error) === 'capacity') return { scope, template: group === undefined ? machine.templateId : undefined };
+  return hasOthers && isRefusal(error) ? { scope, template: machine.templateHash } : {};
 }
 
 /** The attempts to have one ledger entry made into one machine. */
@@ -178,7 +189,8 @@ class Creation {
     if (machine.template === undefined)
       return this.cloud.complete({ ...machine.metadata, iaas: machine.iaas }, machine.pool);
     const template = templateOf(completeTemplates(job.context, job.record), machine);
-    if (!template) throw new IaasError('fatal', 'its template is no longer in the rule');
+    if (!template || !makesAlike(template, machine.metadata))
+      throw new IaasError('fatal', 'its template is no longer in the rule');
     return template;
   }
 

@@ -1,18 +1,18 @@
 import { isQueued } from '../../demand/queue.js';
 import type { OpenMove } from '../../events/types.js';
-import { templateHash } from '../../machines/breaker.js';
 import { sight } from '../../machines/sighting.js';
 import { transition } from '../../machines/states.js';
 import { newMachineName } from '../../model/labels.js';
 import type { Machine } from '../../model/machine.js';
 import { hasAll } from '../../model/matching.js';
-import type { Addition, Move, Plan, Reason } from '../../model/plan.js';
-import type { LeavingCause } from '../../model/snapshot.js';
+import type { Addition, Move, Plan } from '../../model/plan.js';
+import type { LeavingCause, Reason } from '../../model/snapshot.js';
+import { templateHash } from '../../model/template.js';
 import { groupBy } from '../../util/collections.js';
 import type { ScalerContext } from '../context.js';
+import { GROUP_BOUNDS } from '../plan/groups.js';
 import { priceIn } from '../plan/money.js';
-import { completeTemplates } from '../read/catalogue.js';
-import { GROUP_BOUNDS } from '../read/groups.js';
+import { completeTemplates, identityOf } from '../read/catalogue.js';
 import type { Reading } from '../read/reading.js';
 import type { Decision } from './decision.js';
 
@@ -105,7 +105,7 @@ export function newEntries(
     const name = newMachineName(record.pool);
     const iaas = metadata.iaas ?? '';
     const source = templates[template ?? -1] ?? context.clouds.get(iaas)?.complete({ ...metadata, iaas }, record.pool);
-    const hash = templateHash(templates[template ?? -1] ?? metadata);
+    const { id, hash = templateHash(metadata) } = identityOf(templates[template ?? -1]) ?? {};
     const model =
       snapshot?.rule.templates?.[template ?? -1] ?? snapshot?.nodes.find((node) => hasAll(node.metadata, metadata));
     return {
@@ -122,6 +122,7 @@ export function newEntries(
       createdAt: now,
       metadata,
       template,
+      templateId: id,
       templateHash: hash,
       trial: breakers?.trialKind(hash, awaited),
       price: model && priceIn(model),

@@ -1,9 +1,10 @@
 import { groupLock } from '../../events/types.js';
 import type { Machine } from '../../model/machine.js';
+import { groupKey } from '../../model/snapshot.js';
 import { formatDuration } from '../../util/format.js';
 import type { SizeRecord } from '../pool-store.js';
 import { waitNewNodeMs } from '../read/drift.js';
-import { groupKey, inFlightMs } from '../read/groups.js';
+import { inFlightMs } from '../read/groups.js';
 import { claim } from './decision.js';
 import { GroupCalls } from './group-calls.js';
 import type { Job } from './job.js';

@@ -1,10 +1,10 @@
 import { nodeLock } from '../../events/types.js';
 import { SupersededError } from '../../machines/ledger.js';
 import { isPassing, type Machine, type PassingState } from '../../model/machine.js';
+import { groupKey } from '../../model/snapshot.js';
 import { groupBy } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
-import { groupKey } from '../read/groups.js';
 import { create, drop } from './create.js';
 import { destroy, dropDuplicate, forget } from './destroy.js';
 import { growGroup } from './group.js';

@@ -1,6 +1,8 @@
 import { poolLock } from '../../events/types.js';
 import { isPassing, type Machine } from '../../model/machine.js';
+import { hasAll } from '../../model/matching.js';
 import { plural } from '../../util/format.js';
+import type { BackoffSubject } from '../pool-store.js';
 import type { Reading } from '../read/reading.js';
 import { commit, type Decision } from './decision.js';
 import { Drains } from './drain.js';
@@ -48,7 +50,7 @@ async function add(job: Job, first: Machine[], autoscaling: boolean): Promise<vo
   } finally {
     await Promise.all(endings);
   }
-  await resetAddBackoffs(job, await Promise.all(endings));
+  await resetAddBackoffs(job, first, await Promise.all(endings));
   if (!autoscaling || job.signal.aborted || job.record.rule?.preventRebalance || !job.provisionerOf().provisioner.move)
     return;
   const next = await followUp(job, rebalanceDecision);
@@ -71,16 +73,16 @@ async function fallBack(job: Job): Promise<Machine[] | undefined> {
   return next.held;
 }
 
-async function resetAddBackoffs(job: Job, machines: Machine[]): Promise<void> {
-  const joined = machines.filter(
-    (machine) => machine.state === 'active' && machine.joinedAt && machine.origin === 'created',
+/** `started` are the machines as the event took them on. One that was only put back into service proves nothing. */
+async function resetAddBackoffs(job: Job, started: Machine[], ended: Machine[]): Promise<void> {
+  const old = new Set(started.filter(({ state }) => ['draining', 'restoring'].includes(state)).map(({ _id }) => _id));
+  const joined = ended.filter(
+    ({ _id, state, joinedAt, origin }) => state === 'active' && joinedAt && origin === 'created' && !old.has(_id),
   );
   if (joined.length === 0) return;
-  await job.backoffs.reset(
-    ({ action, scope = {} }) =>
-      action === 'add' &&
-      joined.some(({ metadata }) => Object.entries(scope).every(([key, value]) => metadata[key] === value)),
-  );
+  const isLike = ({ metadata, templateId, templateHash }: Machine, { scope, template }: BackoffSubject): boolean =>
+    hasAll(metadata, scope) && [undefined, templateId, templateHash].includes(template);
+  await job.backoffs.reset((subject) => subject.action === 'add' && joined.some((machine) => isLike(machine, subject)));
 }
 
 async function remove(job: Job, decision: Decision, held: Machine[]): Promise<void> {
@@ -116,10 +118,7 @@ async function resume(job: Job, decision: Decision, held: Machine[]): Promise<vo
   } finally {
     await Promise.all(endings);
   }
-  await resetAddBackoffs(
-    job,
-    (await Promise.all(endings)).slice(0, others.length).filter((_, i) => others[i]?.state !== 'restoring'),
-  );
+  await resetAddBackoffs(job, held, await Promise.all(endings));
 }
 
 async function settleEarlier(job: Job, { moves = [], settles = [] }: Decision): Promise<void> {

@@ -1,4 +1,5 @@
 import type { Machine } from '../../model/machine.js';
+import { groupKey } from '../../model/snapshot.js';
 import { kindOf, UnsureError } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { plural } from '../../util/format.js';
@@ -6,7 +7,7 @@ import { isWaiting } from '../backoff.js';
 import { cloudNamed } from '../context.js';
 import { backoffKey, type BackoffSubject, type GroupRecord, type SizeRecord } from '../pool-store.js';
 import { openSizesOf, sizesIn, vacanciesOf } from '../read/group-records.js';
-import { groupKey, type PoolGroup } from '../read/groups.js';
+import type { PoolGroup } from '../read/groups.js';
 import type { Reading } from '../read/reading.js';
 import type { Decision } from './decision.js';
 import type { GroupCalls } from './group-calls.js';

@@ -1,6 +1,6 @@
 import type { Addition } from '../../model/plan.js';
-import { metadataOf } from '../../model/rule.js';
-import type { Labels } from '../../model/snapshot.js';
+import { groupKey, type Labels } from '../../model/snapshot.js';
+import { metadataOf } from '../../model/template.js';
 import { defined } from '../../util/collections.js';
 import { InputError } from '../../util/errors.js';
 import { formatMoney, plural } from '../../util/format.js';
@@ -8,12 +8,12 @@ import type { ActionResult } from '../act/action.js';
 import { newEntries, operatorDecision } from '../act/from-plan.js';
 import { provisionerNamed, type ScalerContext } from '../context.js';
 import { checkPoolName } from '../named-pool.js';
+import { owedMembers } from '../plan/groups.js';
 import { planPool } from '../plan/index.js';
 import { hourlySpend, inOneCurrency, isUnpriced, paidHoursText } from '../plan/money.js';
 import { limitsOf } from '../plan/schedule.js';
 import { completeTemplates } from '../read/catalogue.js';
-import { groupKey } from '../read/groups.js';
-import { owedMembers } from '../read/owed.js';
+import { boundsOf } from '../read/groups.js';
 import type { Reading } from '../read/reading.js';
 import { readStored } from '../read/stored.js';
 import { operate } from './operate.js';
@@ -48,7 +48,7 @@ function requireRoom({ record, nodes, snapshot, groups }: Reading, { metadata }:
   if (!record.rule) return;
   const { maxHourlyCost } = record.rule;
   const { maxNodes } = snapshot ? limitsOf(snapshot) : record.rule;
-  const allOwed = owedMembers(groups);
+  const allOwed = owedMembers(boundsOf(groups));
   // One of its own group is the very member that it will get.
   const own = allOwed.find((member) => groupKey(member.metadata ?? {}) === groupKey(metadata));
   const owed = allOwed.filter((member) => member !== own);
@@ -107,7 +107,10 @@ function plannersChoice({ snapshot }: Reading): Addition[] {
     maxHourlyCost: undefined,
   };
   try {
-    return planPool({ ...snapshot, rule, pending: [], holds: {}, paused: undefined }).add.slice(0, 1);
+    return planPool({ ...snapshot, rule, pending: [], holds: {}, paused: undefined, groups: undefined }).add.slice(
+      0,
+      1,
+    );
   } catch {
     return [];
   }

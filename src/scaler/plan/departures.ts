@@ -1,4 +1,5 @@
-import type { Plan, Reason } from '../../model/plan.js';
+import type { Plan } from '../../model/plan.js';
+import type { Reason } from '../../model/snapshot.js';
 import type { Assessment } from './assess.js';
 import type { Pool } from './pool.js';
 import { finishConsolidation, startConsolidation } from './replace/consolidate.js';

@@ -1,11 +1,12 @@
-import type { Plan, Reason } from '../../model/plan.js';
+import type { Addition, Plan } from '../../model/plan.js';
 import type { Rule } from '../../model/rule.js';
-import type { Node, Snapshot, Unit } from '../../model/snapshot.js';
+import type { Node, Price, Reason, Snapshot, Unit } from '../../model/snapshot.js';
 import { groupBy } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
 import { assess, type Assessment } from './assess.js';
 import { planDepartures } from './departures.js';
 import { movesOf } from './foresee.js';
+import { withinGroups } from './groups.js';
 import { additionOf, planGrowth } from './grow/growth.js';
 import { planRestore } from './grow/restore.js';
 import { costOf, inOneCurrency } from './money.js';
@@ -20,7 +21,18 @@ export { planDrain } from './shrink/drain.js';
 /** What a pass should do with one pool, and why. Throws where the pool can't be planned. */
 export function planPool(given: Snapshot): Plan {
   const snapshot = heldIfPaused(inOneCurrency(given));
-  if (!snapshot.rule.enabled) return disabledPlan(snapshot);
+  const prices = new Map<Addition, Price>();
+  const plan = snapshot.rule.enabled ? withinGroups(decide(snapshot, prices), snapshot) : disabledPlan(snapshot);
+  const cost = costOf(
+    snapshot,
+    plan.add.map((addition) => prices.get(addition) ?? {}),
+    plan.remove,
+  );
+  return { ...plan, reasons: plan.reasons.concat(snapshot.notices ?? []), ...(cost && { cost }) };
+}
+
+/** Enters the price of each new node in `prices`. */
+function decide(snapshot: Snapshot, prices: Map<Addition, Price>): Plan {
   const before = assess(snapshot);
   requireMeasure(before.pool);
   const { restore, assessment } =
@@ -33,15 +45,11 @@ export function planPool(given: Snapshot): Plan {
   const rentals = departures.rentals ?? growth.rentals;
   const mayRebalance = !acts(departures) && !departures.isUnderWay && restore.length === 0 && !pool.isPartlyUnknown;
   const rebalancing = mayRebalance ? planRebalance(assessment, rentals) : undefined;
-  const cost = costOf(
-    snapshot,
-    rentals.map(({ offer }) => offer),
-    remove,
-  );
+  for (const rental of rentals) prices.set({ ...additionOf(rental), ...(replaces && { replaces }) }, rental.offer);
 
   return {
     pool: snapshot.pool,
-    add: rentals.map((rental) => (replaces ? { ...additionOf(rental), replaces } : additionOf(rental))),
+    add: [...prices.keys()],
     remove,
     ...(leaving && { leaving }),
     restore,
@@ -58,7 +66,6 @@ export function planPool(given: Snapshot): Plan {
     ]),
     surplus,
     ...(saving && { saving }),
-    ...(cost && { cost }),
   };
 }
 
@@ -90,21 +97,9 @@ export function hasRoomFor(node: Node, unit: Unit, rule: Rule): boolean {
   return bins.some((bin) => bin.accepts(shapes.of(unit)));
 }
 
-function disabledPlan(snapshot: Snapshot): Plan {
-  const { pool } = snapshot;
-  const cost = costOf(snapshot, [], []);
+function disabledPlan({ pool }: Snapshot): Plan {
   const reasons = [reason('disabled', 'The rule has enabled: false, so the pool is left alone')];
-  return {
-    pool,
-    add: [],
-    remove: [],
-    restore: [],
-    moves: [],
-    unplaceable: [],
-    reasons,
-    surplus: false,
-    ...(cost && { cost }),
-  };
+  return { pool, add: [], remove: [], restore: [], moves: [], unplaceable: [], reasons, surplus: false };
 }
 
 function requireMeasure({ unmeasured, bins }: Pool): void {

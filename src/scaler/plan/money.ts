@@ -1,7 +1,7 @@
 import { hasAll } from '../../model/matching.js';
 import type { Cost } from '../../model/plan.js';
-import { metadataOf } from '../../model/rule.js';
 import type { Exchange, Labels, Node, Price, Snapshot } from '../../model/snapshot.js';
+import { metadataOf } from '../../model/template.js';
 import { defined, lazy } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
 

@@ -1,4 +1,4 @@
-import type { Reason } from '../../model/plan.js';
+import type { Reason } from '../../model/snapshot.js';
 import { best } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
 import { type Assessment, makesWorse } from './assess.js';

@@ -1,6 +1,5 @@
-import type { Reason } from '../../model/plan.js';
 import { DAYS, type Schedule } from '../../model/rule.js';
-import type { Node, Snapshot, Timestamp } from '../../model/snapshot.js';
+import type { Node, Reason, Snapshot, Timestamp } from '../../model/snapshot.js';
 import { remember } from '../../util/collections.js';
 import { formatDuration } from '../../util/format.js';
 import { few, reason } from './wording.js';

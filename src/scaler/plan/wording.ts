@@ -1,5 +1,4 @@
-import type { Reason } from '../../model/plan.js';
-import type { Action, Labels, Snapshot, Unit } from '../../model/snapshot.js';
+import type { Action, Labels, Reason, Snapshot, Unit } from '../../model/snapshot.js';
 import { formatSize, listSome, truncate } from '../../util/format.js';
 
 export const MOST_NAMES = 3;

@@ -5,15 +5,16 @@ import {
   nextTrialAt,
   openingMisses,
   standingMisses,
-  templateHash,
 } from '../../machines/breaker.js';
 import { holdsWork } from '../../machines/sighting.js';
 import type { Machine } from '../../model/machine.js';
-import { metadataOf, type Template } from '../../model/rule.js';
+import type { Template } from '../../model/rule.js';
 import type { Labels, TemplateLimit, Unit } from '../../model/snapshot.js';
-import { defined, remember } from '../../util/collections.js';
+import { metadataOf } from '../../model/template.js';
+import { defined } from '../../util/collections.js';
 import { COPIES } from '../plan/grow/offers.js';
 import { labelsText } from '../plan/wording.js';
+import { identityOf } from './catalogue.js';
 import type { Findings } from './new-nodes.js';
 import type { PoolRecord } from './stored.js';
 
@@ -37,8 +38,6 @@ interface Sources {
   waitNewNodeMs: number;
 }
 
-const hashes = new WeakMap<Template, string>();
-
 /** What a pool's misses let it rent at present. */
 export class Breakers {
   /** As they are to be stored. Those of a template that has changed are left out. */
@@ -54,7 +53,7 @@ export class Breakers {
 
   constructor(private readonly sources: Sources) {
     const { record, templates, findings, waiting } = sources;
-    this.hashes = templates.map((template) => remember(hashes, template, () => templateHash(template)));
+    this.hashes = templates.map((template) => identityOf(template)?.hash ?? '');
     this.refusedBy = new Map(findings.refusals.map(({ unit, nodes }) => [unit, nodes]));
     const all = { ...record.state.misses };
     for (const [{ templateHash: hash }, miss] of findings.judged)

@@ -1,9 +1,9 @@
 import type { Offer } from '../../iaas/driver.js';
 import type { Machine } from '../../model/machine.js';
 import { hasAll } from '../../model/matching.js';
-import type { Reason } from '../../model/plan.js';
-import { metadataOf, type Rule, type Template } from '../../model/rule.js';
-import type { Labels } from '../../model/snapshot.js';
+import type { Rule, Template } from '../../model/rule.js';
+import type { Labels, Reason } from '../../model/snapshot.js';
+import { makesAlike, metadataOf, rentsAlike, templateHash, templateId, withEntry } from '../../model/template.js';
 import { kindOf } from '../../plugin/errors.js';
 import { defined, groupBy, remember } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
@@ -12,7 +12,8 @@ import type { PoolRecord } from './stored.js';
 
 /** A pool's templates and machines with the sizes and prices that their clouds tell. */
 export interface Catalogue {
-  templates?: Template[];
+  /** What its cloud tells of each template. */
+  described: (Offer | undefined)[];
   /** By machine key. */
   offers: Map<string, Offer>;
   unavailable: Labels[];
@@ -23,6 +24,18 @@ export interface Catalogue {
 
 /** A parsed rule is kept from pass to pass, and the defaults never change. */
 const completed = new WeakMap<Rule, WeakMap<object, Map<string, Template[]>>>();
+
+/** The names that a template answers to. Back-offs and machines record them. */
+export interface TemplateIdentity {
+  id: string;
+  hash: string;
+}
+const identities = new WeakMap<Template, TemplateIdentity>();
+
+/** For one of `completeTemplates`. */
+export function identityOf(template: Template | undefined): TemplateIdentity | undefined {
+  return template && identities.get(template);
+}
 
 /** The rule's templates with each IaaS's defaults beneath them. They are shared, and not to be changed. */
 export function completeTemplates(
@@ -37,20 +50,25 @@ export function completeTemplates(
     () => new Map<string, Template[]>(),
   );
   return remember(byPool, pool, () =>
-    templates.map((template) => clouds.get(template.iaas)?.complete(template, pool) ?? template),
+    templates.map((written) => {
+      const template = clouds.get(written.iaas)?.complete(written, pool) ?? written;
+      identities.set(template, { id: templateId(written), hash: templateHash(template) });
+      return template;
+    }),
   );
 }
 
-/** The template that a machine was made from, if the rule still has it. */
-export function templateOf(
-  templates: Template[],
-  { metadata, template }: Pick<Machine, 'metadata' | 'template'>,
-): Template | undefined {
-  const agrees = (candidate: Template | undefined): boolean =>
-    candidate !== undefined &&
-    candidate.group === metadata.group &&
-    Object.entries(metadataOf(candidate)).every(([key, value]) => (metadata[key] ?? value) === value);
-  return [templates[template ?? -1], ...templates].find(agrees);
+/** The template that a machine was made from, however that has been edited since, or else one that rents its like. */
+export function templateOf(templates: Template[], machine: Machine): Template | undefined {
+  const candidates = [templates[machine.template ?? -1], ...templates].filter((each) => each !== undefined);
+  const namesakes = candidates.filter((each) => identityOf(each)?.id === machine.templateId);
+  return (
+    candidates.find((each) => identityOf(each)?.hash === machine.templateHash) ??
+    namesakes.find((each) => makesAlike(each, machine.metadata)) ??
+    namesakes[0] ??
+    candidates.find((each) => makesAlike(each, machine.metadata)) ??
+    candidates.find((each) => rentsAlike(each, machine.metadata))
+  );
 }
 
 /** A machine's own metadata over its template, or over its IaaS's defaults where it has no template. */
@@ -61,8 +79,11 @@ export function templateFor(
   templates = completeTemplates(context, record),
 ): Template {
   const { iaas, metadata } = machine;
+  const template = templateOf(templates, machine);
+  // What it states of another type's size and price does not hold for this machine.
+  const { memory, cpu, resources, maxUnits, pricePerHour, ...rest }: Template = template ?? { iaas };
   const own = {
-    ...templateOf(templates, machine),
+    ...(template && rentsAlike(template, metadata) ? template : rest),
     ...(metadata.group === undefined ? metadata : { group: metadata.group }),
     iaas,
   };
@@ -70,38 +91,37 @@ export function templateFor(
 }
 
 export async function readCatalogue(context: ScalerContext, record: PoolRecord): Promise<Catalogue> {
-  const catalogue: Catalogue = { offers: new Map(), unavailable: [], notices: [], errors: [] };
+  const catalogue: Catalogue = { described: [], offers: new Map(), unavailable: [], notices: [], errors: [] };
   const describe = async (template: Template): Promise<Offer> =>
     cloudNamed(context, template.iaas).driver.describe(template, context.shutdown);
   const templates = completeTemplates(context, record);
 
-  const sizeTemplate = async (template: Template, index: number): Promise<Template> => {
+  const describeTemplate = async (template: Template, index: number): Promise<Offer | undefined> => {
     try {
       const { unavailable, ...offer } = await describe(template);
       if (unavailable) {
-        catalogue.unavailable.push(metadataOf(template));
-        catalogue.notices.push({
-          code: 'template-unavailable',
-          message: `templates[${index}] can't be rented: ${unavailable}`,
-        });
+        catalogue.unavailable.push(onlyTemplate(templates, index));
+        const message = `templates[${index}] can't be rented: ${unavailable}`;
+        catalogue.notices.push({ code: 'template-unavailable', message });
       }
-      return withOffer(template, offer);
+      return defined(offer);
     } catch (error) {
       // A cloud that is away says nothing of the template, and its failed listing is reported.
-      if (kindOf(error) === 'retry') return template;
-      catalogue.unavailable.push(metadataOf(template));
+      if (kindOf(error) === 'retry') return undefined;
+      catalogue.unavailable.push(onlyTemplate(templates, index));
       catalogue.errors.push(`templates[${index}]: ${messageOf(error)}`);
-      return template;
+      return undefined;
     }
   };
 
-  const sized = await Promise.all(templates.map(sizeTemplate));
+  catalogue.described = await Promise.all(templates.map(describeTemplate));
   const offerOf = async (machine: Machine): Promise<Offer> => {
     const index = templates.indexOf(templateOf(templates, machine) as Template);
-    const known = sized[index];
-    if (known && hasAll(metadataOf(known), machine.metadata)) return known;
+    const known = templates[index];
+    if (known && hasAll(metadataOf(known), machine.metadata))
+      return withEntry(known, { offer: catalogue.described[index] });
     const template = templateFor(context, record, machine, templates);
-    return withOffer(template, await describe(template).catch(() => ({})));
+    return withEntry(template, { offer: await describe(template).catch(() => ({})) });
   };
   const sizeMachines = async ([first, ...others]: Machine[]): Promise<void> => {
     const machine = first as Machine;
@@ -112,17 +132,14 @@ export async function readCatalogue(context: ScalerContext, record: PoolRecord):
     const figures = defined({ memory, cpu, resources, maxUnits, labels, taints, pricePerHour, currency, billing });
     for (const { _id } of [machine, ...others]) catalogue.offers.set(_id, figures);
   };
-  const kinds = groupBy(record.machines, ({ template, metadata, price }) =>
-    JSON.stringify([template, metadata, price]),
+  const kinds = groupBy(record.machines, (m) =>
+    JSON.stringify([m.template, m.templateId, m.templateHash, m.metadata, m.price]),
   );
   await Promise.all([...kinds.values()].map(sizeMachines));
-  catalogue.templates = record.rule?.templates && sized;
   return catalogue;
 }
 
-/** What the user wrote wins over what the cloud tells. */
-function withOffer(template: Template, offer: Offer): Template {
-  const labels = offer.labels || template.labels ? { ...offer.labels, ...template.labels } : undefined;
-  const resources = offer.resources || template.resources ? { ...offer.resources, ...template.resources } : undefined;
-  return defined(Object.assign({}, offer, defined(template), { labels, resources }));
+/** An entry of a snapshot's `unavailable` that rules out this template and no other. */
+export function onlyTemplate(templates: Template[], index: number): Labels {
+  return { ...metadataOf(templates[index] as Template), template: String(index) };
 }

@@ -1,10 +1,10 @@
 import type { Listing } from '../../iaas/inventory.js';
 import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../../model/labels.js';
 import { cloudFacts, type CloudMachine, isPassing, type Machine } from '../../model/machine.js';
-import type { Labels } from '../../model/snapshot.js';
+import { groupKey, type Labels } from '../../model/snapshot.js';
 import { groupBy } from '../../util/collections.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
-import { groupKey, type PoolGroup } from './groups.js';
+import type { PoolGroup } from './groups.js';
 import type { PoolRecord, Stored } from './stored.js';
 
 /** The pool of an orphan that has lost its pool's label. */

@@ -1,14 +1,13 @@
 import type { Listing } from '../../iaas/inventory.js';
 import type { Machine } from '../../model/machine.js';
-import type { Plan, Reason } from '../../model/plan.js';
 import type { Template } from '../../model/rule.js';
-import type { Labels } from '../../model/snapshot.js';
-import { plural } from '../../util/format.js';
+import { type GroupBounds, groupKey, type Labels, type Reason } from '../../model/snapshot.js';
+import { defined } from '../../util/collections.js';
 import type { ScalerContext } from '../context.js';
 import type { GroupRecord, SizeRecord } from '../pool-store.js';
 import { completeTemplates } from './catalogue.js';
 import { waitNewNodeMs } from './drift.js';
-import { describeOpen, openSizesOf, recordsOf } from './group-records.js';
+import { describeOpen, openSizesOf, recordsOf, sizesIn } from './group-records.js';
 import type { MergedNode } from './nodes.js';
 import type { PoolRecord } from './stored.js';
 
@@ -33,10 +32,6 @@ export interface PoolGroup {
 /** For how long a call to a group that got no answer is expected to land yet. */
 export function inFlightMs(context: ScalerContext, record: PoolRecord): number {
   return Math.min(CALL_IN_FLIGHT_MS, waitNewNodeMs(context, record) / 2);
-}
-
-export function groupKey({ iaas, group }: { iaas?: string; group?: string }): string | undefined {
-  return group === undefined ? undefined : `${iaas}/${group}`;
 }
 
 /** The groups of the rule's templates, of the pool's machines and of its records, by `groupKey`. */
@@ -130,22 +125,13 @@ function whyNoneMayGo(group: PoolGroup): string | undefined {
     : undefined;
 }
 
-/** The plan, less what would take a group past its own bounds. */
-export function withinGroupBounds(plan: Plan, nodes: MergedNode[], groups: Map<string, PoolGroup>): Plan {
-  if (groups.size === 0) return plan;
-  const leeway = new Map([...groups].map(([key, group]) => [key, leewayOf(group)]));
-  const allows = (metadata: Labels | undefined, way: 'gain' | 'lose'): boolean => {
-    const left = leeway.get(groupKey(metadata ?? {}) ?? '');
-    return !left || left[way]-- > 0;
-  };
-  const metadataOf = new Map(nodes.map(({ node }) => [node.id, node.metadata]));
-  const add = plan.add.filter(({ metadata }) => allows(metadata, 'gain'));
-  const remove = plan.remove.filter((id) => allows(metadataOf.get(id), 'lose'));
-  const cut = plan.add.length - add.length + plan.remove.length - remove.length;
-  if (cut === 0) return plan;
-  const moves = plan.remove.length > 0 ? plan.moves.filter(({ from }) => remove.includes(from)) : plan.moves;
-  const message = `The bounds of the cloud's own group leave ${plural(cut, 'node')} out of that.`;
-  return { ...plan, add, remove, moves, reasons: [...plan.reasons, { code: GROUP_BOUNDS, message }] };
+export function boundsOf(groups: Map<string, PoolGroup>): GroupBounds[] {
+  return [...groups.values()].map((group) => {
+    const { iaas, name, named, listing, recordedSize = 0, machines, records } = group;
+    const { gain, lose } = leewayOf(group);
+    const places = machines.filter(({ state }) => state !== 'forgetting').length;
+    const size = Math.max(listing.group?.desired ?? recordedSize, ...sizesIn(records).map((open) => open.size));
+    const owed = named ? Math.max(0, size - places) : 0;
+    return defined({ iaas, group: name, gain: gain === Infinity ? undefined : gain, lose, owed });
+  });
 }
-
-export const GROUP_BOUNDS = 'group-bounds';

@@ -1,8 +1,10 @@
 import { mayBeNode } from '../../model/machine.js';
-import type { Reason } from '../../model/plan.js';
-import type { Labels, Snapshot } from '../../model/snapshot.js';
+import type { Template } from '../../model/rule.js';
+import type { Labels, Reason, Snapshot } from '../../model/snapshot.js';
+import { metadataOf, rentsAlike } from '../../model/template.js';
 import type { Provisioner } from '../../provision/provisioner.js';
 import { describeBackoff, isWaiting } from '../backoff.js';
+import { identityOf, onlyTemplate } from './catalogue.js';
 import { movesUnderWay } from './in-flight.js';
 import type { PoolRecord } from './stored.js';
 
@@ -16,7 +18,7 @@ export interface Restraints {
 export function restraintsOn(
   record: PoolRecord,
   provisioner: Provisioner,
-  { unlisted, hasStrangers }: { unlisted: string[]; hasStrangers: boolean },
+  { unlisted, hasStrangers, templates }: { unlisted: string[]; hasStrangers: boolean; templates: Template[] },
   now: number,
 ): Restraints {
   const restraints: Restraints = { holds: {}, unavailable: [], notices: [] };
@@ -25,7 +27,13 @@ export function restraintsOn(
     if (backoff.action === 'resume' || !isWaiting(backoff, now)) continue;
     const waiting = describeBackoff(backoff, now);
     if (backoff.scope) {
-      restraints.unavailable.push(backoff.scope);
+      const isMeant = (template: Template): boolean =>
+        Object.values(identityOf(template) ?? {}).includes(backoff.template) &&
+        rentsAlike(template, { ...metadataOf(template), ...backoff.scope });
+      const meant = templates.flatMap((template, index) => (isMeant(template) ? [onlyTemplate(templates, index)] : []));
+      const entries = backoff.template === undefined ? [backoff.scope] : meant;
+      if (entries.length === 0) continue;
+      restraints.unavailable.push(...entries);
       const message = `Not renting ${Object.values(backoff.scope).join(' ')}: ${waiting}`;
       restraints.notices.push({ code: 'backing-off', message });
     } else holds[backoff.action] = `Still ${waiting}`;

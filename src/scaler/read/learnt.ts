@@ -3,6 +3,7 @@ import type { Machine } from '../../model/machine.js';
 import { sum } from '../../model/numbers.js';
 import type { Template } from '../../model/rule.js';
 import type { Unit } from '../../model/snapshot.js';
+import { makesAlike } from '../../model/template.js';
 import { best, defined, groupBy, remember } from '../../util/collections.js';
 import { commonCapacity } from '../plan/grow/peers.js';
 import type { Learnt } from '../pool-store.js';
@@ -33,7 +34,7 @@ export function learn(known: Learnt | undefined, nodes: MergedNode[], templates:
   if (ready.length === 0) return known;
   const byKey = groupBy(ready, ({ machine }) => {
     const template = machine && templateOf(templates, machine);
-    return template && sizeKey(template);
+    return template && makesAlike(template, machine.metadata) && sizeKey(template);
   });
   const sizes: Learnt['sizes'] = {};
   for (const key of templates.map(sizeKey)) {

@@ -1,7 +1,7 @@
 import type { Listing } from '../../iaas/inventory.js';
 import { doubtAboutClouds, doubtAboutCluster } from '../../machines/doubt.js';
 import type { Machine } from '../../model/machine.js';
-import type { Plan, Reason } from '../../model/plan.js';
+import type { Plan } from '../../model/plan.js';
 import type { Capacity, Snapshot, Unit } from '../../model/snapshot.js';
 import type { ClusterView } from '../../provision/provisioner.js';
 import { remember } from '../../util/collections.js';
@@ -16,11 +16,10 @@ import { completeTemplates, readCatalogue } from './catalogue.js';
 import { type DeadStranger, deadStrangers } from './dead-strangers.js';
 import { type Drift, driftOf, isStopped, lookForMissing, waitNewNodeMs } from './drift.js';
 import { withForecast } from './forecast.js';
-import { markKeptMembers, type PoolGroup, readGroups, withinGroupBounds } from './groups.js';
+import { markKeptMembers, type PoolGroup, readGroups } from './groups.js';
 import { markWorkInFlight } from './in-flight.js';
 import { type Findings, judgeNewNodes } from './new-nodes.js';
 import { type MergedNode, mergeNodes, type PoolView, promisedOf } from './nodes.js';
-import { leavingRoomForOwed } from './owed.js';
 import { type Rename, renamesOf } from './renames.js';
 import { snapshotOf } from './snapshot.js';
 import { machinesOf, type PoolRecord, type Stored } from './stored.js';
@@ -28,7 +27,6 @@ import { type Watch, watchOf } from './watch.js';
 
 /** A last resort: each provisioner has shorter limits of its own. */
 const LONGEST_READ_MS = 300_000;
-const MOST_NOTICES = 20;
 /** How long a pool waits for another, which may hang on its cloud, to tell which gets a unit that is tied to neither. */
 const LONGEST_PEER_WAIT_MS = 3000;
 
@@ -60,8 +58,7 @@ export interface Reading {
   plan?: Plan;
 }
 
-/** A reading short of its plan, with what the planner is not told and the user should be. */
-type Survey = Omit<Reading, 'plan'> & { notices: Reason[] };
+type Survey = Omit<Reading, 'plan'>;
 
 export interface ReadOptions {
   /** Ask the cluster and the clouds' groups themselves, and no cache. */
@@ -104,7 +101,7 @@ export class Reader {
     const surveying = this.survey(record);
     this.surveys.set(record.pool, surveying);
     const survey = await surveying;
-    const { snapshot: base, nodes = [], provisioner = '', notices } = survey;
+    const { snapshot: base, provisioner = '' } = survey;
     if (!base) return survey;
     const pending = [...(base.pending ?? []), ...((await this.assignment(provisioner)).get(record.pool) ?? [])];
     const { stored } = this;
@@ -117,9 +114,7 @@ export class Reader {
     );
     const reading: Reading = Object.assign({}, survey, { snapshot });
     try {
-      const bounded = withinGroupBounds(planPool(snapshot), nodes, survey.groups);
-      reading.plan = leavingRoomForOwed(bounded, snapshot, survey.groups);
-      reading.plan.reasons.push(...notices.slice(0, MOST_NOTICES));
+      reading.plan = planPool(snapshot);
     } catch (error) {
       reading.errors = [...reading.errors, messageOf(error)];
     }
@@ -160,7 +155,7 @@ export class Reader {
     const renamed = renamesOf(context, record, { listings, groups, sighting: sighting ?? undefined });
     errors.push(...renamed.stranded);
     const watch = watchOf(context, record);
-    const survey: Survey = { record, listings, groups, drift, errors, watch, ...renamed, notices: [] };
+    const survey: Survey = { record, listings, groups, drift, errors, watch, ...renamed };
     if (!sighting) return survey;
 
     const stopped = (machine: Machine): boolean => isStopped(context, machine);

@@ -1,14 +1,14 @@
 import { paidUntil } from '../../machines/paid-hours.js';
-import type { Reason } from '../../model/plan.js';
 import { recordable, type Rule } from '../../model/rule.js';
 import type { PaidHour, Snapshot, Unit } from '../../model/snapshot.js';
+import { metadataOf, withEntry } from '../../model/template.js';
 import { defined } from '../../util/collections.js';
 import { provisionerNamed, type ScalerContext } from '../context.js';
 import type { Learnt } from '../pool-store.js';
 import { type Breakers, describeBreaker } from './breakers.js';
 import { type Catalogue, completeTemplates } from './catalogue.js';
 import { waitNewNodeMs } from './drift.js';
-import { areAllFull, fullGroups } from './groups.js';
+import { areAllFull, boundsOf, fullGroups } from './groups.js';
 import { restraintsOn } from './holds.js';
 import { learn, sizeKey } from './learnt.js';
 import type { Findings } from './new-nodes.js';
@@ -33,31 +33,41 @@ interface Sources extends Pick<Reading, 'record' | 'groups' | 'watch' | 'doubt'>
   queued: Unit[] | undefined;
 }
 
-/** The planner's input, with what the planner is not told and the user should be. */
-export function snapshotOf(
-  context: ScalerContext,
-  sources: Sources,
-): { snapshot: Snapshot; notices: Reason[]; learnt?: Learnt } {
+const MOST_NOTICES = 20;
+
+export function snapshotOf(context: ScalerContext, sources: Sources): { snapshot: Snapshot; learnt?: Learnt } {
   const { record, rule, nodes, groups, sighting, catalogue, unlisted, queued, watch, breakers, stoppedBy } = sources;
   const { now } = watch;
   const timer = (mark: Date | undefined): string | undefined => mark && timerStart(watch, mark).toISOString();
   const { state, paused } = record;
   const { provisioner } = provisionerNamed(context, sighting.provisioner);
   const hasStrangers = nodes.some(({ machine }) => !machine);
-  const { holds, unavailable, notices } = restraintsOn(record, provisioner, { unlisted, hasStrangers }, now);
+  const written = completeTemplates(context, record);
+  const { holds, unavailable, ...restraints } = restraintsOn(
+    record,
+    provisioner,
+    { unlisted, hasStrangers, templates: written },
+    now,
+  );
   if (!queued) holds.remove = "The pool's demand could not be read.";
   if (stoppedBy !== undefined) holds.add = holds.remove = holds.rebalance = stoppedBy;
   const full = fullGroups(groups);
-  const written = completeTemplates(context, record);
   const learnt = learn(state.learnt, nodes, written);
-  const sizes = written.map((template) => learnt?.sizes[sizeKey(template)]);
-  const templates = catalogue.templates?.map((template, index) => {
-    const size = sizes[index];
-    // A device that reports 0 may have yet to start.
-    const offered = Object.entries(size?.resources ?? {}).filter(([, amount]) => amount > 0);
-    const resources = size?.resources && { ...size.resources, ...template.resources, ...Object.fromEntries(offered) };
-    return { ...template, ...defined({ ...size, resources }) };
-  });
+  const entries = written.map((template, index) =>
+    defined({
+      metadata: metadataOf(template),
+      offer: catalogue.described[index],
+      learnt: learnt?.sizes[sizeKey(template)],
+    }),
+  );
+  const templates = rule.templates && written.map((template, index) => withEntry(template, entries[index]));
+  const notices = [
+    ...breakers.open.map((breaker) => ({ code: 'breaker-open', message: describeBreaker(record.pool, breaker) })),
+    ...catalogue.notices,
+    ...restraints.notices,
+    ...full.map(({ notice }) => notice),
+    ...sources.findings.notices,
+  ];
   const snapshot = defined({
     pool: record.pool,
     now: new Date(now).toISOString(),
@@ -77,17 +87,16 @@ export function snapshotOf(
     daemons: learnt?.daemons.length ? learnt.daemons : undefined,
     unavailable: [...catalogue.unavailable, ...unavailable, ...full.map((group) => group.unavailable)],
     groupsFull: areAllFull(written, groups) || undefined,
+    groups: groups.size > 0 ? boundsOf(groups) : undefined,
+    catalogue: entries.length > 0 ? entries : undefined,
+    notices: notices.length > 0 ? notices.slice(0, MOST_NOTICES) : undefined,
     templateLimits: breakers.limits.length > 0 ? breakers.limits : undefined,
     paidHours: paidHoursOf(record, now),
     doubt: sources.doubt,
     holds,
     newNodeLabels: sighting.newNodeLabels,
   });
-  notices.unshift(
-    ...breakers.open.map((breaker) => ({ code: 'breaker-open', message: describeBreaker(record.pool, breaker) })),
-    ...catalogue.notices,
-  );
-  return { snapshot, learnt, notices: [...notices, ...full.map(({ notice }) => notice), ...sources.findings.notices] };
+  return { snapshot, learnt };
 }
 
 /** The machines that are no nodes any more and are still paid for. */

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Reason } from '../../model/plan.js';
+import type { Reason } from '../../model/snapshot.js';
 
 export const NOTICE_TYPES = ['action', 'failure', 'stuck'] as const;
 

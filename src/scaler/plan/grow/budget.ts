@@ -1,4 +1,4 @@
-import type { Reason } from '../../../model/plan.js';
+import type { Reason } from '../../../model/snapshot.js';
 import { Tally } from '../../../util/collections.js';
 import { formatMoney, plural } from '../../../util/format.js';
 import { currenciesOf, hourlySpend, isPriced, isUnpriced, paidHoursText, priceOf, rounded } from '../money.js';

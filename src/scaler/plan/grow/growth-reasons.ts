@@ -1,6 +1,5 @@
 import { compare, inWholes, sum } from '../../../model/numbers.js';
-import type { Reason } from '../../../model/plan.js';
-import type { Unit } from '../../../model/snapshot.js';
+import type { Reason, Unit } from '../../../model/snapshot.js';
 import { best } from '../../../util/collections.js';
 import { formatSize, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';

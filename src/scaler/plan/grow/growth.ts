@@ -1,6 +1,6 @@
 import { hasAll } from '../../../model/matching.js';
-import type { Addition, Reason } from '../../../model/plan.js';
-import type { Node } from '../../../model/snapshot.js';
+import type { Addition } from '../../../model/plan.js';
+import type { Node, Reason } from '../../../model/snapshot.js';
 import { best } from '../../../util/collections.js';
 import type { Assessment } from '../assess.js';
 import { neededFirst } from '../fit/packing.js';

@@ -1,6 +1,7 @@
 import { hasAll } from '../../../model/matching.js';
-import { metadataOf, type Template } from '../../../model/rule.js';
+import type { Template } from '../../../model/rule.js';
 import type { Capacity, Labels, Node, Price, Snapshot } from '../../../model/snapshot.js';
+import { metadataOf } from '../../../model/template.js';
 import { best } from '../../../util/collections.js';
 import { commonCapacity, type Group } from './peers.js';
 
@@ -39,9 +40,10 @@ export function offersOf(snapshot: Snapshot, groups: readonly Group[]): Offer[] 
       ({ template, metadata }) => template === kind.template && hasAll(kind.metadata, metadata),
     );
     const most = limit?.most ?? Infinity;
+    const names = { ...kind.metadata, template: String(kind.template) };
     return Object.assign(kind, {
       most,
-      available: most > 0 && !unavailable.some((entry) => hasAll(kind.metadata, entry)),
+      available: most > 0 && !unavailable.some((entry) => hasAll(names, entry)),
     });
   });
 }

@@ -1,5 +1,4 @@
-import type { Reason } from '../../../model/plan.js';
-import type { LeavingCause } from '../../../model/snapshot.js';
+import type { LeavingCause, Reason } from '../../../model/snapshot.js';
 import { assess, type Assessment, isWorse } from '../assess.js';
 import { foresee, type Transfer } from '../foresee.js';
 import type { Rental } from '../grow/choose-offer.js';

@@ -1,5 +1,4 @@
-import type { Reason } from '../../../model/plan.js';
-import type { Node } from '../../../model/snapshot.js';
+import type { Node, Reason } from '../../../model/snapshot.js';
 import type { Assessment } from '../assess.js';
 import type { Bin, Item } from '../fit/bin.js';
 import type { Usage } from '../fit/usage.js';

@@ -1,5 +1,5 @@
 import { countOrShareOf } from '../../../model/numbers.js';
-import type { Reason } from '../../../model/plan.js';
+import type { Reason } from '../../../model/snapshot.js';
 import { groupBy } from '../../../util/collections.js';
 import { formatDuration, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';

@@ -1,6 +1,5 @@
 import { byId } from '../../../model/numbers.js';
-import type { Reason } from '../../../model/plan.js';
-import { type Node, stateOf, zoneOf } from '../../../model/snapshot.js';
+import { type Node, type Reason, stateOf, zoneOf } from '../../../model/snapshot.js';
 import { best, groupBy, Tally } from '../../../util/collections.js';
 import { plural } from '../../../util/format.js';
 import type { Bin } from '../fit/bin.js';
