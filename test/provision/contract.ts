@@ -6,7 +6,7 @@ import { eventually } from '../support/wait.js';
 /** What each of the suite's units reserves. */
 export const UNIT_MEMORY = 32 * 2 ** 20;
 
-export type TestNode = Required<NodeRef>;
+export type TestNode = Required<Omit<NodeRef, 'keepCordon'>>;
 
 /** A cluster and a provisioner for it. Tests may share the cluster: each has pools and apps of its own. */
 export interface ProvisionerHarness {

@@ -198,10 +198,14 @@ test('nothing is rented for a pod that is too large, and only twice for one that
   const affinity = { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
   await kube.create(workload('Deployment', 'giant', { pool: 'web', memory: '64Gi' }));
   await kube.create(workload('Deployment', 'picky', { pool: 'web', affinity }));
+  const daemon = startDaemon();
+  await refusal(daemon);
+  await daemon.stop();
+  // This puts off the trial that would follow.
+  await cli.applyRules({ ...RULE, waitNewNode: '1h', scaleDownAfter: '1h' });
   startDaemon();
 
-  const codes = async () => (await plan()).reasons.map(({ code }) => code);
-  await eventually('growth to stop', async () => (await codes()).includes('refused'));
+  expect((await plan()).reasons.map(({ code }) => code)).toContain('refused');
   expect(await reasons()).toMatch(/giant/);
   expect([servers().length, (await plan()).add]).toEqual([2, []]);
 
