@@ -188,6 +188,8 @@ describe('members that a sold-out group has yet to launch', () => {
     ];
     const setUp = await worldOn(cloud, { ...limit, waitNewNode: 1, templates: [first] });
     cloud.standIn.sellOut();
+    // Under such a policy the raise can't be taken back.
+    cloud.standIn.fail(cloud.resumes, cloud.denied, Infinity);
     await setUp.passAt(8);
     await setUp.world.setRule({ ...limit, minNodes: 0, waitNewNode: 1, templates: [first, other] });
     return { ...setUp, spareSize: async () => (await cloud.driver.groups!.read('spare', signal)).desired };
