@@ -155,12 +155,20 @@ test("a cordon that a restore does not lift is an operator's, and is tried only 
 
 test('a cordon that comes long after the restore is left alone', async () => {
   const { world, land } = await withLateCordon();
-  await world.pass();
-  await world.ledger.updateMany({ watchedUntil: { $exists: true } }, { $set: { watchedUntil: new Date(0) } });
-  await world.pass();
+  await world.watch(6);
   await land();
   await world.pass();
   expect(cordons(world)).toContain(true);
+});
+
+test('one that comes just after a jump of the clock is lifted', async () => {
+  const { world, land } = await withLateCordon();
+  await world.pass();
+  await world.elapse(3 * 3600);
+  await world.pass();
+  await land();
+  await world.pass();
+  expect(cordons(world)).toEqual([false, false]);
 });
 
 test("an event that may have the pool's lock again does not keep it while its machines boot", async () => {

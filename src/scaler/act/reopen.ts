@@ -3,13 +3,11 @@ import type { Machine } from '../../machines/machine.js';
 import { isClosed } from '../../machines/sighting.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
+import { LATE_CALL_MS } from '../read/watch.js';
 import type { Job } from './job.js';
 import { evidenceIn, lookAt, onRecord } from './last-look.js';
 import { whyNotDestroyable } from './ownership.js';
 import { runAfterHook, runHook, startTraffic, stopTraffic } from './traffic.js';
-
-/** Longer than a request to a cluster can be under way. */
-const LATE_CALL_MS = 300_000;
 
 /** `draining` to `restoring`, after a failure. */
 export async function abandonDrain(job: Job, machine: Machine, cause: string): Promise<Machine> {

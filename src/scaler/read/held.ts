@@ -3,7 +3,7 @@ import { defined } from '../../util/collections.js';
 import { formatMoney } from '../../util/format.js';
 import { converted } from '../plan/money.js';
 import type { Node, Price } from '../plan/types.js';
-import { NOT_LISTED } from './nodes.js';
+import { NEVER_A_NODE, NOT_LISTED } from './nodes.js';
 import type { Reading } from './reading.js';
 
 /** A machine that is paid for, may be of no use, and that only an operator can settle. */
@@ -19,9 +19,9 @@ export function heldMachines(reading: Reading): HeldMachine[] {
   return (reading.nodes ?? []).flatMap(({ node, machine }) => {
     const why = machine && whyHeld(reading, machine, node);
     if (!why) return [];
-    const { _id, joinedAt, state } = machine;
+    const { _id } = machine;
     const { pricePerHour, currency } = converted(node, reading.snapshot?.exchange);
-    const flag = state === 'unjoined' && !joinedAt ? '' : ' --force';
+    const flag = why === NEVER_A_NODE ? '' : ' --force';
     const command = why === NOT_LISTED ? `poolscale machine release ${_id}` : `poolscale machine remove ${_id}${flag}`;
     return defined({ machine: _id, why, pricePerHour, currency, command });
   });

@@ -9,6 +9,7 @@ import { describeBackoff, isWaiting } from '../backoff.js';
 import type { Capacity, Node } from '../plan/types.js';
 import { timerStart, type Watch } from './watch.js';
 
+export const NEVER_A_NODE = 'has never been a node';
 export const NOT_LISTED = 'is alive, yet its cloud does not list it';
 
 /** A provisioner's answer, and when it was asked. */
@@ -154,7 +155,7 @@ function whyKept(
   if (machine.keptBecause && !observed?.units) return `${machine.keptBecause}, as last seen`;
   if ((machine.provisioner ?? sighting.provisioner) !== sighting.provisioner)
     return `belongs to provisioner ${machine.provisioner}`;
-  if (machine.state === 'unjoined' && !machine.joinedAt && !hasJoined(observed)) return 'has never been a node';
+  if (machine.state === 'unjoined' && !machine.joinedAt && !hasJoined(observed)) return NEVER_A_NODE;
   // Two machines of one name leave a node that is known only by its name tied to neither.
   if (!observed && sighting.nodes.some((node) => node.id === machine.node && !node.machine && hasJoined(node)))
     return `may be the node ${machine.node}, which is running`;

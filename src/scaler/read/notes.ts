@@ -10,6 +10,7 @@ import { listingOf } from './drift.js';
 import { groupNotes } from './group-records.js';
 import type { MergedNode } from './nodes.js';
 import type { Reading } from './reading.js';
+import { LATE_CALL_MS } from './watch.js';
 
 /** What a reading has learnt that must be stored. None of it needs a lock, and a steady pool has none. */
 export interface Notes {
@@ -34,7 +35,8 @@ export function notesFrom(context: ScalerContext, reading: Reading, options: Not
     const isTimed = missing.has(machine) && cloud?.driver.goneAfterSeconds !== undefined;
     const missingSince = isTimed ? (machine.missingSince ?? new Date(reading.watch.now)) : undefined;
     const facts = isPassing(machine) ? {} : { ...fromCloud(machine, reading), ...fromNode(machine, merged, reading) };
-    hasTimer ||= isTimed || node.deadSince !== undefined;
+    hasTimer ||=
+      isTimed || node.deadSince !== undefined || (node.state === 'ready' && machine.watchedUntil !== undefined);
     const patch = changesOnly(machine, { ...facts, missingSince });
     // It may have been deleted behind poolscale's back, and an omission is watched only in fresh listings.
     if (patch.unreadySince || (isTimed && !hasJoined(observed))) cloud?.inventoryOf(machine.metadata.group).expire();
@@ -107,7 +109,7 @@ function watchNotes(reading: Reading, hasMachineTimer: boolean, options: NoteOpt
   const looks = options.isRepeat && stored ? { ...stored, at: watch.looks.at } : watch.looks;
   const hadMarks =
     (surplusSince ?? savingSince ?? Object.values(callsSince)[0]) ||
-    record.machines.some((m) => m.deadSince ?? m.missingSince);
+    record.machines.some((m) => m.deadSince ?? m.missingSince ?? m.watchedUntil);
   if (hadMarks && watch.since !== watchedSince) return [{ $set: { looks, watchedSince: watch.since } }];
   return [{ $set: { looks }, ...(!hadMarks && watchedSince && { $unset: { watchedSince: '' } }) }];
 }
@@ -129,7 +131,8 @@ function fromNode(machine: Machine, { node, observed }: MergedNode, { watch, fin
   patch.unreadySince = node.state === 'unready' ? (machine.unreadySince ?? now) : undefined;
   patch.deadSince = node.deadSince === undefined ? undefined : (machine.deadSince ?? now);
   if (observed) patch.node = observed.id;
-  if (node.state === 'ready' && Number(machine.watchedUntil) < watch.now) patch.watchedUntil = undefined;
+  const watchEnd = Math.max(Number(machine.watchedUntil), Number(watch.since ?? 0) + LATE_CALL_MS);
+  if (node.state === 'ready' && watchEnd < watch.now) patch.watchedUntil = undefined;
   if (findings?.judged.has(machine)) Object.assign(patch, { rentedFor: undefined, useless: node.useless });
   return patch;
 }

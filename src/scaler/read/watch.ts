@@ -4,6 +4,9 @@ import { lookAgain, type Looks } from '../../util/watched-time.js';
 import type { ScalerContext } from '../context.js';
 import type { PoolRecord } from './stored.js';
 
+/** Longer than a request to a cluster can be under way. */
+export const LATE_CALL_MS = 300_000;
+
 /** One look at a pool, and how far back it has been watched without a break. */
 export interface Watch {
   now: number;
