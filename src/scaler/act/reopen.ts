@@ -4,12 +4,10 @@ import type { Evidence } from '../../model/evidence.js';
 import type { Machine } from '../../model/machine.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
+import { LATE_CALL_MS } from '../read/watch.js';
 import { evidenceIn, lookAt, onRecord, whyNotDestroyable } from './gate-checks.js';
 import { runAfterHook, runHook, startTraffic, stopTraffic } from './hooks.js';
 import type { Job } from './job.js';
-
-/** Longer than a request to a cluster can be under way. */
-const LATE_CALL_MS = 300_000;
 
 /** `draining` to `restoring`, after a failure. */
 export async function abandonDrain(job: Job, machine: Machine, cause: string): Promise<Machine> {
