@@ -43,14 +43,15 @@ async function worldOn<Cloud extends GroupCloud>(newWorld: ReturnType<typeof use
     iaas: () => ({ cloud: cloud.driver }),
   });
   const mute = new Set<string>();
-  intercept(world.cluster, 'observe', (proceed) => {
+  const withMembers = (proceed: () => unknown) => {
     world.cloud.machines.clear();
     for (const id of cloud.memberIds().filter((one) => !mute.has(one))) {
       const labels = { 'poolscale-pool': 'web' };
       world.cloud.machines.set(id, { id, name: id, state: 'running', addresses: {}, labels });
     }
     return proceed();
-  });
+  };
+  for (const verb of ['observe', 'forget'] as const) intercept(world.cluster, verb, withMembers);
   const scale = (sizes: Sizes, wait = false, app: App = world.app) =>
     scaleGroup(app, { iaas: 'cloud', group: cloud.name, sizes, wait, timeoutMs: 100_000 });
   async function passAt(load: number) {
