@@ -2,7 +2,7 @@ import type { Machine, MachineChange, MachinePatch, MachineState } from '../mode
 import { gate } from './gate.js';
 
 /** Each state, and those that may follow it. */
-export const NEXT_STATES: Record<MachineState, MachineState[]> = {
+const NEXT_STATES: Record<MachineState, MachineState[]> = {
   creating: ['booting', 'dropped'],
   booting: ['active', 'unjoined', 'draining', 'destroying', 'forgetting', 'released'],
   active: ['draining', 'restoring', 'destroying', 'forgetting', 'gone', 'released'],

@@ -15,7 +15,7 @@ export function status(invocation: Invocation<{ pool?: string }>): Promise<ExitS
   });
 }
 
-export function printStatus(out: Output, pools: PoolStatus[], now: number): void {
+function printStatus(out: Output, pools: PoolStatus[], now: number): void {
   const rows = pools.map((pool) => [
     pool.paused ? `${pool.pool} (paused)` : pool.pool,
     sizeOf(pool),

@@ -12,7 +12,7 @@ export async function isShortOfSpace({ root }: Layout): Promise<boolean> {
   return disk !== undefined && disk.blocks > 0 && disk.bavail * disk.bsize < LEAST_FREE_BYTES;
 }
 
-export function otherSeries(series: string | undefined): string {
+function otherSeries(series: string | undefined): string {
   const writer = series ? `MongoDB ${series}` : 'another MongoDB version';
   return `its data was written by ${writer}; set MONGOMS_SYSTEM_BINARY to a mongod of that version`;
 }

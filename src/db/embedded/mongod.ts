@@ -10,7 +10,7 @@ const POLL_MS = 40;
 const PREDECESSOR_MS = 30_000;
 const RETRY_MS = 500;
 
-export async function isListening(layout: Layout): Promise<boolean> {
+async function isListening(layout: Layout): Promise<boolean> {
   const socket = await dial(layout.mongodSocket);
   socket?.destroy();
   return socket !== undefined;

@@ -13,7 +13,7 @@ interface Right extends Omit<V1ResourceAttributes, 'verb'> {
 }
 
 /** All that the provisioner needs. */
-export const RIGHTS: Right[] = [
+const RIGHTS: Right[] = [
   {
     resource: 'nodes',
     verbs: ['get', 'list', 'watch', 'patch', 'delete'],

@@ -4,7 +4,7 @@ import type { SwarmNode } from './replies.js';
 
 // In a snapshot a node label goes under its own key. Whatever else a constraint can test goes under the constraint's.
 
-export const ROLE = 'node.role';
+const ROLE = 'node.role';
 export const OS = 'node.platform.os';
 export const ARCH = 'node.platform.arch';
 const FIXED = ['node.id', 'node.hostname', ROLE, OS, ARCH];

@@ -67,7 +67,7 @@ export function localDataOf(spec: TaskSpec, service: Service | undefined): strin
 }
 
 /** Why a task must stay where it is, its placement constraints aside, as a phrase. */
-export function pinOf(task: Task, service: Service | undefined): string | undefined {
+function pinOf(task: Task, service: Service | undefined): string | undefined {
   if (!service) return localDataOf(task.Spec, service) ?? 'belongs to a service that is just being made or removed';
   return localDataOf(task.Spec, service) ?? lossOf(task, service) ?? unmodelledNeedOf(task);
 }

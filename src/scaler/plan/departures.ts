@@ -46,7 +46,7 @@ function isBusy(step: Step | undefined): boolean {
 /** With more unready nodes than both of these, the observer is likelier at fault than the nodes. */
 const MASS_FAILURE = { nodes: 3, percent: 45 };
 
-export function massFailure({ nodes }: Pool): Reason | undefined {
+function massFailure({ nodes }: Pool): Reason | undefined {
   const unready = nodes.filter((node) => node.state === 'unready');
   if (unready.length <= MASS_FAILURE.nodes || unready.length * 100 <= MASS_FAILURE.percent * nodes.length)
     return undefined;

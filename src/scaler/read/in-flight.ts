@@ -3,7 +3,7 @@ import type { MergedNode } from './nodes.js';
 import type { PoolRecord } from './stored.js';
 
 /** The name of the lock on a node. A machine's is by its key, which it has before it has a node. */
-export function lockOf(
+function lockOf(
   pool: string,
   { node, machine }: Pick<MergedNode, 'machine'> & { node: { id: string } },
 ): string {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Reason } from '../../model/snapshot.js';
 
-export const NOTICE_TYPES = ['action', 'failure', 'stuck'] as const;
+const NOTICE_TYPES = ['action', 'failure', 'stuck'] as const;
 
 /** An entry of the config's `webhooks`. */
 export const webhookSchema = z.strictObject({

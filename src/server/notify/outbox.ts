@@ -73,7 +73,7 @@ export class Outbox {
   }
 }
 
-export const POST_TIMEOUT_MS = 10_000;
+const POST_TIMEOUT_MS = 10_000;
 
 export interface Refusal {
   /** Never holds the URL or the receiver's words, which may echo it. */
@@ -84,7 +84,7 @@ export interface Refusal {
 }
 
 /** One attempt. Gives nothing where the notice was taken. */
-export async function post(webhook: Webhook, notice: Notice, stop: AbortSignal): Promise<Refusal | undefined> {
+async function post(webhook: Webhook, notice: Notice, stop: AbortSignal): Promise<Refusal | undefined> {
   const headers = new Headers({ 'content-type': 'application/json', 'user-agent': `poolscale/${VERSION}` });
   for (const [name, value] of Object.entries(webhook.headers)) headers.set(name, value);
   const body = JSON.stringify(bodyOf(notice, webhook.format));

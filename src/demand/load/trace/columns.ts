@@ -32,7 +32,7 @@ export interface ColumnChoice {
   every?: number;
 }
 
-export class SeveralLoadsError extends InputError {
+class SeveralLoadsError extends InputError {
   /** What `--column` takes for each. */
   readonly columns: string[];
 

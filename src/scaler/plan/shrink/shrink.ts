@@ -104,7 +104,7 @@ function whyKept({ kept, wouldGrow }: Removal): Reason[] {
  * Up to `most` of the `surplus` nodes, less those whose hour is paid for. Another node goes in the place of such a one
  * only if it has no more units to move.
  */
-export function findUnpaidRemoval(assessment: Assessment, most: number, surplus: number, staying: string[]): Removal {
+function findUnpaidRemoval(assessment: Assessment, most: number, surplus: number, staying: string[]): Removal {
   const { bins, snapshot } = assessment.pool;
   const timeLeft = (bin: Bin): number => paidTimeLeft(snapshot, bin.site.node);
   if (!bins.some(timeLeft)) return findRemoval(assessment, most, staying);
