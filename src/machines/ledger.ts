@@ -38,9 +38,10 @@ export class Ledger {
     return this.machines.find(pool === undefined ? { state } : { state, pool }, options).toArray();
   }
 
-  /** The machines that have left the ledger since then. */
+  /** The machines that have left the ledger since then, and any create that may yet land. */
   endedSince(time: number): Promise<Machine[]> {
-    const filter = { expireAt: { $gt: new Date(time + REMEMBERED_MS) } };
+    const unanswered = { expireAt: { $gt: new Date(0) }, unanswered: true as const };
+    const filter = { $or: [{ expireAt: { $gt: new Date(time + REMEMBERED_MS) } }, unanswered] };
     return this.machines.find(filter, ONE_BATCH).toArray();
   }
 

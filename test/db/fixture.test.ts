@@ -1,6 +1,7 @@
 import { text } from 'node:stream/consumers';
 import { expect, test } from '@jest/globals';
-import { SCHEMA_VERSION } from '../../src/db/schema.js';
+import { prepareSchema, SCHEMA_VERSION } from '../../src/db/schema.js';
+import { templateId } from '../../src/model/template.js';
 import { useSites } from '../support/clouds.js';
 import { send, serve } from '../support/faults.js';
 import { eventually } from '../support/wait.js';
@@ -76,4 +77,16 @@ test.each(VERSIONS)('the data of version %i is read, and its unfinished work is 
   expect(events.filter(({ interrupted }: { interrupted?: boolean }) => interrupted)).toHaveLength(3);
   expect(events).not.toContainEqual(expect.objectContaining({ running: true }));
   expect(await db.collection('meta').findOne()).toMatchObject({ schemaVersion: SCHEMA_VERSION });
+});
+
+test('version 2 gives each machine of version 1 the identity of its template, and changes nothing else', async () => {
+  const site = await newSite('hetzner');
+  const fixture = readFixture(1);
+  await loadFixture(fixture, site);
+  await prepareSchema(site.db);
+
+  const { rules, machines } = fixture.collections;
+  const id = templateId(rules.documents.find(({ pool }) => pool === 'web')!.templates[0]);
+  const migrated = await site.db.collection('machines').find().toArray();
+  expect(migrated).toEqual(machines.documents.map((machine) => ({ ...machine, templateId: id })));
 });

@@ -32,6 +32,18 @@ test('a create that lands after its timeout is not made again', async () => {
   expect([landings.length, world.cloud.machines.size]).toEqual([1, 1]);
 });
 
+test('a create that got no answer counts toward the cap for ten watched minutes', async () => {
+  const world = await newWorld({ rule: { waitNewNode: 0.3, maxHourlyCost: 0.01 } });
+  const heal = intercept(world.cloud, 'create', () => Promise.reject(new UnansweredError('create took too long')));
+  await world.pass();
+  heal();
+  await world.elapse(3 * 3600);
+  await world.watch(9);
+  expect(world.cloud.machines.size).toBe(0);
+  await world.watch(2);
+  expect(world.cloud.machines.size).toBe(1);
+});
+
 describe('machines that never join', () => {
   async function withBrokenTemplate(rule: object = {}) {
     const world = await newWorld({ rule: { minNodes: 3, waitNewNode: 0.3, ...rule } });

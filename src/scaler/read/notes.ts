@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { paidUntil } from '../../machines/paid-hours.js';
 import { hasJoined, isNews, sight } from '../../machines/sighting.js';
 import { amend, transition } from '../../machines/states.js';
 import { cloudFacts, isPassing, type Machine, type MachineChange, type MachinePatch } from '../../model/machine.js';
@@ -46,6 +47,11 @@ export function notesFrom(context: ScalerContext, reading: Reading, options: Not
     }
     return Object.keys(patch).length > 0 ? amend(machine, patch) : [];
   });
+  for (const machine of reading.nodes ? reading.record.ended.filter(({ unanswered }) => unanswered) : []) {
+    hasTimer = true;
+    if (paidUntil(machine, reading.watch.since) < reading.watch.now)
+      machines.push(amend(machine, { unanswered: undefined }));
+  }
   const updates = [...poolNotes(reading), ...watchNotes(reading, hasTimer, options)];
   const pools = updates.map((update) => ({ pool: reading.record.pool, update }));
   return { pools: [...pools, ...groupNotes(context, reading)], machines };
@@ -109,7 +115,8 @@ function watchNotes(reading: Reading, hasMachineTimer: boolean, options: NoteOpt
   const looks = options.isRepeat && stored ? { ...stored, at: watch.looks.at } : watch.looks;
   const hadMarks =
     (surplusSince ?? savingSince ?? Object.values(callsSince)[0]) ||
-    record.machines.some((m) => m.deadSince ?? m.missingSince ?? m.watchedUntil);
+    record.machines.some((m) => m.deadSince ?? m.missingSince ?? m.watchedUntil) ||
+    record.ended.some((m) => m.unanswered);
   if (hadMarks && watch.since !== watchedSince) return [{ $set: { looks, watchedSince: watch.since } }];
   return [{ $set: { looks }, ...(!hadMarks && watchedSince && { $unset: { watchedSince: '' } }) }];
 }

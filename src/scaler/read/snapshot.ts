@@ -15,7 +15,7 @@ import type { Findings } from './new-nodes.js';
 import type { MergedNode, PoolView } from './nodes.js';
 import type { Reading } from './reading.js';
 import type { PoolRecord } from './stored.js';
-import { timerStart } from './watch.js';
+import { timerStart, type Watch } from './watch.js';
 
 /** What has been read of one pool. */
 interface Sources extends Pick<Reading, 'record' | 'groups' | 'watch' | 'doubt'> {
@@ -91,7 +91,7 @@ export function snapshotOf(context: ScalerContext, sources: Sources): { snapshot
     catalogue: entries.length > 0 ? entries : undefined,
     notices: notices.length > 0 ? notices.slice(0, MOST_NOTICES) : undefined,
     templateLimits: breakers.limits.length > 0 ? breakers.limits : undefined,
-    paidHours: paidHoursOf(record, now),
+    paidHours: paidHoursOf(record, watch),
     doubt: sources.doubt,
     holds,
     newNodeLabels: sighting.newNodeLabels,
@@ -100,14 +100,14 @@ export function snapshotOf(context: ScalerContext, sources: Sources): { snapshot
 }
 
 /** The machines that are no nodes any more and are still paid for. */
-function paidHoursOf({ rule, machines, ended }: PoolRecord, now: number): PaidHour[] | undefined {
+function paidHoursOf({ rule, machines, ended }: PoolRecord, { now, since }: Watch): PaidHour[] | undefined {
   if (rule?.maxHourlyCost === undefined) return undefined;
   const living = new Set(machines.map(({ _id }) => _id));
   const paid = [
     ...machines.filter(({ state }) => state === 'forgetting'),
     ...ended.filter(({ _id }) => !living.has(_id)),
   ]
-    .filter((machine) => machine.price && paidUntil(machine) > now)
-    .map((machine) => ({ ...machine.price, until: new Date(paidUntil(machine)).toISOString() }));
+    .filter((machine) => machine.price && paidUntil(machine, since) > now)
+    .map((machine) => ({ ...machine.price, until: new Date(paidUntil(machine, since)).toISOString() }));
   return paid.length > 0 ? paid : undefined;
 }
