@@ -13,6 +13,8 @@ export interface Miss extends Pick<Machine, 'metadata' | 'trial'> {
   rentedAt: Date;
   at: Date;
   joined?: true;
+  /** Its node could take no work at all, so a node that lasts disproves it. */
+  unfit?: 'down' | 'closed';
   /** A phrase that follows the machine's name. */
   cause: string;
   /** The units that it was rented for. */
@@ -24,10 +26,11 @@ export interface Miss extends Pick<Machine, 'metadata' | 'trial'> {
 /** A pool's misses, by `templateHash`. */
 export type Misses = Record<string, Miss[]>;
 
-/** A machine that has joined. It has `helped` if it also took work. */
+/** A machine that has joined. It has `helped` if it also took work, and `lasted` if it is ready after `waitNewNode`. */
 export interface Success {
   machine: Machine;
   helped: boolean;
+  lasted: boolean;
 }
 
 export function missOf(machine: Machine, cause: string, now: number): Miss {
@@ -36,11 +39,21 @@ export function missOf(machine: Machine, cause: string, now: number): Miss {
   return defined({ machine: _id, metadata, trial, rentedAt, at: new Date(now), joined, cause, units });
 }
 
+/** Nodes that go down together say little of their template. One counts only if it was rented after the last had. */
+export function withMiss(misses: Miss[], miss: Miss): Miss[] {
+  const isEcho = miss.unfit === 'down' && misses.some(({ unfit, at }) => unfit === 'down' && at > miss.rentedAt);
+  return isEcho ? misses : [...misses, miss];
+}
+
 /** One template's misses, less those that a machine of the same batch or a later one has disproved. */
 export function standingMisses(misses: Miss[], successes: Success[], waiting: ReadonlySet<string>): Miss[] {
   return [...new Map(misses.map((miss) => [miss.machine, miss])).values()].slice(-MISSES_KEPT).flatMap((miss) => {
     const later = successes.filter(({ machine }) => machine.createdAt >= miss.rentedAt);
     if (!miss.joined) return later.length > 0 ? [] : miss;
+    if (miss.unfit)
+      return later.some(({ machine, helped, lasted }) => (helped || lasted) && machine.createdAt >= miss.at)
+        ? []
+        : miss;
     const helpers = later.filter(({ helped }) => helped);
     if (helpers.some(({ machine }) => machine.trial === 'units')) return [];
     const standing: Miss = helpers.length > 0 ? { ...miss, excused: true } : miss;

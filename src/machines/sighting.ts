@@ -32,12 +32,14 @@ export function sight(machine: Machine, node: ObservedNode | undefined, now: num
   const { lastSeen: before, localData, keptBecause } = machine;
   if (!node || (node.unseen && !node.units)) return { lastSeen: before, localData, keptBecause };
   const work = node.units?.filter((unit) => !unit.daemon);
+  // A node that is out of reach can't be seen to have emptied.
+  const count = node.unseen && !work?.length ? (before?.units ?? 0) : work?.length;
   const isAlive = hasJoined(node);
   const isWhole = isAlive && work !== undefined;
   const pin = work?.find((unit) => unit.pinned);
   const seen: Sighting = defined({
     at: new Date(now),
-    units: isAlive ? work?.length : (work?.length ?? before?.units),
+    units: isAlive ? count : (count ?? before?.units),
     pinned: pin ? (pin.name ?? pin.id) : isWhole ? undefined : before?.pinned,
     closed: isClosedByOperator(machine, node) || undefined,
   });

@@ -34,6 +34,8 @@ export interface Machine {
   templateHash?: string;
   /** It was rented to try a template again: for all work, or for the units that the template had failed. */
   trial?: 'template' | 'units';
+  /** Its node was closed when it joined, and has not been seen open. */
+  neverOpened?: true;
   /** Its node took none of the work that it was rented for. */
   useless?: true;
   /** Its template's labels for the node. */
@@ -179,4 +181,12 @@ export function isLiving({ state }: Pick<Machine, 'state'>): boolean {
 /** Whether the machine may have a node that counts. */
 export function mayBeNode(machine: Machine): boolean {
   return isLiving(machine) && !['destroying', 'forgetting', 'duplicate'].includes(machine.state);
+}
+
+/** After this many failures a destroy is not expected to succeed without an operator. */
+const MOST_FAILED_DESTROYS = 3;
+
+/** It is `destroying` and gets no further. */
+export function isStuck({ state, stuck, backoff }: Machine): boolean {
+  return stuck ?? (state === 'destroying' && (backoff?.failures ?? 0) >= MOST_FAILED_DESTROYS);
 }

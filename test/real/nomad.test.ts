@@ -234,6 +234,8 @@ test('growth for an allocation stops once two new nodes with room have not got i
   await withDaemon(() => eventually('two more machines', () => clients().length === 4));
   await eventually('growth to stop', async () => codes(await plan()).includes('refused'));
   await cli.json('run-once');
+  // A trial would follow after `waitNewNode`.
+  await applyRule({ scaleDownAfter: '1h', waitNewNode: '1h' });
 
   expect(rentals() - rented).toBe(2);
   expect(await plan()).toMatchObject({ add: [], unplaceable: ['default/picky.app#1'] });

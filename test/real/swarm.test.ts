@@ -247,6 +247,8 @@ test('growth for a task stops once two new nodes with room have not got it', asy
   await withDaemon(() => eventually('two more machines', () => workers().length === 4));
   await eventually('growth to stop', async () => codes(await plan()).includes('refused'));
   await cli.json('run-once');
+  // A trial would follow after `waitNewNode`.
+  await applyRule({ scaleDownAfter: '1h', waitNewNode: '1h' });
 
   expect(rentals() - rentedBefore).toBe(2);
   expect(await plan()).toMatchObject({ add: [], unplaceable: [(await swarm.tasks('picky'))[0]?.ID] });

@@ -149,6 +149,39 @@ describe('machines that join and take no work', () => {
   });
 });
 
+describe('machines whose nodes can take no work at all', () => {
+  test('because they join closed are awaited, then reported, and not rented without end', async () => {
+    const world = await newWorld({ rule: { maxNodes: 8, waitNewNode: '2m' } });
+    retouch(world, () => ({ state: 'cordoned' }));
+    await world.watch(1);
+    expect(world.cloud.machines.size).toBe(1);
+    await world.watch(14);
+    const { held, breakers } = await statusOf(world);
+    expect([world.cloud.machines.size, breakers.length]).toEqual([3, 1]);
+    expect(held).toMatchObject(Array(3).fill({ why: 'was closed when it joined, and has stayed so' }));
+  });
+
+  test('because each goes down just after it joins open the breaker', async () => {
+    const world = await newWorld({ rule: { maxNodes: 8, waitNewNode: '10m' } });
+    const down = new Set<string>();
+    retouch(world, ({ id }) => (down.has(id) ? { state: 'unready' } : {}));
+    for (let pass = 0; pass < 6; pass++) {
+      await world.pass();
+      for (const { name } of world.cluster.nodesOf('web')) down.add(name);
+    }
+    expect(world.cloud.machines.size).toBe(3);
+    expect((await statusOf(world)).breakers).toMatchObject([{ cause: expect.stringContaining('went down') }]);
+  });
+
+  test('are not those that go down together', async () => {
+    const world = await newWorld({ rule: { minNodes: 4 } });
+    const nodes = await world.withNodes(0, 0, 0, 0);
+    retouch(world, ({ id }) => (nodes.some(({ name }) => name === id) ? { state: 'unready' } : {}));
+    await world.pass();
+    expect([world.cloud.machines.size, (await statusOf(world)).breakers]).toEqual([8, []]);
+  });
+});
+
 test('nodes that the count scaler rents for pinned units are no misses', async () => {
   const world = await newWorld({ rule: { maxContainerCount: 2, waitNewNode: '1m' } });
   await world.pass();

@@ -1,4 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
+import { IaasError } from '../../src/plugin/errors.js';
+import { runPass } from '../../src/scaler/pass.js';
 import { readStatus } from '../../src/scaler/status.js';
 import { eventually } from '../support/wait.js';
 import { intercept, retouch, useWorlds, type World } from '../support/world.js';
@@ -42,6 +44,7 @@ describe('a machine is kept and reported', () => {
   test.each([
     ['leaves out', null],
     ["can't reach", { ...DOWN, unseen: true }],
+    ["can't reach and lists no unit of", { state: 'unready', unseen: true, units: [] }],
   ])('whose busy node the cluster %s, and its work is not rented for twice', async (_, changes) => {
     const { world, first, before } = await seenWith([4, 4, 4, 4], { minNodes: 1 });
     const heal = report(world, first, changes);
@@ -73,6 +76,31 @@ describe('a machine is kept and reported', () => {
   });
 });
 
+test('a machine that is lost during its drain is forgotten, though its restore fails', async () => {
+  const { world, first } = await seenWith([0, 1], { minNodes: 1, scaleDownAfter: '1m' });
+  intercept(world.cluster, 'drain', () => {
+    for (const side of [world.cloud.machines, world.cluster.nodes]) side.delete(first.id);
+  });
+  for (const verb of ['restore', 'forget'] as const)
+    intercept(world.cluster, verb, () => Promise.reject(new IaasError('fatal', 'no such node')));
+  await world.watch(3);
+  expect(await world.ledger.findOne({ _id: first.name })).toMatchObject({ state: 'gone' });
+});
+
+test('a machine whose destroy keeps failing is reported, and holds up no repair', async () => {
+  const { world, first, nodes } = await seenWith([0, 2, 2], { minNodes: 2, scaleDownAfter: '1m' });
+  intercept(world.cloud, 'destroy', (proceed, id) =>
+    id === first.id ? Promise.reject(new IaasError('fatal', 'it is locked')) : proceed(),
+  );
+  await world.watch(5);
+  report(world, nodes[1], DOWN);
+  await world.watch(4);
+  expect(idsIn(world)).not.toContain(nodes[1].id);
+  expect((await statusOf(world)).held).toMatchObject([
+    { why: expect.stringContaining('it is locked'), command: `poolscale machine release ${first.name}` },
+  ]);
+});
+
 describe('a timer counts only what was watched', () => {
   test('so an unready node starts its wait again after a pause of the daemon', async () => {
     const { world, first } = await seenWith([1, 1]);
@@ -83,6 +111,17 @@ describe('a timer counts only what was watched', () => {
     expect(idsIn(world)).toContain(first.id);
     await world.watch(3);
     expect(idsIn(world)).not.toContain(first.id);
+  });
+
+  test('even if passes were once run far apart by hand', async () => {
+    const { world, first } = await seenWith([1, 1]);
+    for (let run = 0; run < 4; run++) await world.elapse(24 * HOURS).then(() => world.pass());
+    await runPass(world.app, { patient: false });
+    report(world, first, DOWN);
+    await runPass(world.app, { patient: false });
+    await world.elapse(3 * HOURS);
+    await world.pass();
+    expect(idsIn(world)).toContain(first.id);
   });
 
   test('and after reads that failed', async () => {

@@ -40,7 +40,7 @@ test('a seed gives the same history alone as after others, and another seed give
 });
 
 test.each([
-  ['gate', 'units'],
+  ['gate', 'forgotten'],
   ['doubt', 'units'],
   ['breaker', 'runaway'],
   ['passes', 'rest'],

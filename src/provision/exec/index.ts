@@ -100,13 +100,11 @@ class ExecProvisioner implements Provisioner {
 
   /** The verb opens a node whoever closed it. */
   async restore(node: NodeRef, context: ActionContext): Promise<void> {
-    if (!node.keepCordon) await this.act('restore', node, context);
+    if (!node.keepCordon) await this.act('restore', node, context).catch(unlessGone);
   }
 
   async forget(node: NodeRef, context: ActionContext): Promise<void> {
-    await this.act('forget', node, context).catch((error: unknown) => {
-      if (kindOf(error) !== 'gone') throw error;
-    });
+    await this.act('forget', node, context).catch(unlessGone);
   }
 
   check(): Promise<Finding[]> {
@@ -138,6 +136,10 @@ function shown({ name, pool, cloudId, addresses, labels }: KnownMachine): object
 }
 
 /** Whether a node can be removed or copied is the ledger's to say, so the program's `metadata` is not taken. */
+function unlessGone(error: unknown): void {
+  if (kindOf(error) !== 'gone') throw error;
+}
+
 function observed(node: Node, machine: KnownMachine | undefined): ObservedNode {
   const {
     metadata,
@@ -148,7 +150,7 @@ function observed(node: Node, machine: KnownMachine | undefined): ObservedNode {
     currency,
     billing,
     state = 'ready',
-    units = [],
+    units = node.unseen ? null : [],
     ...rest
   } = node;
   return { ...rest, state, units, machine: machine?.key };

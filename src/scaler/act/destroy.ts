@@ -10,7 +10,7 @@ import { cloudNamed } from '../context.js';
 import { belongsToAnother } from '../read/drift.js';
 import { machinesOf } from '../read/stored.js';
 import { omission, watchOf } from '../read/watch.js';
-import { evidenceIn, isVerdictOld, lookAt, onRecord, vacate } from './gate-checks.js';
+import { evidenceIn, isVerdictOld, lookAt, onRecord, unlessAbsent, vacate } from './gate-checks.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
 import { removeMember } from './remove-member.js';
@@ -96,17 +96,13 @@ export async function forget(job: Job, gone: Machine): Promise<Machine> {
     return job.become(gone, 'unjoined', { evidence: undefined, backoff: undefined });
   }
   const machine = { ...gone, node: gone.node ?? node?.id };
-  const ref = job.nodeOf(machine);
-  const takeOut = (): Promise<void> =>
-    job.limit(async () => provisioner?.forget(ref, job.actionContext(job.undoSignal, machine)));
-  if (provisioner && machine.node !== undefined && !(await hasHeir(job, machine))) {
-    await takeOut();
-    await job.step(machine, `node ${machine.node} is out of the cluster`);
-  } else if (provisioner?.shutOut && !(await hasHeir(job, { ...machine, node: machine.node ?? machine.name }))) {
-    // A read may have missed what `shutOut` left. A program may fail for a node that it doesn't know.
-    await takeOut().catch((error: unknown) => {
-      if (kindOf(error) !== 'fatal') throw error;
-    });
+  // A read may have missed what `shutOut` left.
+  const id = machine.node ?? (provisioner?.shutOut && machine.name);
+  if (provisioner && id !== undefined && !(await hasHeir(job, { ...machine, node: id }))) {
+    await job
+      .limit(() => provisioner.forget(job.nodeOf(machine), job.actionContext(job.undoSignal, machine)))
+      .catch((error: unknown) => unlessAbsent(job, { ...machine, provisioner: name }, error));
+    if (machine.node !== undefined) await job.step(machine, `node ${machine.node} is out of the cluster`);
   }
   return job.become(machine, 'gone', { evidence, backoff: undefined });
 }

@@ -4,6 +4,7 @@ import type { Evidence } from '../../model/evidence.js';
 import type { Machine, MachinePatch } from '../../model/machine.js';
 import type { ObservedNode } from '../../model/observation.js';
 import type { Unit } from '../../model/snapshot.js';
+import { kindOf } from '../../plugin/errors.js';
 import { withDeadline } from '../../util/deadline.js';
 import { listSome } from '../../util/format.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
@@ -142,4 +143,9 @@ export async function whyNotDestroyable(
   const current = await cloud.lookUp(machine, signal);
   if (current && belongsToAnother(context, machine, current.labels)) return 'has the label of another installation';
   return current?.protected ? 'is delete-protected' : undefined;
+}
+
+/** A program may fail for a node that it doesn't know. That is no failure where a fresh read shows none. */
+export async function unlessAbsent(job: Job, machine: Machine, error: unknown): Promise<void> {
+  if (kindOf(error) !== 'fatal' || (await lookAt(job, machine)).node) throw error;
 }

@@ -1,7 +1,7 @@
 import { MISSES_KEPT, missOf } from '../../machines/breaker.js';
 import { gate } from '../../machines/gate.js';
 import { SupersededError } from '../../machines/ledger.js';
-import { hasJoined, holdsWork, sight } from '../../machines/sighting.js';
+import { hasJoined, holdsWork, isClosed, sight } from '../../machines/sighting.js';
 import { cloudFacts, type Machine } from '../../model/machine.js';
 import type { ObservedNode } from '../../model/observation.js';
 import { messageOf } from '../../util/errors.js';
@@ -73,7 +73,9 @@ async function markJoined(job: Job, booting: Machine, node: ObservedNode, provis
   // From here on it is a node, which no later deadline may destroy.
   const joinedAt = new Date(job.context.clock.now());
   const facts = { node: node.id, provisioner, joinedAt, unreadySince: undefined, awaitedSeconds: undefined };
-  const seen = await job.update(booting, { ...facts, ...sight(booting, node, +joinedAt), keep: true });
+  const closed = isClosed(node) &&
+    booting.origin === 'created' && { neverOpened: true as const, rentedFor: booting.rentedFor ?? [] };
+  const seen = await job.update(booting, { ...facts, ...sight(booting, node, +joinedAt), ...closed, keep: true });
   await job.provisionerOf(seen).provisioner.admit?.(job.nodeOf(seen), job.actionContext(job.undoSignal, seen));
   const machine = await startTraffic(job, seen);
   await runAfterHook(job, 'afterJoin', job.nodeOf(machine));

@@ -5,7 +5,7 @@ import type { Machine } from '../../model/machine.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
 import { LATE_CALL_MS } from '../read/watch.js';
-import { evidenceIn, lookAt, onRecord, whyNotDestroyable } from './gate-checks.js';
+import { evidenceIn, lookAt, onRecord, unlessAbsent, whyNotDestroyable } from './gate-checks.js';
 import { runAfterHook, runHook, startTraffic, stopTraffic } from './hooks.js';
 import type { Job } from './job.js';
 
@@ -52,7 +52,10 @@ export async function restore(job: Job, restoring: Machine): Promise<Machine> {
   // With no `leaving` it was restored before, so a cordon that was answered has been lifted already.
   const keepCordon = lastSeen?.closed ?? (leaving === undefined && cordonAnswered);
   const node = { ...job.nodeOf(restoring), ...(keepCordon && { keepCordon }) };
-  await job.provisionerOf(restoring).provisioner.restore(node, job.actionContext(job.undoSignal, restoring));
+  await job
+    .provisionerOf(restoring)
+    .provisioner.restore(node, job.actionContext(job.undoSignal, restoring))
+    .catch((error: unknown) => unlessAbsent(job, restoring, error));
   const machine = await startTraffic(job, restoring);
   await runAfterHook(job, 'afterRestore', node);
   const active = await job.become(machine, 'active', {

@@ -47,7 +47,8 @@ function isBusy(step: Step | undefined): boolean {
 const MASS_FAILURE = { nodes: 3, percent: 45 };
 
 function massFailure({ nodes }: Pool): Reason | undefined {
-  const unready = nodes.filter((node) => node.state === 'unready');
+  // Trials that went down are explained already.
+  const unready = nodes.filter((node) => node.state === 'unready' && !node.useless);
   if (unready.length <= MASS_FAILURE.nodes || unready.length * 100 <= MASS_FAILURE.percent * nodes.length)
     return undefined;
   const share = `${unready.length} of ${nodes.length} nodes are unready (${few(unready, nameOf)}), more than ${MASS_FAILURE.percent}%`;

@@ -5,6 +5,7 @@ import {
   nextTrialAt,
   openingMisses,
   standingMisses,
+  withMiss,
 } from '../../machines/breaker.js';
 import { holdsWork } from '../../machines/sighting.js';
 import type { Machine } from '../../model/machine.js';
@@ -57,7 +58,7 @@ export class Breakers {
     this.refusedBy = new Map(findings.refusals.map(({ unit, nodes }) => [unit, nodes]));
     const all = { ...record.state.misses };
     for (const [{ templateHash: hash }, miss] of findings.judged)
-      if (miss && hash !== undefined) all[hash] = [...(all[hash] ?? []), miss];
+      if (miss && hash !== undefined) all[hash] = withMiss(all[hash] ?? [], miss);
     for (const [hash, misses] of Object.entries(all)) {
       if (templates.length > 0 && !this.hashes.includes(hash)) continue;
       const successes = findings.successes.filter(({ machine }) => machine.templateHash === hash);

@@ -1,8 +1,9 @@
-import type { Machine } from '../../model/machine.js';
+import { isStuck, type Machine } from '../../model/machine.js';
 import type { Node, Price } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import { formatMoney } from '../../util/format.js';
 import { converted } from '../plan/money.js';
+import { NEVER_OPENED } from './new-nodes.js';
 import { NEVER_A_NODE, NOT_LISTED } from './nodes.js';
 import type { Reading } from './reading.js';
 
@@ -21,16 +22,18 @@ export function heldMachines(reading: Reading): HeldMachine[] {
     if (!why) return [];
     const { _id } = machine;
     const { pricePerHour, currency } = converted(node, reading.snapshot?.exchange);
-    const flag = why === NEVER_A_NODE ? '' : ' --force';
-    const command = why === NOT_LISTED ? `poolscale machine release ${_id}` : `poolscale machine remove ${_id}${flag}`;
+    const flag = [NEVER_A_NODE, NEVER_OPENED].includes(why) ? '' : ' --force';
+    const isBeyondReach = why === NOT_LISTED || (isStuck(machine) && !machine.stuck);
+    const command = isBeyondReach ? `poolscale machine release ${_id}` : `poolscale machine remove ${_id}${flag}`;
     return defined({ machine: _id, why, pricePerHour, currency, command });
   });
 }
 
 function whyHeld({ record, plan, doubt }: Reading, machine: Machine, node: Node): string | undefined {
-  if (machine.stuck) return `can't be destroyed yet: ${machine.backoff?.error ?? 'it has taken on work'}`;
+  if (isStuck(machine)) return `can't be destroyed yet: ${machine.backoff?.error ?? 'it has taken on work'}`;
   if (machine.state === 'booting' && machine.backoff && doubt) return `may or may not have joined, as ${doubt}`;
   if (node.keep === NOT_LISTED) return NOT_LISTED;
+  if (machine.neverOpened && node.useless && node.state === 'cordoned') return NEVER_OPENED;
   if (node.state !== 'unready') return undefined;
   if (node.deadSince === undefined) return node.keep;
   if (record.rule?.repairAfter === 'off') return 'is unready, and repairAfter is off';

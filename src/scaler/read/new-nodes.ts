@@ -10,6 +10,7 @@ import { hasRoomFor } from '../plan/index.js';
 import type { Refusal } from '../pool-store.js';
 import type { MergedNode } from './nodes.js';
 
+export const NEVER_OPENED = 'was closed when it joined, and has stayed so';
 const MOST_REFUSALS = 5000;
 /** Of the waiting units that a new node was not rented for, how many are tried on it. */
 const MOST_TRIED = 20;
@@ -31,6 +32,8 @@ interface Sources {
   refusals: Refusal[];
   /** A machine's node as it was expected to be. */
   promised(machine: Machine): Capacity;
+  /** Its cloud leaves it out. */
+  isMissing(machine: Machine): boolean;
   now: number;
   waitNewNodeMs: number;
 }
@@ -59,14 +62,25 @@ export function judgeNewNodes(all: MergedNode[], sources: Sources): Findings {
     const { rentedFor = [] } = machine;
     const awaiting = rentedFor.flatMap((id) => waiting.get(id) ?? []);
     const tookNone = awaiting.length > 0 && awaiting.length === rentedFor.length;
-    if (!isJoining) findings.successes.push({ machine, helped: holdsWork(node) && !tookNone && !machine.useless });
     const isSettling = Math.abs(now - joinedAt) < waitNewNodeMs;
+    const helped = holdsWork(node) && !tookNone && !machine.useless;
+    if (!isJoining) findings.successes.push({ machine, helped, lasted: !isSettling && node.state === 'ready' });
+    if (isSettling && node.state === 'unready' && !node.unseen && !holdsWork(node) && !sources.isMissing(machine)) {
+      findings.judged.set(machine, {
+        ...missOf(machine, 'went down just after it joined', now),
+        units: [],
+        unfit: 'down',
+      });
+      return machine.trial ? { ...merged, node: { ...node, useless: true } } : merged;
+    }
     if (!isSettling && machine.rentedFor === undefined) return merged;
 
     // Work that is made anew while it waits changes its ids.
     const meant =
       awaiting.length > 0 ? awaiting : others().filter((unit) => !whyRefuses(sources.promised(machine), unit));
-    const lack = node.state === 'ready' ? meant.map((unit) => whyRefuses(node, unit)).find(Boolean) : undefined;
+    const isShut = machine.neverOpened && node.state === 'cordoned';
+    const refusal = node.state === 'ready' ? meant.map((unit) => whyRefuses(node, unit)).find(Boolean) : undefined;
+    const lack = isShut ? NEVER_OPENED : refusal;
     if (isSettling) {
       if (!lack) return merged;
       const left = formatDuration((joinedAt + waitNewNodeMs - now) / 1000);
@@ -80,11 +94,15 @@ export function judgeNewNodes(all: MergedNode[], sources: Sources): Findings {
     const refused = awaiting.filter((unit) => whyRefuses(node, unit) ?? hasRoomFor(node, unit, rule));
     if (node.state === 'ready')
       for (const { id } of refused) refusedBy.set(id, [...new Set([...(refusedBy.get(id) ?? []), node.id])]);
-    const isIdle = !holdsWork(node) && !node.unseen && node.state !== 'cordoned';
+    const isIdle = !holdsWork(node) && !node.unseen && (isShut || node.state !== 'cordoned');
     const isMiss = isIdle ? awaiting.length > 0 || lack !== undefined : tookNone && refused.length > 0;
     const cause =
       lack ?? (node.state === 'unready' ? 'went down' : 'was given none of the work that it was rented for');
-    const miss = { ...missOf(machine, cause, now), ...(!isIdle && { excused: true as const }) };
+    const miss: Miss = {
+      ...missOf(machine, cause, now),
+      ...(!isIdle && { excused: true }),
+      ...(isShut && { unfit: 'closed' }),
+    };
     findings.judged.set(machine, isMiss ? miss : undefined);
     return isMiss ? { ...merged, node: { ...node, useless: true } } : merged;
   });

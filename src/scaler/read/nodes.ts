@@ -1,7 +1,7 @@
 import type { Offer } from '../../iaas/driver.js';
 import { evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
 import { hasJoined, isUnseen } from '../../machines/sighting.js';
-import { type Machine, mayBeNode } from '../../model/machine.js';
+import { isStuck, type Machine, mayBeNode } from '../../model/machine.js';
 import type { ObservedNode } from '../../model/observation.js';
 import type { Capacity, Node } from '../../model/snapshot.js';
 import type { PoolObservation } from '../../provision/provisioner.js';
@@ -142,7 +142,7 @@ function stateOf(
     }
     default:
       // As `draining` it would hold back every repair and removal until an operator had seen to it.
-      return machine.stuck ? 'cordoned' : 'draining';
+      return isStuck(machine) ? 'cordoned' : 'draining';
   }
 }
 

@@ -111,7 +111,9 @@ function watchNotes(reading: Reading, hasMachineTimer: boolean, options: NoteOpt
   const { looks: stored, watchedSince, surplusSince, savingSince, callsSince = {} } = record.state;
   const hasTimer = hasMachineTimer || Object.values(poolTimers(reading)).includes(true);
   // Without the time of the last good pass, the next one starts every timer again.
-  if (!nodes || !(hasTimer || options.isIrregular)) return stored?.at ? [{ $unset: { 'looks.at': '' } }] : [];
+  if (!nodes) return stored?.at ? [{ $unset: { 'looks.at': '' } }] : [];
+  // Gaps that were learnt from `run-once` say nothing of a daemon's.
+  if (!hasTimer && !options.isIrregular) return stored ? [{ $unset: { looks: '' } }] : [];
   const looks = options.isRepeat && stored ? { ...stored, at: watch.looks.at } : watch.looks;
   const hadMarks =
     (surplusSince ?? savingSince ?? Object.values(callsSince)[0]) ||
@@ -138,6 +140,7 @@ function fromNode(machine: Machine, { node, observed }: MergedNode, { watch, fin
   patch.unreadySince = node.state === 'unready' ? (machine.unreadySince ?? now) : undefined;
   patch.deadSince = node.deadSince === undefined ? undefined : (machine.deadSince ?? now);
   if (observed) patch.node = observed.id;
+  if (observed?.state === 'ready') patch.neverOpened = undefined;
   const watchEnd = Math.max(Number(machine.watchedUntil), Number(watch.since ?? 0) + LATE_CALL_MS);
   if (node.state === 'ready' && watchEnd < watch.now) patch.watchedUntil = undefined;
   if (findings?.judged.has(machine)) Object.assign(patch, { rentedFor: undefined, useless: node.useless });

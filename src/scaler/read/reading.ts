@@ -184,7 +184,14 @@ export class Reader {
     const waiting = new Map([...sighting.pending, ...unassigned].map((unit) => [unit.id, unit]));
     const times = { now: watch.now, waitNewNodeMs: sources.waitNewNodeMs };
     const promised = (machine: Machine): Capacity => promisedOf(machine, sources);
-    const findings = judgeNewNodes(nodes, { rule, waiting, refusals: record.state.refusals ?? [], promised, ...times });
+    const findings = judgeNewNodes(nodes, {
+      rule,
+      waiting,
+      refusals: record.state.refusals ?? [],
+      promised,
+      isMissing: ({ _id }) => sources.missing.has(_id),
+      ...times,
+    });
     const templates = completeTemplates(context, record);
     const breakers = new Breakers({ record, templates, findings, waiting: new Set(waiting.keys()), ...times });
     Object.assign(survey, { nodes: findings.nodes, findings, breakers, isDemandUnknown: !queued });
