@@ -1,4 +1,4 @@
-FROM node:20-bookworm-slim AS build
+FROM node:24-bookworm-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
@@ -8,7 +8,7 @@ COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 # The image has no mongod: give it a database with mongodb.url or POOLSCALE_MONGODB_URL.
-FROM node:20-bookworm-slim
+FROM node:24-bookworm-slim
 COPY --from=build /app/package.json /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist

@@ -3,7 +3,9 @@ import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
 
 const ROOT = new URL('../', import.meta.url);
-const MANUAL = readdirSync(new URL('docs', ROOT)).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : []));
+const MANUAL = readdirSync(new URL('docs', ROOT), { recursive: true, encoding: 'utf8' }).flatMap((name) =>
+  name.endsWith('.md') ? `docs/${name}` : [],
+);
 
 const proseOf = (page: URL) => readFileSync(page, 'utf8').replace(/^ *```.*?^ *```/gms, '');
 
@@ -19,14 +21,17 @@ function anchorsIn(page: URL) {
   return [...proseOf(page).matchAll(/^#+ (.+)$/gm)].map(([, heading]) => `#${slug(heading.toLowerCase())}`);
 }
 
-test.each(['README.md', 'CONTRIBUTING.md', ...MANUAL])('each link in %s leads to a file and a heading', (page) => {
-  const broken = relativeLinks(page).filter(
-    (link) => !existsSync(link) || (link.hash !== '' && !anchorsIn(link).includes(link.hash)),
-  );
-  expect(broken.map(({ href }) => href.replace(ROOT.href, ''))).toEqual([]);
-});
+test.each(['README.md', 'CONTRIBUTING.md', 'CHANGELOG.md', ...MANUAL])(
+  'each link in %s leads to a file and a heading',
+  (page) => {
+    const broken = relativeLinks(page).filter(
+      (link) => !existsSync(link) || (link.hash !== '' && !anchorsIn(link).includes(link.hash)),
+    );
+    expect(broken.map(({ href }) => href.replace(ROOT.href, ''))).toEqual([]);
+  },
+);
 
-test('the README links to every page of the docs', () => {
-  const linked = relativeLinks('README.md').map((link) => fileURLToPath(link));
+test('the index links to every page of the docs', () => {
+  const linked = ['README.md', 'docs/README.md'].flatMap(relativeLinks).map((link) => fileURLToPath(link));
   expect(MANUAL.filter((page) => !linked.includes(fileURLToPath(new URL(page, ROOT))))).toEqual([]);
 });

@@ -1,4 +1,4 @@
-# Needs rbac.yaml, and a ConfigMap and a Secret that are both named poolscale. docs/kubernetes.md has the commands.
+# Needs rbac.yaml, and a ConfigMap and a Secret that are both named poolscale. docs/clusters/kubernetes.md has the commands.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

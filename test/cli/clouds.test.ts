@@ -47,7 +47,7 @@ test('the exec example grows and shrinks as its page says', async () => {
     const cluster = exampleIn(cli.folder);
     const prelude = `poolscale() { '${process.execPath}' '${BIN}' "$@"; }\n`;
     const sizes = [];
-    for (const block of codeBlocks('docs/exec.md', 'sh')) {
+    for (const block of codeBlocks('docs/clouds/exec.md', 'sh')) {
       await promisify(execFile)('sh', ['-ec', prelude + block.replace('cd examples/exec', '')], {
         cwd: cli.folder,
         env: cli.env,

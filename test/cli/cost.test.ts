@@ -8,7 +8,7 @@ import { codeBlocks } from '../support/docs.js';
 const newSite = useSites();
 
 describe('the recipes', () => {
-  const blocks = codeBlocks('docs/recipes.md', 'yaml').map((block) => parse(block.replace(/ami-\w+/, AMI)));
+  const blocks = codeBlocks('docs/start/recipes.md', 'yaml').map((block) => parse(block.replace(/ami-\w+/, AMI)));
   const [runners, office, overflow] = [0, 2, 4].map((index) => ({ config: blocks[index], rule: blocks[index + 1] }));
 
   /** Saves the rule under the recipe's own config with stand-in clouds, then swaps its cluster for the example's. */

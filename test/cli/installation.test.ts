@@ -128,32 +128,36 @@ test('a generated name that was put in the config gives way no more', async () =
 test.each([
   ['on a shared database', {}],
   ['in the default folder', DEFAULT_FOLDER],
-])('a rename %s keeps rules and history, pool by pool, and stops the old daemon', async (_, settings) => {
-  const site = await grown('old', { ...settings, interval: '0.5s' });
-  const { cli, hetzner } = site;
-  await cli.applyRules({ ...ruleOf('db', 0), enabled: false });
-  const events = await cli.json('event', 'list');
-  const daemon = cli.start('daemon');
-  await eventually('the daemon runs', () => daemon.output.stderr.includes('started as installation old'));
+])(
+  'a rename %s keeps rules and history, pool by pool, and stops the old daemon',
+  async (_, settings) => {
+    const site = await grown('old', { ...settings, interval: '0.5s' });
+    const { cli, hetzner } = site;
+    await cli.applyRules({ ...ruleOf('db', 0), enabled: false });
+    const events = await cli.json('event', 'list');
+    const daemon = cli.start('daemon');
+    await eventually('the daemon runs', () => daemon.output.stderr.includes('started as installation old'));
 
-  site.as('new');
-  await cli.run('status');
-  expect(await cli.json(...rename('old'), '--dry-run')).toHaveLength(2);
-  expect((await cli.run(...rename('old', 'misspelt'))).status).toBe(2);
-  site.as('old');
-  expect(await minimumsOf(site)).toEqual([0, 2]);
+    site.as('new');
+    await cli.run('status');
+    expect(await cli.json(...rename('old'), '--dry-run')).toHaveLength(2);
+    expect((await cli.run(...rename('old', 'misspelt'))).status).toBe(2);
+    site.as('old');
+    expect(await minimumsOf(site)).toEqual([0, 2]);
 
-  site.as('new');
-  await cli.json(...rename('old'));
-  await eventually('the daemon ends', () => daemon.child.exitCode !== null, 20_000);
-  expect(await daemon.ended).toMatchObject({ status: 1, stderr: expect.stringContaining('renamed from old to new') });
-  hetzner.addServer({ labels: { 'poolscale-installation': 'old', 'poolscale-pool': 'db' } });
-  await cli.json(...rename('old', 'db'));
-  expect([labelsOf(site), await minimumsOf(site)]).toEqual([Array(3).fill('new'), [0, 2]]);
-  expect(await cli.json('event', 'list')).toEqual(expect.arrayContaining(events));
-  site.as('old');
-  expect((await cli.run('run-once')).status).toBe(2);
-});
+    site.as('new');
+    await cli.json(...rename('old'));
+    await eventually('the daemon ends', () => daemon.child.exitCode !== null, 20_000);
+    expect(await daemon.ended).toMatchObject({ status: 1, stderr: expect.stringContaining('renamed from old to new') });
+    hetzner.addServer({ labels: { 'poolscale-installation': 'old', 'poolscale-pool': 'db' } });
+    await cli.json(...rename('old', 'db'));
+    expect([labelsOf(site), await minimumsOf(site)]).toEqual([Array(3).fill('new'), [0, 2]]);
+    expect(await cli.json('event', 'list')).toEqual(expect.arrayContaining(events));
+    site.as('old');
+    expect((await cli.run('run-once')).status).toBe(2);
+  },
+  300_000,
+);
 
 test('an installation with its own database and no machine can be renamed, and back', async () => {
   const site = await newSite('hetzner');

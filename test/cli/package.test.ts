@@ -46,7 +46,7 @@ test("another package compiles against the exports' types, and runs the planner"
     // @ts-expect-error A view has pools.
     export const observe: Provisioner['observe'] = () => Promise.resolve({});
   `;
-  writeFileSync(join(folder, 'main.mts'), codeBlocks('docs/exec.md', 'ts').join('') + typed);
+  writeFileSync(join(folder, 'main.mts'), codeBlocks('docs/clouds/exec.md', 'ts').join('') + typed);
   const node = (...args: string[]) =>
     promisify(execFile)(process.execPath, args, { cwd: folder }).catch((error) => {
       throw new Error(`${error.message}${error.stdout}`);

@@ -107,7 +107,7 @@ test('a partial add exits 1, and the queries of the docs explain the history', a
   );
 
   const answers = [];
-  for (const query of codeBlocks('docs/events.md', 'js'))
+  for (const query of codeBlocks('docs/running/events.md', 'js'))
     answers.push(await evaluateMongosh(db, query.replace('web-1f3a9c07be', name)));
   expect(answers).toMatchObject([
     [

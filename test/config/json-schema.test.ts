@@ -8,7 +8,7 @@ const faults = (name: string, value: unknown) =>
   faultsAgainst(new URL(`../../dist/schemas/${name}.json`, import.meta.url), value);
 
 test("the schemas accept the docs' configs and rules", () => {
-  const blocks = readdirSync('docs').flatMap((page) =>
+  const blocks = readdirSync('docs', { recursive: true, encoding: 'utf8' }).flatMap((page) =>
     page.endsWith('.md') ? codeBlocks(`docs/${page}`, 'yaml') : [],
   );
   const values = blocks.flatMap((block) => parseAllDocuments(block).map((document) => document.toJS()));

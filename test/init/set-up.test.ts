@@ -119,7 +119,9 @@ describe('check', () => {
 const userDataOf = async (given: Given) => parse(ruleText(await interview(given))).templates[0].userData;
 
 test.each(['docker', ...SCHEDULERS])("the user-data for %s is its walk-through's", async (provisioner) => {
-  const rule = codeBlocks(`docs/${provisioner}-on-hetzner.md`, 'yaml').find((block) => block.startsWith('pool:'))!;
+  const rule = codeBlocks(`docs/start/${provisioner}-on-hetzner.md`, 'yaml').find((block) =>
+    block.startsWith('pool:'),
+  )!;
   expect(await userDataOf({ provisioner, cloud: 'hetzner' })).toBe(parse(rule).templates[0].userData);
 });
 

@@ -94,7 +94,7 @@ test.each([parseJson, parseDocuments])('%p takes 64 levels and no more', (parse)
 });
 
 test('the docs state each limit', () => {
-  const section = /## Files and their limits([^]*?)\n## /.exec(readFileSync('docs/config.md', 'utf8'))![1];
+  const section = /## Files and their limits([^]*?)\n## /.exec(readFileSync('docs/scaling/config.md', 'utf8'))![1];
   const stated = [...section.matchAll(/\| ([\d,]+)( MiB)? +\|/g)].map(
     ([, figure, mib]) => Number(figure.replaceAll(',', '')) * (mib ? 2 ** 20 : 1),
   );

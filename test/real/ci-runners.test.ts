@@ -12,9 +12,9 @@ import { bootDockerd, type Dockerd } from './support/dockerd.js';
 import { scratchFolder, type Host } from './support/hosts.js';
 import { startRegistry, type Registry } from './support/registry.js';
 
-// The CI recipe of docs/recipes.md on real engines. The test plays the CI server and its agents.
+// The CI recipe of docs/start/recipes.md on real engines. The test plays the CI server and its agents.
 
-const [CONFIG, RULE] = codeBlocks('docs/recipes.md', 'yaml').map((block) => parse(block));
+const [CONFIG, RULE] = codeBlocks('docs/start/recipes.md', 'yaml').map((block) => parse(block));
 const [{ userData }] = parse(walkThrough('3. Write the rule')).templates;
 
 let registry: Registry;

@@ -15,7 +15,7 @@ import { bootDockerd, type Dockerd } from './support/dockerd.js';
 import { scratchFolder, type Host } from './support/hosts.js';
 import { REGISTRY, startRegistry, type Registry } from './support/registry.js';
 
-// One story in order, on the config, rule and user-data of docs/docker-on-hetzner.md.
+// One story in order, on the config, rule and user-data of docs/start/docker-on-hetzner.md.
 
 const RULE = parse(walkThrough('3. Write the rule'));
 /** The walk-through's rule, less its reasons to wait. */

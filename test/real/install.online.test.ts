@@ -69,7 +69,7 @@ async function expectToWork(folder: string, installed: string, bin: string) {
     'LICENSE',
     'dist/schemas/config.json',
     'dist/schemas/rule.json',
-    'docs/install.md',
+    'docs/start/install.md',
     'deploy/systemd/poolscale.service',
     'examples/exec/cloud.mjs',
   ];

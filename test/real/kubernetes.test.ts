@@ -17,10 +17,10 @@ import { type Kubelets, type NodeSettings, startKubelets } from './support/kubel
 import { type Kubernetes, startKubernetes } from './support/kubernetes.js';
 import { budget, localClaim, mounting, podTemplate, preferring, workload } from './support/workloads.js';
 
-// The built command line, on the config, rule and user-data of docs/kubernetes-on-hetzner.md. It runs as it would in a
+// The built command line, on the config, rule and user-data of docs/start/kubernetes-on-hetzner.md. It runs as it would in a
 // pod, with the rights of the shipped manifest alone.
 
-const walkThrough = (heading: string) => parse(codeBlock('kubernetes-on-hetzner.md', heading));
+const walkThrough = (heading: string) => parse(codeBlock('start/kubernetes-on-hetzner.md', heading));
 /** The walk-through's rule, less its reasons to wait. */
 const RULE = { ...walkThrough('3. Write the rule'), scaleDownAfter: 0, keepPaidHour: false, maxRemoveAtOnce: '100%' };
 const JOIN_TOKEN = 'k3s-test-join-token';
@@ -117,7 +117,7 @@ function settledAt(size: number) {
   });
 }
 
-/** Makes a pool of running servers with these names, by adopting them as docs/from-cluster-autoscaler.md does. */
+/** Makes a pool of running servers with these names, by adopting them as docs/start/from-cluster-autoscaler.md does. */
 async function adopt(...names: string[]) {
   for (const name of names) {
     const { id } = hetzner.addServer({ name, labels: { 'hcloud/node-group': 'web' } });
@@ -386,7 +386,7 @@ test('a delete that is retried costs one machine, and never a protected node or 
 });
 
 test('the rule for a node group of Cluster Autoscaler is valid', async () => {
-  const guide = readFileSync(new URL('../../docs/from-cluster-autoscaler.md', import.meta.url), 'utf8');
+  const guide = readFileSync(new URL('../../docs/start/from-cluster-autoscaler.md', import.meta.url), 'utf8');
   await cli.applyRules(/```yaml\n(pool: [^]*?)```/.exec(guide)?.[1]);
   expect(await plan()).toMatchObject({ pool: 'web', add: [{ metadata: { type: 'cx23' } }] });
 });

@@ -19,7 +19,7 @@ import {
   WITH_DATA,
 } from './support/nomad.js';
 
-// One story in order, on the certificates, config, rule and user-data of docs/nomad-on-hetzner.md.
+// One story in order, on the certificates, config, rule and user-data of docs/start/nomad-on-hetzner.md.
 
 const OVER_HALF = 600;
 

@@ -33,7 +33,7 @@ test('promtool accepts the metrics, and they hold each one that an alert or the 
   const namesIn = (source: string) => [...new Set(source.match(/\bpoolscale_\w+/g))].sort();
   const served = namesIn(text.match(/^# TYPE .*/gm)?.join() ?? '');
   expect(served).toEqual(expect.arrayContaining(namesIn(rules.map(({ expr }) => expr).join())));
-  expect(namesIn(readFileSync('docs/monitoring.md', 'utf8'))).toEqual(served);
+  expect(namesIn(readFileSync('docs/running/monitoring.md', 'utf8'))).toEqual(served);
 });
 
 test('promtool accepts the alert rules', () => {

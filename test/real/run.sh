@@ -3,7 +3,7 @@
 # A file named *.online.test.ts needs the npm registry, so it alone keeps this machine's network.
 #
 # Usage: test/real/run.sh [FILTER [JEST_OPTION...]]
-# With JEST_REPORT_DIR set, each file's results are also written there as JSON.
+# REAL_JOBS files run at a time, two by default. With JEST_REPORT_DIR set, each file's results are also written there as JSON.
 set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/../.."
@@ -27,6 +27,12 @@ POOLSCALE_COMPONENTS=$(bash scripts/install-components.sh)
 export POOLSCALE_COMPONENTS
 # Nothing can be fetched from inside the namespaces, so a mongod is found now.
 node --input-type=module --eval 'await (await import("./test/support/global-setup.mjs")).default()'
+if ((${#files[@]} > 1)); then
+  # The longest first. A file's output is held until it ends, so that it stays in one piece.
+  one='out=$(bash test/real/run.sh "${1##*/}" "${@:2}" 2>&1) || out+=$(printf "\nFailed: %s" "$1") failed=1; echo "$out"; exit "${failed:-0}"'
+  ls -S "${files[@]}" | xargs -P "${REAL_JOBS:-2}" -I{} bash -c "$one" - {} "${jest_options[@]}" || exit 1
+  exit 0
+fi
 for folder in "$POOLSCALE_COMPONENTS"/*/{,usr/}{s,}bin; do PATH=$folder:$PATH; done
 for folder in "$POOLSCALE_COMPONENTS"/*/{,usr/}lib/*-linux-gnu; do
   export LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
@@ -79,12 +85,5 @@ run_file() {
   return "$status"
 }
 
-failed=()
-for file in "${files[@]}"; do
-  echo "$file"
-  run_file "$file" || failed+=("$file")
-done
-if ((${#failed[@]} > 0)); then
-  echo "Failed: ${failed[*]}" >&2
-  exit 1
-fi
+echo "${files[0]}"
+run_file "${files[0]}" || exit 1

@@ -15,9 +15,9 @@ import { type Dockerd, startDockerd } from './support/dockerd.js';
 import { type Host, run, scratchFolder } from './support/hosts.js';
 import { startSwarm, type TestSwarm } from './support/swarm.js';
 
-// One story in order, on the config, rule and user-data of docs/swarm-on-hetzner.md.
+// One story in order, on the config, rule and user-data of docs/start/swarm-on-hetzner.md.
 
-const walkThrough = (heading: string) => parse(codeBlock('swarm-on-hetzner.md', heading));
+const walkThrough = (heading: string) => parse(codeBlock('start/swarm-on-hetzner.md', heading));
 const IN_POOL = '--constraint=node.labels.pool==web';
 
 let swarm: TestSwarm;

@@ -37,7 +37,7 @@ export function nextSteps({ cloud, provisioner, pool, joinToken }: Answers, { co
 
 /** What has to be there before the steps. */
 export function groundwork({ provisioner }: Answers): string {
-  const page = provisioner === 'exec' ? 'exec' : `${provisioner}-on-hetzner`;
+  const page = provisioner === 'exec' ? 'clouds/exec' : `start/${provisioner}-on-hetzner`;
   const needs = {
     docker: 'Machines must let in port 2376 from this host. Keep ca-key.pem and key.pem out of version control.',
     swarm: 'The swarm must have its manager.',

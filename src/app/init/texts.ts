@@ -24,7 +24,7 @@ function schemaLine(name: string): string {
 export function configText(answers: Answers): string {
   const secrets = secretsOf(answers);
   return `${schemaLine('config')}
-# Paths start at this file's folder, and \${NAME} reads the environment. docs/config.md lists every key.
+# Paths start at this file's folder, and \${NAME} reads the environment. docs/scaling/config.md lists every key.
 
 # Goes on every machine as a label, and is how they are found if the database is lost. Keep it once machines exist.
 installation: ${scalar(answers.installation)}
@@ -113,7 +113,10 @@ function cloudSection({ cloud, region, endpoint, image, sshKey, network, firewal
 }
 
 function programSection(program: string): string {
-  return lines('command: # the program and its arguments; docs/exec.md has the verbs', `  - ${literal(program)}`);
+  return lines(
+    'command: # the program and its arguments; docs/clouds/exec.md has the verbs',
+    `  - ${literal(program)}`,
+  );
 }
 
 function secretsOf({ provisioner, joinToken }: Answers): string {
@@ -150,7 +153,7 @@ export function ruleText(answers: Answers): string {
       : `# Runs at first boot, and is written for Debian 12.\nuserData: |\n${indented(userData.trimEnd(), 2)}`,
   );
   return `${schemaLine('rule')}
-# "poolscale rule apply" saves this, and any later change. docs/rules.md lists every field.
+# "poolscale rule apply" saves this, and any later change. docs/scaling/rules.md lists every field.
 pool: ${scalar(answers.pool)}
 ${SCALERS[provisioner]}
 minNodes: ${provisioner === 'kubernetes' ? 0 : 1}

@@ -5,7 +5,7 @@ const MIB = 1024 * 1024;
 /** The part of V8's limit that holds only short-lived values. */
 const YOUNG_HEAP = 48 * MIB;
 
-/** How much input is read. docs/config.md states each, and a test holds it to these. */
+/** How much input is read. docs/scaling/config.md states each, and a test holds it to these. */
 export const LIMITS = {
   config: MIB,
   rules: 4 * MIB,

@@ -73,7 +73,7 @@ describe("the Tencent section's settings", () => {
 
 describe('the Tencent page of the docs', () => {
   it('has a valid config and valid rules', () => {
-    const [config, ...rules] = codeBlocks('docs/tencent.md', 'yaml').map((block) => parse(block));
+    const [config, ...rules] = codeBlocks('docs/clouds/tencent.md', 'yaml').map((block) => parse(block));
     for (const section of Object.values<Record<string, unknown>>(config.iaas)) {
       expect(read(defined({ ...section, type: undefined, defaults: undefined })).region).toBe('ap-singapore');
     }
@@ -82,7 +82,7 @@ describe('the Tencent page of the docs', () => {
   });
 
   it('has a policy with exactly the actions that the driver sends', () => {
-    const [policy] = codeBlocks('docs/tencent.md', 'json');
+    const [policy] = codeBlocks('docs/clouds/tencent.md', 'json');
     const allowed = JSON.parse(policy).statement.flatMap(({ action }: { action: string[] }) => action);
     expect(allowed.sort()).toEqual(Object.keys(REPLIES).sort());
   });

@@ -16,7 +16,7 @@ const read = (section: Record<string, unknown>) => readConfig(section, pluginCon
 const node = (address: string, more = {}) => ({ nodes: [{ address, pool: 'web', ...more }] });
 
 test("the reference's example is valid, with paths from the config's folder", () => {
-  const { type, ...section } = parse(codeBlock('docker.md', 'Config')).provisioners.hosts;
+  const { type, ...section } = parse(codeBlock('clusters/docker.md', 'Config')).provisioners.hosts;
   expect(type).toBe('docker');
   expect(read(section)).toMatchObject({ scheme: 'tcp', nodes: [{ address: { host: 'db1.example.com', port: 2376 } }] });
 });

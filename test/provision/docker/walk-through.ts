@@ -10,7 +10,7 @@ export function codeBlock(page: string, heading: string) {
   return block;
 }
 
-export const walkThrough = (heading: string) => codeBlock('docker-on-hetzner.md', heading);
+export const walkThrough = (heading: string) => codeBlock('start/docker-on-hetzner.md', heading);
 
 /** Runs the walk-through's openssl commands in a folder, and gives the `tls` setting for their files. */
 export function makeCertificates(folder: string) {

@@ -122,7 +122,7 @@ test.each([
 });
 
 test('the guide from Cluster Autoscaler has a valid section', () => {
-  const { type, ...section } = parse(codeBlock('from-cluster-autoscaler.md', '1. Write the config and the rules'))
+  const { type, ...section } = parse(codeBlock('start/from-cluster-autoscaler.md', '1. Write the config and the rules'))
     .provisioners.k8s;
   const { poolLabel } = readConfig(section, pluginContext({ env: { KUBERNETES_SERVICE_HOST: 'api' } }));
   expect([type, poolLabel]).toEqual(['kubernetes', 'hcloud/node-group']);

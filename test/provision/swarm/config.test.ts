@@ -16,15 +16,15 @@ const address = 'unix:///run/manager.sock';
 const overSsh = { address: 'ssh://manager', ssh: { key: 'key' } };
 
 test.each([
-  ['swarm.md', 'Config'],
-  ['swarm-on-hetzner.md', '2. Write the config'],
+  ['clusters/swarm.md', 'Config'],
+  ['start/swarm-on-hetzner.md', '2. Write the config'],
 ])('the config in %s is valid', (page, heading) => {
   const { type, ...section } = parse(codeBlock(page, heading)).provisioners.swarm;
   expect([type, read(section).poolLabel]).toEqual(['swarm', 'pool']);
 });
 
 test("the walk-through's rule is valid, and its user-data joins the swarm", () => {
-  const { templates } = parseRule(parse(codeBlock('swarm-on-hetzner.md', '3. Write the rule')));
+  const { templates } = parseRule(parse(codeBlock('start/swarm-on-hetzner.md', '3. Write the rule')));
   expect(parse(templates?.[0]?.userData ?? '').runcmd[0]).toContain('swarm join --token {{secrets.join}}');
 });
 

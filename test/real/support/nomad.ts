@@ -11,8 +11,8 @@ import { eventually } from '../../support/wait.js';
 import { addHost, isListening, run, type Host } from './hosts.js';
 
 export const NODE_MEMORY_MB = 1024;
-export const walkThrough = (heading: string) => codeBlock('nomad-on-hetzner.md', heading);
-export const DOCUMENTED_POLICY = codeBlock('nomad.md', 'The ACL policy');
+export const walkThrough = (heading: string) => codeBlock('start/nomad-on-hetzner.md', heading);
+export const DOCUMENTED_POLICY = codeBlock('clusters/nomad.md', 'The ACL policy');
 
 // By default an agent checks for updates, probes cloud metadata addresses, and looks for Consul, Vault and Docker.
 const testSettings = (host: Host) => `
@@ -56,7 +56,7 @@ export const WITH_DATA = { Volumes: { data: { Name: 'data', Type: 'host', Source
 
 export type TestNomad = Awaited<ReturnType<typeof startNomad>>;
 
-/** One server with TLS and ACLs, from the certificates and config of docs/nomad-on-hetzner.md. */
+/** One server with TLS and ACLs, from the certificates and config of docs/start/nomad-on-hetzner.md. */
 export async function startNomad() {
   const server = await addHost('server');
   const { folder, address } = server;
