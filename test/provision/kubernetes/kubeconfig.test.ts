@@ -86,6 +86,35 @@ test.each<[string, () => object | undefined, object]>([
   expect(await identityOf(user())).toEqual(identity);
 });
 
+test.each([true, false])(
+  'tells an exec plugin what kubectl would, with provideClusterInfo %s',
+  async (provideClusterInfo) => {
+    const apiVersion = 'client.authentication.k8s.io/v1';
+    const script = `printf %s "$KUBERNETES_EXEC_INFO" > ${folder}/info.json; echo '{"status":{"token":"t"}}'`;
+    const exec = { apiVersion, provideClusterInfo, command: 'sh', args: ['-c', script] };
+    await identityWith(write('config', JSON.stringify(kubeconfig({ exec }))));
+    const cluster = {
+      server: `https://127.0.0.1:${port}`,
+      'tls-server-name': 'api',
+      'certificate-authority-data': base64('api.crt'),
+    };
+    expect(JSON.parse(pem('info.json'))).toEqual({
+      apiVersion,
+      kind: 'ExecCredential',
+      spec: { interactive: false, cluster: provideClusterInfo ? cluster : undefined },
+    });
+  },
+);
+
+test('passes over an incomplete entry that the context does not use', async () => {
+  const config = kubeconfig({ tokenFile: write('token', 'mine') });
+  const stale = {
+    clusters: [{ name: 'old', cluster: { server: '' } }, ...config.clusters],
+    users: [{}, ...config.users],
+  };
+  expect(await identityWith(write('config', JSON.stringify({ ...config, ...stale })))).toEqual({ auth: 'Bearer mine' });
+});
+
 test("signs in with the oidc provider's token", async () => {
   const parts = [{ alg: 'none' }, { exp: 2 ** 32 }, ''];
   const token = parts.map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.');
@@ -147,7 +176,7 @@ test.each([
   [{ tokenFile: 'absent' }, {}, /config can't be used: .*absent/],
   [{ 'auth-provider': { name: 'gcp' } }, {}, "is not oidc; use its cloud's exec plugin"],
   [{ token: 'abc' }, { server: 'http://127.0.0.1:1' }, 'the server is plain HTTP'],
-  [{}, { server: undefined }, 'config is no kubeconfig (clusters[0].cluster.server is missing)'],
+  [{}, { server: undefined }, 'config: context prod needs a cluster c that has a server'],
 ])('refuses the user %j with the cluster %j', async (user, cluster, message) => {
   await expect(identityOf(user, cluster)).rejects.toThrow(message);
 });

@@ -44,13 +44,29 @@ async function fromKubeconfig(files: string[], wanted: string | undefined): Prom
       throw new Error('the server is plain HTTP; use https://, or set insecure-skip-tls-verify');
     const ca = await pemOf(cluster.caFile, cluster.caData);
     const options: Options = defined({ headers: {}, ca, servername, rejectUnauthorized: !skipTLSVerify });
-    if (user) await signIn(user, options);
+    if (user) await signIn(withExecInfo(user, cluster, ca), options);
     return { server, options: { ...options, agent: await proxyOf(cluster) } };
   } catch (error) {
     throw new Error(`the credentials in ${files.join(', ')} can't be used: ${messageOf(error).trim()}`, {
       cause: error,
     });
   }
+}
+
+/** kubectl tells an exec plugin what is asked of it, and the SDK does not. */
+function withExecInfo(user: KubeUser, cluster: Cluster, ca: Buffer | undefined): KubeUser {
+  const exec = user.exec as { apiVersion?: string; provideClusterInfo?: boolean; env?: object[] } | undefined;
+  if (!exec) return user;
+  const about = {
+    server: cluster.server,
+    'tls-server-name': cluster.tlsServerName,
+    'insecure-skip-tls-verify': cluster.skipTLSVerify || undefined,
+    'certificate-authority-data': ca?.toString('base64'),
+    'proxy-url': cluster.proxyUrl,
+  };
+  const spec = { interactive: false, cluster: exec.provideClusterInfo ? about : undefined };
+  const value = JSON.stringify({ apiVersion: exec.apiVersion, kind: 'ExecCredential', spec });
+  return { ...user, exec: { ...exec, env: [...(exec.env ?? []), { name: 'KUBERNETES_EXEC_INFO', value }] } };
 }
 
 async function signIn(user: KubeUser, options: Options): Promise<void> {

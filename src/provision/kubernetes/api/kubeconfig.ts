@@ -15,6 +15,9 @@ import { readTextFile } from '../../../util/input/text-file.js';
 
 // The SDK's KubeConfig class would load its whole generated API, some 80 MB, so only its parts are used.
 
+/** As in kubectl, an incomplete entry matters only if the context uses it. */
+const LENIENT = { onInvalidEntry: 'filter' } as const;
+
 /** The SDK does not read kubectl's `tokenFile`. */
 export type KubeUser = User & { tokenFile?: string };
 
@@ -39,6 +42,10 @@ export async function readContext(files: string[], wanted: string | undefined): 
   const context = contexts.find(({ name }) => name === current);
   const cluster = parts.flatMap((part) => part.clusters).find(({ name }) => name === context?.cluster);
   if (cluster) return { cluster, user: parts.flatMap((part) => part.users).find(({ name }) => name === context?.user) };
+  if (context)
+    throw new Error(
+      `${files.join(', ')}: context ${current} needs a cluster ${context.cluster} that has a server; add it`,
+    );
   const known = listSome(contexts.map(({ name }) => name)) || 'none';
   const problem = current ? `no cluster for the context ${current}` : 'no current context';
   throw new Error(`${files.join(', ')} has ${problem}; set context to one of its own: ${known}`);
@@ -49,16 +56,19 @@ async function readKubeconfig(file: string): Promise<Kubeconfig> {
   const beside = (path: string | undefined): string | undefined => path && resolve(dirname(file), path);
   try {
     if (!isRecord(content)) throw new Error('it is no map');
-    const written = content.users as { user?: { tokenFile?: string } }[];
+    const written = content.users as { name?: string; user?: { tokenFile?: string } }[];
     return {
-      clusters: newClusters(content.clusters).map((cluster) => ({ ...cluster, caFile: beside(cluster.caFile) })),
-      users: newUsers(content.users).map((user, index) => ({
+      clusters: newClusters(content.clusters, LENIENT).map((cluster) => ({
+        ...cluster,
+        caFile: beside(cluster.caFile),
+      })),
+      users: newUsers(content.users, LENIENT).map((user) => ({
         ...user,
         certFile: beside(user.certFile),
         keyFile: beside(user.keyFile),
-        tokenFile: beside(written[index]?.user?.tokenFile),
+        tokenFile: beside(written.find(({ name }) => name === user.name)?.user?.tokenFile),
       })),
-      contexts: newContexts(content.contexts),
+      contexts: newContexts(content.contexts, LENIENT),
       current: content['current-context'] as string | undefined,
     };
   } catch (error) {
