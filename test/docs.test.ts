@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 
 const ROOT = new URL('../', import.meta.url);
 const MANUAL = readdirSync(new URL('docs', ROOT), { recursive: true, encoding: 'utf8' }).flatMap((name) =>

@@ -1,4 +1,4 @@
-import { afterEach, expect, jest, test } from '@jest/globals';
+import { afterEach, expect, vi, test } from 'vitest';
 import { replay } from '../../src/backtest/replay.js';
 import { Forecasts } from '../../src/demand/forecast/forecasts.js';
 import { samplesOf } from '../../src/demand/load/import.js';
@@ -10,7 +10,7 @@ import { DAY, MINUTE, modelWith, MONDAY, traceBy } from './support.js';
 
 const newWorld = useWorlds();
 const { sleep } = systemClock;
-afterEach(() => void jest.restoreAllMocks());
+afterEach(() => void vi.restoreAllMocks());
 
 const BOOT = 3;
 const START = 2 * DAY + 50;
@@ -26,8 +26,8 @@ test.each([
   const config = { lockLease: '1d', loadRetention: '24000d', eventRetention: '24000d' };
   const { app, cluster, machines, history } = await newWorld({ rule, config });
   let now = MONDAY + (START - BOOT) * MINUTE;
-  for (const clock of [systemClock, app.clock]) jest.spyOn(clock, 'now').mockImplementation(() => now);
-  jest.spyOn(app.clock, 'sleep').mockImplementation((ms, signal) => sleep(Math.min(ms, 40), signal));
+  for (const clock of [systemClock, app.clock]) vi.spyOn(clock, 'now').mockImplementation(() => now);
+  vi.spyOn(app.clock, 'sleep').mockImplementation((ms, signal) => sleep(Math.min(ms, 40), signal));
   cluster.options.bootMs = BOOT * MINUTE;
   await app.loads.import('web', samplesOf(trace, now, Infinity));
 

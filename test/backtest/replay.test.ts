@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { replay } from '../../src/backtest/replay.js';
 import { tune } from '../../src/backtest/tune.js';
 import { yardsticksOf } from '../../src/backtest/yardsticks.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { useSites } from '../support/clouds.js';
 
 const newSite = useSites();

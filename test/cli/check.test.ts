@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import type { Db } from 'mongodb';
 import { type Site, TEMPLATES, useSites } from '../support/clouds.js';
 

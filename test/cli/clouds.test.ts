@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import { BIN, newWorkspace } from '../support/cli.js';
 import { type Site, TEMPLATES, useSites } from '../support/clouds.js';
 import { codeBlocks } from '../support/docs.js';

@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { makeCertificates } from '../provision/docker/walk-through.js';
 import { IMAGE as AMI } from '../support/aws/index.js';

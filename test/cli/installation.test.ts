@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { type Db, MongoClient } from 'mongodb';
 import { type Site, TEMPLATES, useSites } from '../support/clouds.js';
 import { eventually } from '../support/wait.js';

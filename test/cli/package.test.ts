@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { type CloudName, useSites } from '../support/clouds.js';
 import { codeBlocks } from '../support/docs.js';
 import { scratchFolder } from '../support/exec.js';

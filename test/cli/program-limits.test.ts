@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, expect, test } from '@jest/globals';
+import { afterEach, expect, test } from 'vitest';
 import { createExecDriver } from '../../src/iaas/exec/index.js';
 import { runProgram } from '../../src/util/run-program.js';
 import { signal } from '../iaas/contract.js';

@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
 import type { Db } from 'mongodb';
 import { newWorkspace, type Workspace } from '../support/cli.js';
 import { type Mongo, startMongo } from '../support/mongo.js';

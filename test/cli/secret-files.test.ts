@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { useSites } from '../support/clouds.js';
 import { eventually } from '../support/wait.js';
 

@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { codeBlocks } from '../support/docs.js';
 import { faultsAgainst } from '../support/json-schema.js';

@@ -1,4 +1,4 @@
-import { afterAll, expect, test } from '@jest/globals';
+import { afterAll, expect, test } from 'vitest';
 import { loadConfig } from '../../src/app/config/load.js';
 import { InputError } from '../../src/util/errors.js';
 import { newWorkspace } from '../support/cli.js';

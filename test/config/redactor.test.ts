@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { Redactor } from '../../src/util/redactor.js';
 import { truncate } from '../../src/util/format.js';
 

@@ -1,7 +1,7 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { chmodSync, cpSync, mkdirSync, readFileSync, statSync, symlinkSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, expect, test } from '@jest/globals';
+import { afterEach, expect, test } from 'vitest';
 import { findMongod } from '../../src/db/embedded/binary.js';
 import { newWorkspace, type Workspace } from '../support/cli.js';
 import { eventually } from '../support/wait.js';

@@ -1,5 +1,5 @@
 import { text } from 'node:stream/consumers';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { prepareSchema, SCHEMA_VERSION } from '../../src/db/schema.js';
 import { templateId } from '../../src/model/template.js';
 import { useSites } from '../support/clouds.js';

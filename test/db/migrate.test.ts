@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import { afterAll, beforeAll, beforeEach, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import type { Db } from 'mongodb';
 import { META, metaOf, readMeta } from '../../src/db/meta.js';
 import { migrate, type Migration } from '../../src/db/migrate.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { SCHEMA_VERSION } from '../../src/db/schema.js';
 import { ownershipLabels } from '../../src/model/labels.js';
 import { TEMPLATES, useSites } from '../support/clouds.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { replay } from '../../src/backtest/replay.js';
 import { Forecaster, HISTORY_MINUTES } from '../../src/demand/forecast/forecaster.js';
 import { parseRule } from '../../src/model/rule.js';

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { type CacheOptions, ExpiringCache } from '../../src/iaas/cache.js';
 import { systemClock } from '../../src/util/clock.js';
 import { signal } from './contract.js';

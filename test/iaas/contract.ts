@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { inspect } from 'node:util';
-import { afterEach, beforeEach, describe, expect, it } from '@jest/globals';
+import { afterEach, beforeEach, describe, expect, it } from 'vitest';
 import type { CreateRequest, IaasDriver } from '../../src/iaas/driver.js';
 import type { Template } from '../../src/model/rule.js';
 import { IaasError } from '../../src/plugin/errors.js';

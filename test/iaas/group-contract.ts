@@ -1,4 +1,4 @@
-import { afterEach, beforeEach, describe, expect, it } from '@jest/globals';
+import { afterEach, beforeEach, describe, expect, it } from 'vitest';
 import type { IaasDriver } from '../../src/iaas/driver.js';
 import type { GroupDriver } from '../../src/iaas/group.js';
 import type { GroupSizes } from '../../src/model/machine.js';

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, expect, test } from '@jest/globals';
+import { afterEach, expect, test } from 'vitest';
 import { type Given, interview } from '../../src/app/init/interview.js';
 import { BIN, newWorkspace, type Workspace } from '../support/cli.js';
 import { startHetzner } from '../support/hetzner/index.js';

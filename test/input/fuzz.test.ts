@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import fc from 'fast-check';
 import { parse as parseWithLibrary, stringify } from 'yaml';
 import { expandVariables, parseConfig } from '../../src/app/config/load.js';

@@ -1,5 +1,5 @@
 import { readFileSync, truncateSync } from 'node:fs';
-import { afterAll, expect, test } from '@jest/globals';
+import { afterAll, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { formatSize } from '../../src/util/format.js';
 import { parseDocuments, parseJson } from '../../src/util/input/documents.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { parseDuration, parseSize } from '../../src/util/input/quantities.js';
 
 test.each([

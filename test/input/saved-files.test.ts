@@ -1,4 +1,4 @@
-import { afterAll, expect, test } from '@jest/globals';
+import { afterAll, expect, test } from 'vitest';
 import { loadConfig } from '../../src/app/config/load.js';
 import { Secrets } from '../../src/iaas/secrets.js';
 import { parseRule } from '../../src/model/rule.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { parseConfig } from '../../src/app/config/load.js';
 import { createExecDriver } from '../../src/iaas/exec/index.js';
 import { createExecProvisioner } from '../../src/provision/exec/index.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { samplesOf, shiftedTo } from '../../src/demand/load/import.js';
 import { parseRule } from '../../src/model/rule.js';
 import { runPass } from '../../src/scaler/pass.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { parseTrace } from '../../src/demand/load/trace/read.js';
 import { inUnits, traceOf } from '../../src/demand/load/trace/trace.js';
 

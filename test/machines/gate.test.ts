@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { gate } from '../../src/machines/gate.js';
 import { transition } from '../../src/machines/states.js';
 import type { Evidence, Ground } from '../../src/model/evidence.js';

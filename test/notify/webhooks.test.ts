@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { afterEach, expect, test } from '@jest/globals';
+import { afterEach, expect, test } from 'vitest';
 import { parseConfig } from '../../src/app/config/load.js';
 import { IaasError } from '../../src/plugin/errors.js';
 import { runReportedPass } from '../../src/scaler/pass.js';

@@ -1,4 +1,4 @@
-import { afterEach, beforeEach, describe, expect, test } from '@jest/globals';
+import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import type { KnownMachine } from '../../src/model/observation.js';
 import type { Unit } from '../../src/model/snapshot.js';
 import type { ActionContext, NodeRef, Provisioner } from '../../src/provision/provisioner.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { controllerProviderId, tkeProviderId } from '../../src/iaas/tencent/ids.js';
 import { hostNameWarnings, machineMatcher } from '../../src/provision/match.js';
 

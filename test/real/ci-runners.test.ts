@@ -1,6 +1,6 @@
 import { chmodSync, createWriteStream, existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { makeCertificates, walkThrough } from '../provision/docker/walk-through.js';
 import { newWorkspace, type Workspace } from '../support/cli.js';

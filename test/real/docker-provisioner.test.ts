@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll, describe } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, describe } from 'vitest';
 import { describeProvisionerContract } from '../provision/contract.js';
 import { connectionTests } from './docker-provisioner/connections.js';
 import { contractHarness } from './docker-provisioner/contract.js';

@@ -1,6 +1,6 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, expect, test } from '@jest/globals';
+import { afterEach, expect, test } from 'vitest';
 import { newWorkspace, type Workspace } from '../support/cli.js';
 import { eventually } from '../support/wait.js';
 import { run, scratchFolder } from './support/hosts.js';

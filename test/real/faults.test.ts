@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
+import { afterAll, beforeAll, expect, vi, test } from 'vitest';
 import { seeded } from '../support/random.js';
 import { eventually } from '../support/wait.js';
 import type { StartCluster } from './faults/cluster.js';
@@ -17,7 +17,7 @@ const SEED = Number(process.env.FAULTS_SEED ?? 1);
 const MOST_STEPS_BETWEEN_KILLS = 7;
 const LONGEST_DELAY_MS = 800;
 
-jest.setTimeout(900_000 + KILLS * 20_000);
+vi.setConfig({ testTimeout: 900_000 + KILLS * 20_000, hookTimeout: 900_000 + KILLS * 20_000 });
 
 type Action = Awaited<ReturnType<Site['actions']>>[number];
 

@@ -3,7 +3,7 @@ import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { beforeAll, expect, jest, test } from '@jest/globals';
+import { beforeAll, expect, vi, test } from 'vitest';
 import { scratchFolder } from '../support/exec.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
@@ -26,7 +26,7 @@ env.PATH = env
   .join(':');
 env.npm_config_prefer_offline = 'true';
 
-jest.setTimeout(1_200_000);
+vi.setConfig({ testTimeout: 1_200_000, hookTimeout: 1_200_000 });
 
 async function run(cwd: string, program: string, ...args: string[]) {
   const { stdout } = await promisify(execFile)(program, args, { cwd, env, maxBuffer: 1 << 26 });

@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import type { V1Node } from '@kubernetes/client-node';
 import { createKubernetesProvisioner } from '../../src/provision/kubernetes/index.js';
 import type { Provisioner } from '../../src/provision/provisioner.js';

@@ -3,7 +3,7 @@ import { AutoScaling } from '@aws-sdk/client-auto-scaling';
 import { CloudFormation } from '@aws-sdk/client-cloudformation';
 import { EC2 } from '@aws-sdk/client-ec2';
 import { EKS } from '@aws-sdk/client-eks';
-import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { createAwsDriver } from '../../src/iaas/aws/index.js';
 import type { GroupSizes } from '../../src/model/machine.js';
 import { failureOf, OURS, signal } from '../iaas/contract.js';

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { afterAll, expect, test } from '@jest/globals';
+import { afterAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { reportRequest } from '../../src/iaas/metrics.js';
 import { newWorkspace } from '../support/cli.js';

@@ -1,5 +1,5 @@
 import { rmSync } from 'node:fs';
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import type { Provisioner } from '../../src/provision/provisioner.js';
 import { createSwarmProvisioner } from '../../src/provision/swarm/index.js';
 import { actionContext, describeProvisionerContract, UNIT_MEMORY, type TestNode } from '../provision/contract.js';

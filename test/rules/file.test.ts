@@ -1,4 +1,4 @@
-import { afterAll, expect, test } from '@jest/globals';
+import { afterAll, expect, test } from 'vitest';
 import { parseRule } from '../../src/model/rule.js';
 import { readRuleFile } from '../../src/rules/file.js';
 import { newWorkspace } from '../support/cli.js';

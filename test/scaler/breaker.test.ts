@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import { UnansweredError } from '../../src/plugin/errors.js';
 import { resume } from '../../src/scaler/operator/pause.js';
 import { readStatus } from '../../src/scaler/status.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { SimulatedCloud } from '../../src/backtest/sim/cloud.js';
 import { Cloud } from '../../src/iaas/cloud.js';
 import { IaasError } from '../../src/plugin/errors.js';

@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import { IaasError } from '../../src/plugin/errors.js';
 import { runPass } from '../../src/scaler/pass.js';
 import { readStatus } from '../../src/scaler/status.js';

@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import type { Group } from '../../src/iaas/group.js';
 import { IaasError, UnsureError } from '../../src/plugin/errors.js';
 import { addMachine } from '../../src/scaler/operator/add.js';

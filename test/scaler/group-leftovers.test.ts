@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import { UnsureError } from '../../src/plugin/errors.js';
 import { clusterView } from '../../src/provision/scheduler/view.js';
 import { removeMachine } from '../../src/scaler/operator/remove.js';

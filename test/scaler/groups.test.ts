@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import { readStatus } from '../../src/scaler/status.js';
 import { IMAGE } from '../support/aws/index.js';
 import { eventually, newGate } from '../support/wait.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { IaasError } from '../../src/plugin/errors.js';
 import { eventually, newGate } from '../support/wait.js';
 import { intercept, useWorlds } from '../support/world.js';

@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import { SimulatedCloud } from '../../src/backtest/sim/cloud.js';
 import { ownershipLabels } from '../../src/model/labels.js';
 import { runDaemon } from '../../src/scaler/daemon.js';

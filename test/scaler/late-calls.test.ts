@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import type { IaasDriver } from '../../src/iaas/driver.js';
 import { IaasError } from '../../src/plugin/errors.js';
 import type { ClusterView } from '../../src/provision/provisioner.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { runPass } from '../../src/scaler/pass.js';
 import { newGate } from '../support/wait.js';
 import { intercept, useWorlds, type World } from '../support/world.js';

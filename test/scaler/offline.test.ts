@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import fc from 'fast-check';
 import { parseRule } from '../../src/model/rule.js';
 import { parseSnapshots } from '../../src/model/snapshot-file.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { ownershipLabels } from '../../src/model/labels.js';
 import { addMachine } from '../../src/scaler/operator/add.js';
 import { adoptMachines, findCandidates, releaseMachine } from '../../src/scaler/operator/ownership.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { BSON } from 'mongodb';
 import { runDaemon } from '../../src/scaler/daemon.js';
 import { runPass } from '../../src/scaler/pass.js';

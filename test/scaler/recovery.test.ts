@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { ownershipLabels } from '../../src/model/labels.js';
 import { IaasError } from '../../src/plugin/errors.js';
 import { runPass } from '../../src/scaler/pass.js';

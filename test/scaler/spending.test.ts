@@ -1,6 +1,6 @@
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import { SIMULATED_TYPES } from '../../src/backtest/sim/cloud.js';
 import { IaasError } from '../../src/plugin/errors.js';
 import { addMachine } from '../../src/scaler/operator/add.js';

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { parseRule } from '../../src/model/rule.js';
 import { scratchFolder } from '../support/exec.js';
 import { eventually, newGate } from '../support/wait.js';

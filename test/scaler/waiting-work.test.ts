@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import type { Unit } from '../../src/model/snapshot.js';
 import type { ClusterView } from '../../src/provision/provisioner.js';
 import { runDaemon } from '../../src/scaler/daemon.js';

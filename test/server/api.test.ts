@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { ObjectId } from 'mongodb';
 import { z } from 'zod';
 import * as replies from '../../src/server/replies.js';

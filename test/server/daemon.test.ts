@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, expect, test } from 'vitest';
 import { newWorkspace, type Workspace } from '../support/cli.js';
 import { type Mongo, startMongo } from '../support/mongo.js';
 import { eventually } from '../support/wait.js';

@@ -1,5 +1,5 @@
 import { get } from 'node:http';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { parseConfig } from '../../src/app/config/load.js';
 import { useServedWorlds } from '../support/server.js';
 import { intercept, WEB_RULE } from '../support/world.js';

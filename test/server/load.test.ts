@@ -1,4 +1,4 @@
-import { afterAll, expect, test } from '@jest/globals';
+import { afterAll, expect, test } from 'vitest';
 import { newWorkspace } from '../support/cli.js';
 import { startMongo } from '../support/mongo.js';
 import { useServedWorlds } from '../support/server.js';

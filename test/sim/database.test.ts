@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, expect, test } from 'vitest';
 import { type Db, MongoClient, type ObjectId } from 'mongodb';
 import { pino } from 'pino';
 import { DatabaseClock } from '../../src/db/clock.js';

@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { FAULTS } from './scenario.js';
 
 const LIMIT_MS = 900_000;

@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll } from '@jest/globals';
+import { afterAll, afterEach, beforeAll } from 'vitest';
 import { IMAGE as AMI, startAws } from './aws/index.js';
 import { newWorkspace } from './cli.js';
 import { exampleIn } from './exec.js';

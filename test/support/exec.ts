@@ -4,17 +4,15 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { afterAll } from '@jest/globals';
+import { afterFile } from './cleanup.js';
 import { pluginContext } from './plugin.js';
 
 export const EXAMPLE = fileURLToPath(new URL('../../examples/exec/', import.meta.url));
 
-const folders: string[] = [];
-afterAll(() => folders.forEach((folder) => rmSync(folder, { recursive: true, force: true, maxRetries: 5 })));
-
 export function scratchFolder() {
-  folders.push(mkdtempSync(join(tmpdir(), 'poolscale-exec-')));
-  return folders.at(-1)!;
+  const folder = mkdtempSync(join(tmpdir(), 'poolscale-exec-'));
+  afterFile.push(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  return folder;
 }
 
 /** A context whose programs run in this folder and find `node`. */

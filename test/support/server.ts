@@ -1,4 +1,4 @@
-import { afterEach } from '@jest/globals';
+import { afterEach } from 'vitest';
 import { Daemon } from '../../src/scaler/daemon.js';
 import { type Server, startServer } from '../../src/server/server.js';
 import { useWorlds } from './world.js';

@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll } from '@jest/globals';
+import { afterAll, afterEach, beforeAll } from 'vitest';
 import { pino } from 'pino';
 import { parseConfig } from '../../src/app/config/load.js';
 import { type App, openApp } from '../../src/app/open.js';

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { ARM_IMAGE, IMAGE } from '../../support/aws/index.js';
 import { aws, signal, TEMPLATE } from './setup.js';
 

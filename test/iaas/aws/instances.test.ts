@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { aws, failureOf, OURS, signal } from './setup.js';
 
 describe('reading instances', () => {

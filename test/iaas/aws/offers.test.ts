@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { aws, failureOf, signal } from './setup.js';
 
 const GIB = 1024 ** 3;

@@ -1,11 +1,11 @@
-import { describe, expect, it, jest } from '@jest/globals';
+import { describe, expect, it, vi } from 'vitest';
 import { pino } from 'pino';
 import { type IaasRequest, onRequest } from '../../../src/iaas/metrics.js';
 import { aws, failureOf, OURS, signal } from './setup.js';
 
 describe('a request to AWS', () => {
   it('prints no warning about the version of Node', async () => {
-    const emitWarning = jest.spyOn(process, 'emitWarning');
+    const emitWarning = vi.spyOn(process, 'emitWarning');
     await (await aws()).driver.list(OURS, signal);
     expect(emitWarning).not.toHaveBeenCalled();
   });

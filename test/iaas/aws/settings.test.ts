@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterEach, describe, expect, it } from '@jest/globals';
+import { afterEach, describe, expect, it } from 'vitest';
 import { createAwsDriver } from '../../../src/iaas/aws/index.js';
 import { InputError } from '../../../src/util/errors.js';
 import { pluginContext } from '../../support/plugin.js';

@@ -1,4 +1,4 @@
-import { afterEach } from '@jest/globals';
+import { afterTest } from '../../support/cleanup.js';
 import { type AwsDriver, createAwsDriver } from '../../../src/iaas/aws/index.js';
 import type { CreateRequest } from '../../../src/iaas/driver.js';
 import type { GroupSizes } from '../../../src/model/machine.js';
@@ -14,14 +14,11 @@ export const ORIGIN = { source: 'poolscale.yaml', path: ['iaas', 'ec2'] };
 
 Object.assign(process.env, AWS_ISOLATION);
 
-const open: AwsStandIn[] = [];
-afterEach(async () => void (await Promise.all(open.splice(0).map((cloud) => cloud.close()))));
-
 /** A driver on a stand-in of its own, which is closed after the test. */
 export async function aws(section: Record<string, unknown> = {}, context: Partial<PluginContext> = {}) {
   const clock = quickClock();
   const cloud = await startAws({ now: clock.now });
-  open.push(cloud);
+  afterTest.push(() => cloud.close());
   const driverWith = (changes: Record<string, unknown>) =>
     createAwsDriver(
       { ...cloud.section, ...changes },

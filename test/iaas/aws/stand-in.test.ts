@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { startAws } from '../../support/aws/index.js';
 import { aws, OURS, signal, TEMPLATE } from './setup.js';
 

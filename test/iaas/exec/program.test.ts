@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { createExecDriver } from '../../../src/iaas/exec/index.js';
 import { UnsureError } from '../../../src/plugin/errors.js';
 import { InputError } from '../../../src/util/errors.js';

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { failureOf, hetzner, signal, TEMPLATE } from './setup.js';
 
 const GIB = 1024 ** 3;

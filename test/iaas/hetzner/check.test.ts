@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import type { Finding } from '../../../src/plugin/plugin.js';
 import { hetzner, signal, TEMPLATE } from './setup.js';
 

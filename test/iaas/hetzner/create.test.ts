@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { systemClock } from '../../../src/util/clock.js';
 import { failureOf, hetzner, OURS, signal, until } from './setup.js';
 

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { failureOf, hetzner, OURS, signal } from './setup.js';
 
 describe('listing Hetzner servers', () => {

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { readEnvironment } from '../../../src/iaas/hetzner/environment.js';
 import { readSettings } from '../../../src/iaas/hetzner/settings.js';
 import { InputError } from '../../../src/util/errors.js';

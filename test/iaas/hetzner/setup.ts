@@ -1,4 +1,4 @@
-import { afterEach } from '@jest/globals';
+import { afterTest } from '../../support/cleanup.js';
 import type { CreateRequest } from '../../../src/iaas/driver.js';
 import { createHetznerDriver, type HetznerDriver } from '../../../src/iaas/hetzner/index.js';
 import type { PluginContext } from '../../../src/plugin/plugin.js';
@@ -11,14 +11,11 @@ export { failureOf, OURS, signal } from '../contract.js';
 export const TEMPLATE = { iaas: 'hz', type: 'cx32', zone: 'fsn1', image: 'debian-12' };
 export const ORIGIN = { source: 'poolscale.yaml', path: ['iaas', 'hz'] };
 
-const open: HetznerStandIn[] = [];
-afterEach(async () => void (await Promise.all(open.splice(0).map((cloud) => cloud.close()))));
-
 /** A driver on a stand-in of its own, which is closed after the test. */
 export async function hetzner(section: Record<string, unknown> = {}, context: Partial<PluginContext> = {}) {
   const clock = quickClock();
   const cloud = await startHetzner({ now: clock.now });
-  open.push(cloud);
+  afterTest.push(() => cloud.close());
   const driverWith = (changes: Record<string, unknown>) =>
     createHetznerDriver(
       { token: cloud.token, endpoint: cloud.url, ...changes },

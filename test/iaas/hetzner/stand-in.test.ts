@@ -1,4 +1,4 @@
-import { afterEach, describe, expect, it } from '@jest/globals';
+import { afterEach, describe, expect, it } from 'vitest';
 import { type HetznerOptions, type HetznerStandIn, startHetzner } from '../../support/hetzner/index.js';
 
 const order = { name: 'web-1', server_type: 'cx32', image: 'debian-12' };

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { image } from '../../support/hetzner/catalogue.js';
 import { failureOf, hetzner, OURS } from './setup.js';
 

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { pino } from 'pino';
 import { type IaasRequest, onRequest } from '../../../src/iaas/metrics.js';
 import { VERSION } from '../../../src/util/version.js';

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { type IaasRequest, onRequest } from '../../../src/iaas/metrics.js';
 import { urlOf } from '../../../src/iaas/tencent/clients.js';
 import { newGate } from '../../support/wait.js';

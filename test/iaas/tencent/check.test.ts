@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import type { Finding } from '../../../src/plugin/plugin.js';
 import { CLUSTER, IMAGE } from '../../support/tencent/index.js';
 import { signal, TEMPLATE, tencent, tencentGroup } from './setup.js';

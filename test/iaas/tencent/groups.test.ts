@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { pino } from 'pino';
 import type { GroupSizes } from '../../../src/model/machine.js';
 import { failureOf, signal, tencentGroup } from './setup.js';

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { VPC } from '../../support/tencent/index.js';
 import { failureOf, OURS, signal, tencent, ZONE } from './setup.js';
 

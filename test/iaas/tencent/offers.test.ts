@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { CLUSTER } from '../../support/tencent/index.js';
 import { failureOf, GIB, OTHER_ZONE, signal, TEMPLATE, tencent, tencentGroup, ZONE } from './setup.js';
 

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { CLUSTER, type StandInGroup } from '../../support/tencent/index.js';
 import { failureOf, signal, tencentGroup } from './setup.js';
 

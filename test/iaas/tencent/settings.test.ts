@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { REPLIES } from '../../../src/iaas/tencent/replies.js';
 import { readSettings } from '../../../src/iaas/tencent/settings.js';

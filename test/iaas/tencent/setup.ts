@@ -1,4 +1,4 @@
-import { afterEach } from '@jest/globals';
+import { afterTest } from '../../support/cleanup.js';
 import type { CreateRequest } from '../../../src/iaas/driver.js';
 import { createTencentDriver } from '../../../src/iaas/tencent/index.js';
 import type { PluginContext } from '../../../src/plugin/plugin.js';
@@ -21,17 +21,11 @@ export const GIB = 2 ** 30;
 
 type Keys = Record<string, unknown>;
 
-const standIns = new Set<TencentStandIn>();
-afterEach(async () => {
-  for (const cloud of standIns) await cloud.close();
-  standIns.clear();
-});
-
 /** A driver on a stand-in of its own, which is closed after the test. */
 export async function tencent(section: Keys = {}, context: Partial<PluginContext> = {}, options: TencentOptions = {}) {
   const clock = quickClock();
   const cloud = await startTencent({ now: clock.now, ...options });
-  standIns.add(cloud);
+  afterTest.push(() => cloud.close());
   const origin = { source: 'poolscale.yaml', path: ['iaas', 'tc'] };
   const newDriver = (keys: Keys = section, env = context.env ?? {}) =>
     createTencentDriver({ ...cloud.section, ...keys }, pluginContext({ name: 'tc', origin, clock, ...context, env }));

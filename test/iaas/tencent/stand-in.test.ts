@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { connect } from '../../../src/iaas/tencent/clients.js';
 import { readSettings } from '../../../src/iaas/tencent/settings.js';
 import { pluginContext } from '../../support/plugin.js';

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { readConfig } from '../../../src/provision/docker/config.js';
 import { createDockerProvisioner } from '../../../src/provision/docker/index.js';

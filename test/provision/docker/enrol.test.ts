@@ -2,7 +2,7 @@ import { execSync } from 'node:child_process';
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import ssh2 from 'ssh2';
 import { createDockerProvisioner } from '../../../src/provision/docker/index.js';
 import { pluginContext } from '../../support/plugin.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { knownKeys, parseHostKey } from '../../../src/provision/docker/engine/host-keys.js';
 
 const base64 = (fill: string) => btoa(`\0\0\0\x0bssh-ed25519\0\0\0\x20${fill.repeat(32)}`);

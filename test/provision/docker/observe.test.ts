@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { hostname } from 'node:os';
-import { afterEach, expect, test } from '@jest/globals';
+import { afterEach, expect, test } from 'vitest';
 import type { KnownMachine } from '../../../src/model/observation.js';
 import { createDockerProvisioner } from '../../../src/provision/docker/index.js';
 import type { ObserveRequest } from '../../../src/provision/provisioner.js';

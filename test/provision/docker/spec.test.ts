@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { specOf } from '../../../src/provision/docker/move/spec.js';
 import { container, IMAGE_ID } from './support.js';
 

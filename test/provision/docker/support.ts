@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll } from '@jest/globals';
+import { afterAll } from 'vitest';
 import type { Container } from '../../../src/provision/docker/container.js';
 
 export const NOW = Date.parse('2027-01-04T09:00:00Z');

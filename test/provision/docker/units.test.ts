@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import type { Container } from '../../../src/provision/docker/container.js';
 import { containerIdIn } from '../../../src/provision/docker/self.js';
 import { workloadOf } from '../../../src/provision/docker/units.js';

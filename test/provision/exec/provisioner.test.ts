@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { createExecProvisioner } from '../../../src/provision/exec/index.js';
 import { signal } from '../../iaas/contract.js';
 import { contextIn, exampleIn, scratchFolder, shellScript } from '../../support/exec.js';

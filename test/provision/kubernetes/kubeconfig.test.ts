@@ -7,7 +7,7 @@ import { type AddressInfo, connect, createServer as createListener, type Server 
 import { join } from 'node:path';
 import type { Duplex } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, expect, test } from 'vitest';
 import { ApiClient } from '../../../src/provision/kubernetes/api/client.js';
 import { scratchFolder } from '../../support/exec.js';
 import { pluginContext } from '../../support/plugin.js';

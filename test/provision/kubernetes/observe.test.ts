@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import type { V1Node, V1NodeSelectorTerm, V1PodSpec } from '@kubernetes/client-node';
 import { admits } from '../../../src/model/matching.js';
 import { node, observe, ownedBy, pod, READY, unitOf } from './support.js';

@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import type { V1PersistentVolumeSpec, V1Pod, V1Volume } from '@kubernetes/client-node';
 import { node, observe, ownedBy, pod, unitOf } from './support.js';
 

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { amountsOf, effectiveRequests, parseQuantity } from '../../../src/provision/kubernetes/model/resources.js';
 import { pod, unitOf } from './support.js';
 

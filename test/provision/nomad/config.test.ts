@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, expect, test } from '@jest/globals';
+import { afterAll, expect, test } from 'vitest';
 import { readConfig } from '../../../src/provision/nomad/config.js';
 import { pluginContext } from '../../support/plugin.js';
 import { makeCertificates } from '../docker/walk-through.js';

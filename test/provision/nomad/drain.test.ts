@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { drainTracker } from '../../../src/provision/nomad/drain.js';
 import { allocation, job, queue, state } from './builders.js';
 

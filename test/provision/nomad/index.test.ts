@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { afterEach, beforeEach, expect, test } from '@jest/globals';
+import { afterEach, beforeEach, expect, test } from 'vitest';
 import { createNomadProvisioner } from '../../../src/provision/nomad/index.js';
 import type { Provisioner } from '../../../src/provision/provisioner.js';
 import { systemClock } from '../../../src/util/clock.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { testFor } from '../../../src/model/comparisons.js';
 import { admits } from '../../../src/model/matching.js';
 import { matchesGlob } from '../../../src/provision/nomad/placement.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { allocation, job, MIB, queue, task, unitOf, view } from './builders.js';
 
 const configured = (Config: object, changes: object = {}) => ({ Tasks: [task({ Config, ...changes })] });

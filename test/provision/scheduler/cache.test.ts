@@ -1,4 +1,4 @@
-import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
+import { afterEach, beforeEach, expect, vi, test } from 'vitest';
 import { ClusterCache, type Publish } from '../../../src/provision/scheduler/cache.js';
 import { unlessAborted } from '../../../src/util/deadline.js';
 import { pluginContext } from '../../support/plugin.js';
@@ -9,8 +9,8 @@ const clock = {
     unlessAborted(new Promise<void>((resolve) => setTimeout(resolve, ms)), signal),
 };
 
-beforeEach(() => void jest.useFakeTimers());
-afterEach(() => void jest.useRealTimers());
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
 
 function watching() {
   const watches: { publish: Publish<string[]>; fail: (error: Error) => void; signal: AbortSignal }[] = [];
@@ -23,7 +23,7 @@ function watching() {
     },
     pluginContext({ clock }),
   );
-  const [wake, stop] = [jest.fn(), new AbortController()];
+  const [wake, stop] = [vi.fn(), new AbortController()];
   cache.watch(wake, stop.signal);
   return {
     watches,
@@ -32,7 +32,7 @@ function watching() {
     read: (fresh = false) => cache.read({ machines: [], fresh, signal: stop.signal }),
     async publish(...waiting: string[]) {
       watches.at(-1)?.publish(waiting, Date.now());
-      await jest.advanceTimersByTimeAsync(100);
+      await vi.advanceTimersByTimeAsync(100);
     },
   };
 }
@@ -57,9 +57,9 @@ test('wakes only when a unit starts to wait', async () => {
 test('a silent watch is not served, and is replaced', async () => {
   const { read, publish, watches } = watching();
   await publish('a');
-  await jest.advanceTimersByTimeAsync(10_000);
+  await vi.advanceTimersByTimeAsync(10_000);
   expect(await read()).toEqual({ state: ['listed'] });
-  await jest.advanceTimersByTimeAsync(11_000);
+  await vi.advanceTimersByTimeAsync(11_000);
   expect(watches.map(({ signal }) => signal.aborted)).toEqual([true, false]);
 });
 
@@ -68,10 +68,10 @@ test('a broken watch is not served even if it publishes again, and is retried ev
   await publish('a');
   for (const [index, delay] of [500, 1000, 2000].entries()) {
     watches.at(-1)?.fail(new Error('reset'));
-    await jest.advanceTimersByTimeAsync(delay - 101);
+    await vi.advanceTimersByTimeAsync(delay - 101);
     await publish('late');
     expect([watches.length, await read()]).toEqual([index + 1, { state: ['listed'] }]);
-    await jest.advanceTimersByTimeAsync(1);
+    await vi.advanceTimersByTimeAsync(1);
   }
   expect(watches).toHaveLength(4);
 });
@@ -80,6 +80,6 @@ test('the watch ends with its signal', async () => {
   const { read, publish, watches, stop } = watching();
   await publish('a');
   stop.abort();
-  await jest.advanceTimersByTimeAsync(60_000);
+  await vi.advanceTimersByTimeAsync(60_000);
   expect([watches.map(({ signal }) => signal.aborted), await read()]).toEqual([[true], { state: ['listed'] }]);
 });

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { type DrainProgress, untilDrained, type WaitingUnit } from '../../../src/provision/scheduler/drain.js';
 
 const unit = (name: string) => ({ owner: 'shop', name, because: 'no room' });

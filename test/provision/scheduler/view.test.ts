@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import type { ObservedNode } from '../../../src/model/observation.js';
 import { type ClusterNode, clusterView } from '../../../src/provision/scheduler/view.js';
 

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { parseRule } from '../../../src/model/rule.js';
 import { readConfig } from '../../../src/provision/swarm/config.js';

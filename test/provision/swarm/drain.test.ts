@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { drainTracker } from '../../../src/provision/swarm/drain.js';
 import type { Service, Task } from '../../../src/provision/swarm/replies.js';
 import { service, state, task, waiting } from './builders.js';

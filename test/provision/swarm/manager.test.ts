@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import { afterEach, expect, test } from '@jest/globals';
+import { afterEach, expect, test } from 'vitest';
 import { createSwarmProvisioner } from '../../../src/provision/swarm/index.js';
 import { send, serve, type Reply } from '../../support/faults.js';
 import { pluginContext } from '../../support/plugin.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { admits } from '../../../src/model/matching.js';
 import type { Placement } from '../../../src/provision/swarm/replies.js';
 import { node, service, state, view, waiting } from './builders.js';

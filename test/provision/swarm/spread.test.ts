@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import type { Service, SwarmNode } from '../../../src/provision/swarm/replies.js';
 import { REBALANCED_OVER, Spread } from '../../../src/provision/swarm/spread.js';
 import { Swarm } from '../../../src/provision/swarm/swarm.js';

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import type { Mount, Service } from '../../../src/provision/swarm/replies.js';
 import { service, TUESDAY, unitOf, VOLUME, WEDNESDAY } from './builders.js';
 

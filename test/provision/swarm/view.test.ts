@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { MONDAY, node, nodesIn, service, state, task, TUESDAY, view, VOLUME, waiting, WEDNESDAY } from './builders.js';
 
 const shop = service('shop');

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import type { KnownMachine } from '../../../src/model/observation.js';
 import type { Provisioner } from '../../../src/provision/provisioner.js';
 import { makeCertificates } from '../../provision/docker/walk-through.js';

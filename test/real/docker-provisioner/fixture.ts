@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { expect } from '@jest/globals';
+import { expect } from 'vitest';
 import type { KnownMachine } from '../../../src/model/observation.js';
 import { createDockerProvisioner } from '../../../src/provision/docker/index.js';
 import type { ActionContext, ObserveRequest, Provisioner } from '../../../src/provision/provisioner.js';

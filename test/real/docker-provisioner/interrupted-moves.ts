@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { eventually } from '../../support/wait.js';
 import { a, acting, b, expectOnlyOn, GATED, image, MOVABLE, moveOf, open, runOnA } from './fixture.js';
 

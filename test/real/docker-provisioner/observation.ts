@@ -1,5 +1,5 @@
 import { totalmem } from 'node:os';
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { REGISTRY } from '../support/registry.js';
 import { a, b, image, MOVABLE, open, readNodes, runOnA } from './fixture.js';
 

@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect } from '@jest/globals';
+import { expect } from 'vitest';
 import type { EventDocument } from '../../../src/events/types.js';
 import { INSTALLATION_LABEL, POOL_LABEL } from '../../../src/model/labels.js';
 import { isLiving, type Machine } from '../../../src/model/machine.js';

@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import type { Plan } from '../../../src/model/plan.js';
 import type { Template } from '../../../src/model/rule.js';
 import type { Unit } from '../../../src/model/snapshot.js';

@@ -1,4 +1,4 @@
-import { expect, it } from '@jest/globals';
+import { expect, it } from 'vitest';
 import type { Node } from '../../../src/model/snapshot.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
 import { applied, counts, GIB, node, nodes, NOTHING, plan, RENTED, said, sized, snapshot, units } from './builders.js';

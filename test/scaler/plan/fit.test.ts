@@ -1,4 +1,4 @@
-import { expect, it } from '@jest/globals';
+import { expect, it } from 'vitest';
 import { parseRule } from '../../../src/model/rule.js';
 import type { Node, Requirement, Unit } from '../../../src/model/snapshot.js';
 import { hasRoomFor } from '../../../src/scaler/plan/index.js';

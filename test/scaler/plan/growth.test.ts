@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import { planPool } from '../../../src/scaler/plan/index.js';
 import { GIB, NOTHING, RENTED, applied, counts, node, nodes, plan, said, sized, snapshot, units } from './builders.js';
 

@@ -1,4 +1,4 @@
-import { expect, it } from '@jest/globals';
+import { expect, it } from 'vitest';
 import { planPool } from '../../../src/scaler/plan/index.js';
 import { applied, counts, node, NOTHING, RENTED, said, snapshot, units } from './builders.js';
 

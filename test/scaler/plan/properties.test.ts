@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import fc from 'fast-check';
 import type { Move, Plan } from '../../../src/model/plan.js';
 import type { Node, Snapshot, Unit } from '../../../src/model/snapshot.js';

@@ -1,4 +1,4 @@
-import { expect, it } from '@jest/globals';
+import { expect, it } from 'vitest';
 import { planPool } from '../../../src/scaler/plan/index.js';
 import { GIB, applied, loads, node, nodes, plan, said, sized, snapshot, units } from './builders.js';
 

@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import type { Node } from '../../../src/model/snapshot.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
 import { applied, counts, GIB, node, nodes, NOTHING, plan, said, sized, snapshot, units } from './builders.js';

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from 'vitest';
 import type { Node } from '../../../src/model/snapshot.js';
 import { planDrain } from '../../../src/scaler/plan/index.js';
 import { counts, GIB, inZone, node, nodes, NOTHING, plan, RENTED, said, sized, snapshot, units } from './builders.js';

@@ -1,4 +1,4 @@
-import { expect, it } from '@jest/globals';
+import { expect, it } from 'vitest';
 import { parseSnapshots } from '../../../src/model/snapshot-file.js';
 import { InputError } from '../../../src/util/errors.js';
 import { GIB } from './builders.js';

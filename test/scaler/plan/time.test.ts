@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from 'vitest';
 import type { RuleInput } from '../../../src/model/rule.js';
 import { counts, GIB, node, nodes, NOTHING, plan, said, sized, units } from './builders.js';
 

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect, test } from 'vitest';
 import { parseRule, type RuleInput } from '../../../src/model/rule.js';
 import type { Labels, Node, Unit } from '../../../src/model/snapshot.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
