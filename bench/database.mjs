@@ -1,9 +1,9 @@
 import { pino } from 'pino';
 import { openApp } from '../dist/app/open.js';
-import { parseConfig } from '../dist/config/load.js';
+import { parseConfig } from '../dist/app/config/load.js';
 import { Redactor } from '../dist/util/redactor.js';
 import { runPass } from '../dist/scaler/pass.js';
-import { SimulatedCloud } from '../dist/sim/cloud.js';
+import { SimulatedCloud } from '../dist/backtest/sim/cloud.js';
 import { systemClock } from '../dist/util/clock.js';
 import { median, result } from './measure.mjs';
 import { profiled, withMongod } from './mongod.mjs';

@@ -1,4 +1,4 @@
-import { parseRule } from '../dist/rules/schema.js';
+import { parseRule } from '../dist/model/rule.js';
 import { planPool } from '../dist/scaler/plan/index.js';
 import { median, result } from './measure.mjs';
 import { growing, shrinking } from './snapshots.mjs';

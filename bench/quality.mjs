@@ -4,10 +4,10 @@ import { basename } from 'node:path';
 import { modelOf } from '../dist/backtest/model.js';
 import { replay } from '../dist/backtest/replay.js';
 import { yardsticksOf } from '../dist/backtest/yardsticks.js';
-import { SeveralLoadsError } from '../dist/load/trace/columns.js';
-import { parseTrace, readTrace } from '../dist/load/trace/read.js';
-import { inUnits, startOf } from '../dist/load/trace/trace.js';
-import { parseRule } from '../dist/rules/schema.js';
+import { SeveralLoadsError } from '../dist/demand/load/trace/columns.js';
+import { parseTrace, readTrace } from '../dist/demand/load/trace/read.js';
+import { inUnits, startOf } from '../dist/demand/load/trace/trace.js';
+import { parseRule } from '../dist/model/rule.js';
 import { InputError } from '../dist/util/errors.js';
 import { GENERATED } from './quality-traces.mjs';
 

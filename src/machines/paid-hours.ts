@@ -14,5 +14,7 @@ export function paidUntil(machine: Machine, watchedSince: Date | undefined): num
   if (price?.billing !== 'hour' || evidence?.ground === 'left-group') return 0;
   // Its billing began between these two times, so the hours are counted from the first and laid after the second.
   const hours = Math.max(1, Math.ceil((endedAt - createdAt.getTime()) / HOUR_MS));
-  return (madeBy ?? createdAt).getTime() + hours * HOUR_MS;
+  const startedBy = (madeBy ?? createdAt).getTime();
+  // The two can be hours apart, after an outage or a jump of the clock.
+  return Math.min(startedBy + hours * HOUR_MS, Math.max(startedBy, endedAt) + HOUR_MS);
 }

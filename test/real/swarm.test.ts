@@ -221,6 +221,9 @@ test('a new node gets the tasks of a service that opts in and of no other, and t
 });
 
 test('nothing is rented for an overflow that would not move, and the reason names the service and the label', async () => {
+  // Its tasks would move, and so would be rented for.
+  await swarm.docker('service', 'rm', 'opted');
+  await eventually('its tasks to end', async () => !JSON.stringify(await cli.json('snapshot')).includes('opted'));
   await applyRule({ scaleDownAfter: '1h' });
   const limit = `--limit-memory=${Math.floor(nodeMemory * 0.4)}`;
   await swarm.create('heavy', IN_POOL, `--replicas=${3 * workers().length}`, limit);
@@ -236,7 +239,7 @@ test('nothing is rented for an overflow that would not move, and the reason name
 });
 
 test('growth for a task stops once two new nodes with room have not got it', async () => {
-  await swarm.docker('service', 'rm', 'opted', 'plain');
+  await swarm.docker('service', 'rm', 'plain');
   await swarm.create('filler', IN_POOL, '--replicas=2', reserving(0.6));
   await swarm.untilRunning('filler', 2);
   await swarm.create('picky', IN_POOL, `--constraint=node.ip==${swarm.manager.host.address}`, reserving(0.6));
