@@ -3,6 +3,7 @@ import { openApp } from '../dist/app/open.js';
 import { parseConfig } from '../dist/app/config/load.js';
 import { Redactor } from '../dist/util/redactor.js';
 import { runPass } from '../dist/scaler/pass.js';
+import { SteadyPools } from '../dist/scaler/read/steady.js';
 import { SimulatedCloud } from '../dist/backtest/sim/cloud.js';
 import { systemClock } from '../dist/util/clock.js';
 import { median, result } from './measure.mjs';
@@ -62,7 +63,9 @@ export const idlePass = (P) =>
     };
     const ms = await median(pass, { runs: 21, warmUps: 10 });
     const requests = await profiled(db, pass);
-    yield result('Idle pass over 1,000 pools', ms / P, 'P', 0.5, `${ms.toFixed(0)} ms`);
+    const planning = await median(() => ((app.steady = new SteadyPools()), pass()), { runs: 11, warmUps: 3 });
+    const detail = `${ms.toFixed(0)} ms; ${(planning / P).toFixed(2)} P where each pool is planned again`;
+    yield result('Idle pass over 1,000 pools', ms / P, 'P', 0.3, detail);
     yield result('Its database requests', requests.length, 'requests', 10, '');
     await app.close();
   });

@@ -28,7 +28,7 @@ async function until(what, probe) {
 }
 
 /** The built daemon, watching 1,000 full nodes with 30,000 pods. Each trial is one more pod that needs a whole node. */
-export const reaction = () =>
+export const reaction = (P) =>
   withMongod(async function* (url, db) {
     const folder = mkdtempSync(join(tmpdir(), 'poolscale-bench-'));
     const write = (name, content) => {
@@ -90,14 +90,8 @@ export const reaction = () =>
         await until('the join', async () => (await db.collection('events').countDocuments({ running: true })) === 0);
         await sleep(700);
       }
-      const detail = `median ${percentile(times, 0.5).toFixed(0)} ms, ${TRIALS} trials`;
-      yield result(
-        'Unschedulable pod to create request, 95th percentile',
-        percentile(times, 0.95) / 1000,
-        's',
-        1,
-        detail,
-      );
+      const detail = `${percentile(times, 0.95).toFixed(0)} ms; median ${percentile(times, 0.5).toFixed(0)} ms, ${TRIALS} trials`;
+      yield result('Unschedulable pod to create request, 95th percentile', percentile(times, 0.95) / P, 'P', 2, detail);
       yield result(
         'Resident memory, watching 30,000 pods',
         watching,

@@ -35,3 +35,13 @@ test('the index links to every page of the docs', () => {
   const linked = ['README.md', 'docs/README.md'].flatMap(relativeLinks).map((link) => fileURLToPath(link));
   expect(MANUAL.filter((page) => !linked.includes(fileURLToPath(new URL(page, ROOT))))).toEqual([]);
 });
+
+test("the manual has each code of a plan's reasons", () => {
+  const read = (path: string) => readFileSync(new URL(path, ROOT), 'utf8');
+  const files = readdirSync(new URL('src/scaler/plan', ROOT), { recursive: true, encoding: 'utf8' });
+  const source = files.flatMap((name) => (name.endsWith('.ts') ? read(`src/scaler/plan/${name}`) : [])).join('');
+  const codes = [...source.matchAll(/\breason\(\s*'([^']+)'/g)].map(([, code]) => code);
+  const manual = MANUAL.map(read).join('');
+  expect(codes.length).toBeGreaterThan(30);
+  expect(codes.filter((code) => !manual.includes(`\`${code}\``))).toEqual([]);
+});

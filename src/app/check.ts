@@ -153,7 +153,7 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
     .filter(([name]) => !broken.has(`iaas ${name}`))
     .map(([name, { driver }]) => {
       const pools = rules.flatMap(({ written: { pool }, rule }) => {
-        const templates = completeTemplates(app, { pool, rule }).filter(({ iaas }) => iaas === name);
+        const templates = completeTemplates(app.clouds, { pool, rule }).filter(({ iaas }) => iaas === name);
         return rule ? [{ pool, maxNodes: rule.maxNodes, templates }] : [];
       });
       return tryPart(`iaas ${name}`, 'pools', async () => (await driver.checkPools?.(pools, app.shutdown)) ?? []);
@@ -202,7 +202,7 @@ async function checkRule(
   } catch (error) {
     findings.push(about('provisioner', failed(messageOf(error))));
   }
-  for (const [index, template] of completeTemplates(app, { pool, rule }).entries()) {
+  for (const [index, template] of completeTemplates(app.clouds, { pool, rule }).entries()) {
     const found = await checkTemplate(app, { pool, template, provisioner }, broken).catch((error: unknown) => [
       about('', failed(messageOf(error))),
     ]);

@@ -16,13 +16,14 @@ import { Ledger } from '../machines/ledger.js';
 import { RuleStore } from '../rules/store.js';
 import type { Hooks } from '../scaler/act/hooks.js';
 import type { ScalerContext } from '../scaler/context.js';
+import { passGapOf } from '../scaler/daemon.js';
 import { News } from '../scaler/news.js';
-import { passGapOf } from '../scaler/pace.js';
 import { PoolStore } from '../scaler/pool-store.js';
-import { PoolTurns } from '../scaler/turns.js';
+import { SteadyPools } from '../scaler/read/steady.js';
 import { Notifier } from '../server/notify/notifier.js';
 import type { Redactor } from '../util/redactor.js';
 import { runProgram } from '../util/run-program.js';
+import { Turns } from '../util/turns.js';
 import { addKnownSecrets } from './config/known-secrets.js';
 import type { Config } from './config/load.js';
 import { createLogger } from './config/log.js';
@@ -144,7 +145,8 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       ),
       provisioners: plugins.provisioners,
       queues: queuesOf(config),
-      turns: new PoolTurns(),
+      turns: new Turns(),
+      steady: new SteadyPools(),
       hooks: hooksOf(config),
       secrets,
       redactor,

@@ -51,10 +51,8 @@ export async function withCloudFacts(
   record: PoolRecord,
   rule: Rule,
 ): Promise<{ rule: Rule; errors: string[] }> {
-  const pool = { ...record, rule, machines: [] };
-  const { described, errors } = await readCatalogue(context, pool);
-  const templates = completeTemplates(context, pool).map((template, index) =>
-    withEntry(template, { offer: described[index] }),
-  );
+  const pool = { ...record, rule, machines: [], templates: completeTemplates(context.clouds, { ...record, rule }) };
+  const { described, errors } = await readCatalogue(context.clouds, pool, context.shutdown);
+  const templates = pool.templates.map((template, index) => withEntry(template, { offer: described[index] }));
   return { rule: { ...rule, templates: rule.templates && templates }, errors };
 }

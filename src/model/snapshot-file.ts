@@ -128,8 +128,8 @@ const snapshotSchema = z.strictObject({
   groups: z
     .array(
       z
-        .strictObject({ iaas: id, group: id, gain: z.int(), lose: z.int(), owed: z.int().min(0).max(100_000) })
-        .partial({ gain: true, lose: true, owed: true }),
+        .strictObject({ iaas: id, group: id, gain: z.int(), lose: z.int(), unlaunched: z.int().min(0).max(100_000) })
+        .partial({ gain: true, lose: true, unlaunched: true }),
     )
     .optional(),
   catalogue: z

@@ -149,7 +149,7 @@ export interface GroupBounds {
   gain?: number;
   lose?: number;
   /** Members that it has been raised for and that no node stands for. It launches them as soon as it can. */
-  owed?: number;
+  unlaunched?: number;
 }
 
 /** What is known of a template apart from what its rule says, so that another rule can be planned with it. */

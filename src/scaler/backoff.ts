@@ -1,17 +1,14 @@
 import type { Backoff } from '../model/machine.js';
 import { formatDuration, plural, truncate } from '../util/format.js';
-import type { ScalerContext } from './context.js';
+import type { Uses } from './context.js';
 import { backoffKey, type BackoffSubject } from './pool-store.js';
 
 const LONGEST_SECONDS = 600;
 
+type Timing = Uses<'settings' | 'clock' | 'redactor'>;
+
 /** The wait after one more failure: one interval at first, doubling up to ten minutes. */
-export function nextBackoff(
-  context: ScalerContext,
-  previous: Backoff | undefined,
-  error: string,
-  leastSeconds = 0,
-): Backoff {
+export function nextBackoff(context: Timing, previous: Backoff | undefined, error: string, leastSeconds = 0): Backoff {
   const failures = (previous?.failures ?? 0) + 1;
   const seconds = Math.min(LONGEST_SECONDS, Math.max(leastSeconds, context.settings.interval * 2 ** (failures - 1)));
   const until = new Date(context.clock.now() + seconds * 1000);
@@ -32,7 +29,7 @@ export class PoolBackoffs {
   private readonly startedAt: number;
 
   constructor(
-    private readonly context: ScalerContext,
+    private readonly context: Timing & Uses<'pools'>,
     private readonly pool: string,
   ) {
     this.startedAt = context.clock.now();

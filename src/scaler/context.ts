@@ -11,12 +11,16 @@ import type { Provisioner } from '../provision/provisioner.js';
 import type { RuleStore } from '../rules/store.js';
 import type { Clock } from '../util/clock.js';
 import type { Redactor } from '../util/redactor.js';
+import type { Turns } from '../util/turns.js';
 import type { Hooks } from './act/hooks.js';
 import type { News } from './news.js';
 import type { PoolStore } from './pool-store.js';
-import type { PoolTurns } from './turns.js';
+import { SteadyPools } from './read/steady.js';
 
-/** All that the scaler works with. */
+/** By their names in the config. */
+export type Clouds = Map<string, Cloud>;
+
+/** All that the scaler works with. Only a pass, a `Reader`, a `Job` and an operator's order take the whole of it. */
 export interface ScalerContext {
   /** As in the config, with times in seconds. */
   settings: { interval: number; waitNewNode: number; lockLease: number; concurrency: number; exchange?: Exchange };
@@ -33,11 +37,13 @@ export interface ScalerContext {
   forecasts: Forecasts;
   /** Sets the clock by the database's, and checks that the database is still one that this version may use. */
   checkDatabase(): Promise<void>;
-  clouds: Map<string, Cloud>;
+  clouds: Clouds;
   provisioners: Map<string, Provisioner>;
   /** The config's `demand`, by pool. */
   queues: Map<string, Queue>;
-  turns: PoolTurns;
+  /** Keeps this process from planning a pool twice at once. Between processes the pool's lock does that. */
+  turns: Turns;
+  steady: SteadyPools;
   hooks: Hooks;
   news: News;
   secrets: Secrets;
@@ -48,7 +54,9 @@ export interface ScalerContext {
   shutdown: AbortSignal;
 }
 
-export function cloudNamed({ clouds }: ScalerContext, name: string): Cloud {
+export type Uses<Member extends keyof ScalerContext> = Pick<ScalerContext, Member>;
+
+export function cloudNamed(clouds: Clouds, name: string): Cloud {
   const cloud = clouds.get(name);
   if (!cloud) throw new Error(`iaas ${name} is not in the config; add it under "iaas"`);
   return cloud;
@@ -56,7 +64,7 @@ export function cloudNamed({ clouds }: ScalerContext, name: string): Cloud {
 
 /** The provisioner of this name or, without one, the only one. */
 export function provisionerNamed(
-  { provisioners }: ScalerContext,
+  { provisioners }: Uses<'provisioners'>,
   wanted: string | undefined,
 ): { name: string; provisioner: Provisioner } {
   const names = [...provisioners.keys()];

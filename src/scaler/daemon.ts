@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { schedule } from 'node-cron';
+import { createTask, schedule } from 'node-cron';
+import type { Clock } from '../util/clock.js';
 import { messageOf } from '../util/errors.js';
 import type { ScalerContext } from './context.js';
 import { type PassOptions, runReportedPass } from './pass.js';
@@ -123,4 +124,19 @@ export class Daemon {
       this.context.log.info({ pool }, reasons.map(({ message }) => message).join(' '));
     this.lastSaid.set(pool, codes);
   }
+}
+
+/** Gives the seconds between passes. Under a cron expression that is the longer of the present gap and the next. */
+export function passGapOf({ interval, cron }: { interval: number; cron?: string }, clock: Clock): () => number {
+  if (cron === undefined) return () => interval;
+  let known = { seconds: 0, until: 0 };
+  return () => {
+    const now = clock.now();
+    if (now < known.until) return known.seconds;
+    const task = createTask(cron, () => undefined);
+    const [next = now, after = now] = task.getNextRuns(2).map((run) => run.getTime());
+    void task.destroy();
+    known = { seconds: Math.ceil(Math.max(next - now, after - next) / 1000), until: next };
+    return known.seconds;
+  };
 }

@@ -5,7 +5,7 @@ import { InputError } from '../util/errors.js';
 import { listSome } from '../util/format.js';
 import type { ScalerContext } from './context.js';
 import { discoverPools } from './pass.js';
-import { strayPools } from './read/drift.js';
+import { strayPools } from './read/mismatches.js';
 import { Reader } from './read/reading.js';
 import { readStored, type Stored } from './read/stored.js';
 
@@ -43,7 +43,7 @@ export function checkPoolName(stored: Stored, pool: string): string | undefined 
   if (fault !== undefined) throw new InputError(fault);
   if (pool === DEFAULT_POOL || stored.pools.includes(pool)) return undefined;
   const { rule, error } = stored.rules.lookUp(pool);
-  const known = listSome(stored.pools.sort()) || 'none';
+  const known = listSome(stored.pools.toSorted()) || 'none';
   if (!rule && error === undefined) throw new InputError(`there is no pool ${pool}; the pools are: ${known}`);
   return `pool ${pool} has no rule of its own and no machine, so check its name; those that have are: ${known}`;
 }

@@ -2,7 +2,7 @@ import type { PoolSample } from '../demand/load/store.js';
 import { DEFAULT_POOL } from '../model/rule.js';
 import { messageOf } from '../util/errors.js';
 import { provisionerNamed, type ScalerContext } from './context.js';
-import { strayPools } from './read/drift.js';
+import { strayPools } from './read/mismatches.js';
 import { type Notes, saveNotes } from './read/notes.js';
 import { Reader } from './read/reading.js';
 import { readStored } from './read/stored.js';
@@ -121,7 +121,6 @@ class NoteBatch {
   constructor(private readonly context: ScalerContext) {}
 
   add(notes: Notes): void {
-    if (notes.pools.length + notes.machines.length === 0) return;
     this.waiting.push(notes);
     if (this.timer) return;
     this.timer = new AbortController();

@@ -4,10 +4,10 @@ import type { WrittenRule } from '../rules/store.js';
 import { messageOf } from '../util/errors.js';
 import type { ScalerContext } from './context.js';
 import { discoverPools } from './pass.js';
-import { adoptedEntry, driftOf, strayPools } from './read/drift.js';
 import { readGroups } from './read/groups.js';
+import { adoptedEntry, mismatchesOf, strayPools } from './read/mismatches.js';
 import { currentListings, Reader, type Reading } from './read/reading.js';
-import { type PoolRecord, readStored } from './read/stored.js';
+import { indexStored, type PoolRecord, readStored } from './read/stored.js';
 import { watchOf } from './read/watch.js';
 
 export interface PreviewOptions {
@@ -24,7 +24,7 @@ export async function preview(context: ScalerContext, options: PreviewOptions = 
       options.pool === undefined ? inventory.read() : inventory.readUnlessSlow(),
     ),
   ]);
-  const listings = currentListings(context);
+  const listings = currentListings(context.clouds);
   const withStrays = new Set([...listings].flatMap(([iaas, listing]) => strayPools(ledgerOnly, iaas, listing)));
   const records = [...new Set([...ledgerOnly.pools, ...withStrays])]
     .filter((pool) => (options.pool ?? pool) === pool)
@@ -32,7 +32,7 @@ export async function preview(context: ScalerContext, options: PreviewOptions = 
   const keys = new Set(ledgerOnly.machines.map((machine) => machine._id));
   const entriesOf = async (record: PoolRecord): Promise<Machine[]> => {
     const groups = await readGroups(context, record, false);
-    return driftOf(context, ledgerOnly, record, { listings, groups }).strays.map((stray) => {
+    return mismatchesOf(context.clouds, ledgerOnly, record, { listings, groups }).strays.map((stray) => {
       const entry = adoptedEntry(context, record.pool, stray);
       const _id = keys.has(entry._id) ? `${stray.iaas}:${stray.found.id}` : entry._id;
       keys.add(_id);
@@ -40,7 +40,7 @@ export async function preview(context: ScalerContext, options: PreviewOptions = 
     });
   };
   const orphans = (await Promise.all(records.map(entriesOf))).flat();
-  const stored = ledgerOnly.with(orphans);
+  const stored = indexStored(context, { ...ledgerOnly, machines: [...ledgerOnly.machines, ...orphans] });
   const reader = new Reader(context, stored, { fresh: true, signal: context.shutdown });
   if (options.pool !== undefined) return [await reader.read(stored.of(options.pool))];
 
@@ -50,7 +50,7 @@ export async function preview(context: ScalerContext, options: PreviewOptions = 
       record: stored.of(DEFAULT_POOL),
       listings,
       groups: new Map(),
-      drift: { strays: [], missing: [], taken: [] },
+      mismatches: { strays: [], missing: [], taken: [] },
       watch: watchOf(context, stored.of(DEFAULT_POOL)),
       renames: [],
       stranded: [],

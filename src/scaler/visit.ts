@@ -7,16 +7,16 @@ import { type ActionResult, attemptAction } from './act/action.js';
 import type { Decision } from './act/decision.js';
 import { addDecision, hasActions, rebalanceDecision, removeDecision, restoreDecision } from './act/from-plan.js';
 import { LockedError } from './act/lock.js';
-import { driftDecision, strangersDecision } from './act/reconcile.js';
-import { hasUnfinishedWork, renameDecision, resumeDecision, welcomeDecision } from './act/recover.js';
+import { reconcileDecision, strangersDecision } from './act/reconcile.js';
+import { admissionDecision, hasUnfinishedWork, renameDecision, resumeDecision } from './act/recover.js';
 import { takeBackDecision } from './act/take-back.js';
 import type { ScalerContext } from './context.js';
 import { surplusRemains } from './plan/index.js';
+import { sampleOf } from './read/load.js';
 import { type NoteOptions, type Notes, notesFrom, saveNotes } from './read/notes.js';
 import type { Reader, Reading } from './read/reading.js';
-import { sampleOf } from './read/sample.js';
 
-/** Enough for each kind of chore and then the plan. */
+/** Enough for each kind of bookkeeping and then the plan. */
 const MOST_ROUNDS = 8;
 const REPEAT_ERROR_AFTER_MS = 3600_000;
 const MOST_ERRORS_AN_HOUR = 5;
@@ -35,7 +35,7 @@ export interface Visit {
 export interface VisitOptions {
   patient: boolean;
   /** Takes an idle pool's notes, to be saved with those of the others. */
-  defer(notes: Notes): void;
+  defer: (notes: Notes) => void;
   /** Takes the pool's load, if all of it could be read. */
   sampled(sample: PoolSample): void;
 }
@@ -50,12 +50,12 @@ export async function visitPool(
   const visit: Visit = { pool, reasons: [], errors: [], actions: [], listed: [] };
   let reading: Reading | undefined;
   try {
-    reading = await reader.read(reader.stored.of(pool));
+    const record = reader.stored.of(pool);
+    const steady = options.patient ? undefined : await reader.readIfSteady(record);
+    reading = steady ?? (await reader.read(record));
     const sample = reading.snapshot && sampleOf(reading.snapshot, new Date(context.clock.now()));
     if (sample && !reading.isDemandUnknown && reading.doubt === undefined) options.sampled(sample);
-    if (isDue(context, reading))
-      reading = await act(context, visit, { patient: options.patient, grows: onlyGrows(context, reading) });
-    else options.defer(notesFrom(context, reading, { isIrregular: options.patient }));
+    if (!steady) reading = await actOrNote(context, visit, reading, options);
     visit.reasons = reading.plan?.reasons ?? (reading.errors.length > 0 ? [] : [NO_RULE]);
     visit.errors = reading.errors;
     visit.listed = [...reading.listings.keys()];
@@ -75,6 +75,19 @@ export async function visitPool(
 }
 
 export const NO_RULE: Reason = { code: 'no-rule', message: 'The pool has no rule, and there is no default rule "*".' };
+
+async function actOrNote(
+  context: ScalerContext,
+  visit: Visit,
+  reading: Reading,
+  { patient, defer }: VisitOptions,
+): Promise<Reading> {
+  if (isDue(context, reading)) return act(context, visit, { patient, grows: onlyGrows(context, reading) });
+  const notes = notesFrom(context, reading, { isIrregular: patient });
+  if (notes.pools.length + notes.machines.length > 0) defer(notes);
+  else context.steady.offer(reading);
+  return reading;
+}
 
 /** Growth may rest on a cluster's watch, since the ledger keeps it from being done twice. All else needs a listing. */
 async function act(
@@ -117,8 +130,8 @@ async function choose(context: ScalerContext, reading: Reading, signal: AbortSig
     renameDecision(reading) ??
     restoreDecision(reading) ??
     resumeDecision(reading, context.clock.now()) ??
-    (await driftDecision(context, reading, signal)) ??
-    welcomeDecision(context, reading) ??
+    (await reconcileDecision(context, reading, signal)) ??
+    admissionDecision(context, reading) ??
     strangersDecision(reading) ??
     takeBackDecision(reading) ??
     addDecision(context, reading) ??

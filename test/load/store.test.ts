@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { samplesOf, shiftedTo } from '../../src/demand/load/import.js';
 import { parseRule } from '../../src/model/rule.js';
 import { runPass } from '../../src/scaler/pass.js';
-import { sampleOf } from '../../src/scaler/read/sample.js';
+import { sampleOf } from '../../src/scaler/read/load.js';
 import { DAY, MINUTE, MONDAY, officeHours, traceBy } from '../backtest/support.js';
 import { intercept, useWorlds, WEB_RULE } from '../support/world.js';
 

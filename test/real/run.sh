@@ -2,14 +2,14 @@
 # Runs each test/real/*.test.ts whose name contains FILTER, in namespaces of its own.
 # A file named *.online.test.ts needs the npm registry, so it alone keeps this machine's network.
 #
-# Usage: test/real/run.sh [FILTER [JEST_OPTION...]]
-# REAL_JOBS files run at a time, two by default. With JEST_REPORT_DIR set, each file's results are also written there as JSON.
+# Usage: test/real/run.sh [FILTER [VITEST_OPTION...]]
+# REAL_JOBS files run at a time, two by default. With TEST_REPORT_DIR set, each file's results are also written there as JSON.
 set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/../.."
 
 filter=${1:-}
-jest_options=("${@:2}")
+options=("${@:2}")
 files=()
 for file in test/real/*.test.ts; do
   if [[ ${file##*/} == *"$filter"* ]]; then files+=("$file"); fi
@@ -30,7 +30,7 @@ node --input-type=module --eval 'await (await import("./test/support/global-setu
 if ((${#files[@]} > 1)); then
   # The longest first. A file's output is held until it ends, so that it stays in one piece.
   one='out=$(bash test/real/run.sh "${1##*/}" "${@:2}" 2>&1) || out+=$(printf "\nFailed: %s" "$1") failed=1; echo "$out"; exit "${failed:-0}"'
-  ls -S "${files[@]}" | xargs -P "${REAL_JOBS:-2}" -I{} bash -c "$one" - {} "${jest_options[@]}" || exit 1
+  ls -S "${files[@]}" | xargs -P "${REAL_JOBS:-2}" -I{} bash -c "$one" - {} "${options[@]}" || exit 1
   exit 0
 fi
 for folder in "$POOLSCALE_COMPONENTS"/*/{,usr/}{s,}bin; do PATH=$folder:$PATH; done
@@ -63,9 +63,9 @@ trap 'exit 143' TERM HUP
 
 run_file() {
   local report=() status=0
-  if [[ ${JEST_REPORT_DIR:-} ]]; then
-    mkdir -p "$JEST_REPORT_DIR"
-    report=(--json --outputFile "$JEST_REPORT_DIR/real-$(basename "$1" .test.ts).json")
+  if [[ ${TEST_REPORT_DIR:-} ]]; then
+    mkdir -p "$TEST_REPORT_DIR"
+    report=(--reporter=json --outputFile "$TEST_REPORT_DIR/real-$(basename "$1" .test.ts).json")
   fi
   # The path is short because it holds Unix sockets.
   work=$(mktemp -d /tmp/psreal-XXXXXX) || return
@@ -73,8 +73,7 @@ run_file() {
   if [[ $1 == *.online.test.ts ]]; then network=() offline=(); fi
   POOLSCALE_REAL_WORK=$work setpriv --pdeathsig KILL unshare "${network[@]}" --mount --pid --mount-proc --kill-child \
     tini -- "${offline[@]}" \
-    npm run --silent jest -- --config jest.real.config.js --runInBand "${report[@]}" "${jest_options[@]}" \
-    --runTestsByPath "$1" &
+    node_modules/.bin/vitest run --reporter=verbose "${report[@]}" "${options[@]}" "$1" &
   hub=$!
   wait "$hub" || status=$?
   hub=''

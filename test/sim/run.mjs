@@ -1,5 +1,5 @@
 // Runs a TypeScript program in plain Node: run.mjs FILE [ARGUMENT…]. The simulation replaces Node's own timers and
-// randomness, which it can't do from inside Jest.
+// randomness, which it can't do from inside a test runner.
 import { fileURLToPath } from 'node:url';
 import { build, stop } from 'esbuild';
 

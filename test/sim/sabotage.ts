@@ -9,7 +9,7 @@ import { CHECKS } from '../../src/machines/gate.js';
 import { Ledger } from '../../src/machines/ledger.js';
 import { Daemon } from '../../src/scaler/daemon.js';
 import type { Bin } from '../../src/scaler/plan/fit/bin.js';
-import { Board } from '../../src/scaler/plan/fit/board.js';
+import { BinIndex } from '../../src/scaler/plan/fit/bin-index.js';
 import { Evacuation } from '../../src/scaler/plan/shrink/evacuation.js';
 
 /** Each takes one safeguard out of the product, for the rest of this process, to show that the checks notice. */
@@ -72,8 +72,8 @@ export const SABOTAGE: Record<string, () => void> = {
       };
     }
     for (const method of ['firstFit', 'emptiest'] as const) {
-      const original = Board.prototype[method];
-      Board.prototype[method] = function (...args) {
+      const original = BinIndex.prototype[method];
+      BinIndex.prototype[method] = function (...args) {
         return original.apply(this, args) ?? targets.find((bin) => !bin.closed);
       };
     }

@@ -4,7 +4,7 @@ import type { EventDocument } from '../../events/types.js';
 import type { Machine } from '../../model/machine.js';
 import type { Reason } from '../../model/snapshot.js';
 import { messageOf } from '../../util/errors.js';
-import type { ScalerContext } from '../context.js';
+import type { ScalerContext, Uses } from '../context.js';
 import type { Reading } from '../read/reading.js';
 import { commit, type Decision } from './decision.js';
 import { Job } from './job.js';
@@ -93,7 +93,7 @@ async function finish(job: Job, decision: Decision, held: Machine[]): Promise<Ac
 
 /** An earlier failure that rented or destroyed a machine is history worth keeping; one that did nothing is not. */
 async function foldRepeat(
-  { events }: ScalerContext,
+  { events }: Uses<'events'>,
   event: RunningEvent,
   action: string,
   signature: string,

@@ -14,10 +14,8 @@ import { defined } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
 import { Redactor } from '../../util/redactor.js';
-import { cloudNamed } from '../context.js';
 import type { BackoffSubject } from '../pool-store.js';
-import { completeTemplates, templateOf } from '../read/catalogue.js';
-import { waitNewNodeMs } from '../read/drift.js';
+import { templateOf } from '../read/catalogue.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
 
@@ -89,19 +87,19 @@ class Creation {
     public machine: Machine,
   ) {
     this.labels = ownershipLabels(machine.installation, machine.pool);
-    this.waitMs = waitNewNodeMs(job.context, job.record);
+    this.waitMs = job.record.waitNewNodeMs;
     this.visibleBy = (machine.requestedAt?.getTime() ?? 0) + this.waitMs;
     this.isUnanswered = machine.requestedAt !== undefined;
   }
 
   private get cloud(): Cloud {
-    return cloudNamed(this.job.context, this.machine.iaas);
+    return this.job.cloudOf(this.machine);
   }
 
   obtain(): Promise<CloudMachine> {
     const { job } = this;
     return withRetry(() => this.attempt(), {
-      clock: job.context.clock,
+      clock: job.clock,
       signal: job.signal,
       onRetry: (error, ms) =>
         void job.step(this.machine, `${error.message}; trying again in ${formatDuration(ms / 1000)}`),
@@ -119,7 +117,7 @@ class Creation {
     };
     let found: CloudMachine | undefined;
     try {
-      const lagEnd = job.context.clock.now() + LIST_LAG_MS;
+      const lagEnd = job.clock.now() + LIST_LAG_MS;
       found = await this.lookUp(job.undoSignal, () => {
         if (refused) return 0;
         return job.signal.aborted ? Math.min(this.visibleBy, lagEnd) : this.visibleBy;
@@ -131,7 +129,7 @@ class Creation {
       throw await staying(lookUpError);
     }
     // Where a repeat is harmless, a later pass sends it, under the same name.
-    const isAwaited = this.cloud.driver.repeatableCreate && job.context.clock.now() < +machine.createdAt + this.waitMs;
+    const isAwaited = this.cloud.driver.repeatableCreate && job.clock.now() < +machine.createdAt + this.waitMs;
     if (!found && !refused && isAwaited && !job.signal.aborted) throw await staying();
     return found;
   }
@@ -140,7 +138,7 @@ class Creation {
     const { job, machine } = this;
     try {
       // Even after a shutdown: the id is worth having, and the write is conditional.
-      const facts = { ...cloudFacts(made, machine.metadata), madeBy: new Date(job.context.clock.now()) };
+      const facts = { ...cloudFacts(made, machine.metadata), madeBy: new Date(job.clock.now()) };
       return await job.context.ledger.change(transition(machine, 'booting', { ...facts, backoff: undefined }));
     } catch (error) {
       // A successor has the entry. If this machine is a second one, its next listing shows that.
@@ -168,7 +166,7 @@ class Creation {
     const identities = [...this.machine.identities, ...(enrolment?.identity ? [enrolment.identity] : [])];
     await job.event.lease.fence();
     job.signal.throwIfAborted();
-    this.machine = await job.update(this.machine, { requestedAt: new Date(job.context.clock.now()), identities });
+    this.machine = await job.update(this.machine, { requestedAt: new Date(job.clock.now()), identities });
     void job.step(this.machine, `creating (${Object.values(this.machine.metadata).join(', ')})`);
     try {
       return await driver.create({ name, pool, template, labels: this.labels, userData }, job.signal);
@@ -176,7 +174,7 @@ class Creation {
       // A cloud that takes repeats gives the same kind of error for a call that timed out as for one that it put off.
       const isCutOff = error instanceof UnansweredError || job.signal.aborted;
       this.isUnanswered ||= driver.repeatableCreate ? !isRefusal(error) : isCutOff;
-      const lagEnd = job.context.clock.now() + Math.min(LIST_LAG_MS, this.waitMs / 3);
+      const lagEnd = job.clock.now() + Math.min(LIST_LAG_MS, this.waitMs / 3);
       this.visibleBy = isCutOff ? Math.max(lagEnd, Number(this.machine.requestedAt) + this.waitMs) : lagEnd;
       throw withoutSecrets(error, [userData ?? '', ...Object.values(enrolment?.variables ?? {})]);
     }
@@ -188,14 +186,14 @@ class Creation {
     if (job.resuming && !rule?.enabled) throw new IaasError('fatal', 'its pool no longer has an enabled rule');
     if (machine.template === undefined)
       return this.cloud.complete({ ...machine.metadata, iaas: machine.iaas }, machine.pool);
-    const template = templateOf(completeTemplates(job.context, job.record), machine);
+    const template = templateOf(job.record.templates, machine);
     if (!template || !makesAlike(template, machine.metadata))
       throw new IaasError('fatal', 'its template is no longer in the rule');
     return template;
   }
 
   private async lookUp(signal: AbortSignal, until: () => number): Promise<CloudMachine | undefined> {
-    const { clock } = this.job.context;
+    const { clock } = this.job;
     const { driver } = this.cloud;
     for (const startedAt = clock.now(); ; await clock.sleep(pollDelay(clock.now() - startedAt), signal)) {
       const lastTry = driver.repeatableCreate || clock.now() >= until();

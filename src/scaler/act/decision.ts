@@ -5,7 +5,7 @@ import { amend } from '../../machines/states.js';
 import { isPassing, type Machine, type MachineChange } from '../../model/machine.js';
 import { recordable } from '../../model/rule.js';
 import type { Reason } from '../../model/snapshot.js';
-import type { ScalerContext } from '../context.js';
+import type { Uses } from '../context.js';
 import type { PoolRecord } from '../read/stored.js';
 import type { Job } from './job.js';
 
@@ -37,7 +37,7 @@ export function claim(machine: Machine): MachineChange {
  * the pool's lock for locks on the nodes. Returns the machines that the event now holds.
  */
 export async function commit(
-  context: ScalerContext,
+  context: Uses<'ledger' | 'redactor'>,
   event: RunningEvent,
   record: PoolRecord,
   decision: Decision,
@@ -85,7 +85,7 @@ export async function commit(
 }
 
 /** Copies to the ledger what earlier holders of the pool's lock committed to and did not live to copy. */
-export async function completeEarlierDecisions(context: ScalerContext, pool: string): Promise<void> {
+export async function completeEarlierDecisions(context: Uses<'events' | 'ledger'>, pool: string): Promise<void> {
   const earlier = (await context.events.unfinished(pool)).filter((event) => event.decision);
   for (const { decision } of earlier) await context.ledger.apply(decision?.entries ?? [], decision?.changes ?? []);
   if (earlier.length > 0)

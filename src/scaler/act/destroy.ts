@@ -6,28 +6,28 @@ import { isLiving, type Machine, mayBeNode } from '../../model/machine.js';
 import { toKnownMachine } from '../../model/observation.js';
 import { kindOf } from '../../plugin/errors.js';
 import { formatDuration } from '../../util/format.js';
-import { cloudNamed } from '../context.js';
-import { belongsToAnother } from '../read/drift.js';
+import { describeOpen } from '../read/groups.js';
+import { belongsToAnother } from '../read/mismatches.js';
 import { machinesOf } from '../read/stored.js';
 import { omission, watchOf } from '../read/watch.js';
 import { evidenceIn, isVerdictOld, lookAt, onRecord, unlessAbsent, vacate } from './gate-checks.js';
+import { withGroupLock } from './group-calls.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
-import { removeMember } from './remove-member.js';
 
 const LONGEST_DELETION_MS = 300_000;
 
 /** `destroying` to `forgetting`, once the cloud says that the machine is gone. There is no way back, so no cancel. */
 export async function destroy(job: Job, condemned: Machine): Promise<Machine> {
-  const { clock } = job.context;
-  const cloud = cloudNamed(job.context, condemned.iaas);
+  const { clock } = job;
+  const cloud = job.cloudOf(condemned);
   let machine = condemned;
   let word = machine.evidence?.cloud;
   let mayHoldWork = !machine.forced;
   // Its verdict may be old: an earlier holder's, or one on a node that had yet to join.
   if (!job.vacatedAt.has(machine._id)) {
     const current = await job.limit(() => cloud.lookUp(condemned, job.undoSignal));
-    if (current && belongsToAnother(job.context, machine, current.labels)) {
+    if (current && belongsToAnother(job.context.clouds, machine, current.labels)) {
       await job.step(machine, 'another installation has adopted it, so it is not destroyed');
       return job.become(machine, 'released');
     }
@@ -63,7 +63,7 @@ export async function destroy(job: Job, condemned: Machine): Promise<Machine> {
 
 async function evidenceOfVanishing(job: Job, machine: Machine): Promise<Evidence> {
   const { context, record } = job;
-  const watched = omission(context, machine, watchOf(context, record));
+  const watched = omission(context.clouds, machine, watchOf(context, record));
   return evidenceIn(job, machine, await lookAt(job, machine), { ground: 'gone', cloud: 'missing', watched });
 }
 
@@ -76,7 +76,7 @@ async function destroyAlone(job: Job, machine: Machine, confirm: Confirm): Promi
   await job.event.lease.fence();
   await confirm();
   void job.step(machine, `destroying ${cloudId} at ${iaas}`);
-  await cloudNamed(job.context, iaas).driver.destroy(cloudId, job.undoSignal, confirm);
+  await job.cloudOf({ iaas }).driver.destroy(cloudId, job.undoSignal, confirm);
 }
 
 /** `forgetting` to `gone`: takes the node of a machine that no longer exists out of its cluster. */
@@ -98,7 +98,7 @@ export async function forget(job: Job, gone: Machine): Promise<Machine> {
   const machine = { ...gone, node: gone.node ?? node?.id };
   // A read may have missed what `shutOut` left.
   const id = machine.node ?? (provisioner?.shutOut && machine.name);
-  if (provisioner && id !== undefined && !(await hasHeir(job, { ...machine, node: id }))) {
+  if (provisioner && id !== undefined && !(await isNameReused(job, { ...machine, node: id }))) {
     await job
       .limit(() => provisioner.forget(job.nodeOf(machine), job.actionContext(job.undoSignal, machine)))
       .catch((error: unknown) => unlessAbsent(job, { ...machine, provisioner: name }, error));
@@ -108,7 +108,7 @@ export async function forget(job: Job, gone: Machine): Promise<Machine> {
 }
 
 /** Whether a newer machine has taken over the node's name. */
-async function hasHeir(job: Job, { node, provisioner }: Machine): Promise<boolean> {
+async function isNameReused(job: Job, { node, provisioner }: Machine): Promise<boolean> {
   const others = (await job.context.ledger.list()).filter(mayBeNode);
   return others.some(
     (other) => (other.provisioner ?? provisioner) === provisioner && (other.node ?? other.name) === node,
@@ -129,4 +129,31 @@ export async function dropDuplicate(job: Job, machine: Machine): Promise<Machine
   return objection === undefined
     ? job.become(machine, 'destroying', onRecord(evidence))
     : job.become(machine, 'unjoined');
+}
+
+/** Has the group of a machine that is `destroying` end it and lower its size. */
+function removeMember(job: Job, machine: Machine, confirm: Confirm): Promise<void> {
+  const { clock } = job;
+  const { iaas, cloudId = '', metadata } = machine;
+  const { group = '' } = metadata;
+  const cloud = job.cloudOf({ iaas });
+  return withGroupLock(job, { iaas, group }, job.undoSignal, async (_, [open]) => {
+    if (open) throw new Error(`group ${group} keeps its members while ${describeOpen(open)}`);
+    const removal = { ...machine.removal, sentAt: new Date(clock.now()) };
+    await job.update(machine, { removal });
+    await job.event.lease.fence();
+    await confirm();
+    void job.step(machine, `destroying ${cloudId} at ${iaas}`);
+    try {
+      await cloud.groups.remove(group, cloudId, job.undoSignal, confirm);
+    } catch (error) {
+      if (kindOf(error) !== 'fatal') throw error;
+      const sizes = await cloud.readGroup(group, job.undoSignal).catch(() => undefined);
+      // It can go only once the group has grown, and must not hold back the pool's other removals until then.
+      const isHeld = sizes !== undefined && sizes.desired <= sizes.min;
+      await job.update(machine, { removal: machine.removal, ...(isHeld && { stuck: true }) });
+      throw error;
+    }
+    await job.update(machine, { removal: { ...removal, accepted: true } });
+  });
 }

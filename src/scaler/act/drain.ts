@@ -13,7 +13,7 @@ import { evidenceIn, lookAt, namesOf, obstacleOn, onRecord, shutOut, whyNotDestr
 import { announceMove, runAfterHook, runHook, stopTraffic } from './hooks.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
-import { abandonDrain, undoLateCordon } from './reopen.js';
+import { abandonDrain, undoLateCordon } from './restore.js';
 
 const CLAIM_CHECK_MS = 500;
 
@@ -36,7 +36,7 @@ export class Drains {
   /** `draining` to `destroying` once a fresh read shows the node closed and empty, or still dead. Else to `restoring`. */
   async drain(machine: Machine): Promise<Machine> {
     const { job } = this;
-    const { clock } = job.context;
+    const { clock } = job;
     try {
       await Promise.allSettled(this.closings.values());
       const drainFrom = (await this.closings.get(machine._id)) ?? 0;
@@ -71,7 +71,7 @@ export class Drains {
 
   private async close(machine: Machine): Promise<number> {
     const { job } = this;
-    const obstacle = await whyNotDestroyable(job.context, machine, job.signal);
+    const obstacle = await whyNotDestroyable(job.context.clouds, machine, job.signal);
     if (obstacle) throw new Error(`it ${obstacle}`);
     await job.event.lease.fence();
     await runHook(job, 'beforeDrain', job.nodeOf(machine), job.signal);
@@ -86,12 +86,12 @@ export class Drains {
       await job.context.ledger.apply([], [amend(machine, { cordonAnswered: true })]);
     }
     const graceMs = await stopTraffic(job, machine);
-    return job.context.clock.now() + graceMs;
+    return job.clock.now() + graceMs;
   }
 
   private async empty(machine: Machine, signal: AbortSignal): Promise<Evidence> {
     const { job } = this;
-    const { clock } = job.context;
+    const { clock } = job;
     const { provisioner } = job.provisionerOf(machine);
     const moves = this.moves.filter((move) => move.from.id === machine.node);
     const planned = new Set(moves.map((move) => move.unit));
@@ -155,7 +155,7 @@ export class Drains {
       while (!claimed.signal.aborted) {
         const current = await job.context.ledger.get(machine._id).catch(() => machine);
         if (current?.epoch !== machine.epoch) claimed.abort(new SupersededError('it is needed again'));
-        await job.context.clock.sleep(CLAIM_CHECK_MS, claimed.signal).catch(() => undefined);
+        await job.clock.sleep(CLAIM_CHECK_MS, claimed.signal).catch(() => undefined);
       }
     };
     job.signal.throwIfAborted();
@@ -172,7 +172,7 @@ export class Drains {
 
 async function factsOfDeath(job: Job, machine: Machine): Promise<Pick<Evidence, 'ground' | 'cloud' | 'watched'>> {
   const { context, record } = job;
-  const cloud = cloudWord(await cloudNamed(context, machine.iaas).lookUp(machine, job.signal));
+  const cloud = cloudWord(await cloudNamed(context.clouds, machine.iaas).lookUp(machine, job.signal));
   const seconds = (context.clock.now() - (machine.deadSince?.getTime() ?? context.clock.now())) / 1000;
   const needed = record.rule?.repairAfter;
   return { ground: 'dead', cloud, watched: typeof needed === 'number' ? { seconds, needed } : undefined };

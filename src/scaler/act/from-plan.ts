@@ -9,10 +9,10 @@ import type { Addition, Move, Plan } from '../../model/plan.js';
 import type { LeavingCause, Reason } from '../../model/snapshot.js';
 import { templateHash } from '../../model/template.js';
 import { groupBy } from '../../util/collections.js';
-import type { ScalerContext } from '../context.js';
+import type { Uses } from '../context.js';
 import { GROUP_BOUNDS } from '../plan/groups.js';
 import { priceIn } from '../plan/money.js';
-import { completeTemplates, identityOf } from '../read/catalogue.js';
+import { identityOf } from '../read/catalogue.js';
 import type { Reading } from '../read/reading.js';
 import type { Decision } from './decision.js';
 
@@ -23,6 +23,8 @@ const MOST_BYTES = 1_000_000;
 const MOST_REBALANCE_MOVES = 200;
 const MOST_LISTED_UNITS = 200;
 const NO_ACTIONS = { add: [], remove: [], restore: [], moves: [], unplaceable: [] };
+
+type Renter = Uses<'clock' | 'clouds' | 'installation'>;
 
 export function hasActions(plan: Plan | undefined): boolean {
   return plan !== undefined && [plan.add, plan.remove, plan.restore, plan.moves].some((list) => list.length > 0);
@@ -41,7 +43,7 @@ export function restoreDecision({ plan, nodes = [] }: Reading): Decision | undef
   };
 }
 
-export function addDecision(context: ScalerContext, reading: Reading): Decision | undefined {
+export function addDecision(context: Renter, reading: Reading): Decision | undefined {
   const { plan, provisioner } = reading;
   if (!plan?.add.length) return undefined;
   const entries = withinBudget(newEntries(context, reading, provisioner, plan.add.slice(0, MOST_ITEMS)));
@@ -93,13 +95,13 @@ export function drainOf(
 }
 
 export function newEntries(
-  context: ScalerContext,
+  context: Renter,
   { record, snapshot, breakers }: Reading,
   provisioner: string | undefined,
   additions: Addition[],
 ): Machine[] {
   const now = new Date(context.clock.now());
-  const templates = completeTemplates(context, record);
+  const { templates } = record;
   return additions.map(({ metadata, template, units = [], replaces }) => {
     const awaited = units.filter((unit) => !isQueued(unit)).slice(0, MOST_LISTED_UNITS);
     const name = newMachineName(record.pool);

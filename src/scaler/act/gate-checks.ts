@@ -7,8 +7,8 @@ import type { Unit } from '../../model/snapshot.js';
 import { kindOf } from '../../plugin/errors.js';
 import { withDeadline } from '../../util/deadline.js';
 import { listSome } from '../../util/format.js';
-import { cloudNamed, type ScalerContext } from '../context.js';
-import { belongsToAnother } from '../read/drift.js';
+import { cloudNamed, type Clouds } from '../context.js';
+import { belongsToAnother } from '../read/mismatches.js';
 import type { Job } from './job.js';
 import type { Look } from './node-watch.js';
 
@@ -20,7 +20,7 @@ type Facts = Pick<Evidence, 'ground' | 'cloud' | 'watched'>;
 /** The evidence of a look that has just been taken. */
 export function evidenceIn(job: Job, machine: Machine, { node, doubt }: Look, facts: Facts): Evidence {
   const cordons = job.provisionerOf(machine).provisioner.cordon !== undefined;
-  const at = new Date(job.context.clock.now());
+  const at = new Date(job.clock.now());
   return evidenceOf(machine, node, { ...facts, at, doubt: isUnseen(node) ? doubt : undefined }, cordons);
 }
 
@@ -36,7 +36,7 @@ export function onRecord(evidence: Evidence): MachinePatch {
 
 /** Whether the node has to be read again before a request may end its machine. */
 export function isVerdictOld(job: Job, { _id }: Machine): boolean {
-  return Math.abs(job.context.clock.now() - (job.vacatedAt.get(_id) ?? -Infinity)) > VERDICT_MS;
+  return Math.abs(job.clock.now() - (job.vacatedAt.get(_id) ?? -Infinity)) > VERDICT_MS;
 }
 
 /** Keeps work off a node that its cluster does not show. Rejects if it is there after all. */
@@ -123,14 +123,14 @@ export function obstacleOn(node: ObservedNode | undefined, planned: Set<string>)
 
 /** Why the cloud would refuse to destroy the machine, or poolscale may not, as a phrase. It asks afresh. */
 export async function whyNotDestroyable(
-  context: ScalerContext,
+  clouds: Clouds,
   machine: Machine,
   signal: AbortSignal,
 ): Promise<string | undefined> {
-  const cloud = cloudNamed(context, machine.iaas);
+  const cloud = cloudNamed(clouds, machine.iaas);
   const { group: name } = machine.metadata;
   if (name !== undefined) {
-    if (belongsToAnother(context, machine, {})) return 'belongs to another installation';
+    if (belongsToAnother(clouds, machine, {})) return 'belongs to another installation';
     const { updating, desired, min, members } = await cloud.readGroup(name, signal);
     const member = members.find(({ id }) => id === machine.cloudId);
     if (!member) return undefined;
@@ -141,7 +141,7 @@ export async function whyNotDestroyable(
       : undefined;
   }
   const current = await cloud.lookUp(machine, signal);
-  if (current && belongsToAnother(context, machine, current.labels)) return 'has the label of another installation';
+  if (current && belongsToAnother(clouds, machine, current.labels)) return 'has the label of another installation';
   return current?.protected ? 'is delete-protected' : undefined;
 }
 

@@ -1,11 +1,17 @@
 import { randomUUID } from 'node:crypto';
+import { groupLock } from '../../events/types.js';
 import type { Escort, Resize } from '../../iaas/group.js';
-import type { GroupSizes } from '../../model/machine.js';
+import type { GroupSizes, Machine } from '../../model/machine.js';
 import { DEFAULT_POOL } from '../../model/rule.js';
+import { groupKey } from '../../model/snapshot.js';
 import { IaasError, UnsureError } from '../../plugin/errors.js';
-import { cloudNamed, type ScalerContext } from '../context.js';
+import { formatDuration } from '../../util/format.js';
+import { cloudNamed, type Uses } from '../context.js';
 import { type GroupMatter, type GroupRecord, groupRecordsUpdate, type SizeRecord } from '../pool-store.js';
-import { hasLanded, recordsOf, sizesIn } from '../read/group-records.js';
+import { hasLanded, inFlightMs, recordsOf, sizesIn } from '../read/groups.js';
+import { claim } from './decision.js';
+import type { Job } from './job.js';
+import { pollDelay } from './node-watch.js';
 
 /** A request leaves this soon after its record was written, or not at all. A driver's `lateSeconds` allows for it. */
 const SEND_WITHIN_MS = 10_000;
@@ -16,7 +22,7 @@ const SEND_WITHIN_MS = 10_000;
  */
 export class GroupCalls {
   constructor(
-    private readonly context: ScalerContext,
+    private readonly context: Uses<'pools' | 'clouds' | 'clock'>,
     private readonly of: Pick<GroupRecord, 'iaas' | 'group' | 'pool'>,
     private readonly fence: () => Promise<void>,
   ) {}
@@ -30,7 +36,7 @@ export class GroupCalls {
   async openSizes(signal: AbortSignal): Promise<SizeRecord[]> {
     const sizes = sizesIn(await this.records());
     if (sizes.every(({ isRepeat }) => isRepeat)) return sizes;
-    const group = await cloudNamed(this.context, this.of.iaas)
+    const group = await cloudNamed(this.context.clouds, this.of.iaas)
       .readGroup(this.of.group, signal)
       .catch(() => undefined);
     await this.strike(sizes.filter((record) => hasLanded(record, group)));
@@ -52,7 +58,7 @@ export class GroupCalls {
     { from, exactly }: { from: number; exactly: boolean },
     signal: AbortSignal,
   ): Promise<Resize> {
-    const { groups } = cloudNamed(this.context, this.of.iaas);
+    const { groups } = cloudNamed(this.context.clouds, this.of.iaas);
     const size = sizes.desired;
     const isOpen = sizesIn(await this.records()).some((record) => record.size === size);
     const { result, record } = await this.escorted(
@@ -74,7 +80,7 @@ export class GroupCalls {
   }
 
   private async setLaunching(isOn: boolean, signal: AbortSignal): Promise<GroupRecord> {
-    const { groups } = cloudNamed(this.context, this.of.iaas);
+    const { groups } = cloudNamed(this.context.clouds, this.of.iaas);
     const send = (escort: Escort): Promise<void> => groups.setLaunching(this.of.group, isOn, signal, escort);
     return (await this.escorted(() => ({ kind: 'pause' }), send)).record;
   }
@@ -111,5 +117,69 @@ export class GroupCalls {
 
   private write(added: GroupRecord[], struck: GroupRecord[]): Promise<void> {
     return this.context.pools.apply(groupRecordsUpdate(added, struck));
+  }
+}
+
+export function callsTo({ context, record, event }: Job, of: { iaas: string; group: string }): GroupCalls {
+  return new GroupCalls(context, { ...of, pool: record.pool }, () => event.lease.fence());
+}
+
+/** Runs `work` as the only one, in any process, that changes this group's size or takes its members. */
+export function withGroupLock<T>(
+  job: Job,
+  { iaas, group }: { iaas: string; group: string },
+  signal: AbortSignal,
+  work: (calls: GroupCalls, open: SizeRecord[]) => Promise<T>,
+): Promise<T> {
+  const key = groupKey({ iaas, group }) ?? '';
+  const calls = callsTo(job, { iaas, group });
+  return job.groupTurns.take(key, async () => {
+    await takeLock(job, key, signal);
+    try {
+      const awaiting = (await job.context.ledger.list()).filter(
+        ({ state, metadata }) => state === 'creating' && groupKey(metadata) === key,
+      );
+      await shutOutFormerHolders(job, awaiting);
+      return await work(calls, await outwaitSizes(job, calls, signal));
+    } finally {
+      await job.event.unlock(groupLock(key));
+    }
+  });
+}
+
+async function takeLock({ context, record, event }: Job, key: string, signal: AbortSignal): Promise<void> {
+  const { events, clock } = context;
+  const waitMs = record.waitNewNodeMs;
+  for (const startedAt = clock.now(); !(await events.lock(event.id, groupLock(key)));) {
+    const waitedMs = clock.now() - startedAt;
+    if (waitedMs > waitMs)
+      throw new Error(`another event has been resizing group ${key} for over ${formatDuration(waitMs / 1000)}`);
+    await clock.sleep(pollDelay(waitedMs), signal);
+  }
+}
+
+/** One that stalled could wake and give its entry a member that another entry has got meanwhile. */
+async function shutOutFormerHolders({ context, event }: Job, awaiting: Machine[]): Promise<void> {
+  const others = awaiting.filter(({ holder }) => holder !== undefined && holder !== event.holder);
+  if (others.length === 0) return;
+  const running = (await context.events.unfinished()).filter((other) => other.running);
+  const holders = new Set<string | undefined>(running.map(({ _id }) => _id.toHexString()));
+  const abandoned = others.filter(({ holder }) => !holders.has(holder));
+  await context.ledger.apply(
+    [],
+    abandoned.map((machine) => claim(machine)),
+  );
+}
+
+/**
+ * Gives unanswered resizes a short while to show, and returns those that may still land. A size is absolute: landing after
+ * a later change it would undo that, and the group would end members of its own choosing.
+ */
+export async function outwaitSizes(job: Job, calls: GroupCalls, signal: AbortSignal): Promise<SizeRecord[]> {
+  const { clock } = job;
+  const waitMs = inFlightMs(job.record);
+  for (const startedAt = clock.now(); ; await clock.sleep(pollDelay(clock.now() - startedAt), signal)) {
+    const open = await calls.openSizes(signal);
+    if (open.every(({ at, isRepeat }) => isRepeat ?? clock.now() >= Math.min(startedAt, +at) + waitMs)) return open;
   }
 }

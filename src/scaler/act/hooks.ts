@@ -6,7 +6,6 @@ import type { NodeRef, UnitMove } from '../../provision/provisioner.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
 import type { ProgramResult } from '../../util/run-program.js';
-import { cloudNamed } from '../context.js';
 import { templateFor } from '../read/catalogue.js';
 import type { Job } from './job.js';
 
@@ -74,7 +73,7 @@ export async function stopTraffic(job: Job, machine: Machine): Promise<number> {
 }
 
 function templateOf({ context, record }: Job, machine: Machine): Template {
-  return templateFor(context, record, machine);
+  return templateFor(context.clouds, record, machine);
 }
 
 async function setLabels(
@@ -83,7 +82,7 @@ async function setLabels(
   changes: Labels | Record<string, null>,
   signal: AbortSignal,
 ): Promise<void> {
-  const { driver } = cloudNamed(job.context, machine.iaas);
+  const { driver } = job.cloudOf(machine);
   if (!driver.setLabels)
     throw new Error(`iaas ${machine.iaas} can't set labels; take trafficLabels out of the template, and use hooks`);
   await driver.setLabels(machine.cloudId ?? '', changes, signal).catch((error: unknown) => {

@@ -1,18 +1,20 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { InterruptedError } from '../../events/lease.js';
 import type { RunningEvent } from '../../events/running-event.js';
+import { Cloud } from '../../iaas/cloud.js';
 import { transition } from '../../machines/states.js';
 import type { Backoff, Machine, MachinePatch, MachineState } from '../../model/machine.js';
 import { toKnownMachine } from '../../model/observation.js';
 import { RULE_DEFAULTS } from '../../model/rule.js';
 import type { ActionContext, NodeRef, Provisioner } from '../../provision/provisioner.js';
+import type { Clock } from '../../util/clock.js';
 import { groupBy } from '../../util/collections.js';
 import { listSome } from '../../util/format.js';
 import { parseDuration } from '../../util/input/quantities.js';
+import { Turns } from '../../util/turns.js';
 import { PoolBackoffs } from '../backoff.js';
-import { provisionerNamed, type ScalerContext } from '../context.js';
+import { cloudNamed, provisionerNamed, type ScalerContext } from '../context.js';
 import type { PoolRecord } from '../read/stored.js';
-import { PoolTurns } from '../turns.js';
 import { NodeWatch } from './node-watch.js';
 
 /** One event's work in progress: what its stages share, and how each part has fared. */
@@ -20,7 +22,7 @@ export class Job {
   readonly limit: LimitFunction;
   readonly backoffs: PoolBackoffs;
   readonly watch: NodeWatch;
-  readonly groupTurns = new PoolTurns();
+  readonly groupTurns = new Turns();
   /** By machine or unit. */
   readonly failures = new Map<string, string>();
   /** The machines and units that it has worked on. */
@@ -65,6 +67,14 @@ export class Job {
   /** Rethrows if the event must stop where it is. Call it first in a `catch` that goes on to act. */
   checkHolding(): void {
     this.undoSignal.throwIfAborted();
+  }
+
+  get clock(): Clock {
+    return this.context.clock;
+  }
+
+  cloudOf({ iaas }: { iaas: string }): Cloud {
+    return cloudNamed(this.context.clouds, iaas);
   }
 
   provisionerOf(machine?: Machine): { name: string; provisioner: Provisioner } {

@@ -7,8 +7,7 @@ import type { ObservedNode } from '../../model/observation.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration, truncate } from '../../util/format.js';
 import { Stopwatch } from '../../util/watched-time.js';
-import type { ScalerContext } from '../context.js';
-import { waitNewNodeMs } from '../read/drift.js';
+import type { Uses } from '../context.js';
 import { evidenceIn, onRecord } from './gate-checks.js';
 import { runAfterHook, startTraffic } from './hooks.js';
 import type { Job } from './job.js';
@@ -22,8 +21,8 @@ const PROGRESS_GAP_MS = 10_000;
 
 /** `booting` to `active`. One that is still no node after `waitNewNode`, or at a cancel, goes on to `destroying`. */
 export async function join(job: Job, booting: Machine): Promise<Machine> {
-  const { clock } = job.context;
-  const waitMs = waitNewNodeMs(job.context, job.record);
+  const { clock } = job;
+  const waitMs = job.record.waitNewNodeMs;
   const { name: provisioner } = job.provisionerOf(booting);
   const stopwatch = new Stopwatch(clock, LONGEST_POLL_MS);
   let machine = booting;
@@ -71,7 +70,7 @@ async function withCloudFacts(job: Job, machine: Machine): Promise<Machine> {
 /** What follows a join comes before the ledger records it, so that after a crash it is done again, never left out. */
 async function markJoined(job: Job, booting: Machine, node: ObservedNode, provisioner: string): Promise<Machine> {
   // From here on it is a node, which no later deadline may destroy.
-  const joinedAt = new Date(job.context.clock.now());
+  const joinedAt = new Date(job.clock.now());
   const facts = { node: node.id, provisioner, joinedAt, unreadySince: undefined, awaitedSeconds: undefined };
   const closed = isClosed(node) &&
     booting.origin === 'created' && { neverOpened: true as const, rentedFor: booting.rentedFor ?? [] };
@@ -95,7 +94,7 @@ async function giveUp(job: Job, machine: Machine, look: Look, watchedMs: number)
     return job.become(machine, 'unjoined');
   }
   const isCancelled = job.signal.aborted;
-  const watched = { seconds: watchedMs / 1000, needed: isCancelled ? 0 : waitNewNodeMs(context, record) / 1000 };
+  const watched = { seconds: watchedMs / 1000, needed: isCancelled ? 0 : record.waitNewNodeMs / 1000 };
   const evidence = evidenceIn(job, machine, look, { ground: 'never-joined', watched });
   if (evidence.doubt !== undefined) throw new Error(`can't tell whether it has joined: ${evidence.doubt}`);
   const lateness = `did not join within ${formatDuration(watched.needed)}${node?.problem ? ` (${node.problem})` : ''}`;
@@ -108,7 +107,11 @@ async function giveUp(job: Job, machine: Machine, look: Look, watchedMs: number)
   return job.become(machine, 'destroying', { ...onRecord(evidence), node: node?.id });
 }
 
-async function recordMiss({ pools, redactor, clock }: ScalerContext, machine: Machine, cause: string): Promise<void> {
+async function recordMiss(
+  { pools, redactor, clock }: Uses<'pools' | 'redactor' | 'clock'>,
+  machine: Machine,
+  cause: string,
+): Promise<void> {
   if (machine.templateHash === undefined) return;
   const miss = missOf(machine, truncate(redactor.redact(cause), 300), clock.now());
   const update = { $push: { [`misses.${machine.templateHash}`]: { $each: [miss], $slice: -MISSES_KEPT } } };

@@ -1,17 +1,17 @@
 import { nodeLock } from '../../events/types.js';
 import { SupersededError } from '../../machines/ledger.js';
-import { isPassing, type Machine, type PassingState } from '../../model/machine.js';
+import { transition } from '../../machines/states.js';
+import { isPassing, type Machine, type MachineState, type PassingState } from '../../model/machine.js';
 import { groupKey } from '../../model/snapshot.js';
 import { groupBy } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
 import { create, drop } from './create.js';
 import { destroy, dropDuplicate, forget } from './destroy.js';
-import { growGroup } from './group.js';
+import { growGroup } from './grow-group.js';
 import type { Job } from './job.js';
 import { join } from './join.js';
-import { restore, resumeDrain } from './reopen.js';
-import { writeBackIfLost } from './write-back.js';
+import { restore, resumeDrain } from './restore.js';
 
 /** Takes a machine from one state to the next, in the ledger and in the world. */
 export type Stage = (job: Job, machine: Machine) => Promise<Machine>;
@@ -95,4 +95,37 @@ export function recordEnd(
     { id, name, iaas, cloudId, node, address, state, error: job.failures.get(id) },
     nodeLock(pool, id),
   );
+}
+
+/** How a removal is taken up again. A drain is undone, as its proof of fit was lost with the ledger. */
+const TAKEN_UP_AS: Partial<Record<MachineState, MachineState>> = {
+  draining: 'restoring',
+  restoring: 'restoring',
+  destroying: 'destroying',
+  forgetting: 'forgetting',
+};
+
+/**
+ * Puts a machine that was on its way out back into a ledger that has lost it, for the next pass to finish. As an orphan,
+ * its closed node would pass for an operator's and be paid for indefinitely, and a dead one's would stay in its cluster.
+ */
+async function writeBackIfLost({ context: { ledger }, event }: Job, machine: Machine): Promise<void> {
+  const state = TAKEN_UP_AS[machine.state];
+  if (!state) return;
+  try {
+    const { _id: key, epoch, state: lost, ...known } = { ...machine, holder: undefined };
+    // The higher epoch keeps an earlier holder's late write from matching.
+    await ledger.apply([{ _id: key, epoch: epoch + 1, state, ...known }], []);
+    const current = await ledger.get(key);
+    if (current && wasFoundAgain(current, machine)) await ledger.change(transition(current, state, known));
+  } catch (error) {
+    event.log.warn(`could not tell whether the ledger still has ${machine.name}: ${messageOf(error)}`);
+  }
+}
+
+/** Whether a pass has adopted it since. An orphan that is `active` may also be one that a successor has restored. */
+function wasFoundAgain(current: Machine, machine: Machine): boolean {
+  if (current.origin !== 'orphan' || current.cloudId !== machine.cloudId) return false;
+  if (current.state !== 'active') return current.state === 'unjoined';
+  return current.joinedAt?.getTime() !== machine.joinedAt?.getTime();
 }

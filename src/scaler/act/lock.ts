@@ -3,7 +3,7 @@ import type { NewEvent } from '../../events/store.js';
 import { poolLabel } from '../../model/labels.js';
 import { unlessAborted } from '../../util/deadline.js';
 import type { ScalerContext } from '../context.js';
-import { straysByLabel } from '../read/drift.js';
+import { straysByLabel } from '../read/mismatches.js';
 import { cloudsOf, Reader, type Reading, type ReadOptions } from '../read/reading.js';
 import { type PoolRecord, readStored, type Stored } from '../read/stored.js';
 import { completeEarlierDecisions } from './decision.js';
@@ -67,5 +67,5 @@ async function hasOverlookedMachines(context: ScalerContext, stored: Stored, rea
     const listing = await context.clouds.get(iaas)?.inventory.readAfresh();
     return listing !== undefined && straysByLabel(stored, iaas, listing).has(poolLabel(record.pool));
   };
-  return (await Promise.all(cloudsOf(context, record).map(hasStrays))).includes(true);
+  return (await Promise.all(cloudsOf(context.clouds, record).map(hasStrays))).includes(true);
 }

@@ -6,8 +6,8 @@ import { type ObservedNode, toKnownMachine } from '../../model/observation.js';
 import type { Unit } from '../../model/snapshot.js';
 import type { PoolObservation } from '../../provision/provisioner.js';
 import { unlessAborted } from '../../util/deadline.js';
-import { provisionerNamed, type ScalerContext } from '../context.js';
-import { isStopped } from '../read/drift.js';
+import { provisionerNamed, type Uses } from '../context.js';
+import { isStopped } from '../read/mismatches.js';
 import { machinesOf } from '../read/stored.js';
 
 const SHORTEST_POLL_MS = 200;
@@ -42,7 +42,7 @@ export class NodeWatch {
   private readonly inTurn = pLimit(1);
 
   constructor(
-    private readonly context: ScalerContext,
+    private readonly context: Uses<'clock' | 'ledger' | 'clouds' | 'provisioners'>,
     private readonly pool: string,
     private readonly signal: AbortSignal,
   ) {}
@@ -81,7 +81,11 @@ export class NodeWatch {
       };
       const view = await provisionerNamed(context, name).provisioner.observe(request);
       const { nodes, pending } = await view.read(this.pool);
-      return { nodes, pending, doubt: doubtAboutCluster(name, nodes, peers, (peer) => isStopped(context, peer)) };
+      return {
+        nodes,
+        pending,
+        doubt: doubtAboutCluster(name, nodes, peers, (peer) => isStopped(context.clouds, peer)),
+      };
     };
     const batch: Batch = { machines: [], fresh: false, whole: false, read: this.inTurn(read) };
     this.gathering.set(key, batch);

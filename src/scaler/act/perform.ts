@@ -128,7 +128,7 @@ async function settleEarlier(job: Job, { moves = [], settles = [] }: Decision): 
   if (settles.length === 0) return;
   const cause = await settle(job, withMachines(job, moves));
   const overdue = (id: (typeof settles)[number]): boolean =>
-    job.context.clock.now() - id.getTimestamp().getTime() > LONGEST_UNSETTLED_MS;
+    job.clock.now() - id.getTimestamp().getTime() > LONGEST_UNSETTLED_MS;
   await job.context.events.clear(cause === undefined ? settles : settles.filter(overdue), 'openMoves');
   if (cause === undefined) return job.backoffs.reset(({ action }) => action === 'resume');
   job.subjects.add('moves');

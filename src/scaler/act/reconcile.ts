@@ -17,7 +17,7 @@ import { listSome, plural } from '../../util/format.js';
 import { isWaiting } from '../backoff.js';
 import { cloudNamed, provisionerNamed, type ScalerContext } from '../context.js';
 import { backoffKey, type BackoffSubject } from '../pool-store.js';
-import { adoptedEntry, belongsToAnother, type Stray } from '../read/drift.js';
+import { adoptedEntry, belongsToAnother, type Stray } from '../read/mismatches.js';
 import type { Reading } from '../read/reading.js';
 import { omission } from '../read/watch.js';
 import type { Decision } from './decision.js';
@@ -42,7 +42,7 @@ export const FORGOTTEN: MachinePatch = {
   backoff: undefined,
 };
 /** Brings the ledger into line with the clouds: strays come in, and machines that are no longer there go out. */
-export async function driftDecision(
+export async function reconcileDecision(
   context: ScalerContext,
   reading: Reading,
   signal: AbortSignal,
@@ -52,13 +52,13 @@ export async function driftDecision(
 
 async function adoptDecision(
   context: ScalerContext,
-  { record, drift }: Reading,
+  { record, mismatches }: Reading,
   signal: AbortSignal,
 ): Promise<Decision | undefined> {
   const entries = new Map<string, Machine>();
   const changes = new Map<string, MachineChange>();
   const names: string[] = [];
-  for (const stray of withinBudget(drift.strays)) {
+  for (const stray of withinBudget(mismatches.strays)) {
     const entry = adoptedEntry(context, record.pool, stray);
     const byId = `${stray.iaas}:${stray.found.id}`;
     const namesake = entries.get(entry._id) ?? (await context.ledger.get(entry._id));
@@ -95,7 +95,7 @@ async function adoptDecision(
     names.push(entry.name);
   }
   if (names.length === 0) return undefined;
-  const members = drift.strays.every(({ group }) => group !== undefined);
+  const members = mismatches.strays.every(({ group }) => group !== undefined);
   const whose = members ? "in the rule's group" : "with this installation's label";
   const message = `The cloud has ${plural(names.length, 'machine')} ${whose} that the ledger lacked: ${listSome(names)}.`;
   return {
@@ -119,7 +119,7 @@ function isTwin({ iaas, group, found }: Stray, namesake: Machine, isComingIn: bo
 async function stillOurs(context: ScalerContext, { iaas, found, group }: Stray, signal: AbortSignal): Promise<boolean> {
   // A group is read afresh under the lock.
   if (group !== undefined) return true;
-  const cloud = cloudNamed(context, iaas);
+  const cloud = cloudNamed(context.clouds, iaas);
   const current = await cloud.lookUp({ cloudId: found.id, metadata: {} }, signal).catch(() => undefined);
   const ours = current?.state !== 'deleting' && current?.labels[INSTALLATION_LABEL] === context.installation;
   if (!ours) cloud.inventory.correct(found.id, undefined);
@@ -128,15 +128,19 @@ async function stillOurs(context: ScalerContext, { iaas, found, group }: Stray, 
 
 /** The machines that the listing leaves out and that would pass the gate if a look-up by id agreed. */
 export function vanished(context: ScalerContext, reading: Reading): { machine: Machine; evidence: Evidence }[] {
-  const { drift, nodes, watch, doubt, record } = reading;
+  const { mismatches, nodes, watch, doubt, record } = reading;
   // A pool with no provisioner to ask has only its cloud's word.
-  if (drift.missing.length === 0 || (!nodes && context.provisioners.size > 0 && record.rule)) return [];
+  if (mismatches.missing.length === 0 || (!nodes && context.provisioners.size > 0 && record.rule)) return [];
   const observed = new Map(nodes?.map((merged) => [merged.machine?._id, merged.observed]));
-  return drift.missing
+  return mismatches.missing
     .filter((machine) => !isPassing(machine))
     .flatMap((machine) => {
       const node = observed.get(machine._id);
-      const facts = { at: new Date(watch.now), cloud: 'missing', watched: omission(context, machine, watch) } as const;
+      const facts = {
+        at: new Date(watch.now),
+        cloud: 'missing',
+        watched: omission(context.clouds, machine, watch),
+      } as const;
       const evidence =
         machine.metadata.group !== undefined && hasJoined(node)
           ? evidenceOf(machine, node, { ...facts, ground: 'left-group', doubt })
@@ -153,12 +157,13 @@ async function forgetDecision(
   const gone: MachineChange[] = [];
   const taken: MachineChange[] = [];
   try {
-    for (const machine of withinBudget(reading.drift.taken)) {
-      const current = await cloudNamed(context, machine.iaas).lookUp(machine, signal);
-      if (current && belongsToAnother(context, machine, current.labels)) taken.push(transition(machine, 'released'));
+    for (const machine of withinBudget(reading.mismatches.taken)) {
+      const current = await cloudNamed(context.clouds, machine.iaas).lookUp(machine, signal);
+      if (current && belongsToAnother(context.clouds, machine, current.labels))
+        taken.push(transition(machine, 'released'));
     }
     for (const { machine, evidence } of withinBudget(vanished(context, reading))) {
-      const cloud = cloudNamed(context, machine.iaas);
+      const cloud = cloudNamed(context.clouds, machine.iaas);
       if (await cloud.lookUp(machine, signal)) continue;
       // A member that was detached or put on standby still runs, so its node is left in the cluster.
       const outside = machine.metadata.group && (await cloud.driver.get(machine.cloudId ?? '', signal));

@@ -6,7 +6,7 @@ import { listSome, plural } from '../../util/format.js';
 import { isWaiting } from '../backoff.js';
 import type { ScalerContext } from '../context.js';
 import { templateFor } from '../read/catalogue.js';
-import { awaitingWelcome } from '../read/notes.js';
+import { awaitingAdmission } from '../read/notes.js';
 import type { Reading } from '../read/reading.js';
 import type { PoolRecord } from '../read/stored.js';
 import { claim, type Decision } from './decision.js';
@@ -50,11 +50,11 @@ function closedLate({ nodes = [] }: Reading): Machine[] {
 
 /** Whether the pool needs its lock taken for something other than its plan. */
 export function hasUnfinishedWork(context: ScalerContext, reading: Reading): boolean {
-  const { record, drift } = reading;
+  const { record, mismatches } = reading;
   const now = context.clock.now();
   return (
-    drift.strays.length + drift.taken.length + vanished(context, reading).length > 0 ||
-    reading.renames.length + awaitingWelcome(context, reading).length > 0 ||
+    mismatches.strays.length + mismatches.taken.length + vanished(context, reading).length > 0 ||
+    reading.renames.length + awaitingAdmission(context, reading).length > 0 ||
     (takeBackDecision(reading) ?? strangersDecision(reading)) !== undefined ||
     record.events.some((event) => (event.running ? !seemsAlive(event, now) : event.decision)) ||
     abandonedMachines(record, now).length + unsettledEvents(record, now).length + closedLate(reading).length > 0
@@ -92,12 +92,12 @@ export function resumeDecision(reading: Reading, now: number): Decision | undefi
 }
 
 /** Takes adopted machines that have turned out to be nodes through what follows any other machine's joining. */
-export function welcomeDecision(context: ScalerContext, reading: Reading): Decision | undefined {
+export function admissionDecision(context: ScalerContext, reading: Reading): Decision | undefined {
   const { record, provisioner } = reading;
-  const machines = withinBudget(awaitingWelcome(context, reading));
+  const machines = withinBudget(awaitingAdmission(context, reading));
   if (machines.length === 0) return undefined;
   const changes = machines.map((machine) => {
-    const labels = { ...templateFor(context, record, machine).labels, ...machine.labels };
+    const labels = { ...templateFor(context.clouds, record, machine).labels, ...machine.labels };
     return transition(machine, 'booting', { keep: true, provisioner, labels });
   });
   const message = `Now in the cluster: ${listSome(machines.map(({ name }) => name))}.`;

@@ -6,12 +6,10 @@ import { plural } from '../../util/format.js';
 import { isWaiting } from '../backoff.js';
 import { cloudNamed } from '../context.js';
 import { backoffKey, type BackoffSubject, type GroupRecord, type SizeRecord } from '../pool-store.js';
-import { openSizesOf, sizesIn, vacanciesOf } from '../read/group-records.js';
-import type { PoolGroup } from '../read/groups.js';
+import { openSizesOf, type PoolGroup, sizesIn, unfilledPlaces } from '../read/groups.js';
 import type { Reading } from '../read/reading.js';
 import type { Decision } from './decision.js';
-import type { GroupCalls } from './group-calls.js';
-import { outwaitSizes, withGroupLock } from './group-lock.js';
+import { type GroupCalls, outwaitSizes, withGroupLock } from './group-calls.js';
 import type { Job } from './job.js';
 
 const ACTION = 'take-back';
@@ -46,9 +44,9 @@ function whyTakeBack(group: PoolGroup, isWanted: boolean): string | undefined {
   if (listing.group.paused)
     return has(records, 'pause') && !open.some(lowers) ? `An earlier event left group ${name} paused.` : undefined;
   const isBusy = listing.group.updating ?? (open.length > 0 || has(records, 'pause') || machines.some(isChanging));
-  const vacancies = vacanciesOf(group);
-  if (isBusy || isWanted || !has(records, 'unmet') || vacancies <= 0) return undefined;
-  return `Group ${name} was raised for ${plural(vacancies, 'member')} that it did not launch.`;
+  const unfilled = unfilledPlaces(group);
+  if (isBusy || isWanted || !has(records, 'unmet') || unfilled <= 0) return undefined;
+  return `Group ${name} was raised for ${plural(unfilled, 'member')} that it did not launch.`;
 }
 
 async function takeBack(job: Job, group: PoolGroup): Promise<void> {
@@ -65,7 +63,7 @@ async function takeBack(job: Job, group: PoolGroup): Promise<void> {
     await job.backoffs.raise(subject, messageOf(error));
     await job.fail(`group ${name}`, messageOf(error));
   }
-  cloudNamed(job.context, iaas).inventoryOf(name).expire();
+  job.cloudOf({ iaas }).inventoryOf(name).expire();
 }
 
 /** For the holder of the group's lock. */
@@ -76,7 +74,7 @@ export async function resumeIfLeftPaused(
 ): Promise<void> {
   const records = await calls.records();
   if (!has(records, 'pause') || sizesIn(records).some(lowers)) return;
-  if (!(await cloudNamed(job.context, iaas).readGroup(group, job.undoSignal)).paused) return;
+  if (!(await job.cloudOf({ iaas }).readGroup(group, job.undoSignal)).paused) return;
   await calls.resume(job.undoSignal);
   await job.event.step(`group ${group} launches members again`);
 }
@@ -87,7 +85,7 @@ export async function resumeIfLeftPaused(
  */
 async function lowerToMembers(job: Job, calls: GroupCalls, { iaas, name }: PoolGroup): Promise<void> {
   const { context, undoSignal: signal } = job;
-  const cloud = cloudNamed(context, iaas);
+  const cloud = cloudNamed(context.clouds, iaas);
   const records = await calls.records();
   const entries = (await context.ledger.list()).filter(
     ({ state, metadata }) => metadata.iaas === iaas && metadata.group === name && state !== 'forgetting',

@@ -8,11 +8,10 @@ import type { ActionResult } from '../act/action.js';
 import { newEntries, operatorDecision } from '../act/from-plan.js';
 import { provisionerNamed, type ScalerContext } from '../context.js';
 import { checkPoolName } from '../named-pool.js';
-import { owedMembers } from '../plan/groups.js';
+import { unlaunchedMembers } from '../plan/groups.js';
 import { planPool } from '../plan/index.js';
 import { hourlySpend, inOneCurrency, isUnpriced, paidHoursText } from '../plan/money.js';
 import { limitsOf } from '../plan/schedule.js';
-import { completeTemplates } from '../read/catalogue.js';
 import { boundsOf } from '../read/groups.js';
 import type { Reading } from '../read/reading.js';
 import { readStored } from '../read/stored.js';
@@ -48,15 +47,16 @@ function requireRoom({ record, nodes, snapshot, groups }: Reading, { metadata }:
   if (!record.rule) return;
   const { maxHourlyCost } = record.rule;
   const { maxNodes } = snapshot ? limitsOf(snapshot) : record.rule;
-  const allOwed = owedMembers(boundsOf(groups));
+  const all = unlaunchedMembers(boundsOf(groups));
   // One of its own group is the very member that it will get.
-  const own = allOwed.find((member) => groupKey(member.metadata ?? {}) === groupKey(metadata));
-  const owed = allOwed.filter((member) => member !== own);
-  const size = (nodes?.length ?? record.machines.length) + owed.length;
+  const own = all.find((member) => groupKey(member.metadata ?? {}) === groupKey(metadata));
+  const unlaunched = all.filter((member) => member !== own);
+  const size = (nodes?.length ?? record.machines.length) + unlaunched.length;
   if (size >= maxNodes)
     throw new Error(`pool ${record.pool} has ${plural(size, 'node')} and maxNodes is ${maxNodes}; raise it first`);
   if (maxHourlyCost === undefined) return;
-  const grown = snapshot && inOneCurrency({ ...snapshot, nodes: [...snapshot.nodes, ...owed, { id: '', metadata }] });
+  const grown =
+    snapshot && inOneCurrency({ ...snapshot, nodes: [...snapshot.nodes, ...unlaunched, { id: '', metadata }] });
   if (!grown || grown.nodes.some(isUnpriced))
     throw new Error(`the price of pool ${record.pool} is unknown, so maxHourlyCost stops its growth`);
   if (hourlySpend(grown) > maxHourlyCost) {
@@ -70,7 +70,7 @@ function additionFor(context: ScalerContext, reading: Reading, wanted: Labels): 
   const suits = ({ metadata }: Addition): boolean =>
     Object.entries(wanted).every(([key, value]) => metadata[key] === value);
   const planned = plannersChoice(reading);
-  const templates = completeTemplates(context, record).map((template, index) => ({
+  const templates = record.templates.map((template, index) => ({
     metadata: metadataOf(template),
     template: index,
   }));

@@ -7,8 +7,8 @@ import { listSome, plural } from '../../util/format.js';
 import type { ActionResult } from '../act/action.js';
 import { operatorDecision } from '../act/from-plan.js';
 import { FORGOTTEN } from '../act/reconcile.js';
-import { cloudNamed, type ScalerContext } from '../context.js';
-import { adoptedEntry, belongsToAnother } from '../read/drift.js';
+import { cloudNamed, type ScalerContext, type Uses } from '../context.js';
+import { adoptedEntry, belongsToAnother } from '../read/mismatches.js';
 import { idleMachine, machineNamed, operate } from './operate.js';
 
 export interface AdoptOrder {
@@ -34,7 +34,7 @@ export async function findCandidates(context: ScalerContext, order: AdoptOrder):
   const { pool, iaas, installation } = order;
   if (!context.clouds.has(iaas))
     throw new InputError(`--iaas ${iaas} is not in the config; use one of: ${[...context.clouds.keys()].join(', ')}`);
-  const { driver } = cloudNamed(context, iaas);
+  const { driver } = cloudNamed(context.clouds, iaas);
   const selector =
     installation === undefined ? order.selector : { [INSTALLATION_LABEL]: installation, [POOL_LABEL]: poolLabel(pool) };
   const listed = (await driver.list(selector ?? {}, context.shutdown)).filter(({ state }) => state !== 'deleting');
@@ -62,7 +62,7 @@ export async function findCandidates(context: ScalerContext, order: AdoptOrder):
 }
 
 /** A misspelt pool must not pass for one whose machines are a group's, or that has none. */
-async function isPlausiblePool({ rules, ledger }: ScalerContext, pool: string): Promise<boolean> {
+async function isPlausiblePool({ rules, ledger }: Uses<'rules' | 'ledger'>, pool: string): Promise<boolean> {
   const machines = (await ledger.list()).filter(isLiving);
   return machines.length === 0 || [...machines, ...(await rules.list())].some((one) => one.pool === pool);
 }
@@ -73,7 +73,7 @@ export async function adoptMachines(
   { pool, iaas }: AdoptOrder,
   candidates: Candidate[],
 ): Promise<ActionResult> {
-  const { driver } = cloudNamed(context, iaas);
+  const { driver } = cloudNamed(context.clouds, iaas);
   return operate(context, pool, {
     async choose({ record }, signal) {
       const entries = new Map<string, Machine>();
@@ -92,7 +92,8 @@ export async function adoptMachines(
         const installation = driver.setLabels
           ? context.installation
           : (found.labels[INSTALLATION_LABEL] ?? context.installation);
-        const origin = present && belongsToAnother(context, present, found.labels) ? entry.origin : present?.origin;
+        const origin =
+          present && belongsToAnother(context.clouds, present, found.labels) ? entry.origin : present?.origin;
         if (present) await context.ledger.update(present, { installation, origin });
         else if (former)
           changes.push(transition(former, state, { ...FORGOTTEN, ...fresh, installation, provisioner: undefined }));
@@ -119,7 +120,7 @@ export async function releaseMachine(context: ScalerContext, id: string): Promis
       const current = await cloud?.lookUp(machine, signal);
       if (
         current?.labels[INSTALLATION_LABEL] === machine.installation &&
-        !belongsToAnother(context, machine, current.labels)
+        !belongsToAnother(context.clouds, machine, current.labels)
       ) {
         await cloud?.driver.setLabels?.(current.id, { [INSTALLATION_LABEL]: null, [POOL_LABEL]: null }, signal);
       }

@@ -1,7 +1,7 @@
 import { DEFAULT_POOL } from '../../model/rule.js';
 import { defined } from '../../util/collections.js';
 import { InputError } from '../../util/errors.js';
-import type { ScalerContext } from '../context.js';
+import type { ScalerContext, Uses } from '../context.js';
 import { checkPoolName } from '../named-pool.js';
 import type { PoolUpdate } from '../pool-store.js';
 import { readStored } from '../read/stored.js';
@@ -53,7 +53,7 @@ export async function resume(context: ScalerContext, pool = DEFAULT_POOL): Promi
   return defined({ pool, paused: false, changed: ending.length + tripped.length > 0, clearedMisses, warning });
 }
 
-function record({ events, owner }: ScalerContext, pool: string, action: 'pause' | 'unpause'): Promise<void> {
+function record({ events, owner }: Uses<'events' | 'owner'>, pool: string, action: 'pause' | 'unpause'): Promise<void> {
   const message = `${owner} ${action === 'pause' ? 'paused' : 'resumed'} ${pool === DEFAULT_POOL ? 'every pool' : 'the pool'}.`;
   return events.record({ kind: 'pause', pool, action, owner, reasons: [{ code: 'operator', message }] });
 }

@@ -9,7 +9,7 @@ import { claim, type Decision } from '../act/decision.js';
 import { drainOf, operatorDecision } from '../act/from-plan.js';
 import { whyNotDestroyable } from '../act/gate-checks.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
-import { planDrain } from '../plan/index.js';
+import { planDrain } from '../plan/shrink/evacuation.js';
 import type { Reading } from '../read/reading.js';
 import type { PoolRecord } from '../read/stored.js';
 import { idleMachine, machineNamed, operate } from './operate.js';
@@ -31,9 +31,9 @@ export async function removeMachine(context: ScalerContext, id: string, force: b
       const machine = idleMachine(reading.record, key);
       if (machine.cloudId === undefined)
         throw new Error(`${key} is still being created; "poolscale run-once" settles that first`);
-      const obstacle = await whyNotDestroyable(context, machine, signal);
+      const obstacle = await whyNotDestroyable(context.clouds, machine, signal);
       if (obstacle) throw new Error(`${key} ${obstacle}, so it is not removed`);
-      const current = await cloudNamed(context, machine.iaas).lookUp(machine, signal);
+      const current = await cloudNamed(context.clouds, machine.iaas).lookUp(machine, signal);
       const order = {
         code: 'operator',
         message: `${context.owner} asked for ${key} to be removed${force ? ' by force' : ''}.`,

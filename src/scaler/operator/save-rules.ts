@@ -50,7 +50,7 @@ export async function saveRules(context: ScalerContext, rules: RuleToSave[], sou
 /** Throws for what is sure to be wrong, and returns what could not be told. A cloud is asked only where it matters. */
 async function vet(context: ScalerContext, pool: string, rule: Rule): Promise<string[]> {
   requireReachableMinimums(rule);
-  const templates = completeTemplates(context, { pool, rule });
+  const templates = completeTemplates(context.clouds, { pool, rule });
   const needsMemory = rule.enabled && scalerOf(rule)?.goesByMemory;
   const mayMix = new Set(templates.map(({ iaas }) => iaas)).size > 1 || templates.some(({ currency }) => currency);
   const warnings: string[] = [];

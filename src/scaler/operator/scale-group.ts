@@ -7,7 +7,7 @@ import { InputError, messageOf } from '../../util/errors.js';
 import { GroupCalls } from '../act/group-calls.js';
 import { beginEvent } from '../act/lock.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
-import { describeOpen } from '../read/group-records.js';
+import { describeOpen } from '../read/groups.js';
 
 export interface GroupOrder {
   iaas: string;
@@ -75,7 +75,7 @@ async function resize(
   signal: AbortSignal,
 ): Promise<void> {
   const { iaas, group, sizes } = order;
-  const cloud = cloudNamed(context, iaas);
+  const cloud = cloudNamed(context.clouds, iaas);
   const calls = new GroupCalls(context, { iaas, group }, () => event.lease.fence());
   const { min, max, desired } = await cloud.readGroup(group, signal);
   result.before = { min, max, desired };

@@ -1,24 +1,23 @@
 import { sum } from '../../model/numbers.js';
 import type { Snapshot } from '../../model/snapshot.js';
-import { type Demand, demandOf } from './demand.js';
 import { isReserve, type Item } from './fit/bin.js';
 import { largestFirst, runsOf } from './fit/packing-order.js';
 import type { Layout } from './fit/packing.js';
 import { type Change, foresee } from './foresee.js';
-import { costOf } from './grow/cheapest.js';
 import { choosesByPrice, tariffOf } from './grow/choose-offer.js';
-import { layOut } from './grow/layout.js';
+import { costOf, layOut } from './grow/layout.js';
+import { type Needs, needsOf } from './needs.js';
 import { Pool } from './pool.js';
 import type { Shortfall } from './scalers/scaler.js';
 
-/** How a pool's demand compares with its supply. */
+/** How a pool's load compares with its supply. */
 export interface Assessment {
   pool: Pool;
-  demand: Demand;
+  needs: Needs;
   layout: Layout;
-  /** The demand that has a place on a node, old or new. The spare is not among it. */
+  /** The load that has a place on a node, old or new. The spare is not among it. */
   housed: Item[];
-  /** How much of the demand has no place on the nodes that the pool has now, the spare too. */
+  /** How much of the load has no place on the nodes that the pool has now, the spare too. */
   unmet: number;
   shortfall: Shortfall | undefined;
   shortOfMinimum: number;
@@ -38,16 +37,16 @@ export function assess(snapshot: Snapshot): Assessment {
   return chosen;
 }
 
-/** Only the demand shows which units are unplaceable, so where there are any the headroom is sized again without them. */
-function read(snapshot: Snapshot): { pool: Pool; usual: Demand } {
+/** Only the packing shows which units are unplaceable, so where there are any the headroom is sized again without them. */
+function read(snapshot: Snapshot): { pool: Pool; usual: Needs } {
   const first = new Pool(snapshot);
-  const usual = demandOf(first, 'large');
+  const usual = needsOf(first, 'large');
   if (!first.headroom) return { pool: first, usual };
   const impossible = usual.impossible.filter(({ cause }) => cause === 'pending').map(({ unit }) => unit);
   const unplaceable = new Set([...impossible, ...usual.refused]);
   if (unplaceable.size === 0) return { pool: first, usual };
   const pool = new Pool(snapshot, unplaceable);
-  return { pool, usual: demandOf(pool, 'large') };
+  return { pool, usual: needsOf(pool, 'large') };
 }
 
 function burdenOf({ pool, layout, wanted }: Assessment): number {
@@ -55,24 +54,24 @@ function burdenOf({ pool, layout, wanted }: Assessment): number {
 }
 
 /** No one way of packing is always best, so others are tried before a node is rented. */
-function* alternatives(pool: Pool, usual: Demand): Generator<() => Demand> {
+function* alternatives(pool: Pool, usual: Needs): Generator<() => Needs> {
   const { items } = usual;
   if (pool.bins.some((bin) => bin.memory < 0) && items.some((item) => item.cause === 'overflow'))
-    yield () => demandOf(pool, 'small');
+    yield () => needsOf(pool, 'small');
   if (items[0]?.shape.choosy && !items.at(-1)?.shape.choosy) {
     yield () => ({ ...usual, items: largestFirst(runsOf(items), pool.extremes.largestNode) });
   }
 }
 
-function weigh(pool: Pool, demand: Demand): Assessment {
-  const layout = layOut(pool, demand);
+function weigh(pool: Pool, needs: Needs): Assessment {
+  const layout = layOut(pool, needs);
   const homeless = new Set(layout.homeless);
-  const housed = homeless.size > 0 ? demand.items.filter((item) => !homeless.has(item)) : demand.items;
+  const housed = homeless.size > 0 ? needs.items.filter((item) => !homeless.has(item)) : needs.items;
   const shortfall = pool.scaler.shortfall?.(pool, housed);
   const shortOfMinimum = Math.max(0, pool.limits.minNodes - pool.supply - pool.outOfSight);
   const wanted = Math.max(layout.rentals.length, shortfall?.nodes ?? 0, shortOfMinimum);
   const unmet = layout.homeless.length + sum(layout.rentals, ({ bin }) => bin.guests.length);
-  return { pool, demand, layout, housed, unmet, shortfall, shortOfMinimum, wanted };
+  return { pool, needs, layout, housed, unmet, shortfall, shortOfMinimum, wanted };
 }
 
 /** Whether the change leaves the next pass more to rent, or more without a place. */
@@ -81,8 +80,8 @@ export function makesWorse(before: Assessment, change: Change): boolean {
 }
 
 function isAtRest(assessment: Assessment): boolean {
-  const { pool, demand } = assessment;
-  return demand.items.length + demand.impossible.length === 0 && (pool.scaler.isSteady?.(assessment) ?? true);
+  const { pool, needs } = assessment;
+  return needs.items.length + needs.impossible.length === 0 && (pool.scaler.isSteady?.(assessment) ?? true);
 }
 
 export function isWorse(before: Assessment, after: Assessment, rented = 0): boolean {
@@ -93,7 +92,7 @@ export function isWorse(before: Assessment, after: Assessment, rented = 0): bool
   );
 }
 
-function unitsWithoutPlace({ layout, demand }: Assessment): number {
+function unitsWithoutPlace({ layout, needs }: Assessment): number {
   const unmet = [layout.homeless, ...layout.rentals.map(({ bin }) => bin.guests)];
-  return sum(unmet, (items) => sum(items, (item) => Number(!isReserve(item)))) + demand.impossible.length;
+  return sum(unmet, (items) => sum(items, (item) => Number(!isReserve(item)))) + needs.impossible.length;
 }

@@ -1,46 +1,52 @@
 import type { Plan } from '../../model/plan.js';
 import type { Reason } from '../../model/snapshot.js';
 import type { Assessment } from './assess.js';
+import type { Transfer } from './foresee.js';
+import type { Rental } from './grow/choose-offer.js';
+import type { GrowthPlan } from './grow/growth.js';
 import type { Pool } from './pool.js';
 import { finishConsolidation, startConsolidation } from './replace/consolidate.js';
 import { planReplacement } from './replace/replace.js';
-import { acts, type Step } from './replace/successors.js';
 import { planMakingWay } from './shrink/make-way.js';
 import { planShrinking } from './shrink/shrink.js';
 import { few, nameOf, reason } from './wording.js';
 
-export type Departures = Step & Partial<Pick<Plan, 'surplus' | 'saving'>>;
-
-/**
- * Which nodes leave the pool, unless it is growing: the dead and the old, then a surplus, then the dear. One kind at a
- * time. `limits` are those that keep out a node that the pool needs, and with `isFull` they let none in.
- */
-export function planDepartures(
-  assessment: Assessment,
-  { isGrowing, limits, isFull }: { isGrowing: boolean; limits: readonly Reason[]; isFull: boolean },
-): Departures {
-  const brake = massFailure(assessment.pool);
-  if (brake || isGrowing || assessment.pool.isPartlyUnknown) return { reasons: brake ? [brake] : [] };
-  const replacement = planReplacement(assessment, isFull);
-  if (assessment.demand.spareTooLarge || isBusy(replacement)) return replacement ?? { reasons: [] };
-  // At a limit the next pass would rent again after any removal, so only a node that is of no use goes.
-  if (limits.length > 0) {
-    const way = planMakingWay(assessment);
-    return { ...way, reasons: [way, replacement].flatMap((step) => step?.reasons ?? []) };
-  }
-
-  const finishing = finishConsolidation(assessment);
-  const notes = (...steps: (Step | undefined)[]): Reason[] =>
-    [finishing, ...steps, replacement].flatMap((step) => step?.reasons ?? []);
-  if (isBusy(finishing)) return { ...finishing, reasons: notes() };
-  const shrinking = planShrinking(assessment);
-  if (shrinking.surplus) return { ...shrinking, reasons: notes(shrinking) };
-  const starting = startConsolidation(assessment);
-  return { ...starting, reasons: notes(starting, shrinking) };
+/** One step in removing or replacing nodes: new ones are rented, old ones go, or its reasons say what it waits for. */
+export interface Step extends Partial<Pick<Plan, 'remove' | 'leaving' | 'surplus' | 'saving'>> {
+  rentals?: Rental[];
+  /** The nodes that the rentals stand in for. */
+  replaces?: string[];
+  transfers?: Transfer[];
+  /** A new node is on its way, and must not be taken for a surplus. */
+  isUnderWay?: boolean;
+  reasons: Reason[];
 }
 
-function isBusy(step: Step | undefined): boolean {
-  return acts(step) || step?.isUnderWay === true;
+type Strategy = (assessment: Assessment) => Step | undefined;
+
+export function acts(step: Step): boolean {
+  return (step.rentals?.length ?? 0) + (step.remove?.length ?? 0) > 0;
+}
+
+/** Which nodes leave a pool that is not growing. The first strategy that has something to do or to wait for decides. */
+export function planDepartures(assessment: Assessment, growth: GrowthPlan, isGrowing: boolean): Step {
+  const brake = massFailure(assessment.pool);
+  if (brake || isGrowing || assessment.pool.isPartlyUnknown) return { reasons: brake ? [brake] : [] };
+  let step: Step = { reasons: [] };
+  for (const strategy of strategiesFor(assessment, growth)) {
+    const next = strategy(assessment);
+    step = { ...next, reasons: [...(next?.reasons ?? []), ...step.reasons] };
+    if (acts(step) || step.isUnderWay || step.surplus) break;
+  }
+  return step;
+}
+
+function strategiesFor({ needs }: Assessment, { limits, isCapped }: GrowthPlan): Strategy[] {
+  const replaceDeadOrOld: Strategy = (assessment) => planReplacement(assessment, isCapped);
+  if (needs.spareTooLarge) return [replaceDeadOrOld];
+  // At a limit the next pass would rent again after any removal, so only a node that is of no use goes.
+  if (limits.length > 0) return [replaceDeadOrOld, planMakingWay];
+  return [replaceDeadOrOld, finishConsolidation, planShrinking, startConsolidation];
 }
 
 /** With more unready nodes than both of these, the observer is likelier at fault than the nodes. */

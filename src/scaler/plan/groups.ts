@@ -8,12 +8,12 @@ export const GROUP_BOUNDS = 'group-bounds';
 
 /** The plan, less what the clouds' own groups leave no room for. */
 export function withinGroups(plan: Plan, snapshot: Snapshot): Plan {
-  return snapshot.groups?.length ? leavingRoomForOwed(withinBounds(plan, snapshot), snapshot) : plan;
+  return snapshot.groups?.length ? leavingRoomForUnlaunched(withinBounds(plan, snapshot), snapshot) : plan;
 }
 
-export function owedMembers(groups: readonly GroupBounds[] = []): Node[] {
-  return groups.flatMap(({ iaas, group, owed = 0 }) =>
-    Array.from({ length: owed }, () => ({ id: '', metadata: { iaas, group } })),
+export function unlaunchedMembers(groups: readonly GroupBounds[] = []): Node[] {
+  return groups.flatMap(({ iaas, group, unlaunched = 0 }) =>
+    Array.from({ length: unlaunched }, () => ({ id: '', metadata: { iaas, group } })),
   );
 }
 
@@ -35,18 +35,18 @@ function withinBounds(plan: Plan, { nodes, groups = [] }: Snapshot): Plan {
   return { ...plan, add, remove, moves, reasons: [...plan.reasons, { code: GROUP_BOUNDS, message }] };
 }
 
-/** The plan, less what would take the pool past `maxNodes` or `maxHourlyCost` once the owed members have come. */
-function leavingRoomForOwed(plan: Plan, snapshot: Snapshot): Plan {
-  const owed = plan.add.length > 0 ? owedMembers(snapshot.groups) : [];
-  if (owed.length === 0) return plan;
+/** The plan, less what would take the pool past `maxNodes` or `maxHourlyCost` once the unlaunched members have come. */
+function leavingRoomForUnlaunched(plan: Plan, snapshot: Snapshot): Plan {
+  const unlaunched = plan.add.length > 0 ? unlaunchedMembers(snapshot.groups) : [];
+  if (unlaunched.length === 0) return plan;
   const { maxNodes } = limitsOf(snapshot);
   const { maxHourlyCost = Infinity } = snapshot.rule;
   const priced = (nodes: Node[]): number => priceOf(inOneCurrency({ ...snapshot, nodes }).nodes);
-  const unclaimed = owed.map(({ metadata = {} }) => groupKey(metadata));
-  let size = snapshot.nodes.length + owed.length;
-  let cost = hourlySpend(inOneCurrency({ ...snapshot, nodes: [...snapshot.nodes, ...owed] }));
+  const unclaimed = unlaunched.map(({ metadata = {} }) => groupKey(metadata));
+  let size = snapshot.nodes.length + unlaunched.length;
+  let cost = hourlySpend(inOneCurrency({ ...snapshot, nodes: [...snapshot.nodes, ...unlaunched] }));
   const allows = (metadata: Labels): boolean => {
-    // One more of the same group raises nothing: it waits for a member that is owed.
+    // One more of the same group raises nothing: it waits for a member that is yet to be launched.
     const index = unclaimed.indexOf(groupKey(metadata));
     if (index !== -1) return unclaimed.splice(index, 1).length > 0;
     const after = rounded(cost + priced([{ id: '', metadata }]));
@@ -56,10 +56,10 @@ function leavingRoomForOwed(plan: Plan, snapshot: Snapshot): Plan {
   };
   const add = plan.add.filter(({ metadata }) => allows(metadata));
   if (add.length === plan.add.length) return plan;
-  const names = [...new Set(owed.map(({ metadata }) => metadata?.group))].join(', ');
+  const names = [...new Set(unlaunched.map(({ metadata }) => metadata?.group))].join(', ');
   const [code, limit] = size >= maxNodes ? ['max-nodes', 'maxNodes'] : ['max-hourly-cost', 'maxHourlyCost'];
   const message =
-    `Group ${names} has yet to launch ${plural(owed.length, 'member')}, so ${limit} allows ${add.length} of ` +
+    `Group ${names} has yet to launch ${plural(unlaunched.length, 'member')}, so ${limit} allows ${add.length} of ` +
     `${plural(plan.add.length, 'new node')}; raise ${limit}, or lower the group's size with "poolscale group scale".`;
   return { ...plan, add, reasons: [{ code, message }, ...plan.reasons] };
 }

@@ -4,7 +4,7 @@ import type { Node, Price, Reason, Snapshot, Unit } from '../../model/snapshot.j
 import { groupBy } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
 import { assess, type Assessment } from './assess.js';
-import { planDepartures } from './departures.js';
+import { acts, planDepartures } from './departures.js';
 import { movesOf } from './foresee.js';
 import { withinGroups } from './groups.js';
 import { additionOf, planGrowth } from './grow/growth.js';
@@ -12,11 +12,19 @@ import { planRestore } from './grow/restore.js';
 import { costOf, inOneCurrency } from './money.js';
 import { Pool } from './pool.js';
 import { planRebalance } from './rebalance.js';
-import { acts } from './replace/successors.js';
 import { scheduleReasons } from './schedule.js';
 import { few, nameOf, reason } from './wording.js';
 
-export { planDrain } from './shrink/drain.js';
+/** The reasons that tell of no action and no obstacle. */
+export const AT_REST = [
+  'enough-room',
+  'no-surplus',
+  'balanced',
+  'headroom',
+  'schedule',
+  'forecast',
+  'forecast-stands-down',
+];
 
 /** What a pass should do with one pool, and why. Throws where the pool can't be planned. */
 export function planPool(given: Snapshot): Plan {
@@ -37,10 +45,10 @@ function decide(snapshot: Snapshot, prices: Map<Addition, Price>): Plan {
   requireMeasure(before.pool);
   const { restore, assessment } =
     snapshot.paused === undefined ? planRestore(before) : { restore: [], assessment: before };
-  const { pool, demand } = assessment;
+  const { pool, needs } = assessment;
   const growth = planGrowth(assessment);
   const isGrowing = restore.length > 0 || growth.rentals.length > 0;
-  const departures = planDepartures(assessment, { isGrowing, limits: growth.limits, isFull: growth.isFull });
+  const departures = planDepartures(assessment, growth, isGrowing);
   const { remove = [], replaces, leaving, saving, surplus = false } = departures;
   const rentals = departures.rentals ?? growth.rentals;
   const mayRebalance = !acts(departures) && !departures.isUnderWay && restore.length === 0 && !pool.isPartlyUnknown;
@@ -54,7 +62,7 @@ function decide(snapshot: Snapshot, prices: Map<Addition, Price>): Plan {
     ...(leaving && { leaving }),
     restore,
     moves: movesOf(rebalancing?.transfers ?? departures.transfers ?? []),
-    unplaceable: [...demand.impossible.map((item) => item.unit.id), ...demand.refused.map((unit) => unit.id)],
+    unplaceable: [...needs.impossible.map((item) => item.unit.id), ...needs.refused.map((unit) => unit.id)],
     reasons: mostTellingFirst([
       ...(snapshot.paused === undefined ? [] : [reason('paused', snapshot.paused)]),
       ...unknowns(pool),
@@ -142,9 +150,6 @@ function forecastReasons({ rule, expected }: Snapshot): Reason[] {
 
 /** A reader who sees only the first reason learns what is done, or what stands in the way. */
 function mostTellingFirst(reasons: Reason[]): Reason[] {
-  const isQuiet = ({ code }: Reason): boolean =>
-    ['enough-room', 'no-surplus', 'balanced', 'headroom', 'schedule', 'forecast', 'forecast-stands-down'].includes(
-      code,
-    );
+  const isQuiet = ({ code }: Reason): boolean => AT_REST.includes(code);
   return [...reasons.filter((each) => !isQuiet(each)), ...reasons.filter(isQuiet)];
 }

@@ -1,7 +1,7 @@
 import { best, groupBy, remember, Tally } from '../../util/collections.js';
 import type { Assessment } from './assess.js';
+import { BinIndex } from './fit/bin-index.js';
 import { type Bin, type Item, tightestFirst } from './fit/bin.js';
-import { Board } from './fit/board.js';
 import { ANYTHING, type Shape } from './fit/shapes.js';
 import { mayRebalance } from './fit/usage.js';
 import type { Transfer } from './foresee.js';
@@ -24,7 +24,7 @@ export class Leveller {
   widestGap = 0;
   private readonly pool: Pool;
   private readonly bins = new Map<string, Bin>();
-  private readonly board: Board;
+  private readonly index: BinIndex;
   private readonly stacks = new Map<Bin, Stack[]>();
   private readonly apps = new Map<Bin, Tally<string>>();
   private readonly takers = new Set<Bin>();
@@ -33,14 +33,14 @@ export class Leveller {
     this.pool = pool;
     for (const bin of pool.bins) if (bin.isReady) this.bins.set(bin.id, bin.copy());
     const targets = [...this.bins.values()].filter((bin) => pool.takesMoves(bin));
-    // Room that other demand counts on is not to be filled.
+    // Room that other items count on is not to be filled.
     for (const { id, guests } of layout.bins) {
       // A move frees as much as it takes, so headroom only changes its place.
       for (const item of guests) if (!canShed(item) && item.cause !== 'headroom') this.bins.get(id)?.occupy(item.shape);
     }
     // Nodes with little room lie together, so that a search skips them at once.
     targets.sort((a, b) => tightestFirst(b, a));
-    this.board = new Board(targets, pool.extremes);
+    this.index = new BinIndex(targets, pool.extremes);
   }
 
   /** Moves as few units as bring the node within its limits, or as many as fit elsewhere. */
@@ -71,7 +71,7 @@ export class Leveller {
   }
 
   private moveAnywhere(donor: Bin, stack: Stack): boolean {
-    const target = stack.items.length > 0 ? this.board.emptiest(stack.shape) : undefined;
+    const target = stack.items.length > 0 ? this.index.emptiest(stack.shape) : undefined;
     if (target) this.move(donor, stack, target);
     return target !== undefined;
   }
@@ -79,10 +79,10 @@ export class Leveller {
   /** Moves a unit to a node with fewer than `below`, of the app that is most lopsided between the two. */
   private giveOne(donor: Bin, below: number): boolean {
     // Most nodes need not be sorted into stacks to see that they can't give.
-    if (!this.board.emptiest(ANYTHING, below)) return false;
+    if (!this.index.emptiest(ANYTHING, below)) return false;
     const stacks = this.stacksOf(donor);
     for (let top = stacks.at(-1); top; top = stacks.at(-1)) {
-      const target = top.items.length > 0 ? this.board.emptiest(top.shape, below) : undefined;
+      const target = top.items.length > 0 ? this.index.emptiest(top.shape, below) : undefined;
       if (!target) {
         stacks.pop();
         continue;

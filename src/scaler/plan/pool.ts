@@ -7,8 +7,7 @@ import { inPackingOrder, runsOf, type Size } from './fit/packing-order.js';
 import type { Extremes } from './fit/room-tree.js';
 import { claimsOf, newNodeId, Shapes } from './fit/shapes.js';
 import { type Contents, contentsOf, mostOf, type Usage } from './fit/usage.js';
-import { asItWillJoin, COPIES, type Offer, offersOf } from './grow/offers.js';
-import { type Group, groupsOf } from './grow/peers.js';
+import { asItWillJoin, COPIES, type Offer, offersOf, type Peers, peersOf } from './grow/offers.js';
 import { type Headroom, headroomOf } from './headroom.js';
 import { scalerOf } from './scalers/index.js';
 import type { Scaler } from './scalers/scaler.js';
@@ -41,8 +40,8 @@ export class Pool {
   readonly supply: number;
   /** Nodes that can't be seen and are kept. They are taken to be at work still, so no others are rented in their place. */
   readonly outOfSight: number;
-  readonly groups = lazy((): Group[] => groupsOf(this.snapshot.nodes));
-  readonly offers = lazy((): Offer[] => offersOf(this.snapshot, this.groups()));
+  readonly peers = lazy((): Peers[] => peersOf(this.snapshot.nodes));
+  readonly offers = lazy((): Offer[] => offersOf(this.snapshot, this.peers()));
   private readonly contents = new Map<string, Contents>();
   private readonly emptyBins = new Map<Offer, Bin>();
   private readonly overhead = lazy(() => this.readOverhead());
@@ -83,7 +82,7 @@ export class Pool {
     return this.contents.get(id) ?? contentsOf(NO_UNITS, this.rule);
   }
 
-  /** For a board that must find room for less than any unit asks, such as the spare. */
+  /** For an index that must find room for less than any unit asks, such as the spare. */
   get openExtremes(): Extremes {
     return { ...this.extremes, smallestUnit: { memory: 0, cpu: 0 } };
   }

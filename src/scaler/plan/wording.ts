@@ -6,70 +6,7 @@ const LONGEST_NAME = 64;
 const LONGEST_PHRASE = 160;
 const HELD: Record<Action, string> = { add: 'Growth', remove: 'Removal', rebalance: 'Rebalancing' };
 
-export type ReasonCode =
-  | 'disabled'
-  | 'units-unknown'
-  | 'memory-unknown'
-  | 'held'
-  | 'restore'
-  | 'no-slots'
-  | 'no-room'
-  | 'no-spare'
-  | 'below-min-nodes'
-  | 'no-headroom'
-  | 'headroom'
-  | 'forecast'
-  | 'forecast-stands-down'
-  | 'schedule'
-  | 'paused'
-  | 'max-hourly-cost'
-  | 'price-unknown'
-  | 'repair'
-  | 'age'
-  | 'replacement-waits'
-  | 'not-replaced'
-  | 'consolidate'
-  | 'consolidation-waits'
-  | 'max-nodes'
-  | 'size-unknown'
-  | 'unavailable'
-  | 'cannot-grow'
-  | 'unplaceable'
-  | 'refused'
-  | 'spare-too-large'
-  | 'booting'
-  | 'enough-room'
-  | 'surplus'
-  | 'no-surplus'
-  | 'all-kept'
-  | 'min-nodes'
-  | 'scale-down-after'
-  | 'max-remove-at-once'
-  | 'mass-failure'
-  | 'not-credible'
-  | 'overflow-stays'
-  | 'make-way'
-  | 'would-grow'
-  | `kept-${KeptCause}`
-  | 'rebalance'
-  | 'shed'
-  | 'balanced'
-  | 'rebalance-off'
-  | 'rebalance-blocked';
-
-export type KeptCause =
-  | 'fixed'
-  | 'protected'
-  | 'local-data'
-  | 'pinned'
-  | 'unsized'
-  | 'busy'
-  | 'over-limit'
-  | 'last-of-group'
-  | 'paid-hour'
-  | 'no-fit';
-
-export function reason(code: ReasonCode, message: string): Reason {
+export function reason(code: string, message: string): Reason {
   return { code, message: /[.!?…]$/.test(message) ? message : `${message}.` };
 }
 

@@ -7,7 +7,7 @@ import { makesAlike, metadataOf, rentsAlike, templateHash, templateId, withEntry
 import { kindOf } from '../../plugin/errors.js';
 import { defined, groupBy, remember } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
-import { cloudNamed, type ScalerContext } from '../context.js';
+import { cloudNamed, type Clouds } from '../context.js';
 import type { PoolRecord } from './stored.js';
 
 /** A pool's templates and machines with the sizes and prices that their clouds tell. */
@@ -38,10 +38,7 @@ export function identityOf(template: Template | undefined): TemplateIdentity | u
 }
 
 /** The rule's templates with each IaaS's defaults beneath them. They are shared, and not to be changed. */
-export function completeTemplates(
-  { clouds }: ScalerContext,
-  { pool, rule }: Pick<PoolRecord, 'pool' | 'rule'>,
-): Template[] {
+export function completeTemplates(clouds: Clouds, { pool, rule }: Pick<PoolRecord, 'pool' | 'rule'>): Template[] {
   if (!rule?.templates) return [];
   const { templates } = rule;
   const byPool = remember(
@@ -72,14 +69,9 @@ export function templateOf(templates: Template[], machine: Machine): Template | 
 }
 
 /** A machine's own metadata over its template, or over its IaaS's defaults where it has no template. */
-export function templateFor(
-  context: ScalerContext,
-  record: PoolRecord,
-  machine: Machine,
-  templates = completeTemplates(context, record),
-): Template {
+export function templateFor(clouds: Clouds, record: PoolRecord, machine: Machine): Template {
   const { iaas, metadata } = machine;
-  const template = templateOf(templates, machine);
+  const template = templateOf(record.templates, machine);
   // What it states of another type's size and price does not hold for this machine.
   const { memory, cpu, resources, maxUnits, pricePerHour, ...rest }: Template = template ?? { iaas };
   const own = {
@@ -87,14 +79,14 @@ export function templateFor(
     ...(metadata.group === undefined ? metadata : { group: metadata.group }),
     iaas,
   };
-  return context.clouds.get(iaas)?.complete(own, record.pool) ?? own;
+  return clouds.get(iaas)?.complete(own, record.pool) ?? own;
 }
 
-export async function readCatalogue(context: ScalerContext, record: PoolRecord): Promise<Catalogue> {
+export async function readCatalogue(clouds: Clouds, record: PoolRecord, signal: AbortSignal): Promise<Catalogue> {
   const catalogue: Catalogue = { described: [], offers: new Map(), unavailable: [], notices: [], errors: [] };
   const describe = async (template: Template): Promise<Offer> =>
-    cloudNamed(context, template.iaas).driver.describe(template, context.shutdown);
-  const templates = completeTemplates(context, record);
+    cloudNamed(clouds, template.iaas).driver.describe(template, signal);
+  const { templates } = record;
 
   const describeTemplate = async (template: Template, index: number): Promise<Offer | undefined> => {
     try {
@@ -120,7 +112,7 @@ export async function readCatalogue(context: ScalerContext, record: PoolRecord):
     const known = templates[index];
     if (known && hasAll(metadataOf(known), machine.metadata))
       return withEntry(known, { offer: catalogue.described[index] });
-    const template = templateFor(context, record, machine, templates);
+    const template = templateFor(clouds, record, machine);
     return withEntry(template, { offer: await describe(template).catch(() => ({})) });
   };
   const sizeMachines = async ([first, ...others]: Machine[]): Promise<void> => {

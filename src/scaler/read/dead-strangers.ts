@@ -3,7 +3,7 @@ import { gate, NO_WAIT } from '../../machines/gate.js';
 import { isUnseen } from '../../machines/sighting.js';
 import type { Evidence } from '../../model/evidence.js';
 import { remember } from '../../util/collections.js';
-import { cloudNamed, type ScalerContext } from '../context.js';
+import { cloudNamed, type Clouds } from '../context.js';
 import type { PoolGroup } from './groups.js';
 import type { Reading } from './reading.js';
 import type { Stored } from './stored.js';
@@ -19,7 +19,7 @@ const answers = new WeakMap<Listing, Map<string, Promise<boolean>>>();
 
 /** The pool's nodes that have no machine, that their scheduler reports down, and whose id the group's cloud denies. */
 export async function deadStrangers(
-  context: ScalerContext,
+  clouds: Clouds,
   stored: Stored,
   { nodes = [], groups, doubt, watch }: Pick<Reading, 'nodes' | 'groups' | 'doubt' | 'watch'>,
   signal: AbortSignal,
@@ -31,11 +31,11 @@ export async function deadStrangers(
     if (machine || observed?.state !== 'unready' || isUnseen(observed) || observed.machine !== undefined) continue;
     const identity = observed.identity ?? { name: observed.id };
     const asked = named.flatMap((group) => {
-      const id = cloudNamed(context, group.iaas).driver.groups?.memberIdOf(identity);
+      const id = cloudNamed(clouds, group.iaas).driver.groups?.memberIdOf(identity);
       return id === undefined ? [] : { group, id };
     });
     if (asked.length === 0 || asked.some(({ id }) => stored.machines.some(({ cloudId }) => cloudId === id))) continue;
-    const denials = await Promise.all(asked.map(({ group, id }) => isDenied(context, group, id, signal)));
+    const denials = await Promise.all(asked.map(({ group, id }) => isDenied(clouds, group, id, signal)));
     const cloud = denials.every(Boolean) ? 'missing' : undefined;
     const evidence: Evidence = { ground: 'gone', at: new Date(watch.now), node: 'down', cloud, watched: NO_WAIT };
     if (gate(evidence).objection === undefined) dead.push({ node: observed.id, evidence });
@@ -43,13 +43,13 @@ export async function deadStrangers(
   return dead;
 }
 
-async function isDenied(context: ScalerContext, group: PoolGroup, id: string, signal: AbortSignal): Promise<boolean> {
+async function isDenied(clouds: Clouds, group: PoolGroup, id: string, signal: AbortSignal): Promise<boolean> {
   const { iaas, listing } = group;
   if (!listing.group || listing.machines.has(id)) return false;
   const byId = answers.get(listing) ?? new Map<string, Promise<boolean>>();
   answers.set(listing, byId);
   return remember(byId, id, () =>
-    cloudNamed(context, iaas)
+    cloudNamed(clouds, iaas)
       .driver.get(id, signal)
       .then(
         (found) => !found,

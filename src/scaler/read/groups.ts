@@ -1,15 +1,21 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Listing } from '../../iaas/inventory.js';
-import type { Machine } from '../../model/machine.js';
+import type { GroupSizes, Machine } from '../../model/machine.js';
 import type { Template } from '../../model/rule.js';
 import { type GroupBounds, groupKey, type Labels, type Reason } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
-import type { ScalerContext } from '../context.js';
-import type { GroupRecord, SizeRecord } from '../pool-store.js';
-import { completeTemplates } from './catalogue.js';
-import { waitNewNodeMs } from './drift.js';
-import { describeOpen, openSizesOf, recordsOf, sizesIn } from './group-records.js';
+import type { Clouds, Uses } from '../context.js';
+import {
+  type GroupRecord,
+  groupRecordsUpdate,
+  type PoolState,
+  type PoolUpdate,
+  type SizeRecord,
+} from '../pool-store.js';
 import type { MergedNode } from './nodes.js';
+import type { Reading } from './reading.js';
 import type { PoolRecord } from './stored.js';
+import { timerStart } from './watch.js';
 
 const CALL_IN_FLIGHT_MS = 60_000;
 
@@ -30,17 +36,17 @@ export interface PoolGroup {
 }
 
 /** For how long a call to a group that got no answer is expected to land yet. */
-export function inFlightMs(context: ScalerContext, record: PoolRecord): number {
-  return Math.min(CALL_IN_FLIGHT_MS, waitNewNodeMs(context, record) / 2);
+export function inFlightMs(record: PoolRecord): number {
+  return Math.min(CALL_IN_FLIGHT_MS, record.waitNewNodeMs / 2);
 }
 
 /** The groups of the rule's templates, of the pool's machines and of its records, by `groupKey`. */
 export async function readGroups(
-  context: ScalerContext,
+  context: Uses<'clouds' | 'clock' | 'ledger'>,
   record: PoolRecord,
   fresh: boolean,
 ): Promise<Map<string, PoolGroup>> {
-  const templates = completeTemplates(context, record);
+  const { templates } = record;
   const recorded = Object.values(record.groupRecords ?? {}).filter(({ pool }) => pool === record.pool);
   const used = new Map(
     [...recorded, ...record.machines.map(({ metadata }) => metadata), ...templates].map((user) => [
@@ -56,7 +62,7 @@ export async function readGroups(
       const listing = await (fresh ? inventory.refresh() : inventory.read());
       const named = templates.some((template) => groupKey(template) === key);
       const records = recordsOf(record.groupRecords, { iaas, group: name });
-      const dueAt = context.clock.now() - inFlightMs(context, record);
+      const dueAt = context.clock.now() - inFlightMs(record);
       groups.set(key, {
         records,
         overdue: openSizesOf({ records, listing }).find(({ at, isRepeat }) => isRepeat ?? +at < dueAt),
@@ -74,7 +80,7 @@ export async function readGroups(
 }
 
 /** How many machines the group's own bounds let it gain and lose, beyond those that are on their way in or out. */
-function leewayOf({ listing, machines, overdue }: PoolGroup): { gain: number; lose: number } {
+function roomOf({ listing, machines, overdue }: PoolGroup): { gain: number; lose: number } {
   const { min = 0, max = Infinity, desired = 0 } = listing.group ?? {};
   const isMember = (machine: Machine): boolean =>
     (listing.machines.get(machine.cloudId ?? '')?.state ?? 'deleting') !== 'deleting';
@@ -89,7 +95,7 @@ function leewayOf({ listing, machines, overdue }: PoolGroup): { gain: number; lo
 /** The groups that can take no more, with a reason for each. */
 export function fullGroups(groups: Map<string, PoolGroup>): { unavailable: Labels; notice: Reason }[] {
   return [...groups.values()]
-    .filter((group) => group.named && leewayOf(group).gain <= 0)
+    .filter((group) => group.named && roomOf(group).gain <= 0)
     .map(({ iaas, name, listing, overdue }) => ({
       unavailable: { iaas, group: name },
       notice: overdue
@@ -100,7 +106,7 @@ export function fullGroups(groups: Map<string, PoolGroup>): { unavailable: Label
 
 /** Whether nothing can be rented until a member has gone. */
 export function areAllFull(templates: Template[], groups: Map<string, PoolGroup>): boolean {
-  const isFull = (group: PoolGroup | undefined): boolean => group !== undefined && leewayOf(group).gain <= 0;
+  const isFull = (group: PoolGroup | undefined): boolean => group !== undefined && roomOf(group).gain <= 0;
   return templates.length > 0 && templates.every((template) => isFull(groups.get(groupKey(template) ?? '')));
 }
 
@@ -120,7 +126,7 @@ function whyNoneMayGo(group: PoolGroup): string | undefined {
   const { name, listing, overdue } = group;
   if (overdue) return `is in group ${name}, where ${describeOpen(overdue)}`;
   if (listing.group?.updating) return `is in group ${name}, which is updating (${listing.group.updating})`;
-  return listing.group && leewayOf(group).lose <= 0
+  return listing.group && roomOf(group).lose <= 0
     ? `is in group ${name}, which is at its own minimum of ${listing.group.min}`
     : undefined;
 }
@@ -128,10 +134,64 @@ function whyNoneMayGo(group: PoolGroup): string | undefined {
 export function boundsOf(groups: Map<string, PoolGroup>): GroupBounds[] {
   return [...groups.values()].map((group) => {
     const { iaas, name, named, listing, recordedSize = 0, machines, records } = group;
-    const { gain, lose } = leewayOf(group);
+    const { gain, lose } = roomOf(group);
     const places = machines.filter(({ state }) => state !== 'forgetting').length;
     const size = Math.max(listing.group?.desired ?? recordedSize, ...sizesIn(records).map((open) => open.size));
-    const owed = named ? Math.max(0, size - places) : 0;
-    return defined({ iaas, group: name, gain: gain === Infinity ? undefined : gain, lose, owed });
+    const unlaunched = named ? Math.max(0, size - places) : 0;
+    return defined({ iaas, group: name, gain: gain === Infinity ? undefined : gain, lose, unlaunched });
   });
+}
+
+export function recordsOf(all: PoolState['groups'], { iaas, group }: { iaas: string; group: string }): GroupRecord[] {
+  return Object.values(all ?? {}).filter((record) => record.iaas === iaas && record.group === group);
+}
+
+export function sizesIn(records: GroupRecord[]): SizeRecord[] {
+  return records.filter((record) => record.kind === 'size');
+}
+
+/** The size shows that a request has landed only if no other request could have set it. */
+export function hasLanded({ size, from, isRepeat }: SizeRecord, group: GroupSizes | undefined): boolean {
+  return !isRepeat && size !== from && group?.desired === size;
+}
+
+export function openSizesOf({ records, listing }: Pick<PoolGroup, 'records' | 'listing'>): SizeRecord[] {
+  return sizesIn(records).filter((record) => !hasLanded(record, listing.group));
+}
+
+export function describeOpen({ size, at }: SizeRecord): string {
+  return `a resize to ${size} that got no answer at ${at.toISOString()} may still land`;
+}
+
+/** The places above the group's minimum that no member fills. */
+export function unfilledPlaces({ listing, machines }: PoolGroup): number {
+  const { desired = 0, min = 0 } = listing.group ?? {};
+  const removed = new Set(machines.map(({ removal, cloudId }) => removal?.accepted && cloudId));
+  const members = [...listing.machines.values()].filter(({ id, state }) => state !== 'deleting' && !removed.has(id));
+  return desired - Math.max(min, members.length);
+}
+
+/** Times the pool's unanswered requests, and strikes off the records that are over. */
+export function groupNotes(clouds: Clouds, { record, groups, watch, nodes }: Reading): PoolUpdate[] {
+  if (!nodes) return [];
+  const { callsSince: before = {} } = record.state;
+  const callsSince: Record<string, Date> = {};
+  const over: GroupRecord[] = [];
+  for (const group of groups.values()) {
+    const { listing, records } = group;
+    const lateMs = (clouds.get(group.iaas)?.driver.groups?.lateSeconds ?? 0) * 1000;
+    for (const one of records) {
+      // From when a pass first saw it, since its sender's clock may have jumped.
+      const expiry = +timerStart(watch, before[one.id]) + lateMs;
+      const isOver = {
+        size: watch.now > expiry,
+        pause: listing.startedAt > expiry && listing.group && !listing.group.paused,
+        unmet: listing.startedAt > +one.at && listing.group && !sizesIn(records).length && unfilledPlaces(group) <= 0,
+      }[one.kind];
+      if (isOver) over.push(one);
+      else if (one.kind !== 'unmet') callsSince[one.id] = before[one.id] ?? new Date(watch.now);
+    }
+  }
+  const timers = isDeepStrictEqual(callsSince, before) ? [] : [{ pool: record.pool, update: { $set: { callsSince } } }];
+  return [...groupRecordsUpdate([], over), ...timers];
 }

@@ -5,7 +5,7 @@ import type { Template } from '../../model/rule.js';
 import type { Unit } from '../../model/snapshot.js';
 import { makesAlike } from '../../model/template.js';
 import { best, defined, groupBy, remember } from '../../util/collections.js';
-import { commonCapacity } from '../plan/grow/peers.js';
+import { commonCapacity } from '../plan/grow/offers.js';
 import type { Learnt } from '../pool-store.js';
 import { templateOf } from './catalogue.js';
 import type { MergedNode } from './nodes.js';

@@ -1,12 +1,14 @@
+import { nodeLock, type OpenMove } from '../../events/types.js';
 import type { Offer } from '../../iaas/driver.js';
 import { evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
 import { hasJoined, isUnseen } from '../../machines/sighting.js';
 import { isStuck, type Machine, mayBeNode } from '../../model/machine.js';
 import type { ObservedNode } from '../../model/observation.js';
-import type { Capacity, Node } from '../../model/snapshot.js';
+import type { Capacity, Node, NodeState } from '../../model/snapshot.js';
 import type { PoolObservation } from '../../provision/provisioner.js';
 import { defined } from '../../util/collections.js';
 import { describeBackoff, isWaiting } from '../backoff.js';
+import type { PoolRecord } from './stored.js';
 import { timerStart, type Watch } from './watch.js';
 
 export const NEVER_A_NODE = 'has never been a node';
@@ -21,7 +23,7 @@ export interface PoolView extends PoolObservation {
 
 export interface NodeSources {
   machines: Machine[];
-  sighting: PoolView;
+  view: PoolView;
   offers: Map<string, Offer>;
   /** Keys of the machines that their cloud leaves out. */
   missing: Set<string>;
@@ -39,11 +41,11 @@ export interface MergedNode {
 
 /** One node for each machine in the ledger, and for each observed node that is no machine of poolscale's. */
 export function mergeNodes(sources: NodeSources): MergedNode[] {
-  const { machines, sighting } = sources;
+  const { machines, view } = sources;
   const keys = new Set(machines.map((machine) => machine._id));
   const observedOf = new Map<string, ObservedNode>();
   const foreign: ObservedNode[] = [];
-  for (const observed of sighting.nodes) {
+  for (const observed of view.nodes) {
     const key = observed.machine;
     if (key !== undefined && keys.has(key) && !observedOf.has(key)) observedOf.set(key, observed);
     else foreign.push(observed);
@@ -53,7 +55,7 @@ export function mergeNodes(sources: NodeSources): MergedNode[] {
   const merged: MergedNode[] = foreign
     .filter((observed) => !dead.has(observed.id))
     .map((observed) => ({ node: withoutMachine(observed), observed }));
-  const ids = new Set(sighting.nodes.map((observed) => observed.id));
+  const ids = new Set(view.nodes.map((observed) => observed.id));
   for (const machine of machines.filter(({ state }) => state !== 'forgetting')) {
     const observed = observedOf.get(machine._id);
     const id =
@@ -69,19 +71,15 @@ function withoutMachine({ machine, closed, identity, ...node }: ObservedNode): N
 }
 
 /** What a machine's node is expected to offer, by its template and its cloud. */
-export function promisedOf(machine: Machine, { offers, sighting }: NodeSources): Capacity {
+export function promisedOf(machine: Machine, { offers, view }: NodeSources): Capacity {
   const { pricePerHour, currency, billing, ...promised } = offers.get(machine._id) ?? {};
-  return { ...promised, labels: { ...sighting.newNodeLabels, ...promised.labels, ...machine.labels } };
+  return { ...promised, labels: { ...view.newNodeLabels, ...promised.labels, ...machine.labels } };
 }
 
 function machineNode(id: string, machine: Machine, observed: ObservedNode | undefined, sources: NodeSources): Node {
   const { pricePerHour, currency, billing } = sources.offers.get(machine._id) ?? {};
   const promised = promisedOf(machine, sources);
   const state = stateOf(machine, observed, sources);
-  // Until it has joined, what it will offer is what counts; a half-started node has start-up taints and no labels.
-  const figures =
-    state === 'booting' ? { ...promised, units: observed?.units ?? [] } : observed && withoutMachine(observed);
-  const leavingUnits = state === 'draining' && !mayBeNode(machine) ? [] : null;
   const since = state === 'unready' ? (machine.unreadySince ?? new Date(sources.watch.now)) : machine.stateSince;
   const keep =
     observed?.keep ??
@@ -93,14 +91,7 @@ function machineNode(id: string, machine: Machine, observed: ObservedNode | unde
   return defined({
     memory: promised.memory,
     cpu: promised.cpu,
-    units: leavingUnits,
-    problem: state === 'unready' && !observed ? 'its provisioner does not report it' : undefined,
-    ...defined(figures ?? {}),
-    // Its node gets its labels only when it is admitted.
-    ...(['creating', 'booting'].includes(machine.state) &&
-      state === 'ready' && { labels: { ...promised.labels, ...observed?.labels } }),
-    // What a dead node held has gone elsewhere or is waiting, and must not be counted again.
-    ...(state === 'draining' && machine.leaving === 'repair' && { units: [] }),
+    ...defined(contentsIn(state, machine, observed, promised)),
     id,
     state,
     stateSince: since.toISOString(),
@@ -120,12 +111,35 @@ function machineNode(id: string, machine: Machine, observed: ObservedNode | unde
   });
 }
 
-function stateOf(
+function contentsIn(
+  state: NodeState,
   machine: Machine,
   observed: ObservedNode | undefined,
-  sources: NodeSources,
-): NonNullable<Node['state']> {
-  const { sighting, waitNewNodeMs } = sources;
+  promised: Capacity,
+): Partial<Node> {
+  const seen = observed && withoutMachine(observed);
+  switch (state) {
+    case 'booting':
+      // A half-started node has start-up taints and no labels, so what it will offer is what counts.
+      return { ...promised, units: seen?.units ?? [] };
+    case 'ready': {
+      // It gets its labels only when it is admitted.
+      const isNew = machine.state === 'creating' || machine.state === 'booting';
+      return { ...seen, labels: isNew ? { ...promised.labels, ...seen?.labels } : seen?.labels };
+    }
+    case 'draining':
+      // What a dead node held has gone elsewhere or is waiting, and must not be counted again.
+      if (machine.leaving === 'repair') return { ...seen, units: [] };
+      return seen ?? { units: mayBeNode(machine) ? null : [] };
+    case 'unready':
+      return seen ?? { units: null, problem: 'its provisioner does not report it' };
+    case 'cordoned':
+      return seen ?? { units: null };
+  }
+}
+
+function stateOf(machine: Machine, observed: ObservedNode | undefined, sources: NodeSources): NodeState {
+  const { view, waitNewNodeMs } = sources;
   const { now } = sources.watch;
   switch (machine.state) {
     case 'creating':
@@ -137,7 +151,7 @@ function stateOf(
       return !machine.keep && now - machine.createdAt.getTime() < waitNewNodeMs ? 'booting' : 'unready';
     case 'active': {
       // The view may be older than the join or the restore.
-      const lagging = machine.stateSince.getTime() > sighting.asOf && observed?.state !== 'ready';
+      const lagging = machine.stateSince.getTime() > view.asOf && observed?.state !== 'ready';
       return lagging ? 'booting' : (observed?.state ?? 'unready');
     }
     default:
@@ -149,15 +163,15 @@ function stateOf(
 function whyKept(
   machine: Machine,
   observed: ObservedNode | undefined,
-  { sighting, missing }: NodeSources,
+  { view, missing }: NodeSources,
 ): string | undefined {
   if (machine.protected) return 'is delete-protected';
   if (machine.keptBecause && !observed?.units) return `${machine.keptBecause}, as last seen`;
-  if ((machine.provisioner ?? sighting.provisioner) !== sighting.provisioner)
+  if ((machine.provisioner ?? view.provisioner) !== view.provisioner)
     return `belongs to provisioner ${machine.provisioner}`;
   if (machine.state === 'unjoined' && !machine.joinedAt && !hasJoined(observed)) return NEVER_A_NODE;
   // Two machines of one name leave a node that is known only by its name tied to neither.
-  if (!observed && sighting.nodes.some((node) => node.id === machine.node && !node.machine && hasJoined(node)))
+  if (!observed && view.nodes.some((node) => node.id === machine.node && !node.machine && hasJoined(node)))
     return `may be the node ${machine.node}, which is running`;
   if (['creating', 'booting', 'restoring'].includes(machine.state)) return `is still ${machine.state}`;
   return missing.has(machine._id) && hasJoined(observed) ? NOT_LISTED : undefined;
@@ -170,4 +184,34 @@ function whyNotDead(machine: Machine, observed: ObservedNode | undefined, source
   const facts = { ground: 'dead', at: new Date(watch.now), cloud, doubt, watched: NO_WAIT } as const;
   const { objection } = gate(evidenceOf(machine, observed, facts));
   return objection && `is held, as ${objection}`;
+}
+
+/** Marks what other events are working on, so that a new plan keeps out of their way. */
+export function markWorkInFlight(merged: MergedNode[], { pool, events }: PoolRecord): MergedNode[] {
+  if (events.length === 0) return merged;
+  const locks = new Set(events.flatMap((event) => event.locks ?? []));
+  const moves = new Map<string, OpenMove>(
+    events.flatMap((event) => event.openMoves ?? []).map((move) => [move.unit, move]),
+  );
+  const involved = new Set([...moves.values()].flatMap((move) => [move.from, move.to]));
+  return merged.map((entry) => {
+    const { node } = entry;
+    if (!involved.has(node.id) && !locks.has(nodeLock(pool, entry.machine?._id ?? node.id))) return entry;
+    const units = node.units?.map((unit) => {
+      const move = moves.get(unit.id);
+      if (move?.from !== node.id || unit.daemon) return unit;
+      return node.state === 'draining'
+        ? { ...unit, movingTo: move.to }
+        : { ...unit, rebalance: false, movesToNewNode: true };
+    });
+    const keep = node.state === 'draining' ? node.keep : (node.keep ?? 'is in use by a running event');
+    return { ...entry, node: { ...node, units: units ?? node.units, keep } };
+  });
+}
+
+/** Whether units are on their way, and if so whether in a rebalance, which no draining node accounts for. */
+export function movesUnderWay({ events }: PoolRecord): 'rebalance' | 'drain' | undefined {
+  const running = events.filter((event) => event.running && event.openMoves?.length);
+  if (running.length === 0) return undefined;
+  return running.some((event) => event.action !== 'remove') ? 'rebalance' : 'drain';
 }

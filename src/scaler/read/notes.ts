@@ -3,12 +3,12 @@ import { paidUntil } from '../../machines/paid-hours.js';
 import { hasJoined, isNews, sight } from '../../machines/sighting.js';
 import { amend, transition } from '../../machines/states.js';
 import { cloudFacts, isPassing, type Machine, type MachineChange, type MachinePatch } from '../../model/machine.js';
-import type { ScalerContext } from '../context.js';
+import type { Uses } from '../context.js';
 import { priceIn } from '../plan/money.js';
 import type { PoolUpdate } from '../pool-store.js';
 import { templateFor } from './catalogue.js';
-import { listingOf } from './drift.js';
-import { groupNotes } from './group-records.js';
+import { groupNotes } from './groups.js';
+import { listingOf } from './mismatches.js';
 import type { MergedNode } from './nodes.js';
 import type { Reading } from './reading.js';
 import { LATE_CALL_MS } from './watch.js';
@@ -19,6 +19,8 @@ export interface Notes {
   machines: MachineChange[];
 }
 
+type Plugins = Uses<'clouds' | 'provisioners' | 'hooks'>;
+
 export interface NoteOptions {
   /** No config tells how far apart these passes are, so each is stored. */
   isIrregular: boolean;
@@ -26,8 +28,8 @@ export interface NoteOptions {
   isRepeat?: boolean;
 }
 
-export function notesFrom(context: ScalerContext, reading: Reading, options: NoteOptions): Notes {
-  const missing = new Set(reading.drift.missing);
+export function notesFrom(context: Plugins, reading: Reading, options: NoteOptions): Notes {
+  const missing = new Set(reading.mismatches.missing);
   let hasTimer = [...reading.groups.values()].some(({ records }) => records.some(({ kind }) => kind !== 'unmet'));
   const machines = (reading.nodes ?? []).flatMap((merged) => {
     const { machine, node, observed } = merged;
@@ -41,7 +43,7 @@ export function notesFrom(context: ScalerContext, reading: Reading, options: Not
     const patch = changesOnly(machine, { ...facts, missingSince });
     // It may have been deleted behind poolscale's back, and an omission is watched only in fresh listings.
     if (patch.unreadySince || (isTimed && !hasJoined(observed))) cloud?.inventoryOf(machine.metadata.group).expire();
-    if (machine.state === 'unjoined' && hasJoined(observed) && !needsWelcome(context, reading, machine)) {
+    if (machine.state === 'unjoined' && hasJoined(observed) && !needsAdmission(context, reading, machine)) {
       const joined = { node: observed.id, joinedAt: new Date(reading.watch.now), provisioner: reading.provisioner };
       return transition(machine, 'active', { ...patch, ...joined, keep: undefined });
     }
@@ -54,10 +56,10 @@ export function notesFrom(context: ScalerContext, reading: Reading, options: Not
   }
   const updates = [...poolNotes(reading), ...watchNotes(reading, hasTimer, options)];
   const pools = updates.map((update) => ({ pool: reading.record.pool, update }));
-  return { pools: [...pools, ...groupNotes(context, reading)], machines };
+  return { pools: [...pools, ...groupNotes(context.clouds, reading)], machines };
 }
 
-export async function saveNotes(context: ScalerContext, notes: Notes[]): Promise<void> {
+export async function saveNotes(context: Uses<'pools' | 'ledger'>, notes: Notes[]): Promise<void> {
   await context.pools.apply(notes.flatMap(({ pools }) => pools));
   await context.ledger.apply(
     [],
@@ -66,16 +68,18 @@ export async function saveNotes(context: ScalerContext, notes: Notes[]): Promise
 }
 
 /** Adopted machines that have turned out to be nodes, and need more than a note of that. */
-export function awaitingWelcome(context: ScalerContext, reading: Reading): Machine[] {
+export function awaitingAdmission(context: Plugins, reading: Reading): Machine[] {
   return (reading.nodes ?? []).flatMap(({ machine, observed }) =>
-    machine?.state === 'unjoined' && hasJoined(observed) && needsWelcome(context, reading, machine) ? [machine] : [],
+    machine?.state === 'unjoined' && hasJoined(observed) && needsAdmission(context, reading, machine) ? [machine] : [],
   );
 }
 
-function needsWelcome(context: ScalerContext, { record, provisioner = '' }: Reading, machine: Machine): boolean {
+function needsAdmission(context: Plugins, { record, provisioner = '' }: Reading, machine: Machine): boolean {
   const admits = context.provisioners.get(provisioner)?.admit !== undefined;
   return (
-    admits || context.hooks.afterJoin !== undefined || templateFor(context, record, machine).trafficLabels !== undefined
+    admits ||
+    context.hooks.afterJoin !== undefined ||
+    templateFor(context.clouds, record, machine).trafficLabels !== undefined
   );
 }
 

@@ -7,19 +7,18 @@ import type { ClusterView } from '../../provision/provisioner.js';
 import { remember } from '../../util/collections.js';
 import { SharedDeadline, unlessSlow } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
-import { provisionerNamed, type ScalerContext } from '../context.js';
+import { type Clouds, provisionerNamed, type ScalerContext } from '../context.js';
 import { planPool } from '../plan/index.js';
 import type { Learnt } from '../pool-store.js';
 import { assignUnits } from './assign.js';
 import { Breakers } from './breakers.js';
-import { completeTemplates, readCatalogue } from './catalogue.js';
+import { readCatalogue } from './catalogue.js';
 import { type DeadStranger, deadStrangers } from './dead-strangers.js';
-import { type Drift, driftOf, isStopped, lookForMissing, waitNewNodeMs } from './drift.js';
-import { withForecast } from './forecast.js';
 import { markKeptMembers, type PoolGroup, readGroups } from './groups.js';
-import { markWorkInFlight } from './in-flight.js';
+import { withForecast } from './load.js';
+import { isStopped, lookForMissing, type Mismatches, mismatchesOf } from './mismatches.js';
 import { type Findings, judgeNewNodes } from './new-nodes.js';
-import { type MergedNode, mergeNodes, type PoolView, promisedOf } from './nodes.js';
+import { markWorkInFlight, type MergedNode, mergeNodes, type PoolView, promisedOf } from './nodes.js';
 import { type Rename, renamesOf } from './renames.js';
 import { snapshotOf } from './snapshot.js';
 import { machinesOf, type PoolRecord, type Stored } from './stored.js';
@@ -36,13 +35,14 @@ export interface Reading {
   /** By IaaS. */
   listings: Map<string, Listing>;
   groups: Map<string, PoolGroup>;
-  drift: Drift;
+  mismatches: Mismatches;
   errors: string[];
   watch: Watch;
   renames: Rename[];
   /** Those of `errors` about machines whose IaaS or provisioner has left the config. */
   stranded: string[];
-  /** Absent where the provisioner could not be read. */
+  /** These are absent where the provisioner could not be read. */
+  view?: PoolView;
   nodes?: MergedNode[];
   provisioner?: string;
   /** Why an answer of its cluster or of a cloud can't be believed. */
@@ -74,6 +74,7 @@ type DatedView = ClusterView & { asOf: number };
 export class Reader {
   private readonly limits = new Map<string, SharedDeadline>();
   private readonly views = new Map<string, Promise<DatedView>>();
+  private readonly poolViews = new Map<string, Promise<PoolView>>();
   private readonly surveys = new Map<string, Promise<Survey>>();
   private readonly assignments = new Map<string, Promise<Map<string, Unit[]>>>();
 
@@ -93,6 +94,15 @@ export class Reader {
       const { pools, unassigned, lagMs = 0 } = view;
       return { pools, unassigned, read: (pool: string) => view.read(pool), asOf: startedAt - lagMs };
     });
+  }
+
+  /** The pool's last reading, where it was at rest and nothing that it rests on has changed. */
+  async readIfSteady(record: PoolRecord): Promise<Reading | undefined> {
+    const { clouds, queues, steady, clock } = this.context;
+    if (queues.has(record.pool) || !steady.has(record.pool, clock.now())) return undefined;
+    const view = await this.poolView(record).catch(() => undefined);
+    if (!view || (await this.view(view.provisioner)).unassigned?.length) return undefined;
+    return steady.recall(record, view, currentListings(clouds));
   }
 
   /** Never rejects for a fault of the pool, its clouds or its cluster: those are in `errors`. */
@@ -124,22 +134,22 @@ export class Reader {
   private async survey(record: PoolRecord): Promise<Survey> {
     const { context } = this;
     const errors = record.error ? [record.error] : [];
-    const wanted = cloudsOf(context, record);
-    const [sighting, queued, catalogue, groups] = await Promise.all([
-      this.sight(record).catch((error: unknown) => {
+    const wanted = cloudsOf(context.clouds, record);
+    const [view, queued, catalogue, groups] = await Promise.all([
+      this.poolView(record).catch((error: unknown) => {
         // Without a rule there is nothing that the pool fails to do.
         if (record.rule) errors.push(messageOf(error));
       }),
       this.queued(record).catch(
         (error: unknown) => void errors.push(`stale: demand could not be read: ${messageOf(error)}`),
       ),
-      readCatalogue(context, record),
+      readCatalogue(context.clouds, record, context.shutdown),
       readGroups(context, record, this.options.fresh),
       ...wanted.map((name) => context.clouds.get(name)?.inventory.read() ?? Promise.resolve()),
     ]);
     this.options.signal.throwIfAborted();
-    const listings = currentListings(context);
-    await lookForMissing(context, record, { listings, groups }, this.options.signal);
+    const listings = currentListings(context.clouds);
+    await lookForMissing(context.clouds, record, { listings, groups }, this.options.signal);
     const unlisted = [
       ...wanted.map((name) => ({ what: `iaas ${name}`, listing: listings.get(name) })),
       ...[...groups.values()].map(({ name, listing }) => ({ what: `group ${name}`, listing })),
@@ -151,37 +161,37 @@ export class Reader {
         ...catalogue.errors.filter((error) => !unlisted.some(({ listing }) => error.endsWith(`: ${listing?.error}`))),
       );
 
-    const drift = driftOf(context, this.stored, record, { listings, groups });
-    const renamed = renamesOf(context, record, { listings, groups, sighting: sighting ?? undefined });
+    const mismatches = mismatchesOf(context.clouds, this.stored, record, { listings, groups });
+    const renamed = renamesOf(context, record, { listings, groups, view: view ?? undefined });
     errors.push(...renamed.stranded);
     const watch = watchOf(context, record);
-    const survey: Survey = { record, listings, groups, drift, errors, watch, ...renamed };
-    if (!sighting) return survey;
+    const survey: Survey = { record, listings, groups, mismatches, errors, watch, ...renamed };
+    if (!view) return survey;
 
-    const stopped = (machine: Machine): boolean => isStopped(context, machine);
+    const stopped = (machine: Machine): boolean => isStopped(context.clouds, machine);
     // A view may be older than a machine's joining.
-    const due = record.machines.filter(({ joinedAt }) => !(Number(joinedAt) > sighting.asOf));
+    const due = record.machines.filter(({ joinedAt }) => !(Number(joinedAt) > view.asOf));
     const doubt =
-      doubtAboutCluster(sighting.provisioner, sighting.nodes, due, stopped) ??
-      doubtAboutClouds(drift.missing, record.machines);
+      doubtAboutCluster(view.provisioner, view.nodes, due, stopped) ??
+      doubtAboutClouds(mismatches.missing, record.machines);
     const sources = {
       machines: record.machines,
-      sighting,
+      view,
       offers: catalogue.offers,
-      missing: new Set(drift.missing.map(({ _id }) => _id)),
+      missing: new Set(mismatches.missing.map(({ _id }) => _id)),
       isStopped: stopped,
       doubt,
       watch,
-      waitNewNodeMs: waitNewNodeMs(context, record),
+      waitNewNodeMs: record.waitNewNodeMs,
     };
     const nodes = markKeptMembers(markWorkInFlight(mergeNodes(sources), record), groups);
-    Object.assign(survey, { provisioner: sighting.provisioner, nodes, doubt });
+    Object.assign(survey, { view, provisioner: view.provisioner, nodes, doubt });
     const { rule } = record;
     if (!rule) return survey;
-    survey.deadStrangers = await deadStrangers(context, this.stored, survey, this.options.signal);
+    survey.deadStrangers = await deadStrangers(context.clouds, this.stored, survey, this.options.signal);
 
-    const { unassigned = [] } = await this.view(sighting.provisioner);
-    const waiting = new Map([...sighting.pending, ...unassigned].map((unit) => [unit.id, unit]));
+    const { unassigned = [] } = await this.view(view.provisioner);
+    const waiting = new Map([...view.pending, ...unassigned].map((unit) => [unit.id, unit]));
     const times = { now: watch.now, waitNewNodeMs: sources.waitNewNodeMs };
     const promised = (machine: Machine): Capacity => promisedOf(machine, sources);
     const findings = judgeNewNodes(nodes, {
@@ -192,11 +202,11 @@ export class Reader {
       isMissing: ({ _id }) => sources.missing.has(_id),
       ...times,
     });
-    const templates = completeTemplates(context, record);
+    const { templates } = record;
     const breakers = new Breakers({ record, templates, findings, waiting: new Set(waiting.keys()), ...times });
     Object.assign(survey, { nodes: findings.nodes, findings, breakers, isDemandUnknown: !queued });
     const stoppedBy = renamed.stranded[0] ?? renamed.renames[0]?.message;
-    const parts = { rule, sighting, catalogue, queued, stoppedBy, unlisted: unlisted.map(({ what }) => what) };
+    const parts = { rule, view, catalogue, queued, stoppedBy, unlisted: unlisted.map(({ what }) => what) };
     return Object.assign(
       survey,
       snapshotOf(context, { ...survey, nodes: findings.nodes, findings, breakers, ...parts }),
@@ -212,13 +222,17 @@ export class Reader {
     return rule?.enabled ? ((await this.context.queues.get(pool)?.read(this.options.signal)) ?? []) : [];
   }
 
-  private async sight(record: PoolRecord): Promise<PoolView> {
+  private poolView(record: PoolRecord): Promise<PoolView> {
+    return remember(this.poolViews, record.pool, () => this.askForPool(record));
+  }
+
+  private async askForPool(record: PoolRecord): Promise<PoolView> {
     const wanted = record.rule ? record.rule.provisioner : record.machines.find((m) => m.provisioner)?.provisioner;
     const { name } = provisionerNamed(this.context, wanted);
     try {
-      const view = await this.view(name);
-      const { nodes, pending, newNodeLabels } = await this.limitOf(name).on(view.read(record.pool));
-      return { nodes, pending, newNodeLabels, provisioner: name, asOf: view.asOf };
+      const { read, asOf } = await this.view(name);
+      const { nodes, pending, newNodeLabels } = await this.limitOf(name).on(read(record.pool));
+      return { nodes, pending, newNodeLabels, provisioner: name, asOf };
     } catch (error) {
       throw new Error(`stale: provisioner ${name} could not be read: ${messageOf(error)}`, { cause: error });
     }
@@ -249,13 +263,13 @@ export class Reader {
  * The clouds whose listing a pool waits for. One that names none may have lost its ledger, and one whose IaaS has left the
  * config may find it under another name, so those wait for all.
  */
-export function cloudsOf({ clouds }: ScalerContext, { rule, machines }: PoolRecord): string[] {
+export function cloudsOf(clouds: Clouds, { rule, machines }: PoolRecord): string[] {
   const named = new Set([...(rule?.templates ?? []), ...machines].map(({ iaas }) => iaas));
   const isLost = named.size === 0 || machines.some(({ iaas }) => !clouds.has(iaas));
   return [...new Set([...named, ...(isLost ? clouds.keys() : [])])];
 }
 
-export function currentListings({ clouds }: ScalerContext): Map<string, Listing> {
+export function currentListings(clouds: Clouds): Map<string, Listing> {
   const listings = new Map<string, Listing>();
   for (const [name, cloud] of clouds) {
     const listing = cloud.inventory.peek();

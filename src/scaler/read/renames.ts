@@ -4,7 +4,7 @@ import { amend } from '../../machines/states.js';
 import type { Machine, MachineChange, MachinePatch } from '../../model/machine.js';
 import { groupBy } from '../../util/collections.js';
 import { listSome, plural } from '../../util/format.js';
-import type { ScalerContext } from '../context.js';
+import type { Uses } from '../context.js';
 import type { PoolGroup } from './groups.js';
 import type { PoolView } from './nodes.js';
 import type { PoolRecord } from './stored.js';
@@ -18,7 +18,7 @@ export interface Rename {
 interface Sources {
   listings: Map<string, Listing>;
   groups: Map<string, PoolGroup>;
-  sighting: PoolView | undefined;
+  view: PoolView | undefined;
 }
 
 /**
@@ -26,9 +26,9 @@ interface Sources {
  * machines. Where there is none, `stranded` says so.
  */
 export function renamesOf(
-  { clouds, provisioners }: ScalerContext,
+  { clouds, provisioners }: Uses<'clouds' | 'provisioners'>,
   { machines }: PoolRecord,
-  { listings, groups, sighting }: Sources,
+  { listings, groups, view }: Sources,
 ): { renames: Rename[]; stranded: string[] } {
   const renames: Rename[] = [];
   const stranded: string[] = [];
@@ -61,10 +61,10 @@ export function renamesOf(
     return lists.find(([, listing]) => has(listing))?.[0];
   });
   follow('provisioner', provisioners, (lost) => {
-    const joined = new Set(sighting?.nodes.filter(hasJoined).map((node) => node.machine));
+    const joined = new Set(view?.nodes.filter(hasJoined).map((node) => node.machine));
     // One that has yet to join is no provisioner's node, so there is nothing to lose track of.
     const isNew = lost.every(({ joinedAt }) => !joinedAt) || lost.some(({ _id }) => joined.has(_id));
-    return isNew ? sighting?.provisioner : undefined;
+    return isNew ? view?.provisioner : undefined;
   });
   return { renames, stranded };
 }

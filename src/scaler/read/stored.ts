@@ -2,16 +2,21 @@ import type { UnfinishedEvent } from '../../events/types.js';
 import { LONGEST_PAID_MS } from '../../machines/paid-hours.js';
 import { isLiving, type Machine, mayBeNode } from '../../model/machine.js';
 import { type KnownMachine, toKnownMachine } from '../../model/observation.js';
-import { DEFAULT_POOL } from '../../model/rule.js';
+import { DEFAULT_POOL, type Template } from '../../model/rule.js';
 import { RuleBook, type RuleLookup } from '../../rules/book.js';
 import type { WrittenRule } from '../../rules/store.js';
 import { groupBy } from '../../util/collections.js';
-import type { ScalerContext } from '../context.js';
+import type { ScalerContext, Uses } from '../context.js';
 import type { Pause, PoolState } from '../pool-store.js';
+import { completeTemplates } from './catalogue.js';
 
 /** What the database holds on one pool. */
 export interface PoolRecord extends RuleLookup {
   pool: string;
+  /** Its rule's, from `completeTemplates`. */
+  templates: Template[];
+  /** Its rule's, or else the config's. */
+  waitNewNodeMs: number;
   /** The living ones. */
   machines: Machine[];
   /** Those that have ended lately, which may still be paid for. Read only where some rule has `maxHourlyCost`. */
@@ -24,61 +29,49 @@ export interface PoolRecord extends RuleLookup {
   groupRecords: PoolState['groups'];
 }
 
+interface Contents {
+  rules: RuleBook;
+  /** Of every pool, released ones too. */
+  machines: Machine[];
+  ended: Machine[];
+  states: PoolState[];
+  events: UnfinishedEvent[];
+  /** The one pool that it was read for. */
+  only?: string;
+}
+
 /** One reading of the database, in a fixed number of requests. */
-export class Stored {
-  private readonly machinesByPool: Map<string, Machine[]>;
-  private readonly endedByPool: Map<string, Machine[]>;
-  private readonly eventsByPool: Map<string, UnfinishedEvent[]>;
-  private readonly states: Map<string, PoolState>;
-
-  constructor(
-    readonly rules: RuleBook,
-    /** Of every pool, released ones too. */
-    readonly machines: Machine[],
-    states: PoolState[],
-    readonly events: UnfinishedEvent[],
-    /** The one pool that it was read for. */
-    readonly only?: string,
-    private readonly ended: Machine[] = [],
-  ) {
-    this.endedByPool = groupBy(ended, (machine) => machine.pool);
-    this.machinesByPool = groupBy(machines.filter(isLiving), (machine) => machine.pool);
-    this.eventsByPool = groupBy(
-      events.filter(({ target }) => target.type === 'pool'),
-      (event) => event.target.value,
-    );
-    this.states = new Map(states.map((state) => [state._id, state]));
-  }
-
+export interface Stored extends Contents {
   /** The pools with a rule of their own, a machine or unfinished work. */
-  get pools(): string[] {
-    return [...new Set([...this.rules.pools, ...this.machinesByPool.keys(), ...this.eventsByPool.keys()])];
-  }
+  pools: string[];
+  of(pool: string): PoolRecord;
+}
 
-  of(pool: string): PoolRecord {
+export function indexStored({ clouds, settings }: Uses<'clouds' | 'settings'>, contents: Contents): Stored {
+  const ended = groupBy(contents.ended, ({ pool }) => pool);
+  const machines = groupBy(contents.machines.filter(isLiving), ({ pool }) => pool);
+  const events = groupBy(
+    contents.events.filter(({ target }) => target.type === 'pool'),
+    ({ target }) => target.value,
+  );
+  const states = new Map(contents.states.map((state) => [state._id, state]));
+  const of = (pool: string): PoolRecord => {
+    const { rule, error } = contents.rules.lookUp(pool);
     return {
       pool,
-      ...this.rules.lookUp(pool),
-      machines: this.machinesByPool.get(pool) ?? [],
-      ended: this.endedByPool.get(pool) ?? [],
-      state: this.states.get(pool) ?? { _id: pool },
-      paused: this.states.get(pool)?.paused ?? this.states.get(DEFAULT_POOL)?.paused,
-      events: this.eventsByPool.get(pool) ?? [],
-      groupRecords: this.states.get(DEFAULT_POOL)?.groups,
+      rule,
+      error,
+      templates: completeTemplates(clouds, { pool, rule }),
+      waitNewNodeMs: (rule?.waitNewNode ?? settings.waitNewNode) * 1000,
+      machines: machines.get(pool) ?? [],
+      ended: ended.get(pool) ?? [],
+      state: states.get(pool) ?? { _id: pool },
+      paused: states.get(pool)?.paused ?? states.get(DEFAULT_POOL)?.paused,
+      events: events.get(pool) ?? [],
+      groupRecords: states.get(DEFAULT_POOL)?.groups,
     };
-  }
-
-  /** As if the ledger had these entries too. */
-  with(entries: Machine[]): Stored {
-    return new Stored(
-      this.rules,
-      [...this.machines, ...entries],
-      [...this.states.values()],
-      this.events,
-      this.only,
-      this.ended,
-    );
-  }
+  };
+  return { ...contents, of, pools: [...new Set([...contents.rules.pools, ...machines.keys(), ...events.keys()])] };
 }
 
 /** With `pool`, only that pool's events are read. */
@@ -99,11 +92,15 @@ export async function readStored(
   // After the machines too, so that one that ends meanwhile is not missed by both.
   const hasCap = written.some(({ maxHourlyCost }) => maxHourlyCost !== undefined);
   const ended = hasCap ? await context.ledger.endedSince(context.clock.now() - LONGEST_PAID_MS) : [];
-  return new Stored(new RuleBook(written), machines, states, events, pool, ended);
+  return indexStored(context, { rules: new RuleBook(written), machines, ended, states, events, only: pool });
 }
 
 /** The machines to tell a provisioner of: its own, and those that no other in the config has as nodes. */
-export function machinesOf({ provisioners }: ScalerContext, provisioner: string, machines: Machine[]): KnownMachine[] {
+export function machinesOf(
+  { provisioners }: Uses<'provisioners'>,
+  provisioner: string,
+  machines: Machine[],
+): KnownMachine[] {
   const isOthers = ({ provisioner: own = '' }: Machine): boolean => own !== provisioner && provisioners.has(own);
   return machines.filter((machine) => mayBeNode(machine) && !isOthers(machine)).map(toKnownMachine);
 }

@@ -1,7 +1,7 @@
 import type { Evidence } from '../../model/evidence.js';
 import type { Machine } from '../../model/machine.js';
 import { lookAgain, type Looks } from '../../util/watched-time.js';
-import type { ScalerContext } from '../context.js';
+import type { Clouds, Uses } from '../context.js';
 import type { PoolRecord } from './stored.js';
 
 /** Longer than a request to a cluster can be under way. */
@@ -15,7 +15,7 @@ export interface Watch {
   since?: Date;
 }
 
-export function watchOf({ clock, passGap }: ScalerContext, { state }: Pick<PoolRecord, 'state'>): Watch {
+export function watchOf({ clock, passGap }: Uses<'clock' | 'passGap'>, { state }: Pick<PoolRecord, 'state'>): Watch {
   const now = clock.now();
   const { looks, watchedMs } = lookAgain(state.looks ?? { gapsMs: [] }, now, passGap() * 1000);
   return { now, looks, since: watchedMs === undefined ? new Date(now) : state.watchedSince };
@@ -28,7 +28,7 @@ export function timerStart({ now, since }: Watch, mark: Date | undefined): Date 
 }
 
 /** For how long a cloud has been seen to leave the machine out, and for how long it must. */
-export function omission({ clouds }: ScalerContext, machine: Machine, watch: Watch): NonNullable<Evidence['watched']> {
+export function omission(clouds: Clouds, machine: Machine, watch: Watch): NonNullable<Evidence['watched']> {
   const seconds = Math.max(0, watch.now - timerStart(watch, machine.missingSince).getTime()) / 1000;
   return { seconds, needed: clouds.get(machine.iaas)?.driver.goneAfterSeconds ?? 0 };
 }

@@ -1,9 +1,9 @@
-import { afterTest } from '../../support/cleanup.js';
 import { type AwsDriver, createAwsDriver } from '../../../src/iaas/aws/index.js';
 import type { CreateRequest } from '../../../src/iaas/driver.js';
 import type { GroupSizes } from '../../../src/model/machine.js';
 import type { PluginContext } from '../../../src/plugin/plugin.js';
-import { AWS_ISOLATION, type AwsStandIn, IMAGE, startAws } from '../../support/aws/index.js';
+import { AWS_ISOLATION, IMAGE, startAws } from '../../support/aws/index.js';
+import { afterTest } from '../../support/cleanup.js';
 import { pluginContext } from '../../support/plugin.js';
 import { OURS, quickClock, signal } from '../contract.js';
 

@@ -1,8 +1,8 @@
-import { afterTest } from '../../support/cleanup.js';
 import type { CreateRequest } from '../../../src/iaas/driver.js';
 import { createHetznerDriver, type HetznerDriver } from '../../../src/iaas/hetzner/index.js';
 import type { PluginContext } from '../../../src/plugin/plugin.js';
-import { type HetznerStandIn, startHetzner } from '../../support/hetzner/index.js';
+import { afterTest } from '../../support/cleanup.js';
+import { startHetzner } from '../../support/hetzner/index.js';
 import { pluginContext } from '../../support/plugin.js';
 import { OURS, quickClock, signal } from '../contract.js';
 

@@ -1,15 +1,9 @@
-import { afterTest } from '../../support/cleanup.js';
 import type { CreateRequest } from '../../../src/iaas/driver.js';
 import { createTencentDriver } from '../../../src/iaas/tencent/index.js';
 import type { PluginContext } from '../../../src/plugin/plugin.js';
+import { afterTest } from '../../support/cleanup.js';
 import { pluginContext } from '../../support/plugin.js';
-import {
-  IMAGE,
-  type StandInGroup,
-  startTencent,
-  type TencentOptions,
-  type TencentStandIn,
-} from '../../support/tencent/index.js';
+import { IMAGE, type StandInGroup, startTencent, type TencentOptions } from '../../support/tencent/index.js';
 import { OURS, quickClock, signal } from '../contract.js';
 
 export { failureOf, OURS, signal } from '../contract.js';

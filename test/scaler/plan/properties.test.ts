@@ -1,8 +1,9 @@
-import { describe, expect, it } from 'vitest';
 import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
 import type { Move, Plan } from '../../../src/model/plan.js';
 import type { Node, Snapshot, Unit } from '../../../src/model/snapshot.js';
-import { planDrain, planPool } from '../../../src/scaler/plan/index.js';
+import { planPool } from '../../../src/scaler/plan/index.js';
+import { planDrain } from '../../../src/scaler/plan/shrink/evacuation.js';
 import { evenPools, pools, reorderedPools } from './arbitraries.js';
 import { applied, counts } from './builders.js';
 

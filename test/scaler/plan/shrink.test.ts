@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import type { Node } from '../../../src/model/snapshot.js';
-import { planDrain } from '../../../src/scaler/plan/index.js';
+import { planDrain } from '../../../src/scaler/plan/shrink/evacuation.js';
 import { counts, GIB, inZone, node, nodes, NOTHING, plan, RENTED, said, sized, snapshot, units } from './builders.js';
 
 const TEN = { maxContainerCount: 10 };

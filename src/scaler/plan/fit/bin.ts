@@ -2,7 +2,7 @@ import { admits } from '../../../model/matching.js';
 import { compare, offered, timesRatio } from '../../../model/numbers.js';
 import { type Node, stateOf, type Unit } from '../../../model/snapshot.js';
 import { lazy, Tally } from '../../../util/collections.js';
-import { labelsKey } from '../grow/peers.js';
+import { labelsKey } from '../grow/offers.js';
 import type { Scaler } from '../scalers/scaler.js';
 import { claimsOn, type Shape } from './shapes.js';
 import type { Usage } from './usage.js';

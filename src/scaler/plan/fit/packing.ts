@@ -1,13 +1,13 @@
 import { compare } from '../../../model/numbers.js';
 import { groupBy, lazy } from '../../../util/collections.js';
-import type { Demand } from '../demand.js';
 import { emptyRental, OfferChooser, type Rental, type Tariff } from '../grow/choose-offer.js';
 import type { Offer } from '../grow/offers.js';
+import type { Needs } from '../needs.js';
 import type { Pool } from '../pool.js';
+import { BinIndex } from './bin-index.js';
 import { type Bin, isReserve, type Item, tightestFirst } from './bin.js';
-import { Board } from './board.js';
 
-/** A place for all demand: on the pool's nodes as guests, and on as many new nodes as the rest needs. */
+/** A place for every item: on the pool's nodes as guests, and on as many new nodes as the rest needs. */
 export interface Layout {
   bins: Bin[];
   rentals: Rental[];
@@ -18,7 +18,7 @@ export interface Layout {
 /** One attempt at a layout. */
 export interface Attempt {
   pool: Pool;
-  demand: Demand;
+  needs: Needs;
   tariff: Tariff;
   /** What to rent wherever it fits. */
   favourite?: Offer;
@@ -28,7 +28,7 @@ export interface Attempt {
 
 /** First fit. The spare goes last, so that real units get the room there is; where that costs a node, it tries going first. */
 export function firstFit(attempt: Attempt): Layout {
-  const { items, spare } = attempt.demand;
+  const { items, spare } = attempt.needs;
   if (!spare) return pack(attempt, [items]);
   const last = pack(attempt, [items, [spare]]);
   const costsNode = last.rentals.length > attempt.rented.length && last.rentals.at(-1)?.bin.guests[0] === spare;
@@ -40,8 +40,8 @@ export function firstFit(attempt: Attempt): Layout {
 }
 
 /** The pool's nodes and the given new ones with no guest yet, and the order in which they are filled. */
-export function unfilled({ pool, demand, rented }: Attempt): Omit<Layout, 'homeless'> & { order: Bin[] } {
-  const bins = withoutOverflow(pool.bins, demand.items);
+export function unfilled({ pool, needs, rented }: Attempt): Omit<Layout, 'homeless'> & { order: Bin[] } {
+  const bins = withoutOverflow(pool.bins, needs.items);
   const rentals = rented.map(({ offer }) => emptyRental(pool, offer));
   return { bins, rentals, order: [...bins, ...rentals.map(({ bin }) => bin)].sort(fillOrder) };
 }
@@ -58,8 +58,8 @@ function pack(attempt: Attempt, batches: Item[][]): Layout {
   const chooser = lazy(() => new OfferChooser(pool, rented, tariff));
   const homeless = batches.flatMap((items) => {
     const all = [...order, ...rentals.slice(rented.length).map(({ bin }) => bin)];
-    const board = new Board(all, items[0]?.cause === 'spare' ? pool.openExtremes : pool.extremes);
-    return board.pack(items, (shape) => {
+    const index = new BinIndex(all, items[0]?.cause === 'spare' ? pool.openExtremes : pool.extremes);
+    return index.pack(items, (shape) => {
       const rental = chooser().forMany(shape, favourite);
       if (rental) rentals.push(rental);
       return rental?.bin;

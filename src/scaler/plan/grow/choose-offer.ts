@@ -6,8 +6,7 @@ import type { Shape } from '../fit/shapes.js';
 import { isPriced } from '../money.js';
 import type { Pool } from '../pool.js';
 import { moneyLeft } from './budget.js';
-import type { Offer } from './offers.js';
-import type { Group } from './peers.js';
+import type { Offer, Peers } from './offers.js';
 
 /** The dearest template's price, in the whole numbers that sets are compared by. */
 const DEAREST = 1e6;
@@ -47,16 +46,16 @@ export function emptyRental(pool: Pool, offer: Offer): Rental {
   return { offer, bin: pool.emptyBin(offer).copy() };
 }
 
-/** Decides what each new node is: the best template in the emptiest zone, or a copy of the smallest group. */
+/** Decides what each new node is: the best template in the emptiest zone, or a copy of the fewest peers. */
 export class OfferChooser {
-  private readonly sizes = new Tally<Group | string>();
+  private readonly sizes = new Tally<Peers | string>();
 
   constructor(
     private readonly pool: Pool,
     rented: readonly Rental[],
     private readonly tariff: Tariff,
   ) {
-    for (const { group } of pool.offers()) if (group) this.sizes.add(group, group.nodes.filter(isSupply).length);
+    for (const { peers } of pool.offers()) if (peers) this.sizes.add(peers, peers.nodes.filter(isSupply).length);
     for (const node of pool.nodes) if (isSupply(node)) this.sizes.add(zoneOf(node));
     for (const { offer } of rented) this.sizes.add(placeOf(offer));
   }
@@ -97,9 +96,9 @@ export class OfferChooser {
     return emptyRental(pool, offer);
   }
 
-  /** Templates go in the rule's order. The order of nodes decides only between groups that hold the same. */
+  /** Templates go in the rule's order. The order of nodes decides only between peers that hold the same. */
   private breakTie(a: Offer, b: Offer): number {
-    if (!a.group) return 0;
+    if (!a.peers) return 0;
     const [one, other] = [this.pool.emptyBin(a), this.pool.emptyBin(b)];
     return (
       compare(other.memory, one.memory) || compare(other.cpu, one.cpu) || compare(one.site.kind(), other.site.kind())
@@ -113,6 +112,6 @@ export function isAlike(pool: Pool, tariff: Tariff, a: Offer, b: Offer): boolean
   return tariff(a) === tariff(b) && one.memory === other.memory && one.cpu === other.cpu && one.slots === other.slots;
 }
 
-function placeOf(offer: Offer): Group | string {
-  return offer.group ?? zoneOf(offer);
+function placeOf(offer: Offer): Peers | string {
+  return offer.peers ?? zoneOf(offer);
 }

@@ -3,7 +3,7 @@ import type { Reason, Unit } from '../../../model/snapshot.js';
 import { best } from '../../../util/collections.js';
 import { formatSize, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';
-import { MOST_REFUSALS } from '../demand.js';
+import { MOST_REFUSALS } from '../needs.js';
 import { isReserve, type Item } from '../fit/bin.js';
 import { isPinned } from '../fit/usage.js';
 import type { Pool } from '../pool.js';
@@ -28,12 +28,12 @@ interface Summary {
 
 export function explainGrowth(assessment: Assessment, growth: Growth): Reason[] {
   const isShort = assessment.wanted > 0 || assessment.layout.homeless.length > 0;
-  const reasons = isShort ? [...needs(assessment), ...obstacles(assessment, growth)] : [contentment(assessment)];
-  return [...reasons, ...lostCauses(assessment), headroomReason(assessment)].filter((each) => each !== undefined);
+  const reasons = isShort ? [...shortages(assessment), ...obstacles(assessment, growth)] : [whyEnough(assessment)];
+  return [...reasons, ...unmetNeeds(assessment), headroomReason(assessment)].filter((each) => each !== undefined);
 }
 
-function* needs(assessment: Assessment): Generator<Reason> {
-  const { pool, demand, layout, shortfall, shortOfMinimum } = assessment;
+function* shortages(assessment: Assessment): Generator<Reason> {
+  const { pool, needs, layout, shortfall, shortOfMinimum } = assessment;
   if (shortfall) yield shortfall.reason;
   const rentedFor = summaryOf(layout.rentals.map(({ bin }) => bin.guests));
   if (layout.rentals.length > (shortfall?.nodes ?? 0) && rentedFor.units > 0) {
@@ -43,8 +43,8 @@ function* needs(assessment: Assessment): Generator<Reason> {
   const headroom = rentedFor.counts.headroom;
   if (headroom > 0)
     yield reason('no-headroom', `No node has room for ${plural(headroom, 'unit')} of headroom, so new nodes keep it`);
-  if (demand.spare && rentedFor.counts.spare > 0) {
-    const size = formatSize(demand.spare.shape.memory);
+  if (needs.spare && rentedFor.counts.spare > 0) {
+    const size = formatSize(needs.spare.shape.memory);
     yield reason(
       'no-spare',
       `No node would have ${size} (spareMemory) free for one more unit, so a new node keeps that room`,
@@ -88,8 +88,8 @@ function* nothingToRent({ pool, layout }: Assessment, missing: number): Generato
   }
 }
 
-function contentment(assessment: Assessment): Reason {
-  const { pool, demand, layout, housed } = assessment;
+function whyEnough(assessment: Assessment): Reason {
+  const { pool, needs, layout, housed } = assessment;
   const booting = layout.bins.filter((bin) => !bin.isReady);
   if (booting.length > 0) {
     const waiting = sum(booting, (bin) => bin.guests.filter((item) => !isReserve(item)).length);
@@ -104,7 +104,7 @@ function contentment(assessment: Assessment): Reason {
   }
   const running = sum(pool.bins, (bin) => bin.load);
   const units = plural(running + housed.filter((item) => item.cause !== 'overflow' && !isReserve(item)).length, 'unit');
-  const spare = demand.spare ? ` and ${formatSize(demand.spare.shape.memory)} to spare` : '';
+  const spare = needs.spare ? ` and ${formatSize(needs.spare.shape.memory)} to spare` : '';
   return reason('enough-room', `No growth: the load of ${units}${spare} fits on ${plural(pool.bins.length, 'node')}`);
 }
 
@@ -114,22 +114,22 @@ function headroomReason({ pool: { headroom, rule } }: Assessment): Reason | unde
   return reason('headroom', `The load is counted with room for ${units} (headroom ${rule.headroom})`);
 }
 
-function* lostCauses({ pool, demand }: Assessment): Generator<Reason> {
-  if (demand.impossible.length > 0) {
-    yield reason('unplaceable', `No possible node could hold ${itemsText(demand.impossible)}; ${offersText(pool)}`);
+function* unmetNeeds({ pool, needs }: Assessment): Generator<Reason> {
+  if (needs.impossible.length > 0) {
+    yield reason('unplaceable', `No possible node could hold ${itemsText(needs.impossible)}; ${offersText(pool)}`);
   }
-  if (demand.refused.length > 0) {
-    const units = `${plural(demand.refused.length, 'pending unit')} (${few(demand.refused, nameOf)})`;
-    const known = demand.refused.find(({ refusedBecause }) => refusedBecause)?.refusedBecause;
+  if (needs.refused.length > 0) {
+    const units = `${plural(needs.refused.length, 'pending unit')} (${few(needs.refused, nameOf)})`;
+    const known = needs.refused.find(({ refusedBecause }) => refusedBecause)?.refusedBecause;
     const cause = known
       ? `new machines did not help (${known}). Only a trial machine is rented now and then; mend the cause, then run "poolscale resume ${pool.snapshot.pool}"`
       : `${MOST_REFUSALS} new nodes had room and the waiting went on; look for a constraint that poolscale can't see`;
     yield reason('refused', `No more nodes are rented for ${units}: ${cause}`);
   }
-  if (demand.staying.length > 0) {
-    const nodes = [...new Set(demand.staying.map(({ from = '' }) => from))];
-    const apps = [...new Set(demand.staying.map(({ unit }) => unit.app ?? nameOf(unit)))];
-    const fix = demand.staying.every(({ unit }) => isPinned(unit))
+  if (needs.staying.length > 0) {
+    const nodes = [...new Set(needs.staying.map(({ from = '' }) => from))];
+    const apps = [...new Set(needs.staying.map(({ unit }) => unit.app ?? nameOf(unit)))];
+    const fix = needs.staying.every(({ unit }) => isPinned(unit))
       ? 'they are pinned'
       : 'let them move (on Docker and Swarm, with the label poolscale.rebalance=true), or reserve their memory';
     const over = `${plural(nodes.length, 'node')} (${few(nodes, (id) => nameOf({ id }))})`;
@@ -138,7 +138,7 @@ function* lostCauses({ pool, demand }: Assessment): Generator<Reason> {
       `Nothing is rented for ${over} over maxMemoryRatio, since the units of ${few(apps, (app) => app)} would not move to a new node; ${fix}`,
     );
   }
-  if (demand.spareTooLarge) {
+  if (needs.spareTooLarge) {
     const size = formatSize(pool.rule.spareMemory ?? 0);
     const effect = 'so nothing is rented for it and nothing is removed; lower it';
     yield reason('spare-too-large', `spareMemory ${size} is more than any node could hold, ${effect}`);

@@ -21,14 +21,19 @@ export interface Growth {
   limits: Reason[];
 }
 
-export function planGrowth(assessment: Assessment): Allowed & Pick<Growth, 'limits'> & { isFull: boolean } {
+export interface GrowthPlan extends Allowed, Pick<Growth, 'limits'> {
+  /** The pool needs nodes, and a limit lets none in. */
+  isCapped: boolean;
+}
+
+export function planGrowth(assessment: Assessment): GrowthPlan {
   const { pool } = assessment;
   const needed = neededRentals(assessment);
   const { rentals: allowed, reasons: limits } = withinLimits(pool, oneOfUnknownSize(assessment, needed));
-  const isFull = allowed.length === 0 && isAtLimit(limits);
+  const isCapped = allowed.length === 0 && isAtLimit(limits);
   const isProbing = pool.scaler.goesByMemory && needed.some(({ offer }) => !offer.capacity.memory);
   const reasons = explainGrowth(assessment, { needed, isProbing, limits, allowed });
-  return { rentals: pool.snapshot.holds?.add === undefined ? allowed : [], limits, reasons, isFull };
+  return { rentals: pool.snapshot.holds?.add === undefined ? allowed : [], limits, reasons, isCapped };
 }
 
 export function additionOf({ offer, bin }: Rental): Addition {

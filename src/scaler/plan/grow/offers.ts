@@ -1,16 +1,24 @@
 import { hasAll } from '../../../model/matching.js';
+import { compare } from '../../../model/numbers.js';
 import type { Template } from '../../../model/rule.js';
-import type { Capacity, Labels, Node, Price, Snapshot } from '../../../model/snapshot.js';
+import {
+  type Capacity,
+  type Labels,
+  type Node,
+  type Price,
+  type Resources,
+  type Snapshot,
+  stateOf,
+} from '../../../model/snapshot.js';
 import { metadataOf } from '../../../model/template.js';
-import { best } from '../../../util/collections.js';
-import { commonCapacity, type Group } from './peers.js';
+import { best, remember } from '../../../util/collections.js';
 
-/** A kind of node that may be rented: a template, or without templates a copy of a group. */
+/** A kind of node that may be rented: a template, or without templates a copy of some nodes. */
 export interface Offer extends Price {
   metadata: Labels;
   template?: number;
-  /** The group that it copies. */
-  group?: Group;
+  /** The nodes that it copies. */
+  peers?: Peers;
   capacity: Capacity;
   available: boolean;
   /** How many may be rented at present. */
@@ -24,15 +32,15 @@ export function usesTemplates({ rule }: Snapshot): boolean {
   return Boolean(rule.templates?.length);
 }
 
-export function offersOf(snapshot: Snapshot, groups: readonly Group[]): Offer[] {
+export function offersOf(snapshot: Snapshot, allPeers: readonly Peers[]): Offer[] {
   const { rule, unavailable = [], templateLimits = [], newNodeLabels } = snapshot;
   const kinds = rule.templates?.length
-    ? rule.templates.map((template, index) => Object.assign(fromTemplate(template, groups), { template: index }))
-    : groups.map((group) => ({
-        ...dearestPrice(group),
-        metadata: group.metadata,
-        capacity: commonCapacity(group.nodes),
-        group,
+    ? rule.templates.map((template, index) => Object.assign(fromTemplate(template, allPeers), { template: index }))
+    : allPeers.map((peers) => ({
+        ...dearestPrice(peers),
+        metadata: peers.metadata,
+        capacity: commonCapacity(peers.nodes),
+        peers,
       }));
   return kinds.map((kind: Omit<Offer, 'available' | 'most'>) => {
     kind.capacity.labels = { ...newNodeLabels, ...kind.capacity.labels };
@@ -48,17 +56,17 @@ export function offersOf(snapshot: Snapshot, groups: readonly Group[]): Offer[] 
   });
 }
 
-function fromTemplate(template: Template, groups: readonly Group[]): Omit<Offer, 'available' | 'most'> {
+function fromTemplate(template: Template, allPeers: readonly Peers[]): Omit<Offer, 'available' | 'most'> {
   const metadata = metadataOf(template);
   const nodesWith = (wanted: Labels): Node[] =>
-    groups.filter((group) => hasAll(group.metadata, wanted)).flatMap((group) => group.nodes);
+    allPeers.filter((peers) => hasAll(peers.metadata, wanted)).flatMap((peers) => peers.nodes);
   // A type is the same size in every zone.
   const seen = commonCapacity(nodesWith(template.type ? { iaas: template.iaas, type: template.type } : metadata));
   const { labels, taints, pricePerHour, currency } = template;
   return { metadata, capacity: Object.assign(sizeOf(template, seen), { labels, taints }), pricePerHour, currency };
 }
 
-function dearestPrice({ nodes }: Group): Price {
+function dearestPrice({ nodes }: Peers): Price {
   const { pricePerHour, currency } = best(nodes, (a, b) => (b.pricePerHour ?? -1) - (a.pricePerHour ?? -1)) ?? {};
   return { pricePerHour, currency };
 }
@@ -88,4 +96,67 @@ export function asItWillJoin(node: Node, offers: readonly Offer[]): Node {
   const { capacity = {} } = best(matching, closer) ?? {};
   const labels = { ...capacity.labels, ...node.labels };
   return Object.assign({}, node, sizeOf(node, capacity), { labels, taints: node.taints ?? capacity.taints });
+}
+
+/** Rented nodes with equal metadata. */
+export interface Peers {
+  metadata: Labels;
+  nodes: Node[];
+}
+
+/** Equal for equal labels, in any order. */
+export function labelsKey(labels: Labels | Resources = {}): string {
+  return JSON.stringify(Object.entries(labels).sort(([a], [b]) => compare(a, b)));
+}
+
+/** In the order in which they are first seen. */
+export function peersOf(nodes: readonly Node[]): Peers[] {
+  const allPeers = new Map<string, Peers>();
+  let last: Peers | undefined;
+  for (const node of nodes) {
+    const { metadata } = node;
+    if (!metadata?.iaas) continue;
+    if (!last || !hasAll(metadata, last.metadata) || !hasAll(last.metadata, metadata)) {
+      last = remember(allPeers, labelsKey(metadata), () => ({ metadata, nodes: [] }));
+    }
+    last.nodes.push(node);
+  }
+  return [...allPeers.values()];
+}
+
+/** What one more node like these is sure to offer: the least of each figure, and the labels that all of them have. */
+export function commonCapacity(nodes: readonly Node[]): Capacity {
+  const ready = nodes.filter((node) => stateOf(node) === 'ready');
+  const joined = ready.length > 0 ? ready : nodes.filter((node) => node.state !== 'booting');
+  const models = joined.length > 0 ? joined : nodes;
+  const least = (figure: 'memory' | 'cpu' | 'maxUnits'): number | undefined =>
+    leastOf(models.map((node) => node[figure])) ?? leastOf(nodes.map((node) => node[figure]));
+  return {
+    memory: least('memory'),
+    cpu: least('cpu'),
+    maxUnits: least('maxUnits'),
+    resources: commonResources(models),
+    // A booting node that states no labels has yet to tell them.
+    labels: commonLabels(models.filter(({ state, labels }) => state !== 'booting' || labels)),
+    // A scheduler taints a node that is closed or sick, which says nothing about a new one.
+    taints: ready[0]?.taints?.filter(({ key }) => ready.every((node) => node.taints?.some((own) => own.key === key))),
+  };
+}
+
+function leastOf(figures: (number | undefined)[]): number | undefined {
+  return figures.reduce((least, figure) => (figure && (!least || figure < least) ? figure : least), undefined);
+}
+
+function commonResources(nodes: readonly Node[]): Resources | undefined {
+  const first = nodes[0]?.resources;
+  const least = (name: string): number =>
+    nodes.reduce((amount, node) => Math.min(amount, node.resources?.[name] ?? 0), Infinity);
+  return first && Object.fromEntries(Object.keys(first).map((name) => [name, least(name)]));
+}
+
+/** A label that holds its node's own name is not passed on. */
+function commonLabels(nodes: readonly Node[]): Labels {
+  const isShared = ([key, value]: [string, string]): boolean =>
+    nodes.every((node) => node.labels?.[key] === value && node.id !== value);
+  return Object.fromEntries(Object.entries(nodes[0]?.labels ?? {}).filter(isShared));
 }

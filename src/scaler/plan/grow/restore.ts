@@ -36,6 +36,6 @@ export function planRestore(before: Assessment): { restore: string[]; assessment
 }
 
 /** Falls with each node that helps. */
-function shortage({ unmet, shortOfMinimum, demand, shortfall }: Assessment): number {
-  return unmet + demand.impossible.length + shortOfMinimum + (shortfall?.units ?? 0);
+function shortage({ unmet, shortOfMinimum, needs, shortfall }: Assessment): number {
+  return unmet + needs.impossible.length + shortOfMinimum + (shortfall?.units ?? 0);
 }

@@ -2,6 +2,7 @@ import { byId, sum } from '../../../model/numbers.js';
 import type { Node } from '../../../model/snapshot.js';
 import { formatDuration, formatMoney, plural } from '../../../util/format.js';
 import { assess, type Assessment, makesWorse } from '../assess.js';
+import type { Step } from '../departures.js';
 import type { Bin } from '../fit/bin.js';
 import { foresee, type Transfer } from '../foresee.js';
 import { withinLimits } from '../grow/budget.js';
@@ -10,9 +11,9 @@ import { currenciesOf, isPriced, priceOf, rounded } from '../money.js';
 import type { Pool } from '../pool.js';
 import { secondsSince } from '../schedule.js';
 import { mostAtOnce } from '../shrink/shrink.js';
-import { keeperOf } from '../shrink/victims.js';
+import { whyMustStay } from '../shrink/victims.js';
 import { few, heldReason, nameOf, reason } from '../wording.js';
-import { type Step, successionOf } from './successors.js';
+import { planEmptying } from './emptying.js';
 
 const DEFAULT_SAVING_PERCENT = 10;
 /** Between two consolidations. It is also how long one may take. */
@@ -41,14 +42,14 @@ interface Swap {
 export function finishConsolidation(assessment: Assessment): Step | undefined {
   const { pool } = assessment;
   if (!pool.rule.consolidate) return undefined;
-  const { heirs, replaced } = swapsWithin(pool, REST_SECONDS);
+  const { replacements, replaced } = swapsWithin(pool, REST_SECONDS);
   const victims = pool.bins
-    .filter((bin) => bin.isReady && replaced.has(bin.id) && !keeperOf(pool, bin))
+    .filter((bin) => bin.isReady && replaced.has(bin.id) && !whyMustStay(pool, bin))
     .map(({ id }) => id);
   if (victims.length === 0) return undefined;
   const names = few(victims, (id) => nameOf({ id }));
   const atOnce = mostAtOnce(pool);
-  if (atOnce === 0 || heirs.some(({ state }) => state === 'booting')) {
+  if (atOnce === 0 || replacements.some(({ state }) => state === 'booting')) {
     const awaited = atOnce === 0 ? 'the running drains' : 'the cheaper nodes to join';
     return { isUnderWay: true, reasons: [reason('consolidation-waits', `Replacing ${names}: waiting for ${awaited}`)] };
   }
@@ -61,23 +62,25 @@ export function finishConsolidation(assessment: Assessment): Step | undefined {
 }
 
 /** The nodes that were lately rented as a cheaper set, and the ids of those that they stand in for. */
-function swapsWithin({ nodes, snapshot }: Pool, seconds: number): { heirs: Node[]; replaced: Set<string> } {
-  const heirs = nodes.filter(({ replaces, createdAt }) => replaces && secondsSince(createdAt, snapshot.now) < seconds);
-  return { heirs, replaced: new Set(heirs.flatMap(({ replaces = [] }) => replaces)) };
+function swapsWithin({ nodes, snapshot }: Pool, seconds: number): { replacements: Node[]; replaced: Set<string> } {
+  const replacements = nodes.filter(
+    ({ replaces, createdAt }) => replaces && secondsSince(createdAt, snapshot.now) < seconds,
+  );
+  return { replacements, replaced: new Set(replacements.flatMap(({ replaces = [] }) => replaces)) };
 }
 
 /** As many victims as may go at once. Where it can be done, their moves leave the room that the later ones need. */
 function nextBatch(assessment: Assessment, victims: readonly string[]): { remove: string[]; transfers?: Transfer[] } {
   const remove = victims.slice(0, mostAtOnce(assessment.pool));
-  const ofAll = successionOf(assessment, victims).transfers;
+  const ofAll = planEmptying(assessment, victims).transfers;
   if (remove.length === victims.length) return { remove, transfers: ofAll };
   const transfers = ofAll?.filter(({ item: { from = '' } }) => remove.includes(from));
   if (transfers && !makesWorse(assessment, { remove, transfers })) return { remove, transfers };
-  return { remove, transfers: successionOf(assessment, remove).transfers };
+  return { remove, transfers: planEmptying(assessment, remove).transfers };
 }
 
 /** Rents a cheaper set for some of a quiet pool's nodes. `saving` is what the caller keeps `savingSince` by. */
-export function startConsolidation(assessment: Assessment): (Step & { saving?: true }) | undefined {
+export function startConsolidation(assessment: Assessment): Step | undefined {
   const { pool } = assessment;
   const { now, savingSince, consolidatedAt } = pool.snapshot;
   const isQuiet = pool.draining.length === 0 && pool.bins.every((bin) => bin.isReady) && assessment.unmet === 0;
@@ -103,7 +106,7 @@ function bestSwap(assessment: Assessment): Swap | undefined {
   const { consolidate } = pool.rule;
   const leastShare = (typeof consolidate === 'string' ? parseFloat(consolidate) : DEFAULT_SAVING_PERCENT) / 100;
   const swaps = victimSets(pool, leastShare).flatMap((victims): Swap[] => {
-    const { rentals } = successionOf(
+    const { rentals } = planEmptying(
       assessment,
       victims.map(({ id }) => id),
     );
@@ -120,7 +123,7 @@ function bestSwap(assessment: Assessment): Swap | undefined {
 function victimSets(pool: Pool, leastShare: number): Node[][] {
   const { replaced } = swapsWithin(pool, RETRY_SECONDS);
   const ranked = pool.bins
-    .filter((bin) => isPriced(bin.site.node) && !keeperOf(pool, bin) && !replaced.has(bin.id))
+    .filter((bin) => isPriced(bin.site.node) && !whyMustStay(pool, bin) && !replaced.has(bin.id))
     .map((bin) => ({ bin, waste: priceOf([bin.site.node]) - pouredCost(pool, [bin], []) }))
     .sort((a, b) => b.waste - a.waste || byId(a.bin, b.bin))
     .map(({ bin }) => bin);

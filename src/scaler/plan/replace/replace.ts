@@ -4,15 +4,16 @@ import { type Node, stateOf } from '../../../model/snapshot.js';
 import { groupBy } from '../../../util/collections.js';
 import { formatDuration, plural } from '../../../util/format.js';
 import { assess, type Assessment } from '../assess.js';
+import type { Step } from '../departures.js';
 import { isAtLimit, withinLimits } from '../grow/budget.js';
 import { emptyRental, type Rental } from '../grow/choose-offer.js';
 import { successorTo } from '../grow/growth.js';
 import type { Pool } from '../pool.js';
 import { allowanceOf } from '../scalers/index.js';
 import { secondsSince } from '../schedule.js';
-import { anchorOf, keeperOf, type Kept, keptReason } from '../shrink/victims.js';
+import { type Kept, keptReason, whyIrremovable, whyMustStay } from '../shrink/victims.js';
 import { heldReason, nameOf, reason } from '../wording.js';
-import { type Step, successionOf } from './successors.js';
+import { planEmptying } from './emptying.js';
 
 /** Each try is a whole assessment. */
 const MOST_TRIES = 5;
@@ -26,7 +27,7 @@ interface Due {
   why: string;
 }
 
-/** The next step in replacing a node that is dead or old. `isCapped`: the pool needs nodes and a limit lets none in. */
+/** The next step in replacing a node that is dead or old. */
 export function planReplacement(assessment: Assessment, isCapped: boolean): Step | undefined {
   const { pool } = assessment;
   const all = dueNodes(pool);
@@ -35,9 +36,9 @@ export function planReplacement(assessment: Assessment, isCapped: boolean): Step
   const kept: Kept[] = [];
   const free = all.filter(({ node }) => {
     const bin = bins.get(node.id);
-    const keeper = bin ? keeperOf(pool, bin) : anchorOf(pool, node);
-    if (keeper) kept.push(keeper);
-    return !keeper;
+    const staying = bin ? whyMustStay(pool, bin) : whyIrremovable(pool, node);
+    if (staying) kept.push(staying);
+    return !staying;
   });
   const steps: Step[] = [];
   for (const due of free.slice(0, MOST_TRIES)) {
@@ -85,21 +86,21 @@ function stepFor(assessment: Assessment, due: Due, isCapped: boolean): Step | un
       : waiting(due, 'a limit forbids a new node');
   if (assessment.wanted > 0) return waiting(due, 'the pool is short of nodes');
 
-  const succession = cause === 'age' ? successionOf(assessment, [node.id]) : { transfers: [] };
-  if (succession.rentals) return renting(pool, due, succession.rentals);
-  if (!succession.transfers) return undefined;
+  const emptying = cause === 'age' ? planEmptying(assessment, [node.id]) : { transfers: [] };
+  if (emptying.rentals) return renting(pool, due, emptying.rentals);
+  if (!emptying.transfers) return undefined;
   const copy = copyOfLast(pool, node);
   if (copy) return renting(pool, due, [copy]);
-  const moving = cause === 'age' ? `with ${plural(succession.transfers.length, 'unit')} to move` : 'without a drain';
+  const moving = cause === 'age' ? `with ${plural(emptying.transfers.length, 'unit')} to move` : 'without a drain';
   if (hasSuccessor(pool, due) || wouldBeSurplus(assessment, due))
-    return { ...removal(pool, due, moving), transfers: succession.transfers };
+    return { ...removal(pool, due, moving), transfers: emptying.transfers };
   const successor = successorTo(pool, node);
   return successor ? renting(pool, due, [successor]) : waiting(due, 'no new node can be rented');
 }
 
-/** Without templates, a group's last node is all that tells how to rent another, so its like must join before it goes. */
+/** Without templates, the last node of its kind is all that tells how to rent another, so its like must join before it goes. */
 function copyOfLast(pool: Pool, node: Node): Rental | undefined {
-  const offer = pool.offers().find(({ group, available }) => available && group?.nodes.includes(node));
+  const offer = pool.offers().find(({ peers, available }) => available && peers?.nodes.includes(node));
   // A new machine's metadata may hold more than was copied, such as the zone that its cloud chose.
   if (!offer || pool.bins.some(({ id, site }) => id !== node.id && hasAll(site.node.metadata, node.metadata)))
     return undefined;

@@ -13,10 +13,10 @@ export function scalerOf(rule: Rule): Scaler | undefined {
 
 /** Only ready nodes count here: one that is booting may never join. */
 export function allowanceOf(assessment: Assessment): Allowance {
-  const { pool, demand } = assessment;
+  const { pool, needs } = assessment;
   const ready = pool.bins.filter((bin) => bin.isReady).length;
   if (ready === 0) return { nodes: 0, figures: 'No node is ready' };
-  if (!demand.hasWork && pool.limits.minNodes === 0)
+  if (!needs.hasWork && pool.limits.minNodes === 0)
     return { nodes: ready, figures: 'There is no work and minNodes is 0' };
   return pool.scaler.allowance(assessment, ready);
 }

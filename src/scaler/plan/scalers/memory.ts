@@ -14,12 +14,21 @@ export function memoryScaler({ maxMemoryRatio: memoryRatio }: Rule): Scaler | un
   if (memoryRatio === undefined) return undefined;
   const capacityOf: Scaler['capacityOf'] = ({ memory = 0 }, daemons) =>
     Math.max(0, timesRatio(memory, memoryRatio) - daemons.memory);
-  return { slots: Infinity, memoryRatio, goesByMemory: true, allowance, isSteady, keeperOf, compareWork, capacityOf };
+  return {
+    slots: Infinity,
+    memoryRatio,
+    goesByMemory: true,
+    allowance,
+    isSteady,
+    whyMustStay,
+    compareWork,
+    capacityOf,
+  };
 }
 
-function allowance({ pool, demand, housed }: Assessment, ready: number): Allowance {
+function allowance({ pool, needs, housed }: Assessment, ready: number): Allowance {
   const { scaleDownRatio } = pool.rule;
-  const oversized = new Set([...demand.impossible, ...demand.staying].map((item) => item.from));
+  const oversized = new Set([...needs.impossible, ...needs.staying].map((item) => item.from));
   const usable = sum(pool.bins, (bin) => (bin.isReady ? Math.max(0, bin.site.usableMemory) : 0));
   const running = sum(pool.bins, (bin) => {
     if (!bin.isReady) return pool.contentsOf(bin).work.memory;
@@ -27,7 +36,7 @@ function allowance({ pool, demand, housed }: Assessment, ready: number): Allowan
     return Math.max(0, bin.site.usableMemory - (oversized.has(bin.id) ? Math.max(0, bin.memory) : bin.memory));
   });
   const reserved = running + sum(housed, (item) => (isCountedOnItsNode(item, oversized) ? 0 : item.shape.memory));
-  const slack = timesRatio(demand.spare?.shape.memory ?? 0, scaleDownRatio);
+  const slack = timesRatio(needs.spare?.shape.memory ?? 0, scaleDownRatio);
   const needed = Math.floor((reserved + slack) / Math.max(1, Math.floor(usable / ready))) + 1;
   return {
     nodes: Math.max(0, ready - needed),
@@ -42,12 +51,12 @@ function isCountedOnItsNode({ cause, from }: Item, oversized: Set<string | undef
 }
 
 /** Moves leave the spare its room, but a unit that is larger than the spare could make that grow. */
-function isSteady({ pool, demand, unmet }: Assessment): boolean {
-  const spare = pool.rule.spareMemory === undefined ? (demand.spare?.shape.memory ?? 0) : Infinity;
+function isSteady({ pool, needs, unmet }: Assessment): boolean {
+  const spare = pool.rule.spareMemory === undefined ? (needs.spare?.shape.memory ?? 0) : Infinity;
   return unmet === 0 && pool.bins.every((bin) => pool.contentsOf(bin).largestMemory <= spare);
 }
 
-function keeperOf(pool: Pool, { site: { node }, overflowing }: Bin): Kept | undefined {
+function whyMustStay(pool: Pool, { site: { node }, overflowing }: Bin): Kept | undefined {
   if (pool.contentsOf(node).smallestMemory === 0 && pool.rule.defaultUnitMemory === undefined) {
     const detail = (): string => `runs ${nameOf(workOn(node).find((unit) => !unit.memory) ?? node)}`;
     return { cause: 'unsized', node, detail };

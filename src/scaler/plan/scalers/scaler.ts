@@ -29,14 +29,14 @@ export interface Scaler {
    * more unit.
    */
   goesByMemory: boolean;
-  /** `housed` is the demand that has a place on a node, old or new. */
+  /** `housed` is the load that has a place on a node, old or new. */
   shortfall?(pool: Pool, housed: readonly Item[]): Shortfall | undefined;
   /** For a pool that has work, and this many ready nodes. */
   allowance(assessment: Assessment, ready: number): Allowance;
   /** Whether no moves that fit could make the next pass rent, in a pool where nothing waits. */
   isSteady?(assessment: Assessment): boolean;
   /** Why it can't tell that this node may go. */
-  keeperOf?(pool: Pool, bin: Bin): Kept | undefined;
+  whyMustStay?(pool: Pool, bin: Bin): Kept | undefined;
   /** Sorts the work of two nodes, the easier to move first. */
   compareWork(one: Usage, other: Usage): number;
   /** What a ready node adds to the pool's capacity in the load history. */

@@ -1,12 +1,17 @@
+import type { Move } from '../../../model/plan.js';
+import type { Node, Snapshot } from '../../../model/snapshot.js';
 import type { Assessment } from '../assess.js';
-import { type Bin, type Item, tightestFirst } from '../fit/bin.js';
-import { Board } from '../fit/board.js';
-import type { Transfer } from '../foresee.js';
-import type { Pool } from '../pool.js';
+import { BinIndex } from '../fit/bin-index.js';
+import { Bin, type Item, tightestFirst } from '../fit/bin.js';
+import { movesOf, reopened, type Transfer } from '../foresee.js';
+import { Pool } from '../pool.js';
+import { few, nameOf } from '../wording.js';
+import { strandedText } from './removal.js';
+import { keptText, whyIrremovable } from './victims.js';
 
-/** The proof that nodes can go: their units, and the demand that counted on them, have room on the nodes that stay. */
+/** The proof that nodes can go: their units, and the load that counted on them, have room on the nodes that stay. */
 export class Evacuation {
-  private readonly board: Board;
+  private readonly index: BinIndex;
   private readonly bins: Map<string, Bin>;
   private readonly targets: Bin[];
   private spareHost: Bin | undefined;
@@ -19,20 +24,20 @@ export class Evacuation {
   ) {
     this.bins = new Map(bins.map((bin) => [bin.id, bin]));
     this.targets = bins.filter((bin) => pool.takesMoves(bin));
-    this.board = new Board(this.targets, spare ? pool.openExtremes : pool.extremes);
+    this.index = new BinIndex(this.targets, spare ? pool.openExtremes : pool.extremes);
     this.spareHost = spare && bins.find((bin) => bin.guests.includes(spare));
   }
 
   /** Packs all that the victims hold tightly. If an item finds no room, it is returned and nothing has changed. */
   pack(victims: readonly string[]): Item | undefined {
-    return this.empty(victims, (item) => this.board.firstFit(item.shape));
+    return this.empty(victims, (item) => this.index.firstFit(item.shape));
   }
 
   /** As `pack`, but each unit goes to the emptiest node, so that no rebalance has to follow. */
   spread(victims: readonly string[]): Item | undefined {
-    const { board } = this;
+    const { index } = this;
     return this.empty(victims, ({ shape, cause }) =>
-      cause === 'move' ? board.emptiest(shape) : board.firstFit(shape),
+      cause === 'move' ? index.emptiest(shape) : index.firstFit(shape),
     );
   }
 
@@ -92,6 +97,35 @@ export function readyCopies({ layout }: Assessment): Bin[] {
 }
 
 /** Keeps room for the spare too, unless it has none now and none can be rented. */
-export function evacuationOf({ pool, demand: { spare }, layout }: Assessment, bins: readonly Bin[]): Evacuation {
+export function evacuationOf({ pool, needs: { spare }, layout }: Assessment, bins: readonly Bin[]): Evacuation {
   return new Evacuation(pool, bins, spare && !layout.homeless.includes(spare) ? spare : undefined);
+}
+
+/** The proof that one node can be emptied on an operator's order, which no limit, timer or hold stands against. */
+export function planDrain(snapshot: Snapshot, nodeId: string): { moves: Move[] } | { blocked: string } {
+  const node = snapshot.nodes.find(({ id }) => id === nodeId);
+  const name = nameOf({ id: nodeId });
+  if (!node) return { blocked: `Pool ${snapshot.pool} has no node ${name}.` };
+  const victim = reopened(node);
+  if (node.state === 'booting') victim.units ??= [];
+  const pool = new Pool({ ...snapshot, nodes: snapshot.nodes.map((each) => (each === node ? victim : each)) });
+  const obstacle = whyIrremovable(pool, victim);
+  if (obstacle) return { blocked: `Node ${keptText(obstacle)}.` };
+  if (pool.unreadable.length > 0) return { blocked: `The units of ${few(pool.unreadable, nameOf)} could not be read.` };
+
+  const spread = evacuate(pool, victim, 'spread');
+  const outcome = 'moves' in spread ? spread : evacuate(pool, victim, 'pack');
+  return 'moves' in outcome
+    ? outcome
+    : { blocked: `Removing ${name} ${strandedText(outcome)} on the other ready nodes.` };
+}
+
+/** The moves, or the unit that has nowhere to go. Units of nodes that are draining already get their room first. */
+function evacuate(pool: Pool, victim: Node, manner: 'spread' | 'pack'): { moves: Move[] } | Item {
+  const others = pool.bins.filter((bin) => bin.isReady && bin.id !== victim.id).map((bin) => bin.copy());
+  others.sort(tightestFirst);
+  new BinIndex(others, pool.extremes).pack(pool.inPackingOrder(pool.leaving));
+  const evacuation = new Evacuation(pool, [...others, Bin.of(victim, pool.contentsOf(victim), pool.scaler)]);
+  const stranded = evacuation[manner]([victim.id]);
+  return stranded ?? { moves: movesOf(evacuation.transfers()) };
 }

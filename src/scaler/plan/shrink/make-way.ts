@@ -1,5 +1,5 @@
 import { assess, type Assessment } from '../assess.js';
-import type { Departures } from '../departures.js';
+import type { Step } from '../departures.js';
 import { isReserve } from '../fit/bin.js';
 import { foresee } from '../foresee.js';
 import type { Rental } from '../grow/choose-offer.js';
@@ -7,21 +7,21 @@ import { planGrowth } from '../grow/growth.js';
 import { usesTemplates } from '../grow/offers.js';
 import { few, heldReason, labelsText, nameOf, reason } from '../wording.js';
 import { mostAtOnce, surplusWait } from './shrink.js';
-import { keeperOf } from './victims.js';
+import { whyMustStay } from './victims.js';
 
 /** Each try is a whole assessment. */
 const MOST_VICTIMS = 8;
 
 /** At a limit: the fewest idle nodes whose going lets in a node that waiting units need. They are of no use to those. */
-export function planMakingWay(assessment: Assessment): Departures | undefined {
+export function planMakingWay(assessment: Assessment): Step | undefined {
   const { pool, layout } = assessment;
   // Hours that are paid for end by themselves, and no removal hastens that.
   const snapshot = { ...pool.snapshot, paidHours: undefined };
   const idle = layout.bins
-    .filter((bin) => bin.isReady && bin.load === 0 && bin.guests.every(isReserve) && !keeperOf(pool, bin))
+    .filter((bin) => bin.isReady && bin.load === 0 && bin.guests.every(isReserve) && !whyMustStay(pool, bin))
     .map((bin) => bin.site.node)
     .filter(
-      (node) => usesTemplates(snapshot) || pool.groups().some(({ nodes }) => nodes.length > 1 && nodes.includes(node)),
+      (node) => usesTemplates(snapshot) || pool.peers().some(({ nodes }) => nodes.length > 1 && nodes.includes(node)),
     )
     .sort((a, b) => (b.pricePerHour ?? 0) - (a.pricePerHour ?? 0));
   if (idle.length === 0 || pool.pending.length === 0 || pool.draining.length > 0 || snapshot.holds?.add !== undefined)

@@ -5,7 +5,7 @@ import type { Bin, Item } from '../fit/bin.js';
 import type { Transfer } from '../foresee.js';
 import { unitText } from '../wording.js';
 import { evacuationOf, packedAtOnce, readyCopies, spreadTransfers } from './evacuation.js';
-import { keeperOf, type Kept, VictimQueue } from './victims.js';
+import { whyMustStay, type Kept, VictimQueue } from './victims.js';
 
 /** Each check is a whole assessment of the pool as it would be. */
 const MOST_CHECKS = 12;
@@ -59,9 +59,9 @@ function emptyNodes(
   const staying: Bin[] = [];
   const candidates: Bin[] = [];
   for (const bin of readyCopies(assessment)) {
-    const keeper = keeperOf(pool, bin);
-    if (keeper) kept.push(keeper);
-    (keeper || ruledOut.has(bin.id) ? staying : candidates).push(bin);
+    const cause = whyMustStay(pool, bin);
+    if (cause) kept.push(cause);
+    (cause || ruledOut.has(bin.id) ? staying : candidates).push(bin);
   }
   const queue = new VictimQueue(pool, candidates);
   let repacks = Math.floor(REPACK_EFFORT / sum(pool.bins, (bin) => bin.load + 1));
@@ -69,7 +69,7 @@ function emptyNodes(
   const victims: string[] = [];
   for (let bin = queue.next(); bin && victims.length < most; bin = queue.next()) {
     const { node } = bin.site;
-    if (queue.isLastOfGroup(bin)) {
+    if (queue.isLastOfItsKind(bin)) {
       kept.push({ cause: 'last-of-group', node });
       continue;
     }

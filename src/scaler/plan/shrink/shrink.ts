@@ -3,10 +3,9 @@ import type { Reason } from '../../../model/snapshot.js';
 import { groupBy } from '../../../util/collections.js';
 import { formatDuration, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';
+import { acts, type Step } from '../departures.js';
 import type { Bin } from '../fit/bin.js';
-import type { Transfer } from '../foresee.js';
 import type { Pool } from '../pool.js';
-import { acts } from '../replace/successors.js';
 import { allowanceOf } from '../scalers/index.js';
 import type { Allowance } from '../scalers/scaler.js';
 import { paidTimeLeft, secondsSince } from '../schedule.js';
@@ -14,19 +13,8 @@ import { few, heldReason, nameOf, reason } from '../wording.js';
 import { findRemoval, type Removal } from './removal.js';
 import { type Kept, keptReason } from './victims.js';
 
-export interface Shrinking {
-  remove: string[];
-  transfers: Transfer[];
-  surplus: boolean;
-  reasons: Reason[];
-}
-
-function noShrinking(...reasons: Reason[]): Shrinking {
-  return { remove: [], transfers: [], surplus: false, reasons };
-}
-
 /** Useless nodes go first, whatever the formula makes of their room. */
-export function planShrinking(assessment: Assessment): Shrinking {
+export function planShrinking(assessment: Assessment): Step {
   const { bins } = assessment.pool;
   const useless = bins.filter((bin) => bin.isReady && bin.load === 0 && bin.site.node.useless);
   if (useless.length === 0) return shrinkBy(assessment, allowanceOf(assessment));
@@ -38,13 +26,13 @@ export function planShrinking(assessment: Assessment): Shrinking {
   return acts(usual) || !givingBack.surplus ? usual : givingBack;
 }
 
-function shrinkBy(assessment: Assessment, { nodes, figures }: Allowance, spared: string[] = []): Shrinking {
+function shrinkBy(assessment: Assessment, { nodes, figures }: Allowance, spared: string[] = []): Step {
   const { pool } = assessment;
-  if (nodes === 0) return noShrinking(reason('no-surplus', `${figures}, so none is surplus`));
+  if (nodes === 0) return { reasons: [reason('no-surplus', `${figures}, so none is surplus`)] };
 
   const aboveMinimum = pool.supply - pool.limits.minNodes;
   const atMinimum = reason('min-nodes', `${figures}, but minNodes keeps ${plural(pool.limits.minNodes, 'node')}`);
-  if (aboveMinimum <= 0) return noShrinking(atMinimum);
+  if (aboveMinimum <= 0) return { reasons: [atMinimum] };
   const wanted = Math.min(nodes, aboveMinimum);
   const atOnce = mostAtOnce(pool);
   const waits = [surplusWait(pool), heldReason(pool.snapshot, 'remove', `up to ${plural(wanted, 'node')}`)];
@@ -59,14 +47,14 @@ function shrinkBy(assessment: Assessment, { nodes, figures }: Allowance, spared:
   if (victims.length === 0) {
     // The surplus lasts while its hour runs out, or the wait would start again each time.
     const surplus = removal.kept.some(({ cause }) => cause === 'paid-hour');
-    return { ...noShrinking(reason('all-kept', `${allows}, but each must stay`), ...whyKept(removal)), surplus };
+    return { reasons: [reason('all-kept', `${allows}, but each must stay`), ...whyKept(removal)], surplus };
   }
 
   const names = few(victims, (id) => nameOf({ id }));
   const limited = atOnce < wanted && victims.length >= atOnce ? atOnceReason(pool, atOnce) : undefined;
   if (isWaiting) {
     const reasons = [reason('surplus', `${allows}, ${names} first`), ...waits, atOnce === 0 ? limited : undefined];
-    return { ...noShrinking(...reasons.filter((each) => each !== undefined)), surplus: true };
+    return { reasons: reasons.filter((each) => each !== undefined), surplus: true };
   }
   const reasons = [reason('surplus', `${allows}: removing ${names}, with ${plural(transfers.length, 'unit')} to move`)];
   if (limited) reasons.push(limited);

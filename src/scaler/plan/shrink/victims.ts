@@ -4,10 +4,9 @@ import { best, groupBy, Tally } from '../../../util/collections.js';
 import { plural } from '../../../util/format.js';
 import type { Bin } from '../fit/bin.js';
 import { isPinned } from '../fit/usage.js';
-import { usesTemplates } from '../grow/offers.js';
-import type { Group } from '../grow/peers.js';
+import { type Peers, usesTemplates } from '../grow/offers.js';
 import { type Pool, workOn } from '../pool.js';
-import { few, type KeptCause, nameOf, reason } from '../wording.js';
+import { few, nameOf, reason } from '../wording.js';
 
 /** Why a node stays. */
 export interface Kept {
@@ -17,7 +16,7 @@ export interface Kept {
   detail?: () => string;
 }
 
-const KEPT_FOR: Record<KeptCause, string> = {
+const KEPT_FOR = {
   fixed: 'not rented by poolscale (no metadata.iaas)',
   protected: 'protected',
   'local-data': 'holding local data',
@@ -30,6 +29,8 @@ const KEPT_FOR: Record<KeptCause, string> = {
   'no-fit': 'needed for its room',
 };
 
+type KeptCause = keyof typeof KEPT_FOR;
+
 export function keptText({ cause, node, detail }: Kept): string {
   return `${nameOf(node)} ${detail ? detail() : `is ${KEPT_FOR[cause]}`}`;
 }
@@ -40,7 +41,7 @@ export function keptReason(cause: KeptCause, all: readonly Kept[]): Reason {
 }
 
 /** What keeps a node even from an operator's removal. */
-export function anchorOf(pool: Pool, node: Node): Kept | undefined {
+export function whyIrremovable(pool: Pool, node: Node): Kept | undefined {
   const { keep } = node;
   if (!node.metadata?.iaas) return { cause: 'fixed', node };
   if (keep !== undefined) return { cause: 'protected', node, detail: () => keep };
@@ -55,17 +56,17 @@ function pinText(node: Node): string {
 }
 
 /** What keeps a node from the scaler, wherever its units might fit. */
-export function keeperOf(pool: Pool, bin: Bin): Kept | undefined {
-  return anchorOf(pool, bin.site.node) ?? pool.scaler.keeperOf?.(pool, bin);
+export function whyMustStay(pool: Pool, bin: Bin): Kept | undefined {
+  return whyIrremovable(pool, bin.site.node) ?? pool.scaler.whyMustStay?.(pool, bin);
 }
 
-/** Hands out nodes in the order in which they should go, which shifts as zones and groups lose nodes. */
+/** Hands out nodes in the order in which they should go, which shifts as zones and kinds lose nodes. */
 export class VictimQueue {
   /** Every candidate, the likeliest victim last. */
   readonly ranked: Bin[];
   private readonly zones: Bin[][];
-  private readonly sizes = new Tally<Group | string>();
-  private readonly groupOf = new Map<string, Group>();
+  private readonly sizes = new Tally<Peers | string>();
+  private readonly peersOf = new Map<string, Peers>();
   private readonly spreadsZones: boolean;
   private readonly easiest: (a: Bin, b: Bin) => number;
 
@@ -75,7 +76,7 @@ export class VictimQueue {
     this.zones = [...groupBy(this.ranked, (bin) => zoneOf(bin.site.node)).values()];
     this.spreadsZones = new Set(pool.rule.templates?.map((template) => template.zone)).size > 1;
     if (!usesTemplates(pool.snapshot)) {
-      for (const group of pool.groups()) for (const node of group.nodes) this.groupOf.set(node.id, group);
+      for (const peers of pool.peers()) for (const node of peers.nodes) this.peersOf.set(node.id, peers);
     }
     for (const node of pool.nodes) if (stateOf(node) === 'ready') this.count(node, 1);
   }
@@ -85,10 +86,10 @@ export class VictimQueue {
     return best(zones, (a, b) => this.order(a.at(-1) as Bin, b.at(-1) as Bin))?.pop();
   }
 
-  /** Without templates, a group's last node is all that tells how to rent another. */
-  isLastOfGroup(bin: Bin): boolean {
-    const group = this.groupOf.get(bin.id);
-    return group !== undefined && this.sizes.of(group) <= 1;
+  /** Without templates, the last node of its kind is all that tells how to rent another. */
+  isLastOfItsKind(bin: Bin): boolean {
+    const peers = this.peersOf.get(bin.id);
+    return peers !== undefined && this.sizes.of(peers) <= 1;
   }
 
   noteRemoved(bin: Bin): void {
@@ -96,8 +97,8 @@ export class VictimQueue {
   }
 
   private count(node: Node, amount: number): void {
-    const group = this.groupOf.get(node.id);
-    if (group) this.sizes.add(group, amount);
+    const peers = this.peersOf.get(node.id);
+    if (peers) this.sizes.add(peers, amount);
     this.sizes.add(zoneOf(node), amount);
   }
 

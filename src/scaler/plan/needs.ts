@@ -1,18 +1,17 @@
 import { type Node, stateOf, type Unit } from '../../model/snapshot.js';
 import { lazy } from '../../util/collections.js';
+import { BinIndex } from './fit/bin-index.js';
 import { Bin, type Item } from './fit/bin.js';
-import { Board } from './fit/board.js';
 import { inPackingOrder, type Runs, runsOf } from './fit/packing-order.js';
 import type { Shape } from './fit/shapes.js';
-import { memoryOf, noUsage } from './fit/usage.js';
-import { type Keeps, overflowOf } from './overflow.js';
+import { isPinned, mayRebalance, memoryOf, noUsage } from './fit/usage.js';
 import type { Pool } from './pool.js';
 
 /** After this many new nodes turned a unit down, no more are rented for it. */
 export const MOST_REFUSALS = 2;
 
 /** All that needs a place in a pool. */
-export interface Demand {
+export interface Needs {
   /** In the order in which they are placed. */
   items: Item[];
   /** Room for one more unit, under the memory scaler. */
@@ -29,12 +28,12 @@ export interface Demand {
 }
 
 /** Which shapes a node could hold with only its daemons on it. */
-export interface Reach {
+interface Reach {
   byNewNode(shape: Shape): boolean;
   byAnyNode(shape: Shape): boolean;
 }
 
-export function demandOf(pool: Pool, keeps: Keeps): Demand {
+export function needsOf(pool: Pool, keeps: Keeps): Needs {
   const reach = reachOf(pool);
   const running = pool.leaving.slice();
   const impossible: Item[] = [];
@@ -114,7 +113,7 @@ function reachOf(pool: Pool): Reach {
     // A node that is out of service often gives no size, which is no sign that a unit could fit.
     const joined = pool.nodes.filter((node) => node.state !== 'booting' && (stateOf(node) === 'ready' || node.memory));
     const booting = pool.bins.filter((bin) => !bin.isReady).map((bin) => bin.copy());
-    return new Board([...joined.map((node) => withDaemonsAlone(pool, node)), ...booting], pool.openExtremes);
+    return new BinIndex([...joined.map((node) => withDaemonsAlone(pool, node)), ...booting], pool.openExtremes);
   });
   const byNewNode = (shape: Shape): boolean => pool.offers().some((offer) => pool.emptyBin(offer).accepts(shape));
   return { byNewNode, byAnyNode: (shape) => byNewNode(shape) || emptied().firstFit(shape) !== undefined };
@@ -148,4 +147,46 @@ function largestUnit(pool: Pool, waiting: readonly Shape[]): number {
     else for (const unit of node.units ?? []) if (!unit.daemon) consider(memoryOf(unit, pool.rule));
   }
   return largest;
+}
+
+/** Which of its units an overfull node keeps first. */
+type Keeps = 'large' | 'small';
+
+interface Overflow {
+  /** The units that the node has no place for. */
+  items: Item[];
+  /** Too large for any node. */
+  oversized: Item[];
+  /** Where it would be over its limit even without `items`: those that are pinned, or move only in a drain. */
+  staying: Item[];
+}
+
+/** What a node that is over its memory limit holds too much. Only what can move is worth renting for. */
+function overflowOf(pool: Pool, bin: Bin, reach: Reach, keeps: Keeps): Overflow {
+  const oversized: Item[] = [];
+  const movable: Item[] = [];
+  const unmovable: Item[] = [];
+  let room = bin.memory;
+  for (const item of pool.itemsOn(bin.site.node, 'overflow')) {
+    const isPossible = reach.byAnyNode(item.shape);
+    if (!isPossible && item.shape.memory > bin.site.usableMemory) oversized.push(item);
+    if (!isPossible || item.unit.movingTo !== undefined) continue;
+    if (isPinned(item.unit) || (item.unit.rebalance === false && !item.unit.movesToNewNode)) unmovable.push(item);
+    else {
+      movable.push(item);
+      room += item.shape.memory;
+    }
+  }
+  const staying = room < 0 && oversized.length === 0 ? unmovable : [];
+  // What is hard to move stays.
+  const ease = ({ unit, shape }: Item): number => 2 * Number(reach.byNewNode(shape)) + Number(mayRebalance(unit));
+  const ranked = movable.map((item) => ({ item, ease: ease(item) }));
+  const sign = keeps === 'large' ? 1 : -1;
+  ranked.sort((a, b) => a.ease - b.ease || sign * (b.item.shape.memory - a.item.shape.memory));
+  const items: Item[] = [];
+  for (const { item } of ranked) {
+    if (item.shape.memory <= Math.max(0, room)) room -= item.shape.memory;
+    else items.push(item);
+  }
+  return { items, oversized, staying };
 }

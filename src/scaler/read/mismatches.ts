@@ -2,8 +2,8 @@ import type { Listing } from '../../iaas/inventory.js';
 import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../../model/labels.js';
 import { cloudFacts, type CloudMachine, isPassing, type Machine } from '../../model/machine.js';
 import { groupKey, type Labels } from '../../model/snapshot.js';
-import { groupBy } from '../../util/collections.js';
-import { cloudNamed, type ScalerContext } from '../context.js';
+import { groupBy, remember } from '../../util/collections.js';
+import { cloudNamed, type Clouds, type Uses } from '../context.js';
 import type { PoolGroup } from './groups.js';
 import type { PoolRecord, Stored } from './stored.js';
 
@@ -20,7 +20,7 @@ export interface Stray {
 }
 
 /** Where the clouds and the ledger disagree about a pool. */
-export interface Drift {
+export interface Mismatches {
   strays: Stray[];
   /** In the ledger and not in the listing. Only the gate can tell that they are gone. */
   missing: Machine[];
@@ -33,15 +33,12 @@ interface ListingSources {
   groups: Map<string, PoolGroup>;
 }
 
-const straysOfListing = new WeakMap<Stored, WeakMap<Listing, Map<string, CloudMachine[]>>>();
+const known = new WeakMap<Stored, Map<Listing, Map<string, CloudMachine[]>>>();
 
 /** A listing's strays by pool label, worked out once for all the pools of a pass. */
 export function straysByLabel(stored: Stored, iaas: string, listing: Listing): Map<string, CloudMachine[]> {
-  const byListing = straysOfListing.get(stored) ?? new WeakMap<Listing, Map<string, CloudMachine[]>>();
-  straysOfListing.set(stored, byListing);
-  const strays = byListing.get(listing) ?? findStrays(stored.machines, iaas, listing);
-  byListing.set(listing, strays);
-  return strays;
+  const byListing = remember(known, stored, () => new Map<Listing, Map<string, CloudMachine[]>>());
+  return remember(byListing, listing, () => findStrays(stored.machines, iaas, listing));
 }
 
 function findStrays(machines: Machine[], iaas: string, listing: Listing): Map<string, CloudMachine[]> {
@@ -64,7 +61,7 @@ export function strayPools(stored: Stored, iaas: string, listing: Listing | unde
   return labels.map((label) => pools.get(label) ?? label);
 }
 
-export function driftOf(context: ScalerContext, stored: Stored, record: PoolRecord, sources: ListingSources): Drift {
+export function mismatchesOf(clouds: Clouds, stored: Stored, record: PoolRecord, sources: ListingSources): Mismatches {
   const { listings, groups } = sources;
   const strays = new Map<string, Stray>();
   for (const group of groups.values()) {
@@ -81,35 +78,34 @@ export function driftOf(context: ScalerContext, stored: Stored, record: PoolReco
   }
   const taken = record.machines.filter((machine) => {
     const found = listingOf(machine, sources)?.machines.get(machine.cloudId ?? '');
-    return found && !isPassing(machine) && belongsToAnother(context, machine, found.labels);
+    return found && !isPassing(machine) && belongsToAnother(clouds, machine, found.labels);
   });
-  return { strays: [...strays.values()], missing: missingFrom(context, record, sources), taken };
+  return { strays: [...strays.values()], missing: missingFrom(record, sources), taken };
 }
 
-function missingFrom(context: ScalerContext, record: PoolRecord, sources: ListingSources): Machine[] {
-  const graceMs = waitNewNodeMs(context, record);
+function missingFrom(record: PoolRecord, sources: ListingSources): Machine[] {
   return record.machines.filter((machine) => {
     const listing = listingOf(machine, sources);
     if (!listing || listing.error || !['active', 'unjoined', 'destroying'].includes(machine.state)) return false;
-    const listable = machine.seen ? machine.stateSince.getTime() : machine.createdAt.getTime() + graceMs;
+    const listable = machine.seen ? machine.stateSince.getTime() : machine.createdAt.getTime() + record.waitNewNodeMs;
     return listing.startedAt > listable && !listing.machines.has(machine.cloudId ?? '');
   });
 }
 
 /** Asks by id about machines that a listing leaves out, and puts back those found. They may just lack its label. */
 export async function lookForMissing(
-  context: ScalerContext,
+  clouds: Clouds,
   record: PoolRecord,
   sources: ListingSources,
   signal: AbortSignal,
 ): Promise<void> {
-  const missing = missingFrom(context, record, sources).filter(({ metadata }) => metadata.group === undefined);
+  const missing = missingFrom(record, sources).filter(({ metadata }) => metadata.group === undefined);
   let denials = 0;
   for (const machine of missing.sort((a, b) => Number(b.origin === 'adopted') - Number(a.origin === 'adopted'))) {
     const isAsked = listingOf(machine, sources)?.denied.has(machine.cloudId ?? '');
     const found =
       !isAsked &&
-      (await cloudNamed(context, machine.iaas)
+      (await cloudNamed(clouds, machine.iaas)
         .lookUp(machine, signal)
         .catch(() => undefined));
     if (!found && ++denials === MOST_DENIALS) return;
@@ -117,13 +113,13 @@ export async function lookForMissing(
 }
 
 /** As its cloud was last listed. */
-export function isStopped({ clouds }: ScalerContext, { iaas, metadata, cloudId = '' }: Machine): boolean {
+export function isStopped(clouds: Clouds, { iaas, metadata, cloudId = '' }: Machine): boolean {
   return clouds.get(iaas)?.inventoryOf(metadata.group).peek()?.machines.get(cloudId)?.state === 'stopped';
 }
 
 /** Whether another installation wrote the entry, in a ledger that was once shared, or has relabelled the machine. */
-export function belongsToAnother(context: ScalerContext, machine: Machine, labels: Labels): boolean {
-  const { driver, ownLabels, formerNames } = cloudNamed(context, machine.iaas);
+export function belongsToAnother(clouds: Clouds, machine: Machine, labels: Labels): boolean {
+  const { driver, ownLabels, formerNames } = cloudNamed(clouds, machine.iaas);
   const label = labels[INSTALLATION_LABEL];
   // A driver that can't relabel leaves an adopted machine the label that it had, which the entry then records.
   if (!driver.setLabels && machine.origin === 'adopted' && label === machine.installation) return false;
@@ -144,13 +140,9 @@ export function listingOf({ iaas, metadata }: Machine, { listings, groups }: Lis
   return key === undefined ? listings.get(iaas) : groups.get(key)?.listing;
 }
 
-export function waitNewNodeMs({ settings }: ScalerContext, { rule }: Pick<PoolRecord, 'rule'>): number {
-  return (rule?.waitNewNode ?? settings.waitNewNode) * 1000;
-}
-
 /** The ledger entry for a machine that poolscale did not make, or has no record of making. */
 export function adoptedEntry(
-  context: ScalerContext,
+  context: Uses<'clock' | 'installation'>,
   pool: string,
   { iaas, found, group }: Stray,
   origin: Machine['origin'] = group === undefined ? 'orphan' : 'group',

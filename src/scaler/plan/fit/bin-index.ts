@@ -5,7 +5,7 @@ import { type Extremes, RoomTree } from './room-tree.js';
 import type { Shape } from './shapes.js';
 
 /** Finds room among bins. Each constraint gets a tree of just the bins that it allows, built on first use. */
-export class Board {
+export class BinIndex {
   private readonly bins: Bin[];
   private readonly trees = new Map<Constraint, RoomTree>();
   private readonly byLabel = new Map<string, Map<string | undefined, Bin[]>>();

@@ -27,12 +27,12 @@ export async function resumeDrain(job: Job, machine: Machine): Promise<Machine> 
   };
   const mayEnd = wanted && !job.signal.aborted && !job.hasUnsettledMoves;
   let evidence =
-    mayEnd && !(await whyNotDestroyable(job.context, machine, job.undoSignal)) ? await proofOfEnd() : undefined;
+    mayEnd && !(await whyNotDestroyable(job.context.clouds, machine, job.undoSignal)) ? await proofOfEnd() : undefined;
   if (evidence) {
     try {
       // An empty node looks drained even if its holder died before any of this.
       await runHook(job, 'beforeDrain', job.nodeOf(machine), job.signal);
-      await job.context.clock.sleep(await stopTraffic(job, machine), job.signal);
+      await job.clock.sleep(await stopTraffic(job, machine), job.signal);
       await runHook(job, 'beforeDestroy', job.nodeOf(machine), job.signal);
     } catch (error) {
       return abandonDrain(job, machine, messageOf(error));
@@ -71,7 +71,7 @@ export async function restore(job: Job, restoring: Machine): Promise<Machine> {
 /** A node that stays closed through a second restore was closed by an operator, and is left so. */
 async function watchEnd(job: Job, machine: Machine): Promise<Date | undefined> {
   const { provisioner } = job.provisionerOf(machine);
-  const now = job.context.clock.now();
+  const now = job.clock.now();
   if (!provisioner.cordon) return undefined;
   if (machine.leaving !== undefined) return new Date(now + LATE_CALL_MS);
   return isClosed((await lookAt(job, machine)).node) ? undefined : machine.watchedUntil;

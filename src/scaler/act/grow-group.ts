@@ -2,12 +2,8 @@ import type { Group } from '../../iaas/group.js';
 import { cloudFacts, type CloudMachine, type Machine } from '../../model/machine.js';
 import { IaasError, UnsureError } from '../../plugin/errors.js';
 import { formatDuration } from '../../util/format.js';
-import { cloudNamed } from '../context.js';
-import { waitNewNodeMs } from '../read/drift.js';
-import { describeOpen } from '../read/group-records.js';
-import { inFlightMs } from '../read/groups.js';
-import type { GroupCalls } from './group-calls.js';
-import { callsTo, outwaitSizes, withGroupLock } from './group-lock.js';
+import { describeOpen, inFlightMs } from '../read/groups.js';
+import { callsTo, type GroupCalls, outwaitSizes, withGroupLock } from './group-calls.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
 import { resumeIfLeftPaused } from './take-back.js';
@@ -69,9 +65,9 @@ class GroupGrowth {
 
   async run(): Promise<void> {
     const { job, name } = this;
-    const { clock } = job.context;
-    const { groups } = cloudNamed(job.context, this.like.iaas);
-    const waitMs = waitNewNodeMs(job.context, job.record);
+    const { clock } = job;
+    const { groups } = job.cloudOf(this.like);
+    const waitMs = job.record.waitNewNodeMs;
     const since = new Date(clock.now() - CLOCK_SLACK_MS);
     await this.raise(await this.enlistNewcomers());
     for (const startedAt = clock.now(); this.waiting.length > 0;) {
@@ -103,7 +99,7 @@ class GroupGrowth {
     }
     if (this.waiting.length === 0) return;
     const desired = Math.max(group.desired, known + this.waiting.length);
-    const requestedAt = new Date(job.context.clock.now());
+    const requestedAt = new Date(job.clock.now());
     for (const machine of this.waiting)
       this.entries.set(machine._id, await job.update(machine, { groupTarget: desired, requestedAt }));
     if (desired > group.desired) await this.send(group.desired, desired);
@@ -137,7 +133,7 @@ class GroupGrowth {
     // The ledger first: a member that leaves it in between has left the group before that.
     const ledger = (await job.context.ledger.list()).filter((machine) => machine.iaas === iaas);
     const taken = new Map(ledger.map((machine) => [machine.cloudId, machine]));
-    const group = await cloudNamed(job.context, iaas).readGroup(this.name, job.signal);
+    const group = await job.cloudOf({ iaas }).readGroup(this.name, job.signal);
     // A group that has lowered its size for a removed member may go on showing it for a while.
     const members = group.members.filter(({ id, state }) => state !== 'deleting' && !this.isRemoved(taken.get(id)));
     const newcomers = members.filter(({ id }) => !taken.has(id));
@@ -159,7 +155,7 @@ class GroupGrowth {
     if (this.removed.has(machine?.cloudId)) return true;
     if (machine?.state !== 'destroying' || !machine.removal) return false;
     const { accepted, sentAt } = machine.removal;
-    return accepted ?? this.job.context.clock.now() < sentAt.getTime() + inFlightMs(this.job.context, this.job.record);
+    return accepted ?? this.job.clock.now() < sentAt.getTime() + inFlightMs(this.job.record);
   }
 
   private async enlist(machine: Machine, member: CloudMachine): Promise<Machine> {
@@ -169,7 +165,7 @@ class GroupGrowth {
     const facts = { ...cloudFacts(member, machine.metadata), name: member.name || member.id, keep };
     const booting = await job.become(machine, 'booting', {
       ...facts,
-      madeBy: new Date(job.context.clock.now()),
+      madeBy: new Date(job.clock.now()),
       backoff: undefined,
     });
     await job.step(booting, `is the new member ${member.id} of group ${this.name}; waiting for it to join`);
