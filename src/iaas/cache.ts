@@ -1,8 +1,14 @@
+import { IaasError } from '../plugin/errors.js';
+import type { PluginContext } from '../plugin/plugin.js';
 import type { Clock } from '../util/clock.js';
-import { unlessAborted } from '../util/deadline.js';
+import { unlessAborted, withDeadline } from '../util/deadline.js';
+import { messageOf } from '../util/errors.js';
 
 const LEAST_EARLY_MS = 5000;
 const MOST_EARLY_MS = 60_000;
+const STALE_RETRY_MS = 60_000;
+/** How long a pass waits for a read that it can do without. */
+export const OPTIONAL_READ_MS = 5000;
 
 export interface CacheOptions {
   clock: Clock;
@@ -22,7 +28,10 @@ interface Load<T> {
   callers: number;
 }
 
-/** Values by key. Concurrent callers share one load, which is aborted only when the last of them has left. */
+/**
+ * Values by key. Concurrent callers share one load, which is aborted only when the last of them has left. lru-cache's
+ * `fetch` ties a shared load to its first caller's signal instead.
+ */
 export class ExpiringCache<T> {
   private readonly entries = new Map<string, { value: T; expires: number }>();
   private readonly loads = new Map<string, Load<T>>();
@@ -74,5 +83,37 @@ export class ExpiringCache<T> {
       if (!controller.signal.aborted) onStale?.(error);
       return last.value;
     }
+  }
+}
+
+/** A cache whose values outlast a failed or slow refresh. `what` names them in the warning. */
+export class LastingCache {
+  private readonly cache: ExpiringCache<unknown>;
+
+  constructor({ clock, log }: Pick<PluginContext, 'clock' | 'log'>, lifeMs: number, what: string) {
+    const onStale = (error: unknown): void => log.warn(`Keeping ${what}: ${messageOf(error)}`);
+    this.cache = new ExpiringCache({ clock, lifeMs, staleRetryMs: STALE_RETRY_MS, onStale });
+  }
+
+  async get<T>(key: string, signal: AbortSignal, load: Loader<T>): Promise<T> {
+    // Wrapped, as `undefined` is an answer too.
+    const entry = await (this.cache as ExpiringCache<{ value: T }>).get(key, signal, async (signal, last) => {
+      if (!last) return { value: await load(signal, undefined) };
+      const limit = { what: `the refresh of ${key}`, ms: OPTIONAL_READ_MS, signal };
+      return { value: await withDeadline(limit, (signal) => load(signal, last.value)) };
+    });
+    return entry.value;
+  }
+
+  /** Keeps a refusal like an answer, so that a deleted group neither lives on here nor is asked for in every pass. */
+  async getOrRefusal<T>(key: string, signal: AbortSignal, load: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const answer = await this.get<T | IaasError>(key, signal, (signal) =>
+      load(signal).catch((error: unknown) => {
+        if (error instanceof IaasError && error.kind === 'fatal') return error;
+        throw error;
+      }),
+    );
+    if (answer instanceof IaasError) throw answer;
+    return answer;
   }
 }

@@ -22,6 +22,13 @@ export interface Offer extends Capacity, Price {
   unavailable?: string;
 }
 
+/** A pool's rule, with the defaults beneath those of its templates that use this IaaS. */
+export interface PoolTemplates {
+  pool: string;
+  maxNodes: number;
+  templates: Template[];
+}
+
 /**
  * Await it just before each request that ends a machine: retries and waits can take minutes, in which its node may have
  * taken on work. If it rejects, send nothing and reject too.
@@ -65,10 +72,7 @@ export interface IaasDriver {
   /** Tries the credentials or, given a template, each thing that it names. Changes nothing. */
   check(template: Template | undefined, signal: AbortSignal): Promise<Finding[]>;
   /** Tries what only shows across pools, such as a limit that they share. */
-  checkPools?(
-    pools: { pool: string; maxNodes: number; templates: Template[] }[],
-    signal: AbortSignal,
-  ): Promise<Finding[]>;
+  checkPools?(pools: PoolTemplates[], signal: AbortSignal): Promise<Finding[]>;
   /** Present where the cloud has node groups of its own. `describe` and `check` then take a template with `group` too. */
   readonly groups?: GroupDriver;
 }

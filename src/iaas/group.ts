@@ -1,5 +1,7 @@
 import type { CloudMachine, GroupSizes } from '../model/machine.js';
-import { hasCode, IaasError, type IaasErrorKind, UnsureError } from '../plugin/errors.js';
+import { hasCode, IaasError, type IaasErrorKind, kindOf, UnsureError } from '../plugin/errors.js';
+import type { Clock } from '../util/clock.js';
+import { messageOf } from '../util/errors.js';
 import type { Confirm } from './driver.js';
 
 /** A cloud's own node group, which names and replaces its members itself. */
@@ -116,4 +118,34 @@ export async function sendEscorted<T>(request: () => Promise<T>, { escort, refus
     if (isRefused) escort?.refused();
     throw once && !isRefused ? new UnsureError(error.message) : error;
   }
+}
+
+/** Where a member is in its life. Only those that are starting or serving count toward the group's size. */
+export type Standing = 'starting' | 'serving' | 'leaving' | 'outside';
+
+export interface ResizeStep {
+  message: string;
+  done?: boolean;
+}
+
+export function inService(serving: number, starting: number, desired: number): string {
+  return `${serving} of ${desired} in service${starting > 0 ? `, ${starting} starting` : ''}`;
+}
+
+/** A `Resize`'s `wait`. It looks again after each pause, and a failed read is told after the words `unreadable`. */
+export function waitForResize(
+  look: (signal: AbortSignal) => Promise<ResizeStep>,
+  { clock, firstMs, longestMs, unreadable }: { clock: Clock; firstMs: number; longestMs: number; unreadable: string },
+): Resize['wait'] {
+  return async (progress, signal) => {
+    for (let told = '', pauseMs = firstMs; ; pauseMs = Math.min(pauseMs * 2, longestMs)) {
+      const { message, done } = await look(signal).catch((error: unknown): ResizeStep => {
+        if (kindOf(error) !== 'retry') throw error;
+        return { message: `${unreadable}: ${messageOf(error)}` };
+      });
+      if (message !== told) progress((told = message));
+      if (done) return;
+      await clock.sleep(pauseMs, signal);
+    }
+  };
 }

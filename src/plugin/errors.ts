@@ -45,10 +45,10 @@ export function hasCode(error: unknown, code: string | RegExp): error is CodedEr
   return error instanceof CodedError && (typeof code === 'string' ? error.code === code : code.test(error.code));
 }
 
-/** For `catch`: `undefined` if the cloud refused with such a code. */
-export function ignore(code: string | RegExp): (error: unknown) => undefined {
+/** For `catch`: gives `fallback` if the cloud refused with such a code. */
+export function ignore<T = undefined>(code: string | RegExp, fallback?: T): (error: unknown) => T {
   return (error) => {
     if (!hasCode(error, code)) throw error;
-    return undefined;
+    return fallback as T;
   };
 }

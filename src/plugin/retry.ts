@@ -10,6 +10,8 @@ export interface RetryOptions {
   clock: Clock;
   signal?: AbortSignal;
   onRetry?: (error: IaasError, waitMs: number) => void;
+  /** Errors that the caller deals with itself. */
+  except?: (error: IaasError) => boolean;
   /** Awaited before each try, as part of it. */
   confirm?: () => Promise<void>;
 }
@@ -17,7 +19,7 @@ export interface RetryOptions {
 /** The one retry policy: errors of the kind `retry` only, doubling with jitter, never sooner than the cloud asks. */
 export async function withRetry<T>(
   call: () => Promise<T>,
-  { clock, signal, onRetry, confirm }: RetryOptions,
+  { clock, signal, onRetry, except, confirm }: RetryOptions,
 ): Promise<T> {
   for (let attempt = 1; ; attempt++) {
     signal?.throwIfAborted();
@@ -25,7 +27,8 @@ export async function withRetry<T>(
       if (confirm) await confirm();
       return await call();
     } catch (error) {
-      if (!(error instanceof IaasError) || error.kind !== 'retry' || attempt === MOST_ATTEMPTS) throw error;
+      if (!(error instanceof IaasError) || error.kind !== 'retry' || attempt === MOST_ATTEMPTS || except?.(error))
+        throw error;
       const ceiling = FIRST_WAIT_MS * 2 ** (attempt - 1);
       const waitMs = Math.max(error.retryAfterMs ?? 0, ceiling / 2) + (Math.random() * ceiling) / 2;
       if (waitMs > LONGEST_WAIT_MS + ceiling) throw error;

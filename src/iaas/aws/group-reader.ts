@@ -1,13 +1,64 @@
-import type { GroupSizes } from '../../model/machine.js';
+import type { CloudMachine, GroupSizes } from '../../model/machine.js';
 import { IaasError, ignore, kindOf, UnsureError } from '../../plugin/errors.js';
-import type { Clock } from '../../util/clock.js';
 import { ExpiringCache } from '../cache.js';
+import type { Standing } from '../group.js';
 import type { Api } from './api.js';
-import { type Nodegroup, nodegroupReply, refreshPage, type ScalingGroup, scalingGroupPage } from './replies.js';
-import { locate, type Location, type NodegroupName, stackStatus } from './stacks.js';
+import { type Instances, isTerminated, toMachine } from './instances.js';
+import type { Instance, Member, Nodegroup, ScalingGroup, Stack } from './replies.js';
 
 const LOCATION_LIFE_MS = 600_000;
 const REFRESHING = ['Pending', 'InProgress', 'Cancelling', 'RollbackInProgress', 'Baking'];
+
+const NAME_TAGS = [
+  'alpha.eksctl.io/nodegroup-name',
+  'eksctl.io/v1alpha2/nodegroup-name',
+  'eksctl.cluster.k8s.io/v1alpha1/nodegroup-id',
+];
+const CLUSTER_TAG = 'alpha.eksctl.io/cluster-name';
+const TYPE_TAG = 'alpha.eksctl.io/nodegroup-type';
+
+export interface NodegroupName {
+  clusterName: string;
+  nodegroupName: string;
+}
+
+/** What a group's name stands for. */
+type Location =
+  | { kind: 'plain'; scalingGroupName: string }
+  | { kind: 'unmanaged'; scalingGroupName: string; stackName: string; eks: NodegroupName }
+  | { kind: 'managed'; eks: NodegroupName };
+
+function isStackOf({ clusterName, nodegroupName }: NodegroupName, { StackName, StackStatus, Tags }: Stack): boolean {
+  // A stack's name can't hold an underscore.
+  const prefix = `eksctl-${clusterName.replaceAll('_', '-')}-nodegroup-`;
+  if (!StackName.startsWith(prefix) || ['DELETE_COMPLETE', 'DELETE_FAILED'].includes(StackStatus)) return false;
+  const name = NAME_TAGS.map((tag) => Tags[tag]).find(Boolean) ?? StackName.slice(prefix.length);
+  return name === nodegroupName && (Tags[CLUSTER_TAG] ?? clusterName) === clusterName;
+}
+
+/** A node group is unmanaged if eksctl has a stack for it that does not say otherwise. A failed look-up is an error. */
+async function locate(api: Api, group: string, signal: AbortSignal): Promise<Location> {
+  if (/^[^/]+$/.test(group)) return { kind: 'plain', scalingGroupName: group };
+  const [, clusterName, nodegroupName] = /^(\w[\w-]*)\/(\w[\w.-]*)$/.exec(group) ?? [];
+  if (!clusterName || !nodegroupName) {
+    throw new IaasError('fatal', "that is neither an Auto Scaling group's name nor CLUSTER/NODEGROUP");
+  }
+  const eks = { clusterName, nodegroupName };
+  const stacks = await api.all('cloudformation:DescribeStacks', {}, signal);
+  const stack = stacks.find((one) => isStackOf(eks, one));
+  if (!stack || stack.Tags[TYPE_TAG] === 'managed') return { kind: 'managed', eks };
+
+  const { StackName } = stack;
+  // Unfiltered, the reply ends after 100 resources.
+  const { items } = await api.retrying(
+    'cloudformation:DescribeStackResources',
+    { StackName, LogicalResourceId: 'NodeGroup' },
+    signal,
+  );
+  const scalingGroupName = items.find(({ LogicalResourceId }) => LogicalResourceId === 'NodeGroup')?.PhysicalResourceId;
+  if (!scalingGroupName) throw new IaasError('fatal', `its stack ${StackName} has no resource NodeGroup`);
+  return { kind: 'unmanaged', scalingGroupName, stackName: StackName, eks };
+}
 
 /** A group of any kind at one moment. */
 export interface GroupView {
@@ -18,17 +69,15 @@ export interface GroupView {
   nodegroup?: Nodegroup;
 }
 
-/** Runs `work`, and names the group in its error. */
-export async function aboutGroup<T>(group: string, work: () => Promise<T>): Promise<T> {
-  try {
-    return await work();
-  } catch (error) {
+/** For `catch`: names the group in the error. */
+export function nameGroup(group: string): (error: unknown) => never {
+  return (error) => {
     if (!(error instanceof IaasError) || error.message.startsWith(`group ${group}`)) throw error;
     const message = `group ${group}: ${error.message}`;
     throw error instanceof UnsureError
       ? new UnsureError(message)
       : new IaasError(error.kind, message, error.retryAfterMs);
-  }
+  };
 }
 
 export function isSuspended(group: ScalingGroup | undefined, process: string): boolean {
@@ -39,12 +88,13 @@ export function isSuspended(group: ScalingGroup | undefined, process: string): b
 export class GroupReader {
   private readonly locations: ExpiringCache<Location>;
 
-  constructor(
-    private readonly api: Api,
-    private readonly region: string,
-    clock: Clock,
-  ) {
-    this.locations = new ExpiringCache({ clock, lifeMs: LOCATION_LIFE_MS });
+  constructor(private readonly api: Api) {
+    this.locations = new ExpiringCache({ clock: api.clock, lifeMs: LOCATION_LIFE_MS });
+  }
+
+  /** Reads a group for `work`, and names the group in any error. */
+  about<T>(group: string, signal: AbortSignal, work: (view: GroupView) => T | Promise<T>): Promise<T> {
+    return this.view(group, signal).then(work).catch(nameGroup(group));
   }
 
   async view(group: string, signal: AbortSignal): Promise<GroupView> {
@@ -71,11 +121,13 @@ export class GroupReader {
     const { AutoScalingGroupName, Status } = scalingGroup;
     if (Status) return `its status is "${Status}"`;
     if (location.kind === 'unmanaged') {
-      const status = await stackStatus(this.api, location.stackName, signal);
-      if (status.endsWith('_IN_PROGRESS')) return `its stack is ${status}`;
+      const [stack] = await this.api.all('cloudformation:DescribeStacks', { StackName: location.stackName }, signal);
+      if (!stack) throw new IaasError('fatal', `its stack ${location.stackName} does not exist`);
+      if (stack.StackStatus.endsWith('_IN_PROGRESS')) return `its stack is ${stack.StackStatus}`;
     }
-    const refreshes = await this.api.autoScaling.ifServed(
-      ['DescribeInstanceRefreshes', { AutoScalingGroupName, MaxRecords: 10 }, refreshPage],
+    const refreshes = await this.api.ifServed(
+      'autoscaling:DescribeInstanceRefreshes',
+      { AutoScalingGroupName, MaxRecords: 10 },
       signal,
     );
     return refreshes?.items.some(({ Status }) => REFRESHING.includes(Status))
@@ -92,9 +144,7 @@ export class GroupReader {
   }
 
   private async managed(name: NodegroupName, signal: AbortSignal): Promise<Omit<GroupView, 'location'>> {
-    const reply = await this.api.eks
-      .retrying(['DescribeNodegroup', name, nodegroupReply], signal)
-      .catch(ignore(/^ResourceNotFound/));
+    const reply = await this.api.retrying('eks:DescribeNodegroup', name, signal).catch(ignore(/^ResourceNotFound/));
     if (!reply) throw this.unknown(`node group ${name.nodegroupName} of cluster ${name.clusterName}`);
     const { nodegroup } = reply;
     const [own, ...others] = nodegroup.resources?.autoScalingGroups ?? [];
@@ -106,8 +156,9 @@ export class GroupReader {
   }
 
   private async scalingGroup(name: string, signal: AbortSignal): Promise<ScalingGroup | undefined> {
-    const [group, ...others] = await this.api.autoScaling.all(
-      ['DescribeAutoScalingGroups', { AutoScalingGroupNames: [name] }, scalingGroupPage],
+    const [group, ...others] = await this.api.all(
+      'autoscaling:DescribeAutoScalingGroups',
+      { AutoScalingGroupNames: [name] },
       signal,
     );
     if (!group || (group.AutoScalingGroupName === name && others.length === 0)) return group;
@@ -115,6 +166,39 @@ export class GroupReader {
   }
 
   private unknown(what: string): IaasError {
-    return new IaasError('fatal', `AWS has no ${what} in ${this.region}; check the name and the region`);
+    return new IaasError('fatal', `AWS has no ${what} in ${this.api.region}; check the name and the region`);
   }
+}
+
+/** AWS adds states from time to time, and one that is not known here counts toward the group's size. */
+export function standingOf({ LifecycleState: state }: Member): Standing {
+  if (/^(Warmed|Standby|EnteringStandby|Detach|Terminated)/.test(state)) return 'outside';
+  if (state.startsWith('Terminating')) return 'leaving';
+  return state.startsWith('Pending') ? 'starting' : 'serving';
+}
+
+/** EC2 may not show a member yet that its group has. */
+function asInstance({ InstanceId, InstanceType, AvailabilityZone }: Member): Instance {
+  return { InstanceId, InstanceType, Placement: { AvailabilityZone }, State: { Name: 'pending' }, Tags: {} };
+}
+
+export async function membersOf(view: GroupView, instances: Instances, signal: AbortSignal): Promise<CloudMachine[]> {
+  const { scalingGroup, location } = view;
+  if (!scalingGroup && location.kind !== 'plain') {
+    // A missing Auto Scaling group does not prove that the node group has no instances.
+    const tags = { 'eks:cluster-name': location.eks.clusterName, 'eks:nodegroup-name': location.eks.nodegroupName };
+    return (await instances.tagged(tags, signal)).map(toMachine).filter(({ state }) => state !== 'stopped');
+  }
+  const members = scalingGroup?.Instances.filter((member) => standingOf(member) !== 'outside') ?? [];
+  const ids = members.map(({ InstanceId }) => InstanceId);
+  const known = new Map((await instances.withIds(ids, signal)).map((one) => [one.InstanceId, one]));
+  return members.flatMap((member) => {
+    const instance = known.get(member.InstanceId) ?? asInstance(member);
+    const machine = { ...toMachine(instance), name: member.InstanceId, protected: member.ProtectedFromScaleIn };
+    if (isTerminated(instance) || machine.state === 'stopped') return [];
+    const standing = standingOf(member);
+    if (standing === 'leaving') machine.state = 'deleting';
+    if (standing === 'starting' && machine.state === 'running') machine.state = 'starting';
+    return [machine];
+  });
 }

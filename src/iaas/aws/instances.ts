@@ -1,21 +1,26 @@
-import { createHash } from 'node:crypto';
 import type { Filter } from '@aws-sdk/client-ec2';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
-import { hasCode, IaasError, ignore } from '../../plugin/errors.js';
-import { withRetry } from '../../plugin/retry.js';
-import type { Clock } from '../../util/clock.js';
-import type { Confirm } from '../driver.js';
-import { hasLabels } from '../template.js';
-import type { Api } from './api.js';
-import { anyReply, type Instance, instancePage, protectionReply, terminateReply } from './replies.js';
-import { filter, toTags } from './tags.js';
+import { hasCode, IaasError, ignore, kindOf } from '../../plugin/errors.js';
+import { inChunks } from '../api.js';
+import type { Confirm, CreateRequest } from '../driver.js';
+import { hasLabels, splitChanges } from '../template.js';
+import { type Api, kindOfCode } from './api.js';
+import { parseTemplate } from './config.js';
+import type { Lookups } from './lookups.js';
+import { clientTokenOf, orderOf, toTags } from './order.js';
+import type { Instance } from './replies.js';
 
 const PAGE_SIZE = 1000;
 const MOST_FILTER_VALUES = 200;
 /** How long EC2 may deny knowing an instance that it has launched. */
 const LAG_MS = 300_000;
 const NOT_FOUND = /^InvalidInstanceID\.NotFound$/;
+const FIRST_POLL_MS = 500;
+const LONGEST_POLL_MS = 5000;
+/** One that is still pending then is handed over as it is, and has until the pool's deadline to join. */
+const START_MS = 120_000;
+
 const STATES: Record<string, CloudMachine['state']> = {
   pending: 'starting',
   running: 'running',
@@ -26,8 +31,9 @@ const STATES: Record<string, CloudMachine['state']> = {
 
 export const isTerminated = ({ State }: Instance): boolean => State.Name === 'terminated';
 
-export function clientTokenOf(name: string): string {
-  return /^[\w.-]{1,64}$/.test(name) ? name : createHash('sha256').update(name).digest('hex');
+/** Matches these values as they are, although EC2 reads `*` and `?` as wildcards. */
+export function filter(Name: string, ...values: string[]): Filter {
+  return { Name, Values: values.map((value) => value.replace(/[\\*?]/g, '\\$&')) };
 }
 
 export function toMachine(instance: Instance): CloudMachine {
@@ -47,19 +53,26 @@ export function toMachine(instance: Instance): CloudMachine {
   };
 }
 
-/** Reads, tags and terminates instances. */
+/** Launches, reads, tags and terminates instances. */
 export class Instances {
   /** When this process launched each of its recent instances. */
   private readonly launched = new Map<string, number>();
 
   constructor(
     private readonly api: Api,
-    private readonly clock: Clock,
+    private readonly lookups: Lookups,
   ) {}
 
-  expect(id: string): void {
-    for (const other of this.launched.keys()) if (!this.mayLag(other)) this.launched.delete(other);
-    this.launched.set(id, this.clock.now());
+  /** Launches at most one instance for a name. */
+  async launch(request: CreateRequest, signal: AbortSignal): Promise<Instance> {
+    // The token alone would not do: it holds within one zone, and the template's may have changed since a first try.
+    const [earlier] = await this.find(request.name, request.labels, signal);
+    const instance = earlier ?? (await this.run(request, signal));
+    for (const id of this.launched.keys()) if (!this.mayLag(id)) this.launched.delete(id);
+    this.launched.set(instance.InstanceId, this.api.clock.now());
+    const started = await this.untilStarted(instance, signal);
+    if (['shutting-down', 'terminated'].includes(started.State.Name)) throw deathOf(started);
+    return { ...started, Tags: { ...request.labels, Name: request.name, ...started.Tags } };
   }
 
   async tagged(labels: Labels, signal: AbortSignal): Promise<Instance[]> {
@@ -71,17 +84,16 @@ export class Instances {
   /** Terminated ones too. A filter is used because one unknown id fails a call by `InstanceIds`. */
   async withIds(ids: string[], signal: AbortSignal): Promise<Instance[]> {
     const found: Instance[] = [];
-    for (let start = 0; start < ids.length; start += MOST_FILTER_VALUES) {
-      const some = ids.slice(start, start + MOST_FILTER_VALUES);
+    for (const some of inChunks(ids, MOST_FILTER_VALUES)) {
       found.push(...(await this.matching([filter('instance-id', ...some)], signal)));
     }
     return found.filter(({ InstanceId }) => ids.includes(InstanceId));
   }
 
   /** What a launch under this name has made, in any state and zone. It may show before the instance's tags do. */
-  async launchedAs(name: string, signal: AbortSignal): Promise<Instance[]> {
+  private async launchedAs(name: string, signal: AbortSignal): Promise<Instance[]> {
     const Filters = [filter('client-token', clientTokenOf(name))];
-    const page = await this.api.ec2.ifServed(['DescribeInstances', { Filters }, instancePage], signal);
+    const page = await this.api.ifServed('ec2:DescribeInstances', { Filters }, signal);
     return page?.next ? this.matching(Filters, signal) : (page?.items ?? []);
   }
 
@@ -105,54 +117,93 @@ export class Instances {
   async terminate(id: string, signal: AbortSignal, confirm?: Confirm): Promise<void> {
     const attempt = async (): Promise<void> => {
       try {
-        await this.api.ec2.once(['TerminateInstances', { InstanceIds: [id] }, terminateReply], signal);
+        await this.api.once('ec2:TerminateInstances', { InstanceIds: [id] }, signal);
       } catch (error) {
         if (hasCode(error, /^OperationNotPermitted$/)) error.message += '; turn its termination protection off first';
         if (!hasCode(error, NOT_FOUND)) throw error;
         if (this.mayLag(id)) throw notShownYet(id);
       }
     };
-    await withRetry(attempt, { clock: this.clock, signal, confirm });
+    await this.api.retry(attempt, signal, { confirm });
   }
 
   async setLabels(id: string, changes: Record<string, string | null>, signal: AbortSignal): Promise<void> {
-    const entries = Object.entries(changes);
-    const added = toTags(Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== null)));
-    const removed = entries.filter(([, value]) => value === null).map(([Key]) => ({ Key }));
-    const { ec2 } = this.api;
-    if (added.length > 0) await ec2.retrying(['CreateTags', { Resources: [id], Tags: added }, anyReply], signal);
+    const { set, removed } = splitChanges(changes);
+    const [added, keys] = [toTags(set), removed.map((Key) => ({ Key }))];
+    if (added.length > 0) await this.api.retrying('ec2:CreateTags', { Resources: [id], Tags: added }, signal);
     // With an empty list it would delete every tag.
-    if (removed.length > 0) await ec2.retrying(['DeleteTags', { Resources: [id], Tags: removed }, anyReply], signal);
+    if (keys.length > 0) await this.api.retrying('ec2:DeleteTags', { Resources: [id], Tags: keys }, signal);
+  }
+
+  private async run(request: CreateRequest, signal: AbortSignal): Promise<Instance> {
+    const order = await orderOf(request, parseTemplate(request.template), this.lookups, signal);
+    try {
+      return (await this.api.once('ec2:RunInstances', order, signal)).Instances[0];
+    } catch (error) {
+      if (!hasCode(error, /^IdempotentParameterMismatch$/)) throw error;
+      return this.api.retry(() => this.firstLaunch(request, signal), signal);
+    }
+  }
+
+  /** An earlier call with other user data has made the instance, which may not show yet. */
+  private async firstLaunch({ name, labels }: CreateRequest, signal: AbortSignal): Promise<Instance> {
+    const [instance] = await this.launchedAs(name, signal);
+    if (!instance) throw new IaasError('retry', `EC2 has launched ${name} already, and does not show it yet`);
+    if (mayHaveLabels(instance, labels)) return instance;
+    throw new IaasError('fatal', `instance ${instance.InstanceId} was launched as ${name}, but is not this pool's`);
+  }
+
+  /** A shortage of capacity or of volumes may show only when the pending instance dies. */
+  private async untilStarted(launched: Instance, signal: AbortSignal): Promise<Instance> {
+    const deadline = this.api.clock.now() + START_MS;
+    let instance = launched;
+    for (
+      let waitMs = FIRST_POLL_MS;
+      instance.State.Name === 'pending' && this.api.clock.now() < deadline;
+      waitMs *= 2
+    ) {
+      await this.api.clock.sleep(Math.min(waitMs, LONGEST_POLL_MS), signal);
+      try {
+        [instance = launched] = await this.withIds([launched.InstanceId], signal);
+      } catch (error) {
+        // The instance exists, and its id is worth more to the caller than this error.
+        if (kindOf(error)) break;
+        throw error;
+      }
+    }
+    return instance;
   }
 
   private async matching(Filters: Filter[], signal: AbortSignal): Promise<Instance[]> {
-    const found = await this.api.ec2.all(
-      ['DescribeInstances', { Filters, MaxResults: PAGE_SIZE }, instancePage],
-      signal,
-    );
+    const found = await this.api.all('ec2:DescribeInstances', { Filters, MaxResults: PAGE_SIZE }, signal);
     return [...new Map(found.map((instance) => [instance.InstanceId, instance])).values()];
   }
 
   private async isProtected(InstanceId: string, signal: AbortSignal): Promise<boolean | undefined> {
-    const reply = await this.api.ec2
-      .ifServed(
-        ['DescribeInstanceAttribute', { InstanceId, Attribute: 'disableApiTermination' }, protectionReply],
-        signal,
-      )
+    const reply = await this.api
+      .ifServed('ec2:DescribeInstanceAttribute', { InstanceId, Attribute: 'disableApiTermination' }, signal)
       .catch(ignore(NOT_FOUND));
     return reply?.DisableApiTermination.Value;
   }
 
   private mayLag(id: string): boolean {
-    return this.clock.now() - (this.launched.get(id) ?? -Infinity) < LAG_MS;
+    return this.api.clock.now() - (this.launched.get(id) ?? -Infinity) < LAG_MS;
   }
 }
 
 /** A new instance may show before its tags do. */
-export function mayHaveLabels({ Tags }: Instance, labels: Labels): boolean {
+function mayHaveLabels({ Tags }: Instance, labels: Labels): boolean {
   return Object.keys(Tags).length === 0 || hasLabels(Tags, labels);
 }
 
 function notShownYet(id: string): IaasError {
   return new IaasError('retry', `EC2 does not show the new instance ${id} yet`);
+}
+
+function deathOf({ InstanceId, StateReason }: Instance): IaasError {
+  const { Code = '', Message = 'no reason given' } = StateReason ?? {};
+  const kind = kindOfCode(Code.replace(/^(Server|Client)\./, ''));
+  // Trying again is no use, because the same token would give the same dead instance.
+  const final = kind === 'quota' ? kind : Code.startsWith('Server.') ? 'capacity' : 'fatal';
+  return new IaasError(final, `EC2 ended instance ${InstanceId} before it could be used: ${Message}`);
 }

@@ -1,25 +1,115 @@
-import type { Labels } from '../../model/snapshot.js';
+import { type Taint, taintSchema } from '../../model/rule.js';
+import type { Labels, Resources } from '../../model/snapshot.js';
 import { IaasError } from '../../plugin/errors.js';
-import type { PluginContext } from '../../plugin/plugin.js';
 import { defined } from '../../util/collections.js';
+import { parseSize } from '../../util/input/quantities.js';
+import { LastingCache } from '../cache.js';
 import type { Offer } from '../driver.js';
-import { blameTemplate } from './errors.js';
-import { type Profile, profileOf } from './group-profile.js';
-import { aboutGroup, type GroupReader } from './group-reader.js';
-import { type Cached, type InstanceType, lastingCache, launchSpecName, type Lookups } from './lookups.js';
-import { unknownType } from './order.js';
-import { type AwsTemplate, badTemplate, launchSpecOf } from './template.js';
+import { templateFault, theOnly, usualLabels } from '../template.js';
+import { type Api, blameTemplate } from './api.js';
+import { type AwsTemplate, launchSpecOf } from './config.js';
+import type { GroupReader, GroupView } from './group-reader.js';
+import { launchSpecName, launchSpecsOf, type Lookups, type TypeInfo } from './lookups.js';
+import type { ScalingGroup } from './replies.js';
 
+const NODE_TEMPLATE = 'k8s.io/cluster-autoscaler/node-template/';
 const PROFILE_LIFE_MS = 300_000;
 
-function archOf({ architectures }: InstanceType): string | undefined {
+const EKS_EFFECTS: Record<string, string> = {
+  NO_SCHEDULE: 'NoSchedule',
+  NO_EXECUTE: 'NoExecute',
+  PREFER_NO_SCHEDULE: 'PreferNoSchedule',
+};
+
+/** What is known of a machine before it is launched. */
+interface Profile {
+  /** It will be one of these. */
+  types: string[];
+  zone?: string;
+  labels?: Labels;
+  taints?: Taint[];
+  resources?: Resources;
+}
+
+function nodeTemplate(group: ScalingGroup | undefined, part: string): [string, string][] {
+  const prefix = `${NODE_TEMPLATE}${part}/`;
+  return Object.entries(group?.Tags ?? {})
+    .filter(([key]) => key.startsWith(prefix))
+    .map(([key, value]) => [key.slice(prefix.length), value]);
+}
+
+function labelsOf({ location, nodegroup, scalingGroup }: GroupView): Labels {
+  const tagged = Object.fromEntries(nodeTemplate(scalingGroup, 'label'));
+  if (location.kind === 'plain') return tagged;
+  const { clusterName, nodegroupName } = location.eks;
+  if (!nodegroup) {
+    return { 'alpha.eksctl.io/cluster-name': clusterName, 'alpha.eksctl.io/nodegroup-name': nodegroupName, ...tagged };
+  }
+  const own = {
+    'eks.amazonaws.com/nodegroup': nodegroupName,
+    'eks.amazonaws.com/capacityType': nodegroup.capacityType,
+    'kubernetes.io/os': nodegroup.amiType?.startsWith('WINDOWS') ? 'windows' : undefined,
+  };
+  return { ...tagged, ...(defined(own) as Labels), ...nodegroup.labels };
+}
+
+function taintsOf({ nodegroup, scalingGroup }: GroupView): Taint[] {
+  const tagged = nodeTemplate(scalingGroup, 'taint').map(([key, text]) => {
+    const [value, effect] = text.split(':');
+    return { key, value, effect: effect ?? 'missing' };
+  });
+  const own = (nodegroup?.taints ?? []).map((taint) => ({ ...taint, effect: EKS_EFFECTS[taint.effect] }));
+  const taints = [...tagged, ...own].flatMap((taint) => taintSchema.safeParse(taint).data ?? []);
+  return [...new Map(taints.map((taint) => [`${taint.key}:${taint.effect}`, taint])).values()];
+}
+
+function resourcesOf(group: ScalingGroup | undefined): Resources {
+  const named = nodeTemplate(group, 'resources').filter(([name]) => name !== 'cpu' && name !== 'memory');
+  return defined(Object.fromEntries(named.map(([name, amount]) => [name, parseSize(amount)]))) as Resources;
+}
+
+async function typesOf(
+  { nodegroup, scalingGroup }: GroupView,
+  lookups: Lookups,
+  signal: AbortSignal,
+): Promise<string[]> {
+  if (nodegroup?.instanceTypes.length) return nodegroup.instanceTypes;
+  if (!scalingGroup) return [];
+  const overrides = scalingGroup.MixedInstancesPolicy?.LaunchTemplate?.Overrides ?? [];
+  const [spec] = launchSpecsOf(scalingGroup);
+  const sources = overrides.length > 0 || !spec ? overrides : [await lookups.launchData(spec, signal)];
+  const named = sources.flatMap(({ InstanceType }) => InstanceType ?? []);
+  // With a launch configuration, or with requirements in place of types, only the members tell.
+  return named.length > 0 ? named : scalingGroup.Instances.flatMap(({ InstanceType }) => InstanceType ?? []);
+}
+
+/** A pool adds and removes one machine for each step of the group's size. */
+function requireUnweighted(group: ScalingGroup | undefined): void {
+  const overrides = group?.MixedInstancesPolicy?.LaunchTemplate?.Overrides ?? [];
+  const weighted = overrides.some(({ WeightedCapacity = 1 }) => Number(WeightedCapacity) !== 1);
+  if (!weighted && (group?.DesiredCapacityType ?? 'units') === 'units') return;
+  throw new IaasError('fatal', 'its size does not count instances; use a group without instance weights');
+}
+
+async function profileOf(view: GroupView, lookups: Lookups, signal: AbortSignal): Promise<Profile> {
+  requireUnweighted(view.scalingGroup);
+  return {
+    types: [...new Set(await typesOf(view, lookups, signal))],
+    zone: theOnly(view.scalingGroup?.AvailabilityZones ?? []),
+    labels: labelsOf(view),
+    taints: taintsOf(view),
+    resources: resourcesOf(view.scalingGroup),
+  };
+}
+
+function archOf({ architectures }: TypeInfo): string | undefined {
   if (architectures.some((name) => name.startsWith('arm64'))) return 'arm64';
   return architectures.some((name) => name.startsWith('x86_64')) ? 'amd64' : undefined;
 }
 
 /** Where any of several types may come, only what all of them have can be counted on. */
-function leastOf(types: InstanceType[]): Offer {
-  const least = (amount: (type: InstanceType) => number): number => Math.min(...types.map(amount));
+function leastOf(types: TypeInfo[]): Offer {
+  const least = (amount: (type: TypeInfo) => number): number => Math.min(...types.map(amount));
   const names = types.flatMap(({ resources }) => Object.keys(resources));
   return {
     cpu: least(({ cpu }) => cpu),
@@ -28,47 +118,35 @@ function leastOf(types: InstanceType[]): Offer {
   };
 }
 
-function wellKnownLabels(types: InstanceType[], region: string, zone: string | undefined): Labels {
-  const shared = (values: (string | undefined)[]): string | undefined =>
-    new Set(values).size === 1 ? values[0] : undefined;
-  return defined({
-    'kubernetes.io/os': 'linux',
-    'kubernetes.io/arch': shared(types.map(archOf)),
-    'node.kubernetes.io/instance-type': shared(types.map(({ name }) => name)),
-    'topology.kubernetes.io/region': region,
-    'topology.kubernetes.io/zone': zone,
-  }) as Labels;
-}
-
 /** What templates rent, at no request while the caches are fresh. */
 export class Offers {
-  /** A refusal is kept like an answer, so that a deleted group neither lives on here nor is asked for in every pass. */
-  private readonly profiles: Cached<Profile | IaasError>;
+  private readonly profiles: LastingCache;
 
   constructor(
+    private readonly api: Api,
     private readonly reader: GroupReader,
     private readonly lookups: Lookups,
-    private readonly region: string,
-    context: PluginContext,
   ) {
-    this.profiles = lastingCache(context, PROFILE_LIFE_MS);
+    this.profiles = new LastingCache(api, PROFILE_LIFE_MS, 'what AWS said last');
   }
 
   async describe(template: AwsTemplate, signal: AbortSignal): Promise<Offer> {
     const profile = await this.profile(template, signal);
     // A group's member is described by the group's template with its own type and zone.
+    const zone = template.zone ?? profile.zone;
     const names = template.type ? [template.type] : profile.types;
     const found = await Promise.all(names.map((name) => this.lookups.type(name, signal)));
     const types = found.filter((type) => type !== undefined);
     const size = types.length > 0 ? leastOf(types) : {};
     const resources = { ...size.resources, ...profile.resources };
+    const known = types.map(({ name }) => name);
     return defined<Offer>({
       ...size,
       resources: Object.keys(resources).length > 0 ? resources : undefined,
-      labels: { ...wellKnownLabels(types, this.region, template.zone ?? profile.zone), ...profile.labels },
+      labels: { ...usualLabels(known, types.map(archOf), zone, this.api.region), ...profile.labels },
       taints: profile.taints?.length ? profile.taints : undefined,
       billing: 'second',
-      unavailable: names.length > 0 && types.length === 0 ? unknownType(names.join(' or '), this.region) : undefined,
+      unavailable: names.length > 0 && types.length === 0 ? this.lookups.unknownType(names.join(' or ')) : undefined,
     });
   }
 
@@ -76,32 +154,17 @@ export class Offers {
     const { reader, lookups } = this;
     const { group, type } = template;
     if (group) {
-      return this.cached(`group ${group}`, signal, (signal) =>
-        aboutGroup(group, async () => profileOf(await reader.view(group, signal), lookups, signal)),
+      return this.profiles.getOrRefusal(`group ${group}`, signal, (signal) =>
+        reader.about(group, signal, (view) => profileOf(view, lookups, signal)),
       );
     }
     if (type) return { types: [type] };
     const spec = launchSpecOf(template);
-    if (!spec) throw badTemplate('type is missing; set it to an instance type such as m5.large, or set group');
-    return this.cached(`launch template ${launchSpecName(spec)}`, signal, async (signal) => {
+    if (!spec) throw templateFault('type', 'is missing; set it to an instance type such as m5.large, or set group');
+    return this.profiles.getOrRefusal(`launch template ${launchSpecName(spec)}`, signal, async (signal) => {
       const { InstanceType } = await lookups.launchData(spec, signal).catch(blameTemplate);
-      if (!InstanceType) throw badTemplate('type is missing, and its launchTemplate has none; set it');
+      if (!InstanceType) throw templateFault('type', 'is missing, and its launchTemplate has none; set it');
       return { types: [InstanceType] };
     });
-  }
-
-  private async cached(
-    key: string,
-    signal: AbortSignal,
-    load: (signal: AbortSignal) => Promise<Profile>,
-  ): Promise<Profile> {
-    const answer = await this.profiles(key, signal, (signal) =>
-      load(signal).catch((error: unknown) => {
-        if (error instanceof IaasError && error.kind === 'fatal') return error;
-        throw error;
-      }),
-    );
-    if (answer instanceof IaasError) throw answer;
-    return answer;
   }
 }

@@ -1,23 +1,37 @@
 import { createHash } from 'node:crypto';
-import type { _InstanceType, RunInstancesRequest } from '@aws-sdk/client-ec2';
+import type { _InstanceType, RunInstancesRequest, Tag } from '@aws-sdk/client-ec2';
+import type { Labels } from '../../model/snapshot.js';
 import { IaasError } from '../../plugin/errors.js';
+import { truncate } from '../../util/format.js';
 import type { CreateRequest } from '../driver.js';
-import { clientTokenOf } from './instances.js';
+import { templateFault } from '../template.js';
+import { type AwsTemplate, launchSpecOf } from './config.js';
 import type { Lookups } from './lookups.js';
-import { toTags } from './tags.js';
-import { type AwsTemplate, badTemplate, launchSpecOf } from './template.js';
 
+const MOST_TAGS = 50;
 const MOST_USER_DATA_BYTES = 16 * 1024;
 const GIB = 1024 ** 3;
 
 type Part = Partial<RunInstancesRequest>;
 
-export function unknownType(type: string, region: string): string {
-  return `AWS has no instance type ${type} in ${region}; change the template's type`;
+function problemOf(key: string, value: string): string | undefined {
+  if (/^aws:/i.test(key)) return 'the prefix aws: is reserved';
+  if (key === '' || [...key].length > 127) return 'a key has 1 to 127 characters';
+  return [...value].length > 256 ? 'a value has at most 256 characters' : undefined;
 }
 
-export function unknownImage(image: string, region: string): IaasError {
-  return badTemplate(`image ${image} is no AMI that this account can launch in ${region}; set it to one`);
+/** In the order of their keys, so that a repeated launch has the same parameters. */
+export function toTags(labels: Labels): Tag[] {
+  const keys = Object.keys(labels).sort();
+  if (keys.length > MOST_TAGS) {
+    throw new IaasError('fatal', `AWS holds ${MOST_TAGS} tags, not ${keys.length}; remove some of the template's tags`);
+  }
+  return keys.map((Key) => {
+    const problem = problemOf(Key, labels[Key] ?? '');
+    if (problem)
+      throw new IaasError('fatal', `AWS can't hold the tag ${JSON.stringify(truncate(Key, 140))}: ${problem}`);
+    return { Key, Value: labels[Key] };
+  });
 }
 
 /** The template's type and image, or else those of its launch template. */
@@ -27,16 +41,18 @@ export async function basicsOf(
   signal: AbortSignal,
 ): Promise<{ type: string; image: string }> {
   const spec = launchSpecOf(template);
-  if (!spec && template.launchTemplateVersion) throw badTemplate('launchTemplateVersion needs launchTemplate; set it');
+  if (!spec && template.launchTemplateVersion)
+    throw templateFault('launchTemplateVersion', 'needs launchTemplate; set it');
   const base = spec && (await lookups.launchData(spec, signal));
   if (base?.InstanceMarketOptions?.SpotOptions?.SpotInstanceType === 'persistent' && !template.spot) {
-    throw badTemplate(
-      'launchTemplate makes a persistent spot request, which would replace each instance that is terminated; set spot: true',
+    throw templateFault(
+      'launchTemplate',
+      'makes a persistent spot request, which would replace each instance that is terminated; set spot: true',
     );
   }
   const { type = base?.InstanceType, image = base?.ImageId } = template;
-  if (!type) throw badTemplate('type is missing; set it to an instance type, such as m5.large');
-  if (!image) throw badTemplate('image is missing; set it to an AMI id, or use a launchTemplate that has one');
+  if (!type) throw templateFault('type', 'is missing; set it to an instance type, such as m5.large');
+  if (!image) throw templateFault('image', 'is missing; set it to an AMI id, or use a launchTemplate that has one');
   return { type, image };
 }
 
@@ -45,8 +61,12 @@ async function usableSubnets({ subnets, zone }: AwsTemplate, lookups: Lookups, s
   if (zone === undefined || subnets.length === 0) return subnets;
   const zones = await lookups.subnetZones(subnets, signal);
   const usable = subnets.filter((id) => zones.get(id) === zone);
-  if (usable.length === 0) throw badTemplate(`subnets has none in zone ${zone}; add one or change the zone`);
+  if (usable.length === 0) throw templateFault('subnets', `has none in zone ${zone}; add one or change the zone`);
   return usable;
+}
+
+export function clientTokenOf(name: string): string {
+  return /^[\w.-]{1,64}$/.test(name) ? name : createHash('sha256').update(name).digest('hex');
 }
 
 /** A client token holds only within a zone, so a name always gets the same subnet. */
@@ -64,7 +84,7 @@ function network({ zone, securityGroups, publicIp }: AwsTemplate, SubnetId: stri
 
 function market({ spot, spotMaxPrice }: AwsTemplate): Part {
   if (!spot && spotMaxPrice !== undefined)
-    throw badTemplate('spotMaxPrice needs spot: true; set it, or remove the price');
+    throw templateFault('spotMaxPrice', 'needs spot: true; set it, or remove the price');
   if (!spot) return {};
   // A persistent request would bring the instance back after it is terminated.
   const SpotOptions = {
@@ -75,64 +95,48 @@ function market({ spot, spotMaxPrice }: AwsTemplate): Part {
   return { InstanceMarketOptions: { MarketType: 'spot', SpotOptions } };
 }
 
-export class Orders {
-  constructor(
-    private readonly lookups: Lookups,
-    private readonly region: string,
-  ) {}
-
-  /** The launch call for a machine. The same request always gives the same call. */
-  async resolve(
-    { name, labels, userData }: Pick<CreateRequest, 'name' | 'labels' | 'userData'>,
-    template: AwsTemplate,
-    signal: AbortSignal,
-  ): Promise<RunInstancesRequest> {
-    const { group, instanceProfile } = template;
-    if (group) throw badTemplate(`group is set, and group ${group} launches its members itself; resize it instead`);
-    const data = Buffer.from(userData ?? '');
-    if (data.length > MOST_USER_DATA_BYTES) {
-      throw badTemplate(`userData has ${data.length} bytes, and AWS takes ${MOST_USER_DATA_BYTES}; shorten it`);
-    }
-    const Tags = toTags({ ...template.tags, ...labels, Name: name });
-    const { type, image } = await basicsOf(template, this.lookups, signal);
-    // A type that was withdrawn looks like a mistyped one, and the pool's other templates may still do.
-    if (!(await this.lookups.type(type, signal))) throw new IaasError('capacity', unknownType(type, this.region));
-    return {
-      MinCount: 1,
-      MaxCount: 1,
-      ClientToken: clientTokenOf(name),
-      LaunchTemplate: launchSpecOf(template),
-      ImageId: template.image,
-      InstanceType: type as _InstanceType,
-      KeyName: template.keyName,
-      IamInstanceProfile: instanceProfile
-        ? { [instanceProfile.startsWith('arn:') ? 'Arn' : 'Name']: instanceProfile }
-        : undefined,
-      UserData: data.toString('base64') || undefined,
-      TagSpecifications: (['instance', 'volume'] as const).map((ResourceType) => ({ ResourceType, Tags })),
-      ...network(template, subnetFor(name, await usableSubnets(template, this.lookups, signal))),
-      ...market(template),
-      ...(await this.rootDisk(template, image, signal)),
-    };
+/** The launch call for a machine. The same request always gives the same call. */
+export async function orderOf(
+  { name, labels, userData }: Pick<CreateRequest, 'name' | 'labels' | 'userData'>,
+  template: AwsTemplate,
+  lookups: Lookups,
+  signal: AbortSignal,
+): Promise<RunInstancesRequest> {
+  const { group, instanceProfile } = template;
+  if (group) throw templateFault('group', `is set, and group ${group} launches its members itself; resize it instead`);
+  const data = Buffer.from(userData ?? '');
+  if (data.length > MOST_USER_DATA_BYTES) {
+    throw templateFault('userData', `has ${data.length} bytes, and AWS takes ${MOST_USER_DATA_BYTES}; shorten it`);
   }
+  const Tags = toTags({ ...template.tags, ...labels, Name: name });
+  const { type, image } = await basicsOf(template, lookups, signal);
+  // A type that was withdrawn looks like a mistyped one, and the pool's other templates may still do.
+  if (!(await lookups.type(type, signal))) throw new IaasError('capacity', lookups.unknownType(type));
+  return {
+    MinCount: 1,
+    MaxCount: 1,
+    ClientToken: clientTokenOf(name),
+    LaunchTemplate: launchSpecOf(template),
+    ImageId: template.image,
+    InstanceType: type as _InstanceType,
+    KeyName: template.keyName,
+    IamInstanceProfile: instanceProfile
+      ? { [instanceProfile.startsWith('arn:') ? 'Arn' : 'Name']: instanceProfile }
+      : undefined,
+    UserData: data.toString('base64') || undefined,
+    TagSpecifications: (['instance', 'volume'] as const).map((ResourceType) => ({ ResourceType, Tags })),
+    ...network(template, subnetFor(name, await usableSubnets(template, lookups, signal))),
+    ...market(template),
+    ...(await rootDisk(template, image, lookups, signal)),
+  };
+}
 
-  private async rootDisk(
-    { disk, diskType, diskDevice }: AwsTemplate,
-    image: string,
-    signal: AbortSignal,
-  ): Promise<Part> {
-    if (disk === undefined && diskType === undefined) return {};
-    const DeviceName = diskDevice ?? (await this.rootDevice(image, signal));
-    if (!DeviceName)
-      throw badTemplate(`diskDevice is needed with image ${image}; set it to the root device, such as /dev/xvda`);
-    const Ebs = { VolumeSize: disk && Math.ceil(disk / GIB), VolumeType: diskType, DeleteOnTermination: true };
-    return { BlockDeviceMappings: [{ DeviceName, Ebs }] };
-  }
-
-  private async rootDevice(id: string, signal: AbortSignal): Promise<string | undefined> {
-    if (!id.startsWith('ami-')) return undefined;
-    const image = await this.lookups.image(id, signal);
-    if (!image) throw unknownImage(id, this.region);
-    return image.RootDeviceName;
-  }
+async function rootDisk(template: AwsTemplate, image: string, lookups: Lookups, signal: AbortSignal): Promise<Part> {
+  const { disk, diskType, diskDevice } = template;
+  if (disk === undefined && diskType === undefined) return {};
+  const DeviceName = diskDevice ?? (await lookups.templateImage(image, signal))?.RootDeviceName;
+  if (!DeviceName)
+    throw templateFault('diskDevice', `is needed with image ${image}; set it to the root device, such as /dev/xvda`);
+  const Ebs = { VolumeSize: disk && Math.ceil(disk / GIB), VolumeType: diskType, DeleteOnTermination: true };
+  return { BlockDeviceMappings: [{ DeviceName, Ebs }] };
 }

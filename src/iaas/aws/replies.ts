@@ -1,7 +1,5 @@
 import { z } from 'zod';
 
-// The SDK checks no reply: an empty or foreign body resolves with every field undefined.
-
 export interface Page<T> {
   items: T[];
   next?: string;
@@ -15,13 +13,11 @@ const tags = z
   .default([])
   .transform((list) => Object.fromEntries(list.map(({ Key, Value }) => [Key, Value])));
 
-export function pageOf<T>(key: string, item: z.ZodType<T>): z.ZodType<Page<T>> {
+function pageOf<T>(key: string, item: z.ZodType<T>): z.ZodType<Page<T>> {
   return z
     .object({ [key]: z.array(item), NextToken: text })
     .transform((reply) => ({ items: reply[key] as T[], next: reply.NextToken as string | undefined }));
 }
-
-export const anyReply = z.unknown();
 
 const instance = z.object({
   InstanceId: id,
@@ -35,31 +31,17 @@ const instance = z.object({
   Tags: tags,
 });
 export type Instance = z.output<typeof instance>;
-export const instancePage = pageOf('Reservations', z.object({ Instances: z.array(instance) })).transform(
-  ({ items, next }) => ({ items: items.flatMap(({ Instances }) => Instances), next }),
-);
-export const launchReply = z.object({ Instances: z.tuple([instance]) });
-export const terminateReply = z.object({ TerminatingInstances: z.array(z.unknown()) });
-export const protectionReply = z.object({ DisableApiTermination: z.object({ Value: z.boolean().optional() }) });
 
-export const typePage = pageOf(
-  'InstanceTypes',
-  z.object({
-    InstanceType: id,
-    VCpuInfo: z.object({ DefaultVCpus: count }),
-    MemoryInfo: z.object({ SizeInMiB: count }),
-    ProcessorInfo: z.object({ SupportedArchitectures: z.array(z.string()).optional() }).optional(),
-    GpuInfo: z
-      .object({ Gpus: z.array(z.object({ Manufacturer: text, Count: count.default(0) })).optional() })
-      .optional(),
-  }),
-);
-export const offeringPage = pageOf('InstanceTypeOfferings', z.object({ Location: id }));
-export const subnetPage = pageOf('Subnets', z.object({ SubnetId: id, AvailabilityZone: id }));
+const instanceType = z.object({
+  InstanceType: id,
+  VCpuInfo: z.object({ DefaultVCpus: count }),
+  MemoryInfo: z.object({ SizeInMiB: count }),
+  ProcessorInfo: z.object({ SupportedArchitectures: z.array(z.string()).optional() }).optional(),
+  GpuInfo: z.object({ Gpus: z.array(z.object({ Manufacturer: text, Count: count.default(0) })).optional() }).optional(),
+});
 
 const image = z.object({ ImageId: id, State: text, Architecture: text, DeprecationTime: text, RootDeviceName: text });
 export type Image = z.output<typeof image>;
-export const imagePage = pageOf('Images', image);
 
 const launchData = z.object({
   ImageId: text,
@@ -67,7 +49,6 @@ const launchData = z.object({
   InstanceMarketOptions: z.object({ SpotOptions: z.object({ SpotInstanceType: text }).optional() }).optional(),
 });
 export type LaunchData = z.output<typeof launchData>;
-export const versionPage = pageOf('LaunchTemplateVersions', z.object({ LaunchTemplateData: launchData.default({}) }));
 
 const launchSpec = z.object({ LaunchTemplateId: text, LaunchTemplateName: text, Version: text });
 export type LaunchSpec = z.output<typeof launchSpec>;
@@ -106,7 +87,6 @@ const scalingGroup = z.object({
 });
 export type Member = z.output<typeof member>;
 export type ScalingGroup = z.output<typeof scalingGroup>;
-export const scalingGroupPage = pageOf('AutoScalingGroups', scalingGroup);
 
 const activity = z.object({
   StatusCode: id,
@@ -115,14 +95,10 @@ const activity = z.object({
   StatusMessage: text,
 });
 export type Activity = z.output<typeof activity>;
-export const activityPage = pageOf('Activities', activity);
-export const removalReply = z.object({ Activity: z.object({}) });
-export const refreshPage = pageOf('InstanceRefreshes', z.object({ Status: id }));
 
 const stack = z.object({ StackName: id, StackStatus: id, Tags: tags });
+const resource = z.object({ LogicalResourceId: id, PhysicalResourceId: text });
 export type Stack = z.output<typeof stack>;
-export const stackPage = pageOf('Stacks', stack);
-export const resourcePage = pageOf('StackResources', z.object({ LogicalResourceId: id, PhysicalResourceId: text }));
 
 const nodegroup = z.object({
   status: id,
@@ -136,7 +112,6 @@ const nodegroup = z.object({
   health: z.object({ issues: z.array(z.object({ code: text, message: text })).optional() }).optional(),
 });
 export type Nodegroup = z.output<typeof nodegroup>;
-export const nodegroupReply = z.object({ nodegroup });
 
 const update = z.object({
   id,
@@ -144,4 +119,37 @@ const update = z.object({
   errors: z.array(z.object({ errorCode: text, errorMessage: text })).default([]),
 });
 export type Update = z.output<typeof update>;
-export const updateReply = z.object({ update });
+
+/** Every action that the driver sends, by its name in an IAM policy, with the shape that its reply must have. */
+export const REPLIES = {
+  'ec2:RunInstances': z.object({ Instances: z.tuple([instance]) }),
+  'ec2:DescribeInstances': pageOf('Reservations', z.object({ Instances: z.array(instance) })).transform(
+    ({ items, next }) => ({ items: items.flatMap(({ Instances }) => Instances), next }),
+  ),
+  'ec2:TerminateInstances': z.object({ TerminatingInstances: z.array(z.unknown()) }),
+  'ec2:DescribeInstanceAttribute': z.object({ DisableApiTermination: z.object({ Value: z.boolean().optional() }) }),
+  'ec2:CreateTags': z.unknown(),
+  'ec2:DeleteTags': z.unknown(),
+  'ec2:DescribeInstanceTypes': pageOf('InstanceTypes', instanceType),
+  'ec2:DescribeInstanceTypeOfferings': pageOf('InstanceTypeOfferings', z.object({ Location: id })),
+  'ec2:DescribeSubnets': pageOf('Subnets', z.object({ SubnetId: id, AvailabilityZone: id })),
+  'ec2:DescribeImages': pageOf('Images', image),
+  'ec2:DescribeSecurityGroups': pageOf('SecurityGroups', z.unknown()),
+  'ec2:DescribeKeyPairs': pageOf('KeyPairs', z.unknown()),
+  'ec2:DescribeLaunchTemplateVersions': pageOf(
+    'LaunchTemplateVersions',
+    z.object({ LaunchTemplateData: launchData.default({}) }),
+  ),
+  'autoscaling:DescribeAutoScalingGroups': pageOf('AutoScalingGroups', scalingGroup),
+  'autoscaling:DescribeScalingActivities': pageOf('Activities', activity),
+  'autoscaling:DescribeInstanceRefreshes': pageOf('InstanceRefreshes', z.object({ Status: id })),
+  'autoscaling:UpdateAutoScalingGroup': z.unknown(),
+  'autoscaling:SuspendProcesses': z.unknown(),
+  'autoscaling:ResumeProcesses': z.unknown(),
+  'autoscaling:TerminateInstanceInAutoScalingGroup': z.object({ Activity: z.object({}) }),
+  'cloudformation:DescribeStacks': pageOf('Stacks', stack),
+  'cloudformation:DescribeStackResources': pageOf('StackResources', resource),
+  'eks:DescribeNodegroup': z.object({ nodegroup }),
+  'eks:UpdateNodegroupConfig': z.object({ update }),
+  'eks:DescribeUpdate': z.object({ update }),
+};

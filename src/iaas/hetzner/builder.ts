@@ -1,17 +1,107 @@
 import { hasCode, IaasError, kindOf } from '../../plugin/errors.js';
-import type { Clock } from '../../util/clock.js';
+import { unlessAborted } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
+import { inChunks } from '../api.js';
 import type { CreateRequest } from '../driver.js';
 import { hasLabels } from '../template.js';
-import { ActionWatcher } from './actions.js';
-import type { Api } from './api.js';
-import { errorOfAction } from './errors.js';
+import { type Api, errorOfAction } from './api.js';
 import type { Order, Subnet } from './order.js';
-import { type Action, createReply, type Server } from './replies.js';
+import { type Action, actionsReply, createReply, type Server } from './replies.js';
 import type { Servers } from './servers.js';
 
+const FIRST_WAIT_MS = 500;
+const LONGEST_WAIT_MS = 8000;
+const IDS_A_REQUEST = 25;
 const DELETION_WAIT_MS = 30_000;
+
+/** `overdue` means that the cloud was still at work after the deadline, not that it could not be asked. */
+type Outcome = { status: 'success' | 'overdue' } | { status: 'error'; action: Action };
+
+interface Waiter {
+  actions: Action[];
+  deadline: number;
+  resolve(outcome: Outcome): void;
+  reject(error: unknown): void;
+}
+
+function outcomeOf(actions: Action[]): Outcome | undefined {
+  const action = actions.find(({ status }) => status === 'error');
+  if (action) return { status: 'error', action };
+  return actions.every(({ status }) => status === 'success') ? { status: 'success' } : undefined;
+}
+
+/** Polls for all waiters together: one by one, twenty creates would spend the project's hourly allowance in minutes. */
+class ActionWatcher {
+  private readonly waiters = new Set<Waiter>();
+  private polling?: AbortController;
+  private waitMs = FIRST_WAIT_MS;
+
+  constructor(private readonly api: Api) {}
+
+  /** Rejects if the actions' state can't be read by the deadline, which is a time on the clock. */
+  async wait(actions: Action[], deadline: number, signal: AbortSignal): Promise<Outcome> {
+    const known = outcomeOf(actions);
+    if (known) return known;
+    let waiter!: Waiter;
+    const outcome = new Promise<Outcome>((resolve, reject) => (waiter = { actions, deadline, resolve, reject }));
+    this.waiters.add(waiter);
+    this.waitMs = FIRST_WAIT_MS;
+    if (!this.polling) void this.poll((this.polling = new AbortController()).signal);
+    try {
+      return await unlessAborted(outcome, signal);
+    } finally {
+      this.waiters.delete(waiter);
+      if (this.waiters.size === 0) {
+        this.polling?.abort();
+        this.polling = undefined;
+      }
+    }
+  }
+
+  private async poll(signal: AbortSignal): Promise<void> {
+    let askedMs = 0;
+    while (!signal.aborted) {
+      const waitMs = Math.max(this.waitMs, askedMs);
+      this.waitMs = Math.min(LONGEST_WAIT_MS, this.waitMs * 2);
+      try {
+        await this.api.clock.sleep(waitMs, signal);
+        await this.refresh([...this.waiters], signal);
+        askedMs = 0;
+      } catch (error) {
+        if (!signal.aborted) this.giveUpAfter(error);
+        askedMs = (error instanceof IaasError && error.retryAfterMs) || 0;
+      }
+    }
+  }
+
+  private async refresh(waiters: Waiter[], signal: AbortSignal): Promise<void> {
+    const asked = this.api.clock.now();
+    const running = waiters.flatMap(({ actions }) => actions).filter(({ status }) => status === 'running');
+    const latest = new Map<number, Action>();
+    for (const id of inChunks([...new Set(running.map(({ id }) => id))], IDS_A_REQUEST)) {
+      const request = { method: 'GET', path: '/actions', query: { id }, reply: actionsReply } as const;
+      for (const action of (await this.api.once(request, signal)).actions) latest.set(action.id, action);
+    }
+    for (const waiter of waiters) {
+      const unread = waiter.actions.some(({ id, status }) => status === 'running' && !latest.has(id));
+      waiter.actions = waiter.actions.map((action) => latest.get(action.id) ?? action);
+      const outcome = outcomeOf(waiter.actions);
+      if (outcome) waiter.resolve(outcome);
+      else if (asked < waiter.deadline) continue;
+      else if (unread) waiter.reject(new IaasError('retry', 'Hetzner no longer reports an action that it started'));
+      else waiter.resolve({ status: 'overdue' });
+    }
+  }
+
+  private giveUpAfter(error: unknown): void {
+    const kind = kindOf(error) === 'retry' ? 'retry' : 'fatal';
+    for (const waiter of this.waiters) {
+      if (kind === 'retry' && this.api.clock.now() < waiter.deadline) continue;
+      waiter.reject(new IaasError(kind, `the server's progress is unknown: ${messageOf(error)}`));
+    }
+  }
+}
 
 /** The cloud itself said that the server can't be finished. Only this leads to a deletion; a failed read never does. */
 class BuildFailure extends IaasError {}
@@ -29,10 +119,8 @@ export class Builder {
   constructor(
     private readonly api: Api,
     private readonly servers: Servers,
-    private readonly clock: Clock,
-    private readonly timeoutMs: number,
   ) {
-    this.watcher = new ActionWatcher(api, clock);
+    this.watcher = new ActionWatcher(api);
   }
 
   async create(request: CreateRequest, { body, subnet }: Order, signal: AbortSignal): Promise<Server> {
@@ -61,7 +149,7 @@ export class Builder {
   async resume(server: Server, subnet: Subnet | undefined, signal: AbortSignal): Promise<Server> {
     const history = await this.servers.history(server.id, signal);
     const started = history.some(({ command, status }) => command === 'start_server' && status === 'success');
-    const old = this.clock.now() - Date.parse(server.created) > this.timeoutMs;
+    const old = this.api.clock.now() - Date.parse(server.created) > this.api.settings.creationTimeout * 1000;
     // It may hold work by now, so whatever failed on it since is no reason to delete it.
     if (old && (started || server.status === 'running' || history.length === 0)) return server;
     return this.complete(server.id, history, subnet, signal);
@@ -73,7 +161,7 @@ export class Builder {
     subnet: Subnet | undefined,
     signal: AbortSignal,
   ): Promise<Server> {
-    const build = { id, deadline: this.clock.now() + this.timeoutMs, signal };
+    const build = { id, deadline: this.api.clock.now() + this.api.settings.creationTimeout * 1000, signal };
     try {
       await this.finish(build, actions);
       const server = await this.read(build);
@@ -96,7 +184,7 @@ export class Builder {
     }
     if (outcome.status === 'overdue') {
       // Another type or location is likelier to help than the same order again.
-      const limit = formatDuration(this.timeoutMs / 1000);
+      const limit = formatDuration(this.api.settings.creationTimeout);
       throw new BuildFailure('capacity', `Hetzner did not build the server within the creationTimeout of ${limit}`);
     }
   }
@@ -125,7 +213,11 @@ export class Builder {
   private async discard({ id, signal }: Build): Promise<string> {
     try {
       const deletion = await this.servers.delete(id, signal);
-      const outcome = await this.watcher.wait(deletion ? [deletion] : [], this.clock.now() + DELETION_WAIT_MS, signal);
+      const outcome = await this.watcher.wait(
+        deletion ? [deletion] : [],
+        this.api.clock.now() + DELETION_WAIT_MS,
+        signal,
+      );
       if (outcome.status === 'error') throw errorOfAction(outcome.action);
       return `server ${id} ${outcome.status === 'success' ? 'was' : 'is being'} deleted`;
     } catch (error) {

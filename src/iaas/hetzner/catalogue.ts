@@ -1,19 +1,15 @@
-import type { PluginContext } from '../../plugin/plugin.js';
 import { withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { listSome } from '../../util/format.js';
-import { ExpiringCache } from '../cache.js';
+import { LastingCache, OPTIONAL_READ_MS } from '../cache.js';
 import type { Offer } from '../driver.js';
 import type { Api } from './api.js';
-import { pricingReply, type ServerType, serverType } from './replies.js';
-import type { HetznerTemplate } from './template.js';
+import type { HetznerTemplate } from './config.js';
+import { pricingReply, serverType, type ServerType } from './replies.js';
 
 /** Hetzner writes GB for it. */
 const GIB = 1024 ** 3;
 const LIFE_MS = 600_000;
-const STALE_RETRY_MS = 60_000;
-/** How long a pass waits for what it can do without. */
-const OPTIONAL_READ_MS = 5000;
 
 type Place = ServerType['locations'][number];
 
@@ -74,14 +70,8 @@ export function offerOf(catalogue: Catalogue, template: HetznerTemplate, now: nu
 }
 
 /** Reads server types and the currency, through a cache that outlasts a failed refresh. */
-export function catalogueReader(api: Api, { clock, log }: PluginContext): (signal: AbortSignal) => Promise<Catalogue> {
-  const cache = new ExpiringCache<Catalogue>({
-    clock,
-    lifeMs: LIFE_MS,
-    staleRetryMs: STALE_RETRY_MS,
-    onStale: (error) => log.warn(`Keeping the last list of server types: ${messageOf(error)}`),
-  });
-  const readTypes = (signal: AbortSignal): Promise<ServerType[]> => api.all('/server_types', serverType, {}, signal);
+export function catalogueReader(api: Api): (signal: AbortSignal) => Promise<Catalogue> {
+  const cache = new LastingCache(api, LIFE_MS, 'the last list of server types');
 
   async function readCurrency(signal: AbortSignal): Promise<string | undefined> {
     try {
@@ -90,18 +80,18 @@ export function catalogueReader(api: Api, { clock, log }: PluginContext): (signa
       );
       return pricing.currency;
     } catch (error) {
-      log.debug(`The currency is unknown: ${messageOf(error)}`);
+      api.log.debug(`The currency is unknown: ${messageOf(error)}`);
       return undefined;
     }
   }
 
   async function load(signal: AbortSignal, last?: Catalogue): Promise<Catalogue> {
     const [types, currency] = await Promise.all([
-      last ? withDeadline({ what: 'the refresh', ms: OPTIONAL_READ_MS, signal }, readTypes) : readTypes(signal),
+      api.all('/server_types', serverType, {}, signal),
       last?.currency ?? readCurrency(signal),
     ]);
     return { types, currency };
   }
 
-  return (signal) => cache.get('catalogue', signal, load);
+  return (signal) => cache.get('server types', signal, load);
 }

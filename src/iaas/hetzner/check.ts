@@ -1,58 +1,38 @@
 import type { Template } from '../../model/rule.js';
 import { IaasError } from '../../plugin/errors.js';
-import { failed, type Finding, findingOf, ok, type PluginContext, type Verdict, warning } from '../../plugin/plugin.js';
+import { failed, type Finding, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize, listSome } from '../../util/format.js';
+import { Checker } from '../checker.js';
+import type { PoolTemplates } from '../driver.js';
 import type { Api } from './api.js';
 import { type Catalogue, catalogueReader, offerOf, placesOf, typeOf, unknownType, whyNotOffered } from './catalogue.js';
-import { Lookups } from './lookups.js';
-import { checkSettings, subnetIn } from './order.js';
+import { type HetznerTemplate, parseTemplate } from './config.js';
+import { checkSettings, Lookups, subnetIn } from './order.js';
 import { named, type ServerType } from './replies.js';
-import { type HetznerTemplate, parseTemplate } from './template.js';
 
 const PLACEMENT_GROUP_SIZE = 10;
 
-/** A pool's rule, with the defaults beneath those of its templates that use this IaaS. */
-export interface PoolTemplates {
-  pool: string;
-  maxNodes: number;
-  templates: Template[];
-}
+export class HetznerChecker extends Checker<Api> {
+  private readonly lookups = new Lookups(this.api);
 
-/** One run of checks. It has caches of its own, so that it sees the project as it is now. */
-export class Checker {
-  private readonly findings: Finding[] = [];
-  private readonly lookups: Lookups;
-
-  constructor(
-    private readonly api: Api,
-    private readonly context: PluginContext,
-    private readonly signal: AbortSignal,
-  ) {
-    this.lookups = new Lookups(api, context.clock);
-  }
-
-  async credentials(): Promise<Finding[]> {
-    await this.attempt('token', async () => {
+  protected account(): Promise<void> {
+    return this.note('token', async () => {
       await this.api.page('/servers', named, { per_page: 1 }, this.signal);
       return ok('can read the project; whether it may write shows only at the first create');
     });
-    return this.findings;
   }
 
-  async template(input: Template): Promise<Finding[]> {
-    await this.attempt('template', async () => {
-      const template = parseTemplate(input);
-      const catalogue = await catalogueReader(this.api, this.context)(this.signal);
-      const type = typeOf(catalogue, template);
-      const subject = `type ${template.type}${template.zone ? ` in zone ${template.zone}` : ''}`;
-      const verdict = type ? this.stock(catalogue, type, template) : failed(unknownType(catalogue, template));
-      this.findings.push({ subject, ...verdict });
-      if (type) await this.image(template, type);
-      await this.references(template);
-      checkSettings(template, template.userData);
-      return template.userData ? ok('is valid') : warning('has no userData; set it, unless the image joins by itself');
-    });
-    return this.findings;
+  protected async template(input: Template): Promise<Verdict> {
+    const template = parseTemplate(input);
+    const catalogue = await catalogueReader(this.api)(this.signal);
+    const type = typeOf(catalogue, template);
+    const subject = `type ${template.type}${template.zone ? ` in zone ${template.zone}` : ''}`;
+    const verdict = type ? this.stock(catalogue, type, template) : failed(unknownType(catalogue, template));
+    this.findings.push({ subject, ...verdict });
+    if (type) await this.image(template, type);
+    await this.references(template);
+    checkSettings(template, template.userData);
+    return template.userData ? ok('is valid') : warning('has no userData; set it, unless the image joins by itself');
   }
 
   /** Pools that share a placement group must fit in it together. */
@@ -85,7 +65,7 @@ export class Checker {
   }
 
   private stock(catalogue: Catalogue, type: ServerType, template: HetznerTemplate): Verdict {
-    const now = this.context.clock.now();
+    const now = this.api.clock.now();
     const never = whyNotOffered(type, template, now);
     if (never) return failed(never);
     const { unavailable, cpu, memory = 0, pricePerHour, currency } = offerOf(catalogue, template, now);
@@ -97,7 +77,7 @@ export class Checker {
   }
 
   private image(template: HetznerTemplate, type: ServerType): Promise<void> {
-    return this.attempt(`image ${template.image ?? `for ${type.name}`}`, async () => {
+    return this.note(`image ${template.image ?? `for ${type.name}`}`, async () => {
       const { id, deprecated } = await this.lookups.image(template, type, this.signal);
       return deprecated ? warning(`has id ${id} and is deprecated; choose a newer image`) : ok(`has id ${id}`);
     });
@@ -108,28 +88,23 @@ export class Checker {
     const { placementGroup, subnetIPRange } = template;
     for (const setting of ['sshKeys', 'networks', 'firewalls'] as const) {
       for (const name of template[setting]) {
-        await this.attempt(`${setting} ${name}`, async () =>
+        await this.note(`${setting} ${name}`, async () =>
           ok(`has id ${(await lookups.find(setting, name, signal)).id}`),
         );
       }
     }
     if (subnetIPRange && template.networks.length > 0) {
-      await this.attempt(`subnetIPRange ${subnetIPRange}`, async () => {
+      await this.note(`subnetIPRange ${subnetIPRange}`, async () => {
         const networks = await Promise.all(template.networks.map((name) => lookups.find('networks', name, signal)));
         return ok(`is a subnet of network ${subnetIn(networks, subnetIPRange).network}`);
       });
     }
     if (placementGroup) {
-      await this.attempt(`placementGroup ${placementGroup}`, async () => {
+      await this.note(`placementGroup ${placementGroup}`, async () => {
         const { servers } = await lookups.find('placementGroup', placementGroup, signal);
         const message = `holds ${servers.length} of at most ${PLACEMENT_GROUP_SIZE} servers`;
         return servers.length < PLACEMENT_GROUP_SIZE ? ok(message) : warning(`${message}; add a group to grow`);
       });
     }
-  }
-
-  private async attempt(subject: string, judge: () => Promise<Verdict>): Promise<void> {
-    const finding = await findingOf(subject, judge);
-    this.findings.push(finding);
   }
 }

@@ -1,10 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import type { Template } from '../../model/rule.js';
+import { taintSchema, type Template } from '../../model/rule.js';
 import type { PluginContext } from '../../plugin/plugin.js';
+import { defined } from '../../util/collections.js';
 import { codeOf, InputError, messageOf } from '../../util/errors.js';
-import { type ClusterConfig, parseClusterConfig } from './cluster-config.js';
+import { labels } from '../../util/input/quantities.js';
+import { validate } from '../../util/input/validate.js';
+import { imageFields, reference, subnetRange } from './config.js';
 
 const GO_TRUE = ['1', 't', 'T', 'true', 'TRUE', 'True'];
 const GO_FALSE = ['0', 'f', 'F', 'false', 'FALSE', 'False'];
@@ -12,6 +15,56 @@ const GO_FALSE = ['0', 'f', 'F', 'false', 'FALSE', 'False'];
 const LEGACY_IMAGE = 'ubuntu-20.04';
 /** The cluster config describes Kubernetes nodes, and this is the kubelet's default. */
 const MOST_PODS = 110;
+
+/** An object as Go reads one: field names match in any case, and null or empty text is unset. */
+function goStruct<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  const names = new Map(Object.keys(shape).map((name) => [name.toLowerCase(), name]));
+  return z.preprocess((value) => {
+    if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+    const fields = Object.entries(value as Record<string, unknown>).filter(([, one]) => one !== null && one !== '');
+    return Object.fromEntries(fields.map(([key, one]) => [names.get(key.toLowerCase()) ?? key, one]));
+  }, z.strictObject(shape));
+}
+
+const imagesForArch = goStruct(imageFields).optional();
+const taint = goStruct({ ...taintSchema.shape, timeAdded: z.string().optional() }).transform(
+  ({ timeAdded, ...rest }) => rest,
+);
+
+const nodeConfig = goStruct({
+  cloudInit: z.string().optional(),
+  labels: labels.optional(),
+  taints: z.array(taint).optional(),
+  imagesForArch,
+  serverLabels: labels.optional(),
+  firewalls: z.array(reference).optional(),
+  subnetIPRange: subnetRange.optional(),
+  placementGroup: reference.optional(),
+});
+
+const clusterConfig = goStruct({
+  imagesForArch,
+  defaultSubnetIPRange: subnetRange.optional(),
+  nodeConfigs: z
+    .record(z.string(), nodeConfig)
+    .default({})
+    .transform((pools) => new Map(Object.entries(pools))),
+});
+
+/** cluster-autoscaler's JSON description of pools. */
+type ClusterConfig = z.output<typeof clusterConfig>;
+
+function parseClusterConfig(text: string, source: string): ClusterConfig {
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch (error) {
+    // The parser's own message quotes the text, where cloud-init keeps its secrets.
+    const position = / at position \d+/.exec(String(error))?.[0] ?? '';
+    throw new InputError(`${source} is not valid JSON${position}; it must hold an object with nodeConfigs`);
+  }
+  return validate(clusterConfig, json, { source });
+}
 
 type Env = PluginContext['env'];
 
@@ -73,15 +126,11 @@ function clusterDefaults(config: ClusterConfig, pool: string, firewalls: string[
   };
 }
 
-function withoutUndefined(values: Partial<Template>): Partial<Template> {
-  return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
-}
-
 export function readEnvironment(context: PluginContext): Environment {
   const { env } = context;
   const list = (name: string): string[] | undefined => (env[name] ? [env[name]] : undefined);
   const config = readClusterConfig(context);
-  const everyPool = withoutUndefined({
+  const everyPool = defined({
     sshKeys: list('HCLOUD_SSH_KEY'),
     networks: list('HCLOUD_NETWORK'),
     firewalls: list('HCLOUD_FIREWALL'),
@@ -92,7 +141,7 @@ export function readEnvironment(context: PluginContext): Environment {
   return {
     defaultsFor: (pool) => ({
       ...everyPool,
-      ...(config && withoutUndefined(clusterDefaults(config, pool, list('HCLOUD_FIREWALL')))),
+      ...(config && defined(clusterDefaults(config, pool, list('HCLOUD_FIREWALL')))),
     }),
     omits: (pool) => config?.nodeConfigs.has(pool) === false,
   };

@@ -3,11 +3,37 @@ import type { Labels } from '../../model/snapshot.js';
 import { IaasError, ignore } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
 import type { Confirm } from '../driver.js';
-import { hasLabels } from '../template.js';
-import type { Api } from './api.js';
-import { errorOfAction } from './errors.js';
-import { checkLabels, selectorFor } from './labels.js';
-import { type Action, action, actionReply, type Server, server, serverReply } from './replies.js';
+import { hasLabels, splitChanges } from '../template.js';
+import { type Api, errorOfAction } from './api.js';
+import { action, type Action, actionReply, server, type Server, serverReply } from './replies.js';
+
+const WORD = /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i;
+const PREFIX = /^[a-z\d]([a-z\d.-]{0,251}[a-z\d])?$/;
+const WORD_RULE = 'at most 63 letters, digits, "-", "_" and ".", with a letter or digit at each end';
+
+function problemOf(key: string, value: string): string | undefined {
+  const slash = key.indexOf('/');
+  if (key.startsWith('hetzner.cloud/')) return 'the prefix hetzner.cloud/ is reserved';
+  if (slash >= 0 && !PREFIX.test(key.slice(0, slash))) return "a key's prefix must be a lower-case domain name";
+  if (!WORD.test(key.slice(slash + 1))) return `a key must be ${WORD_RULE}`;
+  return value === '' || WORD.test(value) ? undefined : `a value must be ${WORD_RULE}`;
+}
+
+export function checkLabels(labels: Labels): void {
+  for (const [key, value] of Object.entries(labels)) {
+    const problem = problemOf(key, value);
+    if (!problem) continue;
+    const label = JSON.stringify(truncate(`${key}=${value}`, 200));
+    throw new IaasError('fatal', `Hetzner can't hold the label ${label}: ${problem}`);
+  }
+}
+
+/** Selectors have no quoting, so the check is what keeps a label from changing their meaning. */
+function selectorFor(labels: Labels): string | undefined {
+  checkLabels(labels);
+  const terms = Object.entries(labels).map(([key, value]) => (value === '' ? key : `${key}=${value}`));
+  return terms.join(',') || undefined;
+}
 
 /** Any other status is of a server that is in use, such as one that Hetzner is migrating. */
 const STATES = new Map<string, CloudMachine['state']>([
@@ -51,12 +77,8 @@ export class Servers {
 
   /** Read newest first: oldest first, a new server would hide from the total that a deletion has shifted the pages. */
   async list(labels: Labels, signal: AbortSignal): Promise<Server[]> {
-    const servers = await this.api.all(
-      '/servers',
-      server,
-      { label_selector: selectorFor(labels), sort: 'id:desc' },
-      signal,
-    );
+    const query = { label_selector: selectorFor(labels), sort: 'id:desc' };
+    const servers = await this.api.all('/servers', server, query, signal);
     return servers.filter((one) => hasLabels(one.labels, labels)).reverse();
   }
 
@@ -88,11 +110,9 @@ export class Servers {
 
   /** The API replaces all labels at once, so they are read first. */
   async setLabels(id: Id, changes: Record<string, string | null>, signal: AbortSignal): Promise<void> {
-    const kept = (labels: Record<string, string | null>): Labels =>
-      Object.fromEntries(Object.entries(labels).filter((entry): entry is [string, string] => entry[1] !== null));
-    checkLabels(kept(changes));
+    checkLabels(splitChanges(changes).set);
     const current = await this.get(id, signal);
-    const body = { labels: kept({ ...current?.labels, ...changes }) };
+    const body = { labels: splitChanges({ ...current?.labels, ...changes }).set };
     const request = { method: 'PUT', path: pathOf(id), body, reply: serverReply } as const;
     const updated = current && (await this.api.retrying(request, signal).catch(ignore('not_found')));
     if (!updated) throw new IaasError('gone', `the Hetzner project has no server ${id}`);

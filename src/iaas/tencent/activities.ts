@@ -1,12 +1,13 @@
-import { IaasError, kindOf } from '../../plugin/errors.js';
+import { hasCode, IaasError, kindOf } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration, truncate } from '../../util/format.js';
 import { type Api, filter } from './api.js';
-import { kindOfFailure } from './errors.js';
+import { BUSY, kindOfFailure } from './errors.js';
 import type { Activity } from './replies.js';
 
 export const POLL_MS = 2000;
-export const LONGEST_ACTIVITY_MS = 1_200_000;
+const BUSY_PAUSE_MS = 5000;
+const LONGEST_ACTIVITY_MS = 1_200_000;
 
 export const hasEnded = ({ StatusCode }: Activity): boolean => StatusCode !== 'INIT' && StatusCode !== 'RUNNING';
 export const hasFailed = (activity: Activity): boolean => hasEnded(activity) && activity.StatusCode !== 'SUCCESSFUL';
@@ -36,7 +37,7 @@ export async function pollFor<T>(
   look: () => Promise<T | undefined>,
   signal: AbortSignal,
 ): Promise<T> {
-  const { clock } = api.context;
+  const { clock } = api;
   let trouble = '';
   for (const giveUpAt = clock.now() + LONGEST_ACTIVITY_MS; clock.now() < giveUpAt; await clock.sleep(POLL_MS, signal)) {
     try {
@@ -58,4 +59,24 @@ export async function awaitActivity(api: Api, id: string, signal: AbortSignal): 
   };
   const ended = await pollFor(api, `activity ${id}`, look, signal);
   if (hasFailed(ended)) throw failureOf(ended);
+}
+
+/** The group has shown that it is busy, before Tencent had to say so. */
+export class BusyError extends IaasError {}
+
+/** Changes a group, which runs one activity at a time. A busy one is waited out; other passing faults get five tries. */
+export async function whenFree<T>(api: Api, attempt: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  const { clock } = api;
+  const isBusy = (error: unknown): boolean => error instanceof BusyError || hasCode(error, BUSY);
+  // The pause lets a call whose reply was lost show in the next read.
+  const askForPause = (error: unknown): never => {
+    throw kindOf(error) === 'retry' && !isBusy(error) ? new IaasError('retry', messageOf(error), BUSY_PAUSE_MS) : error;
+  };
+  for (const giveUpAt = clock.now() + LONGEST_ACTIVITY_MS; ; await clock.sleep(BUSY_PAUSE_MS, signal)) {
+    try {
+      return await api.retry(() => attempt().catch(askForPause), signal, { except: isBusy });
+    } catch (error) {
+      if (!isBusy(error) || clock.now() >= giveUpAt) throw error;
+    }
+  }
 }

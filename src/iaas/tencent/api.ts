@@ -1,21 +1,61 @@
+import { Agent as HttpAgent } from 'node:http';
+import { Agent as HttpsAgent } from 'node:https';
 import type { z } from 'zod';
-import { CodedError, IaasError, kindOf } from '../../plugin/errors.js';
-import type { PluginContext } from '../../plugin/plugin.js';
-import { withRetry } from '../../plugin/retry.js';
-import type { Clock } from '../../util/clock.js';
+import { IaasError } from '../../plugin/errors.js';
 import { remember } from '../../util/collections.js';
-import { unlessAborted, withDeadline } from '../../util/deadline.js';
-import { fieldName } from '../../util/input/validate.js';
-import { type IaasRequest, reportRequest } from '../metrics.js';
-import { type Client, type ClientOf, connect, type ServiceName } from './clients.js';
+import { CloudApi } from '../api.js';
+import type { Settings } from './config.js';
 import { errorOfSdk } from './errors.js';
 import { type Page, REPLIES } from './replies.js';
-import type { Settings } from './settings.js';
 
 /** The most items in a page and ids in a request. Without a `Limit` there are 20, even for a list of ids. */
-const PAGE_SIZE = 100;
+export const PAGE_SIZE = 100;
+/** Tencent limits each action by the second. A little is left to the account's other tools, and to jitter. */
+const PER_SECOND: Record<string, number> = { 'cvm:DescribeInstances': 32 };
+const USUAL_PER_SECOND = 8;
 
-export type Action = keyof typeof REPLIES;
+/** The package's root would load some 260 services. */
+const MODULES = {
+  cvm: () => import('tencentcloud-sdk-nodejs/tencentcloud/services/cvm/v20170312/cvm_client.js'),
+  as: () => import('tencentcloud-sdk-nodejs/tencentcloud/services/as/v20180419/as_client.js'),
+  tke: () => import('tencentcloud-sdk-nodejs/tencentcloud/services/tke/v20180525/tke_client.js'),
+  vpc: () => import('tencentcloud-sdk-nodejs/tencentcloud/services/vpc/v20170312/vpc_client.js'),
+  tag: () => import('tencentcloud-sdk-nodejs/tencentcloud/services/tag/v20180813/tag_client.js'),
+  sts: () => import('tencentcloud-sdk-nodejs/tencentcloud/services/sts/v20180813/sts_client.js'),
+};
+const IDLE_SOCKET_MS = 5000;
+
+type ServiceName = keyof typeof MODULES;
+type ClientOf<Name extends ServiceName> = InstanceType<Awaited<ReturnType<(typeof MODULES)[Name]>>['Client']>;
+
+interface Client {
+  request(action: string, input: object, options: { signal: AbortSignal }): Promise<unknown>;
+}
+
+/** The SDK signs for the service that the host's first label names, so on Tencent's own domain that label must be it. */
+export function urlOf(service: ServiceName, endpoint = 'https://tencentcloudapi.com'): URL {
+  const url = new URL(endpoint);
+  const [first = '', ...rest] = url.hostname.split('.');
+  if (Object.hasOwn(MODULES, first) && rest.length > 0) url.hostname = [service, ...rest].join('.');
+  else if (/(^|\.)tencentcloudapi\.com$/.test(url.hostname)) url.hostname = `${service}.${url.hostname}`;
+  return url;
+}
+
+export async function connect(service: ServiceName, settings: Settings): Promise<Client> {
+  const { region, secretId, secretKey, sessionToken: token, requestTimeout } = settings;
+  const { protocol, host } = urlOf(service, settings.endpoint);
+  // Without an agent of its own the SDK follows http_proxy, whatever no_proxy says.
+  const agent = new (protocol === 'http:' ? HttpAgent : HttpsAgent)({ keepAlive: true, timeout: IDLE_SOCKET_MS });
+  const httpProfile = { protocol: `${protocol}//`, endpoint: host, reqTimeout: requestTimeout + 1, agent };
+  const { Client } = await MODULES[service]();
+  return new Client({
+    credential: { secretId, secretKey, token },
+    region,
+    profile: { language: 'en-US', httpProfile },
+  });
+}
+
+type Action = keyof typeof REPLIES;
 export type Reply<A extends Action> = z.output<(typeof REPLIES)[A]>;
 export type Input<A extends Action> = A extends `${infer Service extends ServiceName}:${infer Name}`
   ? ClientOf<Service>[Name & keyof ClientOf<Service>] extends (input: infer Request) => unknown
@@ -29,21 +69,12 @@ type Item<A extends Action> = Reply<A> extends Page<infer T> ? T : never;
 
 export const filter = (Name: string, value: string): { Name: string; Values: string[] } => ({ Name, Values: [value] });
 
-export function inChunks<T>(items: T[], size = PAGE_SIZE): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
-}
-
-/** Tencent's services, each connected on first use. Whatever goes wrong becomes an `IaasError`. */
-export class Api {
+/** Tencent's services, each connected on first use. */
+export class Api extends CloudApi<Settings> {
+  protected readonly cloud = 'Tencent';
   private readonly clients = new Map<ServiceName, Promise<Client>>();
-  private readonly pacer: Pacer;
-
-  constructor(
-    readonly settings: Settings,
-    readonly context: PluginContext,
-  ) {
-    this.pacer = new Pacer(context.clock);
-  }
+  /** When each action's latest requests start. */
+  private readonly starts = new Map<Action, number[]>();
 
   async once<A extends Action>(action: A, input: Input<A>, signal: AbortSignal): Promise<Reply<A>> {
     signal.throwIfAborted();
@@ -52,28 +83,15 @@ export class Api {
       throw new IaasError('fatal', `${action} was not sent, because ${this.settings.nameOf('dryRun')} is true`);
     }
     const client = await remember(this.clients, service, () => connect(service, this.settings));
-    await this.pacer.turn(action, signal);
-    return this.counted(action, async () => {
-      const ms = this.settings.requestTimeout * 1000;
-      const body = await withDeadline({ what: 'it', ms, signal }, (signal) =>
-        unlessAborted(client.request(name, input, { signal }), signal),
-      ).catch((error: unknown) => {
-        signal.throwIfAborted();
-        throw errorOfSdk(action, error, this.settings, (input as { UserData?: string }).UserData);
-      });
-      const { data, error } = REPLIES[action].safeParse(body);
-      if (!error) return data as Reply<A>;
-      const field = fieldName(error.issues[0]?.path ?? []) || 'its body';
-      throw new IaasError('retry', `Tencent's reply to ${action} has the wrong shape, in ${field}`);
-    });
+    await this.pace(action, signal);
+    const send = (signal: AbortSignal): Promise<unknown> => client.request(name, input, { signal });
+    const { UserData } = input as { UserData?: string };
+    const errorOf = (error: unknown): IaasError => errorOfSdk(action, error, this.settings, UserData);
+    return this.exchange<unknown>({ action, send, errorOf, reply: REPLIES[action] }, signal) as Promise<Reply<A>>;
   }
 
   retrying<A extends Action>(action: A, input: Input<A>, signal: AbortSignal): Promise<Reply<A>> {
     return this.retry(() => this.once(action, input, signal), signal);
-  }
-
-  retry<T>(attempt: () => Promise<T>, signal: AbortSignal): Promise<T> {
-    return withRetry(attempt, { clock: this.context.clock, signal });
   }
 
   /** Every page. Pages go by offset, so a list that changes between two of them is read again from its start. */
@@ -96,35 +114,8 @@ export class Api {
     }, signal);
   }
 
-  private async counted<T>(action: Action, send: () => Promise<T>): Promise<T> {
-    const since = performance.now();
-    const request: IaasRequest & { code?: string } = { iaas: this.context.name, action, outcome: 'ok', seconds: 0 };
-    try {
-      return await send();
-    } catch (error) {
-      request.outcome = kindOf(error) ?? 'aborted';
-      if (error instanceof CodedError) request.code = error.code;
-      throw error;
-    } finally {
-      request.seconds = (performance.now() - since) / 1000;
-      this.context.log.debug(request, 'Tencent request');
-      reportRequest(request);
-    }
-  }
-}
-
-/** Tencent limits each action by the second. A little is left to the account's other tools, and to jitter. */
-const PER_SECOND: Record<string, number> = { 'cvm:DescribeInstances': 32 };
-const USUAL_PER_SECOND = 8;
-
-/** Spreads a burst of requests so that it is not throttled. */
-export class Pacer {
-  /** When each action's latest requests start. */
-  private readonly starts = new Map<string, number[]>();
-
-  constructor(private readonly clock: Clock) {}
-
-  async turn(action: string, signal: AbortSignal): Promise<void> {
+  /** Spreads a burst so that it is not throttled. A library's rate limiter would not run on the injected clock. */
+  private async pace(action: Action, signal: AbortSignal): Promise<void> {
     const starts = remember(this.starts, action, () => []);
     const now = this.clock.now();
     const full = starts.length >= (PER_SECOND[action] ?? USUAL_PER_SECOND);

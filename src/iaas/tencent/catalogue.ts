@@ -1,17 +1,15 @@
-import { IaasError, kindOf } from '../../plugin/errors.js';
-import { withDeadline } from '../../util/deadline.js';
-import { messageOf } from '../../util/errors.js';
-import { ExpiringCache } from '../cache.js';
-import { type Api, filter, inChunks } from './api.js';
-import { orElse, UNSERVED } from './errors.js';
+import { IaasError, ignore } from '../../plugin/errors.js';
+import { inChunks } from '../api.js';
+import { LastingCache } from '../cache.js';
+import { templateFault } from '../template.js';
+import { type Api, filter, PAGE_SIZE } from './api.js';
+import { chargeTypeOf, type TencentTemplate, typeOf } from './config.js';
+import { UNSERVED } from './errors.js';
 import type { Stock, Subnet } from './replies.js';
 
 const LIFE_MS = 300_000;
-const AFTER_FAILURE_MS = 60_000;
-/** A pass waits no longer for a refresh than this. */
-const REFRESH_MS = 5000;
 
-export interface InstanceType {
+export interface TypeInfo {
   name: string;
   family?: string;
   cpu: number;
@@ -21,35 +19,26 @@ export interface InstanceType {
   zones: string[];
 }
 
-/** What changes slowly in a region. An answer outlasts a failed refresh, and a refusal is kept like an answer. */
+/** A zone in which a template may launch, and its subnet there. */
+interface Place {
+  zone: string;
+  subnet?: Subnet;
+}
+
+/** What changes slowly in a region. */
 export class Catalogue {
-  private readonly cache: ExpiringCache<{ answer: unknown } | { refusal: unknown }>;
+  readonly cache: LastingCache;
   private zoneNumbers = new Map<string, string>();
 
   constructor(private readonly api: Api) {
-    const { clock, log } = api.context;
-    const onStale = (error: unknown): void => log.warn(`Keeping what Tencent said last: ${messageOf(error)}`);
-    this.cache = new ExpiringCache({ clock, lifeMs: LIFE_MS, staleRetryMs: AFTER_FAILURE_MS, onStale });
+    this.cache = new LastingCache(api, LIFE_MS, 'what Tencent said last');
   }
 
-  async cached<T>(key: string, signal: AbortSignal, load: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    const entry = await this.cache.get(key, signal, async (signal, last) => {
-      try {
-        return { answer: await (last ? withDeadline({ what: key, ms: REFRESH_MS, signal }, load) : load(signal)) };
-      } catch (error) {
-        if (kindOf(error) === 'fatal') return { refusal: error };
-        throw error;
-      }
-    });
-    if ('refusal' in entry) throw entry.refusal;
-    return entry.answer as T;
-  }
-
-  type(name: string, signal: AbortSignal): Promise<InstanceType | undefined> {
-    return this.cached(`type ${name}`, signal, async (signal) => {
+  type(name: string, signal: AbortSignal): Promise<TypeInfo | undefined> {
+    return this.cache.getOrRefusal(`type ${name}`, signal, async (signal) => {
       const found = await this.api
         .retrying('cvm:DescribeInstanceTypeConfigs', { Filters: [filter('instance-type', name)] }, signal)
-        .catch(orElse(/^Invalid.*InstanceType/, []));
+        .catch(ignore(/^Invalid.*InstanceType/, []));
       const configs = found.filter(({ InstanceType }) => InstanceType === name);
       if (!configs[0]) return undefined;
       const { InstanceFamily: family, CPU: cpu, Memory, GPU: gpus = 0 } = configs[0];
@@ -60,30 +49,61 @@ export class Catalogue {
   /** A type's price and stock in each zone. Empty where the key may not read them. */
   stock(type: string, chargeType: string, signal: AbortSignal): Promise<Stock[]> {
     const Filters = [filter('instance-type', type), filter('instance-charge-type', chargeType)];
-    return this.cached(`stock of ${type} ${chargeType}`, signal, async (signal) => {
+    return this.cache.getOrRefusal(`stock of ${type} ${chargeType}`, signal, async (signal) => {
       const found = await this.api
         .retrying('cvm:DescribeZoneInstanceConfigInfos', { Filters }, signal)
-        .catch(orElse(UNSERVED, []));
+        .catch(ignore(UNSERVED, []));
       return found.filter((one) => one.InstanceType === type && (one.InstanceChargeType ?? chargeType) === chargeType);
     });
   }
 
   /** Those that exist, in the order given. */
   subnets(ids: string[], signal: AbortSignal): Promise<Subnet[]> {
-    return this.cached(`subnets ${ids.join()}`, signal, async (signal) => {
+    return this.cache.getOrRefusal(`subnets ${ids.join()}`, signal, async (signal) => {
       const found: Subnet[] = [];
-      for (const SubnetIds of inChunks(ids)) {
+      for (const SubnetIds of inChunks(ids, PAGE_SIZE)) {
         const reply = this.api.retrying('vpc:DescribeSubnets', { SubnetIds, Limit: '100' }, signal);
-        found.push(...(await reply.catch(orElse(/^ResourceNotFound/, []))));
+        found.push(...(await reply.catch(ignore(/^ResourceNotFound/, []))));
       }
       return ids.flatMap((id) => found.find(({ SubnetId }) => SubnetId === id) ?? []);
     });
   }
 
+  /** Empty where the template leaves the zone open. */
+  async places(template: TencentTemplate, signal: AbortSignal): Promise<Place[]> {
+    const { zone, subnets: ids } = template;
+    if (ids.length === 0) return zone ? [{ zone }] : [];
+    const subnets = await this.subnets(ids, signal);
+    const missing = ids.filter((id) => !subnets.some(({ SubnetId }) => SubnetId === id));
+    if (missing.length > 0)
+      throw templateFault('subnets', `has ${missing.join(', ')}, which the region lacks; change it`);
+    const places = subnets.map((subnet) => ({ zone: subnet.Zone, subnet })).filter((one) => !zone || one.zone === zone);
+    if (places.length === 0) throw templateFault('subnets', `has none in zone ${zone}; add one, or change the zone`);
+    return places;
+  }
+
+  /** The first place that has stock and a free address, or else the first, so that Tencent says what is wrong. */
+  async choosePlace(template: TencentTemplate, signal: AbortSignal): Promise<Place | undefined> {
+    const named = await this.places(template, signal);
+    if (named.length === 1 || (named.length === 0 && template.launchTemplate)) return named[0];
+    const name = typeOf(template);
+    const type = await this.type(name, signal);
+    if (!type) throw templateFault('type', `is ${name}, which the region lacks; change it`);
+    const places: Place[] = named.length > 0 ? named : type.zones.map((zone) => ({ zone }));
+    const stock = await this.stock(name, chargeTypeOf(template), signal);
+    const isOpen = ({ zone, subnet }: Place): boolean =>
+      type.zones.includes(zone) &&
+      subnet?.AvailableIpAddressCount !== 0 &&
+      !stock.some(({ Zone, Status }) => Zone === zone && Status === 'SOLD_OUT');
+    return places.find(isOpen) ?? places[0];
+  }
+
   /** A zone keeps its number, so the zones are read again only for a name that is new. */
   async zoneNumber(zone: string, signal: AbortSignal): Promise<string> {
     if (!this.zoneNumbers.has(zone)) {
-      const zones = await this.cached('zones', signal, (signal) => this.api.retrying('cvm:DescribeZones', {}, signal));
+      const zones = await this.cache.getOrRefusal('zones', signal, (signal) =>
+        this.api.retrying('cvm:DescribeZones', {}, signal),
+      );
       this.zoneNumbers = new Map(zones.map(({ Zone, ZoneId }) => [Zone, ZoneId]));
     }
     const number = this.zoneNumbers.get(zone);

@@ -1,89 +1,80 @@
 import type { Template } from '../../model/rule.js';
-import { hasCode } from '../../plugin/errors.js';
-import { failed, type Finding, findingOf, ok, type Verdict, warning } from '../../plugin/plugin.js';
+import { hasCode, ignore } from '../../plugin/errors.js';
+import { failed, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize } from '../../util/format.js';
+import { Checker } from '../checker.js';
 import type { Api } from './api.js';
-import { orElse, UNSERVED } from './errors.js';
-import { isDisabled, stopsMembers } from './group-reader.js';
-import { orderOf, placesOf } from './order.js';
-import { assemble, type Parts } from './parts.js';
-import { parseTemplate, type TencentTemplate, typeOf } from './template.js';
+import { Catalogue } from './catalogue.js';
+import { parseTemplate, type TencentTemplate, typeOf } from './config.js';
+import { UNSERVED } from './errors.js';
+import { GroupReader, isDisabled, stopsMembers } from './group-reader.js';
+import { Instances } from './instances.js';
+import { Offers } from './offers.js';
+import { orderOf } from './order.js';
 
 const UNKNOWN_ID = /NotFound|NotExist|Malformed/;
 
-/** One run of checks. Its catalogue is its own, so that it sees the account as it is now. */
-export class Checks {
-  private readonly parts: Parts;
-  private readonly findings: Finding[] = [];
+export class TencentChecker extends Checker<Api> {
+  private readonly catalogue = new Catalogue(this.api);
+  private readonly reader = new GroupReader(this.api, this.catalogue, new Instances(this.api, this.catalogue));
+  private readonly offers = new Offers(this.catalogue, this.reader, this.api.settings.region);
 
-  constructor(
-    private readonly api: Api,
-    private readonly signal: AbortSignal,
-  ) {
-    this.parts = assemble(api);
-  }
-
-  async ofAccount(): Promise<Finding[]> {
+  protected async account(): Promise<void> {
     const { api, signal } = this;
     const { region, clusterId, dryRun } = api.settings;
-    const accepted = await this.note('credentials', async () => {
+    await this.note('credentials', async () => {
       await api.retrying('cvm:DescribeInstances', { Limit: 1 }, signal);
       return dryRun
         ? warning(`can list instances, but nothing will change while ${api.settings.nameOf('dryRun')} is true`)
         : ok(`can list the instances of ${region}; the right to launch one shows at the first create`);
     });
-    if (accepted && clusterId) {
+    if (clusterId && !this.hasFailure) {
       await this.note(`clusterId ${clusterId}`, async () => {
         const pools = await api.retrying('tke:DescribeClusterNodePools', { ClusterId: clusterId }, signal);
         return ok(`has the node pools [${pools.flatMap((pool) => pool.AutoscalingGroupId ?? []).join(', ')}]`);
       });
     }
-    return this.findings;
   }
 
-  async ofTemplate(given: Template): Promise<Finding[]> {
-    await this.note('template', async () => {
-      const template = parseTemplate(given);
-      await (template.group ? this.group(template, template.group) : this.instance(template));
-      if (this.findings.some(({ status }) => status === 'failed')) return failed("can't be used as it is");
-      if (template.group) return ok('is valid');
-      const { userData, launchTemplate, publicBandwidth } = template;
-      await orderOf({ name: 'check', labels: {}, userData }, template, this.parts.catalogue, this.signal);
-      if (launchTemplate) return ok('is valid; its launchTemplate is first tried by a create');
-      if (!userData) return warning('has no userData; set it, unless the image joins by itself');
-      if (publicBandwidth !== undefined) return ok('is valid');
-      return warning('gives no public address; set publicBandwidth, to 0 if the subnet has a NAT gateway');
-    });
-    return this.findings;
+  protected async template(given: Template): Promise<Verdict> {
+    const template = parseTemplate(given);
+    await (template.group ? this.group(template, template.group) : this.instance(template));
+    if (this.hasFailure) return failed("can't be used as it is");
+    if (template.group) return ok('is valid');
+    const { userData, launchTemplate, publicBandwidth } = template;
+    await orderOf({ name: 'check', labels: {}, userData }, template, this.catalogue, this.signal);
+    if (launchTemplate) return ok('is valid; its launchTemplate is first tried by a create');
+    if (!userData) return warning('has no userData; set it, unless the image joins by itself');
+    if (publicBandwidth !== undefined) return ok('is valid');
+    return warning('gives no public address; set publicBandwidth, to 0 if the subnet has a NAT gateway');
   }
 
   private async instance(template: TencentTemplate): Promise<void> {
-    const { api, signal } = this;
-    const { catalogue } = this.parts;
+    const { api, catalogue, signal } = this;
     const { zone, image, subnets } = template;
     if (zone) await this.note(`zone ${zone}`, async () => ok(`has the id ${await catalogue.zoneNumber(zone, signal)}`));
     if (subnets.length > 0) {
       await this.note(`subnets ${subnets.join(', ')}`, async () => {
-        const places = await placesOf(template, catalogue, signal);
+        const places = await catalogue.places(template, signal);
         return ok(`can launch in ${places.map((place) => place.zone).join(', ')}`);
       });
     }
     await this.note(`type ${typeOf(template)}`, () => this.size({ ...template, subnets: zone ? [] : subnets }));
     if (image) await this.note(`image ${image}`, () => this.image(image));
     for (const id of template.securityGroups) {
-      const read = (): Promise<unknown[]> =>
-        api.retrying('vpc:DescribeSecurityGroups', { SecurityGroupIds: [id] }, signal);
-      await this.note(`securityGroups ${id}`, () => this.lookFor(read));
+      await this.note(`securityGroups ${id}`, () =>
+        this.lookFor(api.retrying('vpc:DescribeSecurityGroups', { SecurityGroupIds: [id] }, signal)),
+      );
     }
     for (const id of template.keyIds) {
       await this.note(`keyIds ${id}`, () =>
-        this.lookFor(() => api.retrying('cvm:DescribeKeyPairs', { KeyIds: [id] }, signal)),
+        this.lookFor(api.retrying('cvm:DescribeKeyPairs', { KeyIds: [id] }, signal)),
       );
     }
   }
 
   private async group(template: TencentTemplate, id: string): Promise<void> {
-    const { reader } = this.parts;
+    const { reader } = this;
     const group = await reader.group(id, this.signal);
     const { MinSize, MaxSize, DesiredCapacity, AutoScalingGroupStatus: status = 'NORMAL' } = group;
     await this.note(`group ${id}`, async () => {
@@ -101,7 +92,7 @@ export class Checks {
   }
 
   private async size(template: TencentTemplate): Promise<Verdict> {
-    const { offers, catalogue } = this.parts;
+    const { offers, catalogue } = this;
     const { unavailable, cpu, memory = 0, pricePerHour } = await offers.describe(template, this.signal);
     if (unavailable) return unavailable.includes('sold out') ? warning(unavailable) : failed(unavailable);
     const family = template.type && (await catalogue.type(template.type, this.signal))?.family;
@@ -111,15 +102,15 @@ export class Checks {
 
   private image(id: string): Promise<Verdict> {
     return this.lookFor(
-      () => this.api.retrying('cvm:DescribeImages', { ImageIds: [id] }, this.signal),
+      this.api.retrying('cvm:DescribeImages', { ImageIds: [id] }, this.signal),
       ({ ImageState = 'NORMAL' }) => (/^(NORMAL|USING|SYNCING)$/.test(ImageState) ? undefined : ImageState),
     );
   }
 
   /** Scaling does not need these reads, so a policy that forbids them is no failure. */
-  private async lookFor<T>(read: () => Promise<T[]>, badState?: (item: T) => string | undefined): Promise<Verdict> {
+  private async lookFor<T>(read: Promise<T[]>, badState?: (item: T) => string | undefined): Promise<Verdict> {
     try {
-      const [found] = await read().catch(orElse<T[]>(UNKNOWN_ID, []));
+      const [found] = await read.catch(ignore<T[]>(UNKNOWN_ID, []));
       if (found === undefined) return failed(`does not exist in ${this.api.settings.region}; change it`);
       const state = badState?.(found);
       return state ? failed(`is ${state}; wait for it, or change it`) : ok('exists');
@@ -127,11 +118,5 @@ export class Checks {
       if (hasCode(error, UNSERVED)) return warning(`was not checked: ${error.message}`);
       throw error;
     }
-  }
-
-  private async note(subject: string, judge: () => Promise<Verdict>): Promise<boolean> {
-    const finding = await findingOf(subject, judge);
-    this.findings.push(finding);
-    return finding.status !== 'failed';
   }
 }

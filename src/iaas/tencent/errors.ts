@@ -1,7 +1,8 @@
-import { CodedError, hasCode, IaasError, type IaasErrorKind } from '../../plugin/errors.js';
+import { CodedError, IaasError, type IaasErrorKind } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
-import type { Settings } from './settings.js';
+import { firstMatch, isPassingStatus } from '../api.js';
+import type { Settings } from './config.js';
 
 export const BUSY =
   /^(ResourceUnavailable\.(AutoScalingGroupInActivity|InstanceInOperation)|ResourceInUse\.ActivityInProgress|MutexOperation|OperationDenied\.InstanceOperationInProgress|UnsupportedOperation\.InstanceState(Pending|Starting|Stopping|Rebooting))/;
@@ -35,21 +36,11 @@ const TEMPLATE_KEYS: [RegExp, string][] = [
   [/Tag/, 'tags'],
 ];
 
-/** For `catch`: gives `fallback` if Tencent refused with such a code. */
-export function orElse<T>(codes: RegExp, fallback: T): (error: unknown) => T {
-  return (error) => {
-    if (hasCode(error, codes)) return fallback;
-    throw error;
-  };
-}
-
 /** For `catch`: names the template key that a refusal is about. */
-export function pointAtTemplate(error: unknown): never {
-  if (error instanceof CodedError && error.kind === 'fatal') {
-    const key = TEMPLATE_KEYS.find(([codes]) => codes.test(error.code))?.[1];
-    if (key) throw new CodedError(error.code, 'fatal', `${error.message}; check the template's ${key}`);
-  }
-  throw error;
+export function blameTemplate(error: unknown): never {
+  if (!(error instanceof CodedError) || error.kind !== 'fatal') throw error;
+  const key = firstMatch(TEMPLATE_KEYS, error.code);
+  throw key ? new CodedError(error.code, 'fatal', `${error.message}; check the template's ${key}`) : error;
 }
 
 /** A failed activity or launch may have a code, and otherwise explains itself in prose. */
@@ -60,9 +51,7 @@ export function kindOfFailure(codes: string[], text: string): 'capacity' | 'quot
   return kinds.includes('capacity') || soldOut ? 'capacity' : 'fatal';
 }
 
-function kindOfCode(code: string): IaasErrorKind {
-  return KINDS.find(([codes]) => codes.test(code))?.[1] ?? 'fatal';
-}
+const kindOfCode = (code: string): IaasErrorKind => firstMatch(KINDS, code) ?? 'fatal';
 
 function adviceOn(code: string, action: string, settings: Settings): string | undefined {
   if (DENIED.test(code)) return `allow ${action} in the key's CAM policy`;
@@ -86,7 +75,7 @@ export function errorOfSdk(action: string, error: unknown, settings: Settings, u
   // Only the SDK's own errors have a request id. A parser's complaint may quote the body.
   const ownError = requestId !== undefined;
   if (httpCode !== undefined) {
-    const passing = httpCode >= 500 || httpCode === 429 || httpCode === 408;
+    const passing = isPassingStatus(httpCode);
     const advice = passing ? '' : `; check ${settings.nameOf('endpoint')}`;
     return new IaasError(passing ? 'retry' : 'fatal', `Tencent answered ${action} with HTTP ${httpCode}${advice}`);
   }

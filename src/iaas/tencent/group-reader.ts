@@ -1,15 +1,14 @@
 import type { CloudMachine, GroupSizes } from '../../model/machine.js';
-import { IaasError } from '../../plugin/errors.js';
+import { type Taint, taintSchema } from '../../model/rule.js';
+import type { Labels, Resources } from '../../model/snapshot.js';
+import { IaasError, ignore } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
+import type { Standing } from '../group.js';
 import { type Api, filter } from './api.js';
 import type { Catalogue } from './catalogue.js';
-import type { Cluster } from './cluster.js';
-import { orElse } from './errors.js';
 import { idOf, tkeProviderId } from './ids.js';
 import { exists, type Instances, isPrepaid, toMachine } from './instances.js';
-import type { Instance, LaunchConfiguration, Member, ScalingGroup } from './replies.js';
-
-type Standing = 'starting' | 'serving' | 'leaving' | 'outside';
+import type { Instance, LaunchConfiguration, Member, NodePool, ScalingGroup } from './replies.js';
 
 const STANDINGS: [Standing, RegExp][] = [
   ['starting', /^(CREATING|STARTING|ATTACHING(_LB)?|IN_LAUNCHING_HOOK)$/],
@@ -40,12 +39,15 @@ export function protectionOf(member: Member, instance: Instance | undefined): st
 
 /** Reads Auto Scaling groups and their members, never from a cache. */
 export class GroupReader {
+  readonly cluster?: Cluster;
+
   constructor(
     private readonly api: Api,
-    private readonly instances: Instances,
     private readonly catalogue: Catalogue,
-    readonly cluster: Cluster | undefined,
-  ) {}
+    private readonly instances: Instances,
+  ) {
+    if (api.settings.clusterId) this.cluster = new Cluster(api, api.settings.clusterId);
+  }
 
   async group(id: string, signal: AbortSignal): Promise<ScalingGroup> {
     if (!idOf('asg').safeParse(id).success) {
@@ -56,7 +58,7 @@ export class GroupReader {
     }
     const found = await this.api
       .retrying('as:DescribeAutoScalingGroups', { AutoScalingGroupIds: [id] }, signal)
-      .catch(orElse(/AutoScalingGroup(Id)?NotFound$/, []));
+      .catch(ignore(/AutoScalingGroup(Id)?NotFound$/, []));
     if (found.length === 0) {
       throw new IaasError('fatal', `group ${id} does not exist in ${this.api.settings.region}; check its id`);
     }
@@ -80,10 +82,13 @@ export class GroupReader {
     return found.filter(({ AutoScalingGroupId }) => AutoScalingGroupId === group);
   }
 
-  /** The instance's place in whatever group it belongs to, if any. */
-  async membership(id: string, signal: AbortSignal): Promise<Member | undefined> {
+  /** The instance as a member, while it counts toward this group's size. */
+  async member(group: string, id: string, signal: AbortSignal): Promise<Member | undefined> {
     const found = await this.api.all('as:DescribeAutoScalingInstances', { InstanceIds: [id] }, signal);
-    return found.find(({ InstanceId }) => InstanceId === id);
+    const member = found.find(({ InstanceId }) => InstanceId === id);
+    return member?.AutoScalingGroupId === group && ['starting', 'serving'].includes(standingOf(member))
+      ? member
+      : undefined;
   }
 
   /** Auto Scaling knows no addresses, so CVM is asked too. */
@@ -121,4 +126,57 @@ function asMachine(id: string, member: Member, instance: Instance | undefined): 
   if (standing === 'starting' && machine.state !== 'deleting') machine.state = 'starting';
   if (machine.state === 'stopped') return undefined;
   return { ...machine, name: id, protected: protectionOf(member, instance) !== undefined };
+}
+
+const toLabels = (labels: NodePool['Labels']): Labels =>
+  Object.fromEntries(labels.map(({ Name, Value = '' }) => [Name, Value]));
+
+/** The TKE cluster whose node pools the groups are. */
+class Cluster {
+  constructor(
+    private readonly api: Api,
+    private readonly ClusterId: string,
+  ) {}
+
+  async nodePool(group: string, signal: AbortSignal): Promise<NodePool | undefined> {
+    const pools = await this.api.retrying('tke:DescribeClusterNodePools', { ClusterId: this.ClusterId }, signal);
+    return pools.find(({ AutoscalingGroupId }) => AutoscalingGroupId === group);
+  }
+
+  /** What TKE puts on the group's nodes. A group from before node pools has labels only. */
+  async marks(group: string, signal: AbortSignal): Promise<{ labels: Labels; taints?: Taint[] }> {
+    const { ClusterId, api } = this;
+    const pool = await this.nodePool(group, signal);
+    if (pool) {
+      const taints = pool.Taints.map(({ Key, Value, Effect }) => ({ key: Key, value: Value, effect: Effect }));
+      return {
+        labels: toLabels(pool.Labels),
+        taints: taints.flatMap((taint) => taintSchema.safeParse(taint).data ?? []),
+      };
+    }
+    const old = await api.retrying('tke:DescribeClusterAsGroups', { ClusterId, AutoScalingGroupIds: [group] }, signal);
+    if (old[0] && old.length === 1) return { labels: toLabels(old[0].Labels) };
+    const fix = `check ${api.settings.nameOf('clusterId')}, or give the group an IaaS without one`;
+    throw new IaasError('fatal', `group ${group} is not a node pool of the cluster ${ClusterId}; ${fix}`);
+  }
+
+  /** How many pods with a VPC address a node of this type holds. */
+  async podLimits(InstanceType: string, signal: AbortSignal): Promise<Resources> {
+    const [first] = await this.api.retrying('tke:DescribeVpcCniPodLimits', { InstanceType }, signal);
+    const { TKERouteENINonStaticIP: shared, TKEDirectENI: direct } = first?.PodLimits ?? {};
+    return {
+      ...(shared ? { 'tke.cloud.tencent.com/eni-ip': shared } : {}),
+      ...(direct ? { 'tke.cloud.tencent.com/direct-eni': direct } : {}),
+    };
+  }
+
+  /** `false` if the instance is no node of the cluster. The call succeeds even where the deletion does not. */
+  async deleteNode(id: string, signal: AbortSignal): Promise<boolean> {
+    const input = { ClusterId: this.ClusterId, InstanceIds: [id], InstanceDeleteMode: 'terminate' };
+    const reply = await this.api.once('tke:DeleteClusterInstances', input, signal);
+    if (reply.FailedInstanceIds.includes(id)) {
+      throw new IaasError('retry', `TKE failed to delete ${id} from the cluster ${this.ClusterId}`);
+    }
+    return !reply.NotFoundInstanceIds.includes(id);
+  }
 }

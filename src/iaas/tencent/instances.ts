@@ -1,16 +1,29 @@
 import { isIPv4 } from 'node:net';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
-import { IaasError, kindOf } from '../../plugin/errors.js';
-import type { Confirm } from '../driver.js';
-import { hasLabels } from '../template.js';
-import { type Api, filter, inChunks } from './api.js';
+import { hasCode, IaasError, kindOf } from '../../plugin/errors.js';
+import { messageOf } from '../../util/errors.js';
+import { inChunks } from '../api.js';
+import type { Confirm, CreateRequest } from '../driver.js';
+import { hasLabels, splitChanges } from '../template.js';
+import { type Api, filter, PAGE_SIZE, type Reply } from './api.js';
+import type { Catalogue } from './catalogue.js';
+import { parseTemplate } from './config.js';
+import { blameTemplate, kindOfFailure } from './errors.js';
 import { controllerProviderId, instanceIdOf } from './ids.js';
+import { type Order, orderOf, toTags } from './order.js';
 import type { Instance } from './replies.js';
 
+/** Tencent does not document its answer to a known token with other parameters. */
+const TOKEN_USED = /Idempoten|ClientToken(?!\.TooLong)/;
+const POLL_MS = { first: 250, longest: 4000 };
+/** After this long the instance is handed over as it is, and the pool's deadline for joining takes over. */
+const PATIENCE_MS = 120_000;
 const MOST_FILTERS = 10;
+const TAGS_PER_CALL = 10;
 /** How long CVM may deny knowing an instance that it has sold. */
 const LAG_MS = 300_000;
+
 /** The rescue and migration states, and any that Tencent adds, count as running. */
 const STATES: Record<string, CloudMachine['state']> = {
   PENDING: 'starting',
@@ -22,14 +35,14 @@ const STATES: Record<string, CloudMachine['state']> = {
 };
 
 export const isPrepaid = ({ InstanceChargeType }: Instance): boolean => InstanceChargeType === 'PREPAID';
-export const failedToLaunch = ({ InstanceState }: Instance): boolean => InstanceState === 'LAUNCH_FAILED';
+const failedToLaunch = ({ InstanceState }: Instance): boolean => InstanceState === 'LAUNCH_FAILED';
 
 /** A failed launch, and a prepaid instance in the recycle bin, stay listed although neither is a machine. */
 export function exists(instance: Instance): boolean {
   return !failedToLaunch(instance) && !(isPrepaid(instance) && instance.InstanceState === 'SHUTDOWN');
 }
 
-export function labelsOf({ Tags }: Instance): Labels {
+function labelsOf({ Tags }: Instance): Labels {
   return Object.fromEntries(Tags.map(({ Key, Value = '' }) => [Key, Value]));
 }
 
@@ -49,17 +62,34 @@ export function toMachine(instance: Instance): CloudMachine {
   };
 }
 
-/** Reads and terminates CVM instances. */
+/** Buys, reads, tags and terminates CVM instances. */
 export class Instances {
   /** What this process has lately bought, by id. */
   private readonly bought = new Map<string, { name: string; labels: Labels; at: number; seen: boolean }>();
 
-  constructor(private readonly api: Api) {}
+  constructor(
+    private readonly api: Api,
+    private readonly catalogue: Catalogue,
+  ) {}
 
-  noteBought(id: string, name: string, labels: Labels, seen: boolean): void {
-    const now = this.api.context.clock.now();
+  /** Buys at most one instance for a name. */
+  async launch(request: CreateRequest, signal: AbortSignal): Promise<CloudMachine> {
+    const { name, labels } = request;
+    const order = await orderOf(request, parseTemplate(request.template), this.catalogue, signal);
+    // The token alone would not do: Tencent does not say how long it keeps one.
+    const id = (await this.earlier(request, signal)) ?? (await this.buy(request, order, signal));
+    const instance = await this.untilLaunched(id, signal);
+    if (instance && instance.Tags.length > 0 && !hasLabels(labelsOf(instance), labels)) {
+      throw new IaasError('fatal', `instance ${id} was launched as ${name}, but is not this pool's`);
+    }
+    const now = this.api.clock.now();
     for (const [other, { at }] of this.bought) if (now - at >= LAG_MS) this.bought.delete(other);
-    this.bought.set(id, { name, labels, at: now, seen });
+    this.bought.set(id, { name, labels, at: now, seen: instance !== undefined });
+    if (!instance) return { id, name, labels, state: 'starting', addresses: {}, type: order.InstanceType };
+    if (failedToLaunch(instance)) throw await this.discard(instance, signal);
+    const machine = toMachine(instance);
+    if (machine.state === 'deleting') throw new IaasError('fatal', `instance ${id} was terminated as it launched`);
+    return { ...machine, labels: { ...labels, ...machine.labels } };
   }
 
   async tagged(labels: Labels, signal: AbortSignal): Promise<Instance[]> {
@@ -71,7 +101,7 @@ export class Instances {
   /** With no id there is no request, as an empty list would mean every instance. */
   async withIds(ids: string[], signal: AbortSignal): Promise<Instance[]> {
     const found: Instance[] = [];
-    for (const InstanceIds of inChunks(ids)) found.push(...(await this.read({ InstanceIds }, signal)));
+    for (const InstanceIds of inChunks(ids, PAGE_SIZE)) found.push(...(await this.read({ InstanceIds }, signal)));
     return found.filter(({ InstanceId }) => ids.includes(InstanceId));
   }
 
@@ -97,32 +127,94 @@ export class Instances {
   /** One id a call, since one unknown id fails a batch. */
   async terminate(reference: string, signal: AbortSignal, confirm?: Confirm): Promise<void> {
     const id = instanceIdOf(reference);
-    const attempt = async (): Promise<IaasError | undefined> => {
+    // A second call would take a prepaid instance out of the recycle bin, for good.
+    let isRepeatable = true;
+    const attempt = async (): Promise<void> => {
       const instance = await this.withId(id, signal);
-      if (instance?.InstanceState === 'TERMINATING') return undefined;
-      // A second call would take a prepaid instance out of the recycle bin, for good.
-      const onlyOnce = instance !== undefined && isPrepaid(instance);
-      if (onlyOnce && instance.InstanceState === 'SHUTDOWN') return undefined;
+      if (instance?.InstanceState === 'TERMINATING') return;
+      if (instance && isPrepaid(instance) && instance.InstanceState === 'SHUTDOWN') return;
       if (instance?.DisableApiTermination) {
         throw new IaasError('fatal', `${id} has termination protection; turn that off first`);
       }
       await confirm?.();
-      try {
-        await this.api.once('cvm:TerminateInstances', { InstanceIds: [id] }, signal);
-      } catch (error) {
-        if (onlyOnce && error instanceof IaasError && error.kind === 'retry') return error;
+      isRepeatable = !instance || !isPrepaid(instance);
+      await this.api.once('cvm:TerminateInstances', { InstanceIds: [id] }, signal).catch((error: unknown) => {
         if (kindOf(error) !== 'gone') throw error;
-      }
-      return undefined;
+      });
     };
-    const unrepeatable = await this.api.retry(attempt, signal);
-    if (unrepeatable) throw unrepeatable;
+    await this.api.retry(attempt, signal, { except: () => !isRepeatable });
+  }
+
+  /** CVM sets tags only at a launch. Later changes go through the Tag service, which needs the account's number. */
+  async setLabels(machine: string, changes: Record<string, string | null>, signal: AbortSignal): Promise<void> {
+    const id = instanceIdOf(machine);
+    const { set, removed } = splitChanges(changes);
+    const added = toTags(set);
+    const { AccountId } = await this.api.retrying('sts:GetCallerIdentity', {}, signal);
+    const ResourceList = [`qcs::cvm:${this.api.settings.region}:uin/${AccountId}:instance/${id}`];
+    const requireDone = ({ FailedResources: [failure] }: Reply<'tag:TagResources'>): void => {
+      if (failure) throw new IaasError('fatal', `Tencent left the tags of ${id}: ${failure.Code} (${failure.Message})`);
+    };
+    for (const some of inChunks(added, TAGS_PER_CALL)) {
+      const Tags = some.map(({ Key, Value }) => ({ TagKey: Key, TagValue: Value }));
+      requireDone(await this.api.retrying('tag:TagResources', { ResourceList, Tags }, signal));
+    }
+    for (const TagKeys of inChunks(removed, TAGS_PER_CALL)) {
+      requireDone(await this.api.retrying('tag:UnTagResources', { ResourceList, TagKeys }, signal));
+    }
+  }
+
+  private async earlier({ name, labels }: CreateRequest, signal: AbortSignal): Promise<string | undefined> {
+    return (await this.named(name, labels, signal))[0]?.InstanceId;
+  }
+
+  private async buy(request: CreateRequest, order: Order, signal: AbortSignal): Promise<string> {
+    try {
+      return (await this.api.once('cvm:RunInstances', order, signal)).InstanceIdSet[0];
+    } catch (error) {
+      if (!hasCode(error, TOKEN_USED)) return blameTemplate(error);
+    }
+    return this.api.retry(async () => {
+      const id = await this.earlier(request, signal);
+      if (!id) throw new IaasError('retry', `Tencent has launched ${request.name} already, and does not show it yet`);
+      return id;
+    }, signal);
+  }
+
+  /** An id proves no launch: the instance shows late, its address later, and it may yet fail. */
+  private async untilLaunched(id: string, signal: AbortSignal): Promise<Instance | undefined> {
+    const { clock } = this.api;
+    const giveUpAt = clock.now() + PATIENCE_MS;
+    let instance: Instance | undefined;
+    for (let pauseMs = POLL_MS.first; clock.now() < giveUpAt; pauseMs = Math.min(2 * pauseMs, POLL_MS.longest)) {
+      // The instance is bought, so a failed read must not cost the caller its id.
+      const read = await this.withIds([id], signal).catch((error: unknown) => {
+        if (!kindOf(error)) throw error;
+      });
+      if (!read) break;
+      instance = read[0] ?? instance;
+      const lacksAddress = instance?.InstanceState === 'RUNNING' && instance.PrivateIpAddresses.length === 0;
+      if (instance && instance.InstanceState !== 'PENDING' && !lacksAddress) break;
+      await clock.sleep(pauseMs, signal);
+    }
+    return instance;
+  }
+
+  private async discard({ InstanceId, LatestOperationErrorMsg }: Instance, signal: AbortSignal): Promise<IaasError> {
+    await this.terminate(InstanceId, signal).catch((error: unknown) => {
+      signal.throwIfAborted();
+      this.api.log.warn(`The failed instance ${InstanceId} stays listed: ${messageOf(error)}`);
+    });
+    const reason = LatestOperationErrorMsg ?? 'no reason given';
+    // The order was valid, so short of a quota another type or zone is worth a try. The same token is not.
+    const kind = kindOfFailure([], reason) === 'quota' ? 'quota' : 'capacity';
+    return new IaasError(kind, `Tencent failed to launch ${InstanceId}: ${reason}`);
   }
 
   private async withId(id: string, signal: AbortSignal): Promise<Instance | undefined> {
     const [instance] = await this.withIds([id], signal);
     const { at = -Infinity, seen } = this.bought.get(id) ?? {};
-    if (instance || seen || this.api.context.clock.now() - at >= LAG_MS) return instance;
+    if (instance || seen || this.api.clock.now() - at >= LAG_MS) return instance;
     throw new IaasError('retry', `Tencent does not show the new instance ${id} yet`);
   }
 

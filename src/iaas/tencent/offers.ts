@@ -3,14 +3,14 @@ import type { Labels, Resources } from '../../model/snapshot.js';
 import { IaasError } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
 import type { Offer } from '../driver.js';
-import type { Catalogue, InstanceType } from './catalogue.js';
+import { theOnly, usualLabels } from '../template.js';
+import type { Catalogue, TypeInfo } from './catalogue.js';
+import { chargeTypeOf, type TencentTemplate, typeOf } from './config.js';
 import { type GroupReader, stopsMembers } from './group-reader.js';
-import { placesOf } from './order.js';
 import type { Stock } from './replies.js';
-import { chargeTypeOf, type TencentTemplate, typeOf } from './template.js';
 
 /** What is known of a machine before it is launched. It will have one of the types, in one of the zones. */
-interface Prospect {
+interface Profile {
   types: string[];
   /** Empty for any. */
   zones: string[];
@@ -25,10 +25,6 @@ const ARCHITECTURES: [string, RegExp][] = [
   ['arm64', /ampere|kunpeng|\barm/i],
   ['amd64', /intel|amd|hygon/i],
 ];
-
-function theOnly<T>(values: T[]): T | undefined {
-  return new Set(values).size === 1 ? values[0] : undefined;
-}
 
 /** The highest, so that a cap on cost holds wherever the machine lands. */
 function priceOf(stock: Stock[]): number | undefined {
@@ -56,25 +52,25 @@ export class Offers {
 
   async describe(template: TencentTemplate, signal: AbortSignal): Promise<Offer> {
     const { catalogue } = this;
-    const prospect = await this.prospectOf(template, signal);
-    const { zones, chargeType, taints } = prospect;
+    const profile = await this.profileOf(template, signal);
+    const { zones, chargeType, taints } = profile;
     const wanted = (zone: string): boolean => zones.length === 0 || zones.includes(zone);
-    const names = `type ${prospect.types.join(' or ')}`;
+    const names = `type ${profile.types.join(' or ')}`;
     const where = zones.length > 0 ? `zone ${zones.join(' or ')}` : this.region;
-    const known = await Promise.all(prospect.types.map((name) => catalogue.type(name, signal)));
+    const known = await Promise.all(profile.types.map((name) => catalogue.type(name, signal)));
     const types = known.filter((type) => type !== undefined);
     if (types.length === 0) return { unavailable: `${names} does not exist in ${this.region}; choose another` };
 
     const everywhere = (await Promise.all(types.map(({ name }) => catalogue.stock(name, chargeType, signal)))).flat();
     const stock = everywhere.filter(({ Zone }) => wanted(Zone));
-    const soldOut = stock.length > 0 && stock.every(({ Status }) => Status === 'SOLD_OUT') && !prospect.wakes;
+    const soldOut = stock.length > 0 && stock.every(({ Status }) => Status === 'SOLD_OUT') && !profile.wakes;
     const offeredIn = [...new Set(types.flatMap((type) => type.zones))];
     const elsewhere = `${names} is not offered in ${where}; it is in ${offeredIn.join(', ')}`;
     return defined<Offer>({
       cpu: Math.min(...types.map(({ cpu }) => cpu)),
       memory: Math.min(...types.map(({ memory }) => memory)),
       resources: commonTo(await Promise.all(types.map((type) => this.resourcesOf(type, template, signal)))),
-      labels: { ...(await this.usualLabels(prospect, everywhere, signal)), ...prospect.labels },
+      labels: { ...(await this.labelsOf(profile, everywhere, signal)), ...profile.labels },
       taints: taints?.length ? taints : undefined,
       pricePerHour: priceOf(stock),
       billing: 'second',
@@ -82,18 +78,20 @@ export class Offers {
     });
   }
 
-  private async prospectOf(template: TencentTemplate, signal: AbortSignal): Promise<Prospect> {
+  private async profileOf(template: TencentTemplate, signal: AbortSignal): Promise<Profile> {
     const { group, type, zone } = template;
     if (!group) {
-      const zones = (await placesOf(template, this.catalogue, signal)).map((place) => place.zone);
+      const zones = (await this.catalogue.places(template, signal)).map((place) => place.zone);
       return { types: [typeOf(template)], zones: [...new Set(zones)], chargeType: chargeTypeOf(template) };
     }
-    const prospect = await this.catalogue.cached(`group ${group}`, signal, (signal) => this.ofGroup(group, signal));
+    const profile = await this.catalogue.cache.getOrRefusal(`group ${group}`, signal, (signal) =>
+      this.ofGroup(group, signal),
+    );
     // A member is described by its group's template with its own type and zone.
-    return { ...prospect, ...(type && { types: [type] }), ...(zone && { zones: [zone] }) };
+    return { ...profile, ...(type && { types: [type] }), ...(zone && { zones: [zone] }) };
   }
 
-  private async ofGroup(id: string, signal: AbortSignal): Promise<Prospect> {
+  private async ofGroup(id: string, signal: AbortSignal): Promise<Profile> {
     const { reader, catalogue } = this;
     const group = await reader.group(id, signal);
     const { InstanceTypes, InstanceType, InstanceChargeType } = await reader.launchConfiguration(group, signal);
@@ -110,23 +108,18 @@ export class Offers {
     };
   }
 
-  private async resourcesOf(type: InstanceType, { group }: TencentTemplate, signal: AbortSignal): Promise<Resources> {
+  private async resourcesOf(type: TypeInfo, { group }: TencentTemplate, signal: AbortSignal): Promise<Resources> {
     const { cluster } = this.reader;
     const gpus = { 'nvidia.com/gpu': type.gpus };
     if (!group || !cluster) return gpus;
     const load = (signal: AbortSignal): Promise<Resources> => cluster.podLimits(type.name, signal);
-    return { ...gpus, ...(await this.catalogue.cached(`pod limits of ${type.name}`, signal, load)) };
+    return { ...gpus, ...(await this.catalogue.cache.getOrRefusal(`pod limits of ${type.name}`, signal, load)) };
   }
 
-  private async usualLabels({ types, zones, labels }: Prospect, stock: Stock[], signal: AbortSignal): Promise<Labels> {
+  private async labelsOf({ types, zones, labels }: Profile, stock: Stock[], signal: AbortSignal): Promise<Labels> {
     const zone = theOnly(zones);
     const architectures = stock.map(({ CpuType = '' }) => ARCHITECTURES.find(([, cpus]) => cpus.test(CpuType))?.[0]);
-    return defined({
-      'kubernetes.io/os': 'linux',
-      'kubernetes.io/arch': theOnly(architectures),
-      'node.kubernetes.io/instance-type': theOnly(types),
-      // Only TKE's nodes have labels of their group, and it names a zone by its number.
-      'topology.kubernetes.io/zone': zone && labels ? await this.catalogue.zoneNumber(zone, signal) : zone,
-    }) as Labels;
+    // Only TKE's nodes have labels of their group, and it names a zone by its number.
+    return usualLabels(types, architectures, zone && labels ? await this.catalogue.zoneNumber(zone, signal) : zone);
   }
 }

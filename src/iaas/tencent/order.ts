@@ -1,54 +1,39 @@
 import { createHash } from 'node:crypto';
+import type { Labels } from '../../model/snapshot.js';
+import { IaasError } from '../../plugin/errors.js';
+import { truncate } from '../../util/format.js';
 import type { CreateRequest } from '../driver.js';
+import { templateFault } from '../template.js';
 import type { Input } from './api.js';
 import type { Catalogue } from './catalogue.js';
-import type { Subnet } from './replies.js';
-import { toTags } from './tags.js';
-import { chargeTypeOf, templateFault, type TencentTemplate, typeOf } from './template.js';
+import { chargeTypeOf, type TencentTemplate, typeOf } from './config.js';
 
+const MOST_TAGS = 50;
+const TAG_TEXT = /^[\p{L}\p{N} +=._:/@-]{0,127}$/u;
+const RESERVED = /^(qcs:|project|qcloud|tencent)/i;
 const MOST_USER_DATA = 16 * 1024;
 const HOST_NAME = /^(?=.{2,60}$)[a-z\d]+([.-][a-z\d]+)*$/i;
 
+export function toTags(labels: Labels): { Key: string; Value: string }[] {
+  const tags = Object.entries(labels).map(([Key, Value]) => ({ Key, Value }));
+  if (tags.length > MOST_TAGS) {
+    throw new IaasError(
+      'fatal',
+      `an instance holds ${MOST_TAGS} tags, not ${tags.length}; shorten the template's tags`,
+    );
+  }
+  for (const { Key, Value } of tags) {
+    const refusal = (rule: string): IaasError =>
+      new IaasError('fatal', `Tencent can't hold the tag ${JSON.stringify(truncate(Key, 140))}: ${rule}`);
+    if (RESERVED.test(Key)) throw refusal('keys that start with qcs:, project, qcloud or tencent are reserved');
+    if (Key === '' || !TAG_TEXT.test(Key) || !TAG_TEXT.test(Value)) {
+      throw refusal('a key or a value has at most 127 letters, digits, spaces and +-=._:/@');
+    }
+  }
+  return tags;
+}
+
 export type Order = Input<'cvm:RunInstances'>;
-
-/** A zone in which a template may launch, and its subnet there. */
-export interface Place {
-  zone: string;
-  subnet?: Subnet;
-}
-
-/** Empty where the template leaves the zone open. */
-export async function placesOf(template: TencentTemplate, catalogue: Catalogue, signal: AbortSignal): Promise<Place[]> {
-  const { zone, subnets: ids } = template;
-  if (ids.length === 0) return zone ? [{ zone }] : [];
-  const subnets = await catalogue.subnets(ids, signal);
-  const missing = ids.filter((id) => !subnets.some(({ SubnetId }) => SubnetId === id));
-  if (missing.length > 0)
-    throw templateFault('subnets', `has ${missing.join(', ')}, which the region lacks; change it`);
-  const places = subnets.map((subnet) => ({ zone: subnet.Zone, subnet })).filter((one) => !zone || one.zone === zone);
-  if (places.length === 0) throw templateFault('subnets', `has none in zone ${zone}; add one, or change the zone`);
-  return places;
-}
-
-/** The first place that has stock and a free address, or else the first, so that Tencent says what is wrong. */
-async function choosePlace(
-  template: TencentTemplate,
-  catalogue: Catalogue,
-  signal: AbortSignal,
-): Promise<Place | undefined> {
-  const named = await placesOf(template, catalogue, signal);
-  if (named.length === 1 || (named.length === 0 && template.launchTemplate)) return named[0];
-  const name = typeOf(template);
-  const type = await catalogue.type(name, signal);
-  if (!type) throw templateFault('type', `is ${name}, which the region lacks; change it`);
-  const places: Place[] = named.length > 0 ? named : type.zones.map((zone) => ({ zone }));
-  const stock = await catalogue.stock(name, chargeTypeOf(template), signal);
-  const isOpen = ({ zone, subnet }: Place): boolean =>
-    type.zones.includes(zone) &&
-    subnet?.AvailableIpAddressCount !== 0 &&
-    !stock.some(({ Zone, Status }) => Zone === zone && Status === 'SOLD_OUT');
-  return places.find(isOpen) ?? places[0];
-}
 
 function encodeUserData(userData: string | undefined): string | undefined {
   if (!userData) return undefined;
@@ -107,7 +92,7 @@ export async function orderOf(
     UserData: encodeUserData(userData),
     TagSpecification: [{ ResourceType: 'instance', Tags: toTags({ ...template.tags, ...labels }) }],
   };
-  const place = await choosePlace(template, catalogue, signal);
+  const place = await catalogue.choosePlace(template, signal);
   if (place) order.Placement = { Zone: place.zone, ProjectId: template.projectId };
   else if (template.projectId !== undefined) throw templateFault('projectId', 'needs zone or subnets; set one of them');
   if (place?.subnet) order.VirtualPrivateCloud = { VpcId: place.subnet.VpcId, SubnetId: place.subnet.SubnetId };

@@ -1,6 +1,6 @@
 import { afterEach } from '@jest/globals';
-import { type AwsDriver, createAwsDriver } from '../../../src/iaas/aws/index.js';
-import type { CreateRequest } from '../../../src/iaas/driver.js';
+import { createAwsDriver } from '../../../src/iaas/aws/index.js';
+import type { CreateRequest, IaasDriver } from '../../../src/iaas/driver.js';
 import type { GroupSizes } from '../../../src/model/machine.js';
 import type { PluginContext } from '../../../src/plugin/plugin.js';
 import { AWS_ISOLATION, type AwsStandIn, IMAGE, startAws } from '../../support/aws/index.js';
@@ -26,7 +26,7 @@ export async function aws(section: Record<string, unknown> = {}, context: Partia
     createAwsDriver(
       { ...cloud.section, ...changes },
       pluginContext({ name: 'ec2', origin: ORIGIN, clock, ...context }),
-    ) as AwsDriver;
+    ) as Required<IaasDriver>;
   const driver = driverWith(section);
   const create = (template: Record<string, unknown> = {}, request: Partial<CreateRequest> = {}) =>
     driver.create(

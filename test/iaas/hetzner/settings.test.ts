@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, it } from '@jest/globals';
 import { readEnvironment } from '../../../src/iaas/hetzner/environment.js';
-import { readSettings } from '../../../src/iaas/hetzner/settings.js';
+import { readSettings } from '../../../src/iaas/hetzner/config.js';
 import { InputError } from '../../../src/util/errors.js';
 import { pluginContext } from '../../support/plugin.js';
 import { hetzner, ORIGIN } from './setup.js';
@@ -27,22 +27,22 @@ describe("Hetzner's settings", () => {
     const section = { token: 't', endpoint: 'http://127.0.0.1:2/v1' };
     expect(settings({ ...section, creationTimeout: '90s' }, env)).toMatchObject({
       ...section,
-      creationTimeoutMs: 90_000,
+      creationTimeout: 90,
     });
     expect(settings({}, env)).toMatchObject({
       token: 'from-env',
       endpoint: env.HCLOUD_ENDPOINT,
-      creationTimeoutMs: 420_000,
+      creationTimeout: 420,
       names: { token: 'HCLOUD_TOKEN', endpoint: 'HCLOUD_ENDPOINT' },
     });
     expect(settings({ token: 't' })).toMatchObject({
       endpoint: 'https://api.hetzner.cloud/v1',
-      requestTimeoutMs: 30_000,
+      requestTimeout: 30,
     });
   });
 
   it.each(['', '0', 'soon', '1.5', '-1'])('take a creation timeout of %j for five minutes', (minutes) => {
-    expect(settings({ token: 't' }, { HCLOUD_SERVER_CREATION_TIMEOUT: minutes }).creationTimeoutMs).toBe(300_000);
+    expect(settings({ token: 't' }, { HCLOUD_SERVER_CREATION_TIMEOUT: minutes }).creationTimeout).toBe(300);
   });
 
   it.each<[Env, Env, string]>([

@@ -1,6 +1,6 @@
 import { afterEach } from '@jest/globals';
-import type { CreateRequest } from '../../../src/iaas/driver.js';
-import { createHetznerDriver, type HetznerDriver } from '../../../src/iaas/hetzner/index.js';
+import type { CreateRequest, IaasDriver } from '../../../src/iaas/driver.js';
+import { createHetznerDriver } from '../../../src/iaas/hetzner/index.js';
 import type { PluginContext } from '../../../src/plugin/plugin.js';
 import { type HetznerStandIn, startHetzner } from '../../support/hetzner/index.js';
 import { pluginContext } from '../../support/plugin.js';
@@ -23,7 +23,7 @@ export async function hetzner(section: Record<string, unknown> = {}, context: Pa
     createHetznerDriver(
       { token: cloud.token, endpoint: cloud.url, ...changes },
       pluginContext({ name: 'hz', origin: ORIGIN, clock, ...context }),
-    ) as HetznerDriver;
+    ) as Required<IaasDriver>;
   const driver = driverWith(section);
   const create = (template: Record<string, unknown> = {}, request: Partial<CreateRequest> = {}, abort = signal) =>
     driver.create(

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { type IaasRequest, onRequest } from '../../../src/iaas/metrics.js';
-import { urlOf } from '../../../src/iaas/tencent/clients.js';
+import { urlOf } from '../../../src/iaas/tencent/api.js';
 import { newGate } from '../../support/wait.js';
 import { failureOf, OURS, signal, tencent } from './setup.js';
 

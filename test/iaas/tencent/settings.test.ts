@@ -1,8 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import { parse } from 'yaml';
 import { REPLIES } from '../../../src/iaas/tencent/replies.js';
-import { readSettings } from '../../../src/iaas/tencent/settings.js';
-import { parseTemplate } from '../../../src/iaas/tencent/template.js';
+import { parseTemplate, readSettings } from '../../../src/iaas/tencent/config.js';
 import { parseRule } from '../../../src/model/rule.js';
 import { defined } from '../../../src/util/collections.js';
 import { InputError } from '../../../src/util/errors.js';

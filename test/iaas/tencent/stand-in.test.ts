@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
-import { connect } from '../../../src/iaas/tencent/clients.js';
-import { readSettings } from '../../../src/iaas/tencent/settings.js';
+import { connect } from '../../../src/iaas/tencent/api.js';
+import { readSettings } from '../../../src/iaas/tencent/config.js';
 import { pluginContext } from '../../support/plugin.js';
 import { signal, tencent, tencentGroup } from './setup.js';
 

@@ -1,7 +1,9 @@
 import { z } from 'zod';
+import { type Template, templateFields } from '../../model/rule.js';
 import type { PluginContext } from '../../plugin/plugin.js';
-import { timeLimit } from '../../util/input/quantities.js';
+import { labels, size, timeLimit } from '../../util/input/quantities.js';
 import { fieldName, validate } from '../../util/input/validate.js';
+import { checkTemplate, oneOrMany, templateFault } from '../template.js';
 import { idOf } from './ids.js';
 
 const REGION = /^[a-z]{2}(-[a-z]+)+(-\d+)?$/;
@@ -45,8 +47,6 @@ const VARIABLES: Variable[] = [
   ['region', 'REGION', REGION],
   ['clusterId', 'CLUSTER_ID', /^cls-/],
   ['dryRun', 'DRY_RUN', /^true$/],
-];
-const KEY_VARIABLES: Variable[] = [
   ['secretId', 'TENCENTCLOUD_SECRET_ID'],
   ['secretId', 'SECRET_ID'],
   ['secretKey', 'TENCENTCLOUD_SECRET_KEY'],
@@ -58,7 +58,7 @@ export function readSettings(input: Record<string, unknown>, { origin, env }: Pl
   const sources = new Map<string, string>();
   // A session token belongs to the key that it came with.
   const token: Variable[] = input.secretId === undefined ? [['sessionToken', 'TENCENTCLOUD_SESSION_TOKEN']] : [];
-  for (const [key, name, shape = /./] of [...VARIABLES, ...KEY_VARIABLES, ...token]) {
+  for (const [key, name, shape = /./] of [...VARIABLES, ...token]) {
     if (values[key] !== undefined || !shape.test(env[name] ?? '')) continue;
     values[key] = key === 'dryRun' ? true : env[name];
     sources.set(key, name);
@@ -67,4 +67,34 @@ export function readSettings(input: Record<string, unknown>, { origin, env }: Pl
     ...validate(sectionSchema, values, origin),
     nameOf: (key) => sources.get(key) ?? fieldName([...origin.path, key]),
   };
+}
+
+const DISK_TYPES = ['CLOUD_PREMIUM', 'CLOUD_SSD', 'CLOUD_BSSD', 'CLOUD_HSSD', 'CLOUD_TSSD', 'CLOUD_BASIC'] as const;
+
+export const templateSchema = z.strictObject({
+  ...templateFields,
+  image: idOf('img').optional(),
+  launchTemplate: idOf('lt').optional(),
+  launchTemplateVersion: z.int().positive().optional(),
+  subnets: oneOrMany(idOf('subnet')).default([]),
+  securityGroups: oneOrMany(idOf('sg')).default([]),
+  keyIds: oneOrMany(idOf('skey')).default([]),
+  publicBandwidth: z.int().min(0).optional(),
+  role: z.string().min(1).max(128).optional(),
+  projectId: z.int().min(0).optional(),
+  disk: size.refine((bytes) => bytes >= 1e9, 'must be a size such as 50GiB').optional(),
+  diskType: z.enum([...DISK_TYPES, 'LOCAL_BASIC', 'LOCAL_SSD']).optional(),
+  spot: z.boolean().default(false),
+  spotMaxPrice: z.number().positive().optional(),
+  tags: labels.default({}),
+});
+
+export type TencentTemplate = z.output<typeof templateSchema>;
+
+export const parseTemplate = (template: Template): TencentTemplate => checkTemplate(templateSchema, template);
+export const chargeTypeOf = ({ spot }: TencentTemplate): string => (spot ? 'SPOTPAID' : 'POSTPAID_BY_HOUR');
+
+export function typeOf({ type }: TencentTemplate): string {
+  if (!type) throw templateFault('type', 'is missing; set it to an instance type such as S5.MEDIUM4, or set group');
+  return type;
 }
