@@ -8,7 +8,7 @@ import { unlessAborted, withDeadline } from '../util/deadline.js';
 import { fieldName } from '../util/input/validate.js';
 import { type IaasRequest, reportRequest } from './metrics.js';
 
-export interface Exchange<T> {
+interface Exchange<T> {
   /** Its name in messages and metrics. */
   action: string;
   send: (signal: AbortSignal) => Promise<unknown>;
@@ -24,56 +24,46 @@ export abstract class CloudApi<Settings extends { requestTimeout: number }> {
   protected abstract readonly cloud: string;
   readonly clock: Clock;
   readonly log: Logger;
-  private readonly iaas: string;
 
   constructor(
     readonly settings: Settings,
-    { name, clock, log }: PluginContext,
+    private readonly context: PluginContext,
   ) {
-    this.iaas = name;
-    this.clock = clock;
-    this.log = log;
+    this.clock = context.clock;
+    this.log = context.log;
   }
 
-  retry<T>(
-    attempt: () => Promise<T>,
-    signal: AbortSignal,
-    options?: Pick<RetryOptions, 'confirm' | 'except'>,
-  ): Promise<T> {
+  retry<T>(attempt: () => Promise<T>, signal: AbortSignal, options?: Omit<RetryOptions, 'clock'>): Promise<T> {
     return withRetry(attempt, { clock: this.clock, signal, ...options });
   }
 
   protected async exchange<T>({ action, send, errorOf, reply }: Exchange<T>, signal: AbortSignal): Promise<T> {
     const started = performance.now();
-    const report = (outcome: IaasRequest['outcome'], code?: string): void =>
-      this.report({ iaas: this.iaas, action, outcome, seconds: (performance.now() - started) / 1000 }, code);
+    const request: IaasRequest = { iaas: this.context.name, action, outcome: 'ok', seconds: 0 };
+    // An SDK's own time limit does not stop a slowly dripping body, and its signal may not reach all that it waits for.
+    const limit = { what: 'it', ms: this.settings.requestTimeout * 1000, signal };
+    const explain = (error: unknown): never => {
+      signal.throwIfAborted();
+      throw errorOf(error);
+    };
     try {
-      // An SDK's own time limit does not stop a slowly dripping body, and its signal may not reach all that it waits for.
-      const limit = { what: 'it', ms: this.settings.requestTimeout * 1000, signal };
-      const body = await withDeadline(limit, (signal) => unlessAborted(send(signal), signal)).catch(
-        (error: unknown) => {
-          signal.throwIfAborted();
-          throw errorOf(error);
-        },
-      );
+      const body = await withDeadline(limit, (signal) => unlessAborted(send(signal), signal)).catch(explain);
       const { data, error } = reply.safeParse(body);
-      if (error) {
-        const field = fieldName(error.issues[0]?.path ?? []) || 'its body';
-        throw new IaasError('retry', `${this.cloud}'s reply to ${action} has the wrong shape, in ${field}`);
-      }
-      report('ok');
-      return data;
+      if (!error) return data;
+      const field = fieldName(error.issues[0]?.path ?? []) || 'its body';
+      throw new IaasError('retry', `${this.cloud}'s reply to ${action} has the wrong shape, in ${field}`);
     } catch (error) {
-      report(kindOf(error) ?? 'aborted', error instanceof CodedError ? error.code : undefined);
+      request.outcome = kindOf(error) ?? 'aborted';
+      if (error instanceof CodedError) request.code = error.code;
       throw error;
+    } finally {
+      this.report({ ...request, seconds: (performance.now() - started) / 1000 });
     }
   }
 
-  /** `code` is the cloud's own, if it refused. */
-  protected report(request: IaasRequest, code: string | undefined): void {
-    const coded = code === undefined ? request : { ...request, code };
-    this.log.debug(coded, `${this.cloud} request`);
-    reportRequest(coded);
+  protected report(request: IaasRequest): void {
+    this.log.debug(request, `${this.cloud} request`);
+    reportRequest(request);
   }
 }
 

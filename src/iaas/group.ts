@@ -128,13 +128,15 @@ export interface ResizeStep {
   done?: boolean;
 }
 
+export type Look = (signal: AbortSignal) => Promise<ResizeStep>;
+
 export function inService(serving: number, starting: number, desired: number): string {
   return `${serving} of ${desired} in service${starting > 0 ? `, ${starting} starting` : ''}`;
 }
 
 /** A `Resize`'s `wait`. It looks again after each pause, and a failed read is told after the words `unreadable`. */
 export function waitForResize(
-  look: (signal: AbortSignal) => Promise<ResizeStep>,
+  look: Look,
   { clock, firstMs, longestMs, unreadable }: { clock: Clock; firstMs: number; longestMs: number; unreadable: string },
 ): Resize['wait'] {
   return async (progress, signal) => {

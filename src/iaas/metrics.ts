@@ -8,6 +8,8 @@ export interface IaasRequest {
   /** One of a small fixed set, such as `GET /servers/{id}`, so that it can be a metric's label. */
   action: string;
   outcome: 'ok' | 'aborted' | IaasErrorKind;
+  /** The cloud's own, if it refused. */
+  code?: string;
   seconds: number;
 }
 

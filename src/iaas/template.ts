@@ -2,7 +2,6 @@ import { z } from 'zod';
 import type { Template } from '../model/rule.js';
 import type { Labels } from '../model/snapshot.js';
 import { IaasError } from '../plugin/errors.js';
-import { defined } from '../util/collections.js';
 import { InputError } from '../util/errors.js';
 import { validate } from '../util/input/validate.js';
 
@@ -32,24 +31,4 @@ export function hasLabels(own: Labels, wanted: Labels): boolean {
 export function splitChanges(changes: Record<string, string | null>): { set: Labels; removed: string[] } {
   const set = Object.fromEntries(Object.entries(changes).filter(([, value]) => value !== null)) as Labels;
   return { set, removed: Object.keys(changes).filter((key) => changes[key] === null) };
-}
-
-export function theOnly<T>(values: T[]): T | undefined {
-  return new Set(values).size === 1 ? values[0] : undefined;
-}
-
-/** Kubernetes' usual labels, as far as they are sure of a machine that may have any of these types. */
-export function usualLabels(
-  types: string[],
-  architectures: (string | undefined)[],
-  zone?: string,
-  region?: string,
-): Labels {
-  return defined({
-    'kubernetes.io/os': 'linux',
-    'kubernetes.io/arch': theOnly(architectures),
-    'node.kubernetes.io/instance-type': theOnly(types),
-    'topology.kubernetes.io/region': region,
-    'topology.kubernetes.io/zone': zone,
-  }) as Labels;
 }

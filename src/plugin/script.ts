@@ -11,7 +11,7 @@ import { Redactor } from '../util/redactor.js';
 import { NotStartedError, type Program, runProgram } from '../util/run-program.js';
 import { isSecretName } from '../util/secret-parts.js';
 import { IaasError, UnansweredError, UnsureError } from './errors.js';
-import type { Finding, PluginContext } from './plugin.js';
+import { failed, type Finding, ok, type PluginContext } from './plugin.js';
 
 const word = z.string().refine((text) => !text.includes('\0'), 'must not hold a NUL character');
 
@@ -96,10 +96,8 @@ export function checkProgram({
   env,
 }: Pick<Program, 'command' | 'folder' | 'env'>): Finding {
   const found = file.includes('/') ? isProgram(resolve(folder, file)) : onPath(file, env) !== undefined;
-  const message = found
-    ? `${file} is executable`
-    : `${file} is missing or not executable; correct its path, or chmod +x it`;
-  return { subject: 'command', status: found ? 'ok' : 'failed', message };
+  const missing = failed(`${file} is missing or not executable; correct its path, or chmod +x it`);
+  return { subject: 'command', ...(found ? ok(`${file} is executable`) : missing) };
 }
 
 function reportedFailure(stdout: string): z.output<typeof failureSchema> | undefined {

@@ -1,15 +1,13 @@
 import { describe, expect, it } from '@jest/globals';
 import { type CacheOptions, ExpiringCache } from '../../src/iaas/cache.js';
 import { systemClock } from '../../src/util/clock.js';
+import { silentLog } from '../support/plugin.js';
 import { signal } from './contract.js';
 
 function newCache(options: Partial<CacheOptions> = {}) {
   const time = { now: 0 };
-  const cache = new ExpiringCache<string>({
-    clock: { ...systemClock, now: () => time.now },
-    lifeMs: 600_000,
-    ...options,
-  });
+  const clock = { ...systemClock, now: () => time.now };
+  const cache = new ExpiringCache({ clock, log: silentLog }, { lifeMs: 600_000, ...options });
   return { cache, time, read: (value: string, key = 'k') => cache.get(key, signal, async () => value) };
 }
 
@@ -66,11 +64,11 @@ describe('an expiring cache', () => {
   });
 
   it('serves the last value for a while after a failed refresh, when asked to', async () => {
-    const { cache, time, read } = newCache({ staleRetryMs: 1000 });
+    const { cache, time, read } = newCache({ keeps: 'the last value' });
     await read('old');
     time.now = 600_000;
     expect([await cache.get('k', signal, broken), await read('new')]).toEqual(['old', 'old']);
-    time.now += 1000;
+    time.now += 60_000;
     expect(await read('new')).toBe('new');
   });
 

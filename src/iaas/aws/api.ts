@@ -110,10 +110,10 @@ const SERVICES = {
 
 type Service = keyof typeof SERVICES;
 type ClientOf<S extends Service> = InstanceType<Awaited<ReturnType<(typeof SERVICES)[S]>>>;
-type Method<Input> = (input: Input, options: never, callback: never) => unknown;
+type Method = (input: unknown, options: { abortSignal: AbortSignal }) => Promise<unknown>;
 type Action = keyof typeof REPLIES;
 type Input<A extends Action> = A extends `${infer S extends Service}:${infer Name}`
-  ? ClientOf<S>[Uncapitalize<Name> & keyof ClientOf<S>] extends Method<infer Request>
+  ? ClientOf<S>[Uncapitalize<Name> & keyof ClientOf<S>] extends (input: infer Request, ...rest: never[]) => unknown
     ? Request
     : never
   : never;
@@ -131,9 +131,7 @@ export class Api extends CloudApi<Settings> {
     signal.throwIfAborted();
     const [service, name] = action.split(':') as [Service, string];
     const client = await remember(this.clients, service, () => this.connect(service));
-    const method = Reflect.get(client, name.charAt(0).toLowerCase() + name.slice(1)) as (
-      ...args: unknown[]
-    ) => Promise<unknown>;
+    const method = Reflect.get(client, name.charAt(0).toLowerCase() + name.slice(1)) as Method;
     const send = (abortSignal: AbortSignal): Promise<unknown> => method.call(client, input, { abortSignal });
     const errorOf = (error: unknown): IaasError => errorOfSdk(action, error, this.settings);
     return this.exchange<unknown>({ action, send, errorOf, reply: REPLIES[action] }, signal) as Promise<Reply<A>>;

@@ -2,14 +2,13 @@ import type { Template } from '../../model/rule.js';
 import { failed, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize } from '../../util/format.js';
 import { Checker } from '../checker.js';
-import { ailmentOf } from './activities.js';
 import { type Api, blameTemplate } from './api.js';
 import { type AwsTemplate, parseTemplate } from './config.js';
 import { GroupReader, type GroupView, isSuspended, nameGroup } from './group-reader.js';
+import { ailmentOf } from './groups.js';
 import { filter } from './instances.js';
-import { deprecationOf, Lookups } from './lookups.js';
-import { Offers } from './offers.js';
-import { basicsOf, orderOf } from './order.js';
+import { offerReader } from './offers.js';
+import { basicsOf, deprecationOf, Lookups, orderOf } from './order.js';
 
 function healthOf({ sizes, scalingGroup, nodegroup }: GroupView): Verdict {
   const ailment = nodegroup && ailmentOf(nodegroup);
@@ -32,16 +31,13 @@ export class AwsChecker extends Checker<Api> {
     });
   }
 
-  protected async template(input: Template): Promise<Verdict> {
-    const template = parseTemplate(input);
-    return template.group ? this.group(template, template.group) : this.instance(template);
-  }
-
   protected override note(subject: string, judge: () => Promise<Verdict>): Promise<void> {
     return super.note(subject, () => judge().catch(blameTemplate));
   }
 
-  private async instance(template: AwsTemplate): Promise<Verdict> {
+  protected async template(input: Template): Promise<Verdict> {
+    const template = parseTemplate(input);
+    if (template.group) return this.group(template, template.group);
     const { api, lookups, signal } = this;
     const { zone, keyName, userData } = template;
     const { type, image } = await basicsOf(template, lookups, signal);
@@ -97,7 +93,7 @@ export class AwsChecker extends Checker<Api> {
       const warnings = await lookups.checkImages(scalingGroup, signal).catch(nameGroup(group));
       return warnings.length > 0 ? warning(warnings.join('; ')) : ok('is available');
     });
-    const { unavailable, cpu, memory } = await new Offers(api, reader, lookups).describe(template, signal);
+    const { unavailable, cpu, memory } = await offerReader(api, reader, lookups)(template, signal);
     if (unavailable) return failed(unavailable);
     if (memory) return ok(`${cpu} CPU, ${formatSize(memory)}`);
     return template.memory ? ok('is valid') : warning("the group tells no instance type; set the template's type");

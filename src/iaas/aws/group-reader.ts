@@ -86,10 +86,10 @@ export function isSuspended(group: ScalingGroup | undefined, process: string): b
 
 /** Reads groups. Only what a name stands for is cached. */
 export class GroupReader {
-  private readonly locations: ExpiringCache<Location>;
+  private readonly locations: ExpiringCache;
 
   constructor(private readonly api: Api) {
-    this.locations = new ExpiringCache({ clock: api.clock, lifeMs: LOCATION_LIFE_MS });
+    this.locations = new ExpiringCache(api, { lifeMs: LOCATION_LIFE_MS });
   }
 
   /** Reads a group for `work`, and names the group in any error. */
@@ -136,14 +136,13 @@ export class GroupReader {
   }
 
   private async viewAt(location: Location, signal: AbortSignal): Promise<GroupView> {
-    if (location.kind === 'managed') return { location, ...(await this.managed(location.eks, signal)) };
-    const scalingGroup = await this.scalingGroup(location.scalingGroupName, signal);
-    if (!scalingGroup) throw this.unknown(`Auto Scaling group ${location.scalingGroupName}`);
-    const { MinSize: min, MaxSize: max, DesiredCapacity: desired } = scalingGroup;
-    return { location, scalingGroup, sizes: { min, max, desired } };
-  }
-
-  private async managed(name: NodegroupName, signal: AbortSignal): Promise<Omit<GroupView, 'location'>> {
+    if (location.kind !== 'managed') {
+      const scalingGroup = await this.scalingGroup(location.scalingGroupName, signal);
+      if (!scalingGroup) throw this.unknown(`Auto Scaling group ${location.scalingGroupName}`);
+      const { MinSize: min, MaxSize: max, DesiredCapacity: desired } = scalingGroup;
+      return { location, scalingGroup, sizes: { min, max, desired } };
+    }
+    const name = location.eks;
     const reply = await this.api.retrying('eks:DescribeNodegroup', name, signal).catch(ignore(/^ResourceNotFound/));
     if (!reply) throw this.unknown(`node group ${name.nodegroupName} of cluster ${name.clusterName}`);
     const { nodegroup } = reply;
@@ -152,7 +151,12 @@ export class GroupReader {
     const scalingGroup = own && (await this.scalingGroup(own.name, signal));
     const { minSize: min, maxSize: max, desiredSize } = nodegroup.scalingConfig;
     // EKS learns only later of a member that was removed by its id.
-    return { nodegroup, scalingGroup, sizes: { min, max, desired: scalingGroup?.DesiredCapacity ?? desiredSize } };
+    return {
+      location,
+      nodegroup,
+      scalingGroup,
+      sizes: { min, max, desired: scalingGroup?.DesiredCapacity ?? desiredSize },
+    };
   }
 
   private async scalingGroup(name: string, signal: AbortSignal): Promise<ScalingGroup | undefined> {

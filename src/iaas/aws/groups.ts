@@ -1,24 +1,34 @@
 import { randomUUID } from 'node:crypto';
 import type { GroupSizes } from '../../model/machine.js';
 import { hasCode, IaasError } from '../../plugin/errors.js';
-import type { Confirm } from '../driver.js';
+import { truncate } from '../../util/format.js';
 import {
-  type Escort,
-  type Group,
   type GroupDriver,
   type GroupFailure,
+  inService,
+  type Look,
   requireDesired,
-  type Resize,
+  type ResizeStep,
   sendEscorted,
   sizesAfter,
   waitForResize,
 } from '../group.js';
-import { type AcceptedResize, failedLaunch, isLaunching, ResizeWatch, terminations } from './activities.js';
-import { type Api, BUSY, THROTTLED } from './api.js';
-import { type GroupReader, type GroupView, isSuspended, membersOf, nameGroup, standingOf } from './group-reader.js';
+import { type Api, BUSY, kindOfReason, THROTTLED } from './api.js';
+import {
+  type GroupReader,
+  type GroupView,
+  isSuspended,
+  membersOf,
+  nameGroup,
+  type NodegroupName,
+  standingOf,
+} from './group-reader.js';
 import type { Instances } from './instances.js';
-import type { Lookups } from './lookups.js';
+import type { Lookups } from './order.js';
+import type { Activity, Nodegroup, ScalingGroup, Update } from './replies.js';
 
+/** Reads that show another size than the one asked for are taken for lag, up to this many in a row. */
+const MOST_LAGGING_READS = 10;
 const BUSY_POLL_MS = 10_000;
 const LONGEST_BUSY_MS = 600_000;
 /** How far AWS's clock may be behind ours. */
@@ -28,129 +38,119 @@ const REFUSALS = [BUSY, THROTTLED];
 /** A provider id, with or without its zone, or a host name that begins with the id. */
 const INSTANCE = /^(?:aws:\/\/\/(?:([\w-]+)\/)?)?(i-[0-9a-f]{8,17})(?:\.|$)/;
 
-/** Auto Scaling groups, by their name, and EKS node groups, as `CLUSTER/NODEGROUP`. */
-export class AwsGroups implements GroupDriver {
-  /** AWS refuses a request 15 minutes after its date at the latest. */
-  readonly lateSeconds = 16 * 60;
+const hasFailed = ({ StatusCode }: Activity): boolean => StatusCode === 'Failed' || StatusCode === 'Cancelled';
+const hasEnded = (activity: Activity): boolean => hasFailed(activity) || activity.StatusCode === 'Successful';
+const isTermination = ({ Description }: Activity): boolean => Description.startsWith('Terminating');
 
-  constructor(
-    private readonly api: Api,
-    private readonly reader: GroupReader,
-    private readonly instances: Instances,
-    private readonly lookups: Lookups,
-  ) {}
+/** Those in progress come first, however old, and then the rest, newest first. */
+function activitiesBackTo(api: Api, group: ScalingGroup, since: Date, signal: AbortSignal): Promise<Activity[]> {
+  const input = { AutoScalingGroupName: group.AutoScalingGroupName, MaxRecords: 100 };
+  const isOld = (activity: Activity): boolean => hasEnded(activity) && activity.StartTime < since;
+  return api.all('autoscaling:DescribeScalingActivities', input, signal, isOld);
+}
 
-  read(group: string, signal: AbortSignal): Promise<Group> {
-    const { reader, instances } = this;
-    return reader.about(group, signal, async (view) => {
-      const [members, updating] = await Promise.all([
-        membersOf(view, instances, signal),
-        reader.busyWith(view, signal),
-      ]);
-      const isPaused = isSuspended(view.scalingGroup, 'Launch');
-      return { ...view.sizes, members, ...(updating && { updating }), ...(isPaused && { paused: true }) };
-    });
-  }
+/** A resize is accepted whether or not there is capacity, and only its activities tell. */
+async function failedLaunch(
+  api: Api,
+  group: ScalingGroup,
+  since: Date,
+  signal: AbortSignal,
+): Promise<GroupFailure | undefined> {
+  const activities = await activitiesBackTo(api, group, since, signal);
+  const failed = activities.find((one) => one.StartTime >= since && hasFailed(one) && !isTermination(one));
+  if (!failed) return undefined;
+  const reason = failed.StatusMessage ?? failed.Description;
+  return { kind: kindOfReason(reason), message: `a launch failed: ${truncate(reason, 400)}` };
+}
 
-  async resize(
-    group: string,
-    sizes: Partial<GroupSizes>,
-    signal: AbortSignal,
-    from?: number,
-    escort?: Escort,
-  ): Promise<Resize> {
-    const { api, reader } = this;
-    const { clock } = api;
-    // One token for every try, or EKS would take a repeat for a second update.
-    const token = randomUUID();
-    for (const deadline = clock.now() + LONGEST_BUSY_MS; ; await clock.sleep(BUSY_POLL_MS, signal)) {
-      try {
-        const view = await reader.view(group, signal);
-        const after = sizesAfter(group, view.sizes, sizes);
-        const warnings = await this.review(view, after, signal);
-        const since = new Date(clock.now());
-        const eks = await api.retry(async () => {
-          // Read again, as the AMI check takes several requests.
-          if (from !== undefined) requireDesired(group, (await reader.view(group, signal)).sizes, from);
-          const sending = { escort, refusals: REFUSALS, once: from !== undefined };
-          return sendEscorted(() => this.send(view, sizes, token, signal), sending);
-        }, signal);
-        const watch = new ResizeWatch(api, reader, { group, desired: after.desired, since, eks });
-        const wait = waitForResize((signal) => watch.look(signal), { clock, ...RESIZE_POLLS });
-        return { warnings, wait: (progress, signal) => wait(progress, signal).catch(nameGroup(group)) };
-      } catch (error) {
-        if (!hasCode(error, BUSY) || clock.now() >= deadline) nameGroup(group)(error);
-      }
+interface AcceptedResize {
+  group: string;
+  desired: number;
+  since: Date;
+  /** For a managed node group. */
+  eks?: { name: NodegroupName; update: Update };
+}
+
+function failure(what: string, reasons: { code?: string; message?: string }[] = []): IaasError {
+  const text = reasons.map(({ code, message }) => [code, message].filter(Boolean).join(': ')).join('; ');
+  return new IaasError(kindOfReason(text), `${what}: ${truncate(text || 'no reason given', 400)}`);
+}
+
+export function ailmentOf({ status, health }: Nodegroup): IaasError | undefined {
+  if (!/^(DEGRADED|CREATE_FAILED|DELET)/.test(status)) return undefined;
+  return failure(`the node group is ${status}`, health?.issues);
+}
+
+/** Follows one resize: EKS's update first, then the members. The SDK's waiters are slow and swallow errors. */
+function resizeWatcher(api: Api, reader: GroupReader, resize: AcceptedResize): Look {
+  const { group, desired, since, eks } = resize;
+  let laggingReads = 0;
+
+  async function updated(eks: NonNullable<AcceptedResize['eks']>, signal: AbortSignal): Promise<boolean> {
+    if (eks.update.status === 'InProgress') {
+      const input = { name: eks.name.clusterName, nodegroupName: eks.name.nodegroupName, updateId: eks.update.id };
+      eks.update = (await api.retrying('eks:DescribeUpdate', input, signal)).update;
     }
+    const { id, status, errors } = eks.update;
+    if (status === 'Successful' || status === 'InProgress') return status === 'Successful';
+    const reasons = errors.map(({ errorCode, errorMessage }) => ({ code: errorCode, message: errorMessage }));
+    throw failure(`update ${id} is ${status}`, reasons);
   }
 
-  setLaunching(group: string, isOn: boolean, signal: AbortSignal, escort?: Escort): Promise<void> {
-    return this.reader.about(group, signal, async ({ location }) => {
-      // Its answer to a resize does not say that the size has landed, so nothing tells when to resume.
-      if (location.kind === 'managed')
-        throw new IaasError('fatal', "a managed node group's launches are EKS's to pause");
-      const action = isOn ? 'autoscaling:ResumeProcesses' : 'autoscaling:SuspendProcesses';
-      const input = { AutoScalingGroupName: location.scalingGroupName, ScalingProcesses: ['Launch'] };
-      const request = (): Promise<unknown> => this.api.once(action, input, signal);
-      await this.api.retry(() => sendEscorted(request, { escort, refusals: REFUSALS, once: true }), signal);
-    });
-  }
-
-  occupancy(group: string, signal: AbortSignal): Promise<number | undefined> {
-    const { api, reader } = this;
-    return reader.about(group, signal, async ({ scalingGroup: before }) => {
-      if (!before || !isSuspended(before, 'Launch')) return undefined;
-      if (await isLaunching(api, before, new Date(api.clock.now()), signal)) return undefined;
-      // Read again, for a launch that ended in between. A stopped member still fills its place.
-      const { scalingGroup } = await reader.view(group, signal);
-      if ((scalingGroup?.DesiredCapacityType ?? 'units') !== 'units') return undefined;
-      const counted = scalingGroup?.Instances.filter((one) => ['starting', 'serving'].includes(standingOf(one)));
-      return counted?.reduce((sum, one) => sum + Number(one.WeightedCapacity ?? 1), 0);
-    });
-  }
-
-  memberIdOf({ name, providerId }: { name: string; providerId?: string }): string | undefined {
-    const { region } = this.api;
-    const [, zone = region, id] = INSTANCE.exec(providerId ?? '') ?? INSTANCE.exec(name) ?? [];
-    return zone.startsWith(region) ? id : undefined;
-  }
-
-  launchFailure(group: string, since: Date, signal: AbortSignal): Promise<GroupFailure | undefined> {
-    const { api, reader } = this;
-    return reader.about(
-      group,
-      signal,
-      ({ scalingGroup }) => scalingGroup && failedLaunch(api, scalingGroup, since, signal),
-    );
-  }
-
-  remove(group: string, id: string, signal: AbortSignal, confirm?: Confirm): Promise<void> {
-    const { api, reader } = this;
-    const since = new Date(api.clock.now() - SKEW_MS);
-    const input = { InstanceId: id, ShouldDecrementDesiredCapacity: true };
-    const attempt = async (): Promise<void> => {
-      if (!(await this.mustRemove(await reader.view(group, signal), id, since, signal))) return;
-      await confirm?.();
-      await api.once('autoscaling:TerminateInstanceInAutoScalingGroup', input, signal).catch((error: unknown) => {
-        // This code covers a missing instance and a broken bound alike.
-        if (!hasCode(error, 'ValidationError') || !/instance id not found/i.test(error.message)) throw error;
-      });
+  async function countMembers(group: ScalingGroup, signal: AbortSignal): Promise<ResizeStep> {
+    laggingReads = group.DesiredCapacity === desired ? 0 : laggingReads + 1;
+    if (laggingReads > MOST_LAGGING_READS) {
+      throw new IaasError('fatal', `something else has set its size to ${group.DesiredCapacity}, not ${desired}`);
+    }
+    const weightsOf = (standing: string): number[] =>
+      group.Instances.filter((one) => standingOf(one) === standing).map((one) => Number(one.WeightedCapacity ?? 1));
+    const sum = (weights: number[]): number => weights.reduce((total, weight) => total + weight, 0);
+    const serving = sum(weightsOf('serving'));
+    const starting = sum(weightsOf('starting'));
+    if (serving + starting < desired) {
+      if (isSuspended(group, 'Launch')) throw new IaasError('fatal', 'its Launch process is suspended; resume it');
+      const failed = await failedLaunch(api, group, since, signal);
+      if (failed) throw new IaasError(failed.kind, failed.message);
+    }
+    // With weights, a group may rest above its size by less than one member.
+    const reached = serving >= desired && serving - Math.max(1, ...weightsOf('serving')) < desired;
+    return {
+      message: inService(serving, starting, desired),
+      done: reached && starting === 0 && laggingReads === 0,
     };
-    return api.retry(attempt, signal).catch(nameGroup(group));
   }
+
+  return async (signal) => {
+    if (eks && !(await updated(eks, signal))) return { message: `update ${eks.update.id} is in progress` };
+    const { nodegroup, scalingGroup } = await reader.view(group, signal);
+    if (nodegroup && nodegroup.status !== 'ACTIVE') {
+      const ailment = ailmentOf(nodegroup);
+      if (ailment) throw ailment;
+      return { message: `the node group is ${nodegroup.status}` };
+    }
+    if (scalingGroup) return countMembers(scalingGroup, signal);
+    return {
+      done: true,
+      message: 'the node group is ACTIVE; without an Auto Scaling group its members were not counted',
+    };
+  };
+}
+
+/** Auto Scaling groups, by their name, and EKS node groups, as `CLUSTER/NODEGROUP`. */
+export function groupDriver(api: Api, reader: GroupReader, instances: Instances, lookups: Lookups): GroupDriver {
+  const { clock, region } = api;
 
   /** Whether the call is still to be sent. Throws if the member must stay. */
-  private async mustRemove(view: GroupView, id: string, since: Date, signal: AbortSignal): Promise<boolean> {
-    const { api, reader, instances } = this;
+  async function mustRemove(view: GroupView, id: string, since: Date, signal: AbortSignal): Promise<boolean> {
     const { scalingGroup, sizes } = view;
-    const only = scalingGroup && {
-      ...scalingGroup,
-      Instances: scalingGroup.Instances.filter((one) => one.InstanceId === id),
-    };
+    const Instances = scalingGroup?.Instances.filter((one) => one.InstanceId === id) ?? [];
+    const only = scalingGroup && { ...scalingGroup, Instances };
     const member = (await membersOf({ ...view, scalingGroup: only }, instances, signal)).find((one) => one.id === id);
     if (!member || member.state === 'deleting') return false;
     // The group may go on showing a member in service for a moment after an earlier call was accepted.
-    if (scalingGroup && (await terminations(api, scalingGroup, since, signal)).includes(id)) return false;
+    const activities = scalingGroup ? await activitiesBackTo(api, scalingGroup, since, signal) : [];
+    const endings = activities.filter((one) => one.StartTime >= since && isTermination(one) && !hasFailed(one));
+    if (endings.some(({ Description }) => Description.split(/[^\w-]/).includes(id))) return false;
     if (member.protected) throw new IaasError('fatal', `${id} is protected from scale-in; turn that off first`);
     if (sizes.desired <= sizes.min) {
       throw new IaasError('fatal', `removing ${id} would take it below its min of ${sizes.min}; lower min first`);
@@ -161,7 +161,7 @@ export class AwsGroups implements GroupDriver {
   }
 
   /** Runs the AMI check before a raise, and gives the resize's warnings. Shrinking needs no AMI. */
-  private async review({ sizes, scalingGroup }: GroupView, after: GroupSizes, signal: AbortSignal): Promise<string[]> {
+  async function review({ sizes, scalingGroup }: GroupView, after: GroupSizes, signal: AbortSignal): Promise<string[]> {
     const warnings: string[] = [];
     if (after.desired < sizes.desired)
       warnings.push('the group itself picks the members to end; poolscale drains none of them');
@@ -170,27 +170,115 @@ export class AwsGroups implements GroupDriver {
     }
     if (after.desired <= sizes.desired && after.min <= sizes.min && after.max <= sizes.max) return warnings;
     if (!scalingGroup) return [...warnings, 'its Auto Scaling group does not exist, so its AMI was not checked'];
-    return [...warnings, ...(await this.lookups.checkImages(scalingGroup, signal))];
+    return [...warnings, ...(await lookups.checkImages(scalingGroup, signal))];
   }
 
-  private async send(
-    { location }: GroupView,
-    { min, max, desired }: Partial<GroupSizes>,
-    clientRequestToken: string,
-    signal: AbortSignal,
-  ): Promise<AcceptedResize['eks']> {
-    if (location.kind === 'managed') {
-      const scalingConfig = { minSize: min, maxSize: max, desiredSize: desired };
-      const input = { ...location.eks, scalingConfig, clientRequestToken };
-      return { name: location.eks, ...(await this.api.once('eks:UpdateNodegroupConfig', input, signal)) };
-    }
-    const input = {
-      AutoScalingGroupName: location.scalingGroupName,
-      MinSize: min,
-      MaxSize: max,
-      DesiredCapacity: desired,
-    };
-    await this.api.once('autoscaling:UpdateAutoScalingGroup', input, signal);
-    return undefined;
-  }
+  return {
+    // AWS refuses a request 15 minutes after its date at the latest.
+    lateSeconds: 16 * 60,
+    read(group, signal) {
+      return reader.about(group, signal, async (view) => {
+        const [members, updating] = await Promise.all([
+          membersOf(view, instances, signal),
+          reader.busyWith(view, signal),
+        ]);
+        const isPaused = isSuspended(view.scalingGroup, 'Launch');
+        return { ...view.sizes, members, ...(updating && { updating }), ...(isPaused && { paused: true }) };
+      });
+    },
+
+    async resize(group, sizes, signal, from, escort) {
+      // One token for every try, or EKS would take a repeat for a second update.
+      const clientRequestToken = randomUUID();
+      const { min, max, desired } = sizes;
+      const send = async ({ location }: GroupView): Promise<AcceptedResize['eks']> => {
+        if (location.kind === 'managed') {
+          const scalingConfig = { minSize: min, maxSize: max, desiredSize: desired };
+          const input = { ...location.eks, scalingConfig, clientRequestToken };
+          return { name: location.eks, ...(await api.once('eks:UpdateNodegroupConfig', input, signal)) };
+        }
+        const input = {
+          AutoScalingGroupName: location.scalingGroupName,
+          MinSize: min,
+          MaxSize: max,
+          DesiredCapacity: desired,
+        };
+        await api.once('autoscaling:UpdateAutoScalingGroup', input, signal);
+        return undefined;
+      };
+      for (const deadline = clock.now() + LONGEST_BUSY_MS; ; await clock.sleep(BUSY_POLL_MS, signal)) {
+        try {
+          const view = await reader.view(group, signal);
+          const after = sizesAfter(group, view.sizes, sizes);
+          const warnings = await review(view, after, signal);
+          const since = new Date(clock.now());
+          const eks = await api.retry(async () => {
+            // Read again, as the AMI check takes several requests.
+            if (from !== undefined) requireDesired(group, (await reader.view(group, signal)).sizes, from);
+            const sending = { escort, refusals: REFUSALS, once: from !== undefined };
+            return sendEscorted(() => send(view), sending);
+          }, signal);
+          const look = resizeWatcher(api, reader, { group, desired: after.desired, since, eks });
+          const wait = waitForResize(look, { clock, ...RESIZE_POLLS });
+          return { warnings, wait: (progress, signal) => wait(progress, signal).catch(nameGroup(group)) };
+        } catch (error) {
+          if (!hasCode(error, BUSY) || clock.now() >= deadline) nameGroup(group)(error);
+        }
+      }
+    },
+
+    setLaunching(group, isOn, signal, escort) {
+      return reader.about(group, signal, async ({ location }) => {
+        // Its answer to a resize does not say that the size has landed, so nothing tells when to resume.
+        if (location.kind === 'managed')
+          throw new IaasError('fatal', "a managed node group's launches are EKS's to pause");
+        const action = isOn ? 'autoscaling:ResumeProcesses' : 'autoscaling:SuspendProcesses';
+        const input = { AutoScalingGroupName: location.scalingGroupName, ScalingProcesses: ['Launch'] };
+        const request = (): Promise<unknown> => api.once(action, input, signal);
+        await api.retry(() => sendEscorted(request, { escort, refusals: REFUSALS, once: true }), signal);
+      });
+    },
+
+    occupancy(group, signal) {
+      return reader.about(group, signal, async ({ scalingGroup: before }) => {
+        if (!before || !isSuspended(before, 'Launch')) return undefined;
+        const running = (await activitiesBackTo(api, before, new Date(clock.now()), signal)).filter(
+          (one) => !hasEnded(one),
+        );
+        if (!running.every(isTermination)) return undefined;
+        // Read again, for a launch that ended in between. A stopped member still fills its place.
+        const { scalingGroup } = await reader.view(group, signal);
+        if ((scalingGroup?.DesiredCapacityType ?? 'units') !== 'units') return undefined;
+        const counted = scalingGroup?.Instances.filter((one) => ['starting', 'serving'].includes(standingOf(one)));
+        return counted?.reduce((sum, one) => sum + Number(one.WeightedCapacity ?? 1), 0);
+      });
+    },
+
+    memberIdOf({ name, providerId }) {
+      const [, zone = region, id] = INSTANCE.exec(providerId ?? '') ?? INSTANCE.exec(name) ?? [];
+      return zone.startsWith(region) ? id : undefined;
+    },
+
+    launchFailure(group, since, signal) {
+      return reader.about(
+        group,
+        signal,
+        (view) => view.scalingGroup && failedLaunch(api, view.scalingGroup, since, signal),
+      );
+    },
+
+    remove(group, id, signal, confirm) {
+      const since = new Date(clock.now() - SKEW_MS);
+      const input = { InstanceId: id, ShouldDecrementDesiredCapacity: true };
+      const attempt = async (): Promise<void> => {
+        if (!(await mustRemove(await reader.view(group, signal), id, since, signal))) return;
+        await confirm?.();
+        await api.once('autoscaling:TerminateInstanceInAutoScalingGroup', input, signal).catch((error: unknown) => {
+          // This code covers a missing instance and a broken bound alike.
+          if (!hasCode(error, 'ValidationError') || !/instance id not found/i.test(error.message)) throw error;
+        });
+      };
+      return api.retry(attempt, signal).catch(nameGroup(group));
+    },
+  };
 }

@@ -4,10 +4,10 @@ import { Api, blameTemplate } from './api.js';
 import { AwsChecker } from './check.js';
 import { parseTemplate, readSettings, sectionSchema, templateSchema } from './config.js';
 import { GroupReader } from './group-reader.js';
-import { AwsGroups } from './groups.js';
+import { groupDriver } from './groups.js';
 import { Instances, toMachine } from './instances.js';
-import { Lookups } from './lookups.js';
-import { Offers } from './offers.js';
+import { offerReader } from './offers.js';
+import { Lookups } from './order.js';
 
 export const createAwsDriver: PluginFactory<IaasDriver> = (section, context) => {
   const settings = readSettings(section, context);
@@ -19,18 +19,18 @@ export const createAwsDriver: PluginFactory<IaasDriver> = (section, context) => 
   const lookups = new Lookups(api);
   const instances = new Instances(api, lookups);
   const reader = new GroupReader(api);
-  const offers = new Offers(api, reader, lookups);
+  const offerOf = offerReader(api, reader, lookups);
   return {
     // The machine's name is its client token.
     repeatableCreate: true,
-    groups: new AwsGroups(api, reader, instances, lookups),
+    groups: groupDriver(api, reader, instances, lookups),
     create: async (request, signal) => toMachine(await instances.launch(request, signal).catch(blameTemplate)),
     list: async (labels, signal) => (await instances.tagged(labels, signal)).map(toMachine),
     find: async (name, labels, signal) => (await instances.find(name, labels, signal)).map(toMachine),
     get: (id, signal) => instances.get(id, signal),
     destroy: (id, signal, confirm) => instances.terminate(id, signal, confirm),
     setLabels: (id, changes, signal) => instances.setLabels(id, changes, signal),
-    describe: async (template, signal) => offers.describe(parseTemplate(template), signal),
+    describe: async (template, signal) => offerOf(parseTemplate(template), signal),
     check: (template, signal) => new AwsChecker(api, signal).run(template),
   };
 };

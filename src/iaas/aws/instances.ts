@@ -7,8 +7,7 @@ import type { Confirm, CreateRequest } from '../driver.js';
 import { hasLabels, splitChanges } from '../template.js';
 import { type Api, kindOfCode } from './api.js';
 import { parseTemplate } from './config.js';
-import type { Lookups } from './lookups.js';
-import { clientTokenOf, orderOf, toTags } from './order.js';
+import { clientTokenOf, type Lookups, orderOf, toTags } from './order.js';
 import type { Instance } from './replies.js';
 
 const PAGE_SIZE = 1000;
@@ -110,7 +109,10 @@ export class Instances {
     if (!instance && this.mayLag(id)) throw notShownYet(id);
     if (!instance || isTerminated(instance)) return undefined;
     const machine = toMachine(instance);
-    return machine.state === 'deleting' ? machine : { ...machine, protected: await this.isProtected(id, signal) };
+    if (machine.state === 'deleting') return machine;
+    const input = { InstanceId: id, Attribute: 'disableApiTermination' } as const;
+    const reply = await this.api.ifServed('ec2:DescribeInstanceAttribute', input, signal).catch(ignore(NOT_FOUND));
+    return { ...machine, protected: reply?.DisableApiTermination.Value };
   }
 
   /** One id a call: a batch fails as a whole. */
@@ -136,21 +138,17 @@ export class Instances {
   }
 
   private async run(request: CreateRequest, signal: AbortSignal): Promise<Instance> {
-    const order = await orderOf(request, parseTemplate(request.template), this.lookups, signal);
-    try {
-      return (await this.api.once('ec2:RunInstances', order, signal)).Instances[0];
-    } catch (error) {
-      if (!hasCode(error, /^IdempotentParameterMismatch$/)) throw error;
-      return this.api.retry(() => this.firstLaunch(request, signal), signal);
-    }
-  }
-
-  /** An earlier call with other user data has made the instance, which may not show yet. */
-  private async firstLaunch({ name, labels }: CreateRequest, signal: AbortSignal): Promise<Instance> {
-    const [instance] = await this.launchedAs(name, signal);
-    if (!instance) throw new IaasError('retry', `EC2 has launched ${name} already, and does not show it yet`);
-    if (mayHaveLabels(instance, labels)) return instance;
-    throw new IaasError('fatal', `instance ${instance.InstanceId} was launched as ${name}, but is not this pool's`);
+    const { name, labels, template } = request;
+    const order = await orderOf(request, parseTemplate(template), this.lookups, signal);
+    const reply = await this.api.once('ec2:RunInstances', order, signal).catch(ignore('IdempotentParameterMismatch'));
+    if (reply) return reply.Instances[0];
+    // An earlier call with other user data has made the instance, which may not show yet.
+    return this.api.retry(async () => {
+      const [instance] = await this.launchedAs(name, signal);
+      if (!instance) throw new IaasError('retry', `EC2 has launched ${name} already, and does not show it yet`);
+      if (mayHaveLabels(instance, labels)) return instance;
+      throw new IaasError('fatal', `instance ${instance.InstanceId} was launched as ${name}, but is not this pool's`);
+    }, signal);
   }
 
   /** A shortage of capacity or of volumes may show only when the pending instance dies. */
@@ -177,13 +175,6 @@ export class Instances {
   private async matching(Filters: Filter[], signal: AbortSignal): Promise<Instance[]> {
     const found = await this.api.all('ec2:DescribeInstances', { Filters, MaxResults: PAGE_SIZE }, signal);
     return [...new Map(found.map((instance) => [instance.InstanceId, instance])).values()];
-  }
-
-  private async isProtected(InstanceId: string, signal: AbortSignal): Promise<boolean | undefined> {
-    const reply = await this.api
-      .ifServed('ec2:DescribeInstanceAttribute', { InstanceId, Attribute: 'disableApiTermination' }, signal)
-      .catch(ignore(NOT_FOUND));
-    return reply?.DisableApiTermination.Value;
   }
 
   private mayLag(id: string): boolean {

@@ -3,13 +3,14 @@ import type { Labels, Resources } from '../../model/snapshot.js';
 import { IaasError } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
 import { parseSize } from '../../util/input/quantities.js';
-import { LastingCache } from '../cache.js';
+import { ExpiringCache } from '../cache.js';
 import type { Offer } from '../driver.js';
-import { templateFault, theOnly, usualLabels } from '../template.js';
+import { type Describe, leastOf, theOnly, usualLabels } from '../offers.js';
+import { templateFault } from '../template.js';
 import { type Api, blameTemplate } from './api.js';
 import { type AwsTemplate, launchSpecOf } from './config.js';
 import type { GroupReader, GroupView } from './group-reader.js';
-import { launchSpecName, launchSpecsOf, type Lookups, type TypeInfo } from './lookups.js';
+import { launchSpecName, launchSpecsOf, type Lookups, type TypeInfo } from './order.js';
 import type { ScalingGroup } from './replies.js';
 
 const NODE_TEMPLATE = 'k8s.io/cluster-autoscaler/node-template/';
@@ -68,37 +69,28 @@ function resourcesOf(group: ScalingGroup | undefined): Resources {
   return defined(Object.fromEntries(named.map(([name, amount]) => [name, parseSize(amount)]))) as Resources;
 }
 
-async function typesOf(
-  { nodegroup, scalingGroup }: GroupView,
-  lookups: Lookups,
-  signal: AbortSignal,
-): Promise<string[]> {
-  if (nodegroup?.instanceTypes.length) return nodegroup.instanceTypes;
-  if (!scalingGroup) return [];
-  const overrides = scalingGroup.MixedInstancesPolicy?.LaunchTemplate?.Overrides ?? [];
-  const [spec] = launchSpecsOf(scalingGroup);
-  const sources = overrides.length > 0 || !spec ? overrides : [await lookups.launchData(spec, signal)];
-  const named = sources.flatMap(({ InstanceType }) => InstanceType ?? []);
-  // With a launch configuration, or with requirements in place of types, only the members tell.
-  return named.length > 0 ? named : scalingGroup.Instances.flatMap(({ InstanceType }) => InstanceType ?? []);
-}
-
-/** A pool adds and removes one machine for each step of the group's size. */
-function requireUnweighted(group: ScalingGroup | undefined): void {
+async function groupProfile(view: GroupView, lookups: Lookups, signal: AbortSignal): Promise<Profile> {
+  const { nodegroup, scalingGroup: group } = view;
   const overrides = group?.MixedInstancesPolicy?.LaunchTemplate?.Overrides ?? [];
+  // A pool adds and removes one machine for each step of the group's size.
   const weighted = overrides.some(({ WeightedCapacity = 1 }) => Number(WeightedCapacity) !== 1);
-  if (!weighted && (group?.DesiredCapacityType ?? 'units') === 'units') return;
-  throw new IaasError('fatal', 'its size does not count instances; use a group without instance weights');
-}
-
-async function profileOf(view: GroupView, lookups: Lookups, signal: AbortSignal): Promise<Profile> {
-  requireUnweighted(view.scalingGroup);
+  if (weighted || (group?.DesiredCapacityType ?? 'units') !== 'units') {
+    throw new IaasError('fatal', 'its size does not count instances; use a group without instance weights');
+  }
+  let types = nodegroup?.instanceTypes ?? [];
+  if (types.length === 0 && group) {
+    const [spec] = launchSpecsOf(group);
+    const sources = overrides.length > 0 || !spec ? overrides : [await lookups.launchData(spec, signal)];
+    const named = sources.flatMap(({ InstanceType }) => InstanceType ?? []);
+    // With a launch configuration, or with requirements in place of types, only the members tell.
+    types = named.length > 0 ? named : group.Instances.flatMap(({ InstanceType }) => InstanceType ?? []);
+  }
   return {
-    types: [...new Set(await typesOf(view, lookups, signal))],
-    zone: theOnly(view.scalingGroup?.AvailabilityZones ?? []),
+    types: [...new Set(types)],
+    zone: theOnly(group?.AvailabilityZones ?? []),
     labels: labelsOf(view),
     taints: taintsOf(view),
-    resources: resourcesOf(view.scalingGroup),
+    resources: resourcesOf(group),
   };
 }
 
@@ -107,64 +99,44 @@ function archOf({ architectures }: TypeInfo): string | undefined {
   return architectures.some((name) => name.startsWith('x86_64')) ? 'amd64' : undefined;
 }
 
-/** Where any of several types may come, only what all of them have can be counted on. */
-function leastOf(types: TypeInfo[]): Offer {
-  const least = (amount: (type: TypeInfo) => number): number => Math.min(...types.map(amount));
-  const names = types.flatMap(({ resources }) => Object.keys(resources));
-  return {
-    cpu: least(({ cpu }) => cpu),
-    memory: least(({ memory }) => memory),
-    resources: Object.fromEntries(names.map((name) => [name, least(({ resources }) => resources[name] ?? 0)])),
-  };
-}
-
 /** What templates rent, at no request while the caches are fresh. */
-export class Offers {
-  private readonly profiles: LastingCache;
+export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): Describe<AwsTemplate> {
+  const profiles = new ExpiringCache(api, { lifeMs: PROFILE_LIFE_MS, keeps: 'what AWS said last' });
 
-  constructor(
-    private readonly api: Api,
-    private readonly reader: GroupReader,
-    private readonly lookups: Lookups,
-  ) {
-    this.profiles = new LastingCache(api, PROFILE_LIFE_MS, 'what AWS said last');
-  }
-
-  async describe(template: AwsTemplate, signal: AbortSignal): Promise<Offer> {
-    const profile = await this.profile(template, signal);
-    // A group's member is described by the group's template with its own type and zone.
-    const zone = template.zone ?? profile.zone;
-    const names = template.type ? [template.type] : profile.types;
-    const found = await Promise.all(names.map((name) => this.lookups.type(name, signal)));
-    const types = found.filter((type) => type !== undefined);
-    const size = types.length > 0 ? leastOf(types) : {};
-    const resources = { ...size.resources, ...profile.resources };
-    const known = types.map(({ name }) => name);
-    return defined<Offer>({
-      ...size,
-      resources: Object.keys(resources).length > 0 ? resources : undefined,
-      labels: { ...usualLabels(known, types.map(archOf), zone, this.api.region), ...profile.labels },
-      taints: profile.taints?.length ? profile.taints : undefined,
-      billing: 'second',
-      unavailable: names.length > 0 && types.length === 0 ? this.lookups.unknownType(names.join(' or ')) : undefined,
-    });
-  }
-
-  private async profile(template: AwsTemplate, signal: AbortSignal): Promise<Profile> {
-    const { reader, lookups } = this;
+  async function templateProfile(template: AwsTemplate, signal: AbortSignal): Promise<Profile> {
     const { group, type } = template;
     if (group) {
-      return this.profiles.getOrRefusal(`group ${group}`, signal, (signal) =>
-        reader.about(group, signal, (view) => profileOf(view, lookups, signal)),
+      return profiles.getOrRefusal(`group ${group}`, signal, (signal) =>
+        reader.about(group, signal, (view) => groupProfile(view, lookups, signal)),
       );
     }
     if (type) return { types: [type] };
     const spec = launchSpecOf(template);
     if (!spec) throw templateFault('type', 'is missing; set it to an instance type such as m5.large, or set group');
-    return this.profiles.getOrRefusal(`launch template ${launchSpecName(spec)}`, signal, async (signal) => {
+    return profiles.getOrRefusal(`launch template ${launchSpecName(spec)}`, signal, async (signal) => {
       const { InstanceType } = await lookups.launchData(spec, signal).catch(blameTemplate);
       if (!InstanceType) throw templateFault('type', 'is missing, and its launchTemplate has none; set it');
       return { types: [InstanceType] };
     });
   }
+
+  return async (template, signal) => {
+    const profile = await templateProfile(template, signal);
+    // A group's member is described by the group's template with its own type and zone.
+    const zone = template.zone ?? profile.zone;
+    const names = template.type ? [template.type] : profile.types;
+    const found = await Promise.all(names.map((name) => lookups.type(name, signal)));
+    const types = found.filter((type) => type !== undefined);
+    const size: Offer = types.length > 0 ? leastOf(types) : {};
+    const resources = { ...size.resources, ...profile.resources };
+    const known = types.map(({ name }) => name);
+    return defined<Offer>({
+      ...size,
+      resources: Object.keys(resources).length > 0 ? resources : undefined,
+      labels: { ...usualLabels(known, types.map(archOf), zone, api.region), ...profile.labels },
+      taints: profile.taints?.length ? profile.taints : undefined,
+      billing: 'second',
+      unavailable: names.length > 0 && types.length === 0 ? lookups.unknownType(names.join(' or ')) : undefined,
+    });
+  };
 }

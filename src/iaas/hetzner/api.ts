@@ -1,7 +1,6 @@
 import type { Http, HttpReply } from 'hcloud-js';
 import { z } from 'zod';
 import { CodedError, IaasError, type IaasErrorKind } from '../../plugin/errors.js';
-import { withRetry } from '../../plugin/retry.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
 import { isRecord } from '../../util/input/documents.js';
@@ -81,14 +80,12 @@ interface Request<T> {
 /** Text that is no JSON may hold anything, such as half a create reply with its password. */
 function redacted(body: unknown): unknown {
   if (typeof body === 'string') return `[${body.length} characters]`;
-  if (typeof body !== 'object' || body === null) return body;
-  const entries = Object.entries(body as Record<string, unknown>);
-  return Object.fromEntries(
-    entries.map(([key, value]) => [key, value && SECRET_FIELDS.includes(key) ? '[secret]' : value]),
-  );
+  if (!isRecord(body)) return body;
+  const secrets = SECRET_FIELDS.filter((key) => body[key]);
+  return { ...body, ...Object.fromEntries(secrets.map((key) => [key, '[secret]'])) };
 }
 
-interface Page<T> {
+export interface Page<T> {
   items: T[];
   next: number | null;
   total?: number | null;
@@ -113,9 +110,9 @@ export class Api extends CloudApi<Settings> {
   }
 
   retrying<T>(request: Request<T>, signal: AbortSignal, confirm?: Confirm): Promise<T> {
-    const { clock, log } = this;
-    const onRetry = (error: IaasError, waitMs: number): void => log.debug({ waitMs }, `${error.message}; trying again`);
-    return withRetry(() => this.once(request, signal), { clock, signal, onRetry, confirm });
+    const onRetry = ({ message }: IaasError, waitMs: number): void =>
+      this.log.debug({ waitMs }, `${message}; trying again`);
+    return this.retry(() => this.once(request, signal), signal, { onRetry, confirm });
   }
 
   async page<T>(path: string, item: z.ZodType<T>, query: Query, signal: AbortSignal): Promise<Page<T>> {
@@ -149,12 +146,9 @@ export class Api extends CloudApi<Settings> {
     throw new IaasError('retry', `Hetzner's ${path} kept shrinking while its pages were read`);
   }
 
-  protected override report({ action, outcome, ...rest }: IaasRequest, code: string | undefined): void {
-    reportRequest({
-      ...rest,
-      action: action.replace(/\/\d+/, '/{id}'),
-      outcome: code === 'not_found' ? 'gone' : outcome,
-    });
+  protected override report(request: IaasRequest): void {
+    const outcome = request.code === 'not_found' ? 'gone' : request.outcome;
+    reportRequest({ ...request, action: request.action.replace(/\/\d+/, '/{id}'), outcome });
   }
 
   private async connect(): Promise<Http> {

@@ -15,21 +15,22 @@ const LONGEST_WAIT_MS = 8000;
 const IDS_A_REQUEST = 25;
 const DELETION_WAIT_MS = 30_000;
 
-/** `overdue` means that the cloud was still at work after the deadline, not that it could not be asked. */
-type Outcome = { status: 'success' | 'overdue' } | { status: 'error'; action: Action };
-
 interface Waiter {
   actions: Action[];
   deadline: number;
-  resolve(outcome: Outcome): void;
+  resolve(isDone: boolean): void;
   reject(error: unknown): void;
 }
 
-function outcomeOf(actions: Action[]): Outcome | undefined {
-  const action = actions.find(({ status }) => status === 'error');
-  if (action) return { status: 'error', action };
-  return actions.every(({ status }) => status === 'success') ? { status: 'success' } : undefined;
+/** The cloud itself said that the server can't be finished. Only this leads to a deletion; a failed read never does. */
+class BuildFailure extends IaasError {}
+
+function failureIn(actions: Action[]): BuildFailure | undefined {
+  const error = actions.filter(({ status }) => status === 'error').map(errorOfAction)[0];
+  return error && new BuildFailure(error.kind, error.message);
 }
+
+const hasSucceeded = ({ status }: Action): boolean => status === 'success';
 
 /** Polls for all waiters together: one by one, twenty creates would spend the project's hourly allowance in minutes. */
 class ActionWatcher {
@@ -39,12 +40,13 @@ class ActionWatcher {
 
   constructor(private readonly api: Api) {}
 
-  /** Rejects if the actions' state can't be read by the deadline, which is a time on the clock. */
-  async wait(actions: Action[], deadline: number, signal: AbortSignal): Promise<Outcome> {
-    const known = outcomeOf(actions);
-    if (known) return known;
+  /** `false` if the cloud is still at work after the deadline. Rejects if an action fails, or can't be read by then. */
+  async wait(actions: Action[], deadline: number, signal: AbortSignal): Promise<boolean> {
+    const failure = failureIn(actions);
+    if (failure) throw failure;
+    if (actions.every(hasSucceeded)) return true;
     let waiter!: Waiter;
-    const outcome = new Promise<Outcome>((resolve, reject) => (waiter = { actions, deadline, resolve, reject }));
+    const outcome = new Promise<boolean>((resolve, reject) => (waiter = { actions, deadline, resolve, reject }));
     this.waiters.add(waiter);
     this.waitMs = FIRST_WAIT_MS;
     if (!this.polling) void this.poll((this.polling = new AbortController()).signal);
@@ -86,11 +88,12 @@ class ActionWatcher {
     for (const waiter of waiters) {
       const unread = waiter.actions.some(({ id, status }) => status === 'running' && !latest.has(id));
       waiter.actions = waiter.actions.map((action) => latest.get(action.id) ?? action);
-      const outcome = outcomeOf(waiter.actions);
-      if (outcome) waiter.resolve(outcome);
+      const failure = failureIn(waiter.actions);
+      if (failure) waiter.reject(failure);
+      else if (waiter.actions.every(hasSucceeded)) waiter.resolve(true);
       else if (asked < waiter.deadline) continue;
       else if (unread) waiter.reject(new IaasError('retry', 'Hetzner no longer reports an action that it started'));
-      else waiter.resolve({ status: 'overdue' });
+      else waiter.resolve(false);
     }
   }
 
@@ -102,9 +105,6 @@ class ActionWatcher {
     }
   }
 }
-
-/** The cloud itself said that the server can't be finished. Only this leads to a deletion; a failed read never does. */
-class BuildFailure extends IaasError {}
 
 interface Build {
   id: number;
@@ -177,16 +177,10 @@ export class Builder {
   }
 
   private async finish({ deadline, signal }: Build, actions: Action[]): Promise<void> {
-    const outcome = await this.watcher.wait(actions, deadline, signal);
-    if (outcome.status === 'error') {
-      const { kind, message } = errorOfAction(outcome.action);
-      throw new BuildFailure(kind, message);
-    }
-    if (outcome.status === 'overdue') {
-      // Another type or location is likelier to help than the same order again.
-      const limit = formatDuration(this.api.settings.creationTimeout);
-      throw new BuildFailure('capacity', `Hetzner did not build the server within the creationTimeout of ${limit}`);
-    }
+    if (await this.watcher.wait(actions, deadline, signal)) return;
+    // Another type or location is likelier to help than the same order again.
+    const limit = formatDuration(this.api.settings.creationTimeout);
+    throw new BuildFailure('capacity', `Hetzner did not build the server within the creationTimeout of ${limit}`);
   }
 
   private async act(build: Build, verb: string, body?: Record<string, unknown>): Promise<void> {
@@ -213,13 +207,9 @@ export class Builder {
   private async discard({ id, signal }: Build): Promise<string> {
     try {
       const deletion = await this.servers.delete(id, signal);
-      const outcome = await this.watcher.wait(
-        deletion ? [deletion] : [],
-        this.api.clock.now() + DELETION_WAIT_MS,
-        signal,
-      );
-      if (outcome.status === 'error') throw errorOfAction(outcome.action);
-      return `server ${id} ${outcome.status === 'success' ? 'was' : 'is being'} deleted`;
+      const isDone =
+        !deletion || (await this.watcher.wait([deletion], this.api.clock.now() + DELETION_WAIT_MS, signal));
+      return `server ${id} ${isDone ? 'was' : 'is being'} deleted`;
     } catch (error) {
       signal.throwIfAborted();
       return `server ${id} may still exist: ${messageOf(error)}`;

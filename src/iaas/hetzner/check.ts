@@ -3,14 +3,22 @@ import { IaasError } from '../../plugin/errors.js';
 import { failed, type Finding, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize, listSome } from '../../util/format.js';
 import { Checker } from '../checker.js';
-import type { PoolTemplates } from '../driver.js';
+import type { Offer, PoolTemplates } from '../driver.js';
 import type { Api } from './api.js';
-import { type Catalogue, catalogueReader, offerOf, placesOf, typeOf, unknownType, whyNotOffered } from './catalogue.js';
 import { type HetznerTemplate, parseTemplate } from './config.js';
-import { checkSettings, Lookups, subnetIn } from './order.js';
+import { checkSettings, Lookups, matchType, offerOf, subnetIn } from './order.js';
 import { named, type ServerType } from './replies.js';
 
 const PLACEMENT_GROUP_SIZE = 10;
+
+function stockOf(offer: Offer, places: ServerType['locations']): Verdict {
+  const { unavailable, cpu, memory = 0, pricePerHour, currency } = offer;
+  if (unavailable) return warning(`${unavailable}; add a template with another type or zone`);
+  const ending = places.find(({ deprecation }) => deprecation)?.deprecation?.unavailable_after;
+  if (ending) return warning(`will be withdrawn on ${ending.slice(0, 10)}; change the template's type`);
+  const price = pricePerHour === undefined ? '' : `, ${[pricePerHour, currency].join(' ').trim()} an hour`;
+  return ok(`${cpu} CPU, ${formatSize(memory)}${price}`);
+}
 
 export class HetznerChecker extends Checker<Api> {
   private readonly lookups = new Lookups(this.api);
@@ -24,13 +32,11 @@ export class HetznerChecker extends Checker<Api> {
 
   protected async template(input: Template): Promise<Verdict> {
     const template = parseTemplate(input);
-    const catalogue = await catalogueReader(this.api)(this.signal);
-    const type = typeOf(catalogue, template);
+    const [catalogue, now] = [await this.lookups.catalogue(this.signal), this.api.clock.now()];
+    const { type, places, never } = matchType(catalogue, template, now);
     const subject = `type ${template.type}${template.zone ? ` in zone ${template.zone}` : ''}`;
-    const verdict = type ? this.stock(catalogue, type, template) : failed(unknownType(catalogue, template));
-    this.findings.push({ subject, ...verdict });
-    if (type) await this.image(template, type);
-    await this.references(template);
+    this.findings.push({ subject, ...(never ? failed(never) : stockOf(offerOf(catalogue, template, now), places)) });
+    await this.references(template, type);
     checkSettings(template, template.userData);
     return template.userData ? ok('is valid') : warning('has no userData; set it, unless the image joins by itself');
   }
@@ -64,28 +70,15 @@ export class HetznerChecker extends Checker<Api> {
     }
   }
 
-  private stock(catalogue: Catalogue, type: ServerType, template: HetznerTemplate): Verdict {
-    const now = this.api.clock.now();
-    const never = whyNotOffered(type, template, now);
-    if (never) return failed(never);
-    const { unavailable, cpu, memory = 0, pricePerHour, currency } = offerOf(catalogue, template, now);
-    if (unavailable) return warning(`${unavailable}; add a template with another type or zone`);
-    const ending = placesOf(type, template).find(({ deprecation }) => deprecation)?.deprecation?.unavailable_after;
-    if (ending) return warning(`will be withdrawn on ${ending.slice(0, 10)}; change the template's type`);
-    const price = pricePerHour === undefined ? '' : `, ${[pricePerHour, currency].join(' ').trim()} an hour`;
-    return ok(`${cpu} CPU, ${formatSize(memory)}${price}`);
-  }
-
-  private image(template: HetznerTemplate, type: ServerType): Promise<void> {
-    return this.note(`image ${template.image ?? `for ${type.name}`}`, async () => {
-      const { id, deprecated } = await this.lookups.image(template, type, this.signal);
-      return deprecated ? warning(`has id ${id} and is deprecated; choose a newer image`) : ok(`has id ${id}`);
-    });
-  }
-
-  private async references(template: HetznerTemplate): Promise<void> {
+  private async references(template: HetznerTemplate, type: ServerType | undefined): Promise<void> {
     const { lookups, signal } = this;
     const { placementGroup, subnetIPRange } = template;
+    if (type) {
+      await this.note(`image ${template.image ?? `for ${type.name}`}`, async () => {
+        const { id, deprecated } = await lookups.image(template, type, signal);
+        return deprecated ? warning(`has id ${id} and is deprecated; choose a newer image`) : ok(`has id ${id}`);
+      });
+    }
     for (const setting of ['sshKeys', 'networks', 'firewalls'] as const) {
       for (const name of template[setting]) {
         await this.note(`${setting} ${name}`, async () =>

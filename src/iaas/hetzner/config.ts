@@ -1,23 +1,31 @@
+import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { z } from 'zod';
-import { type Template, templateFields } from '../../model/rule.js';
+import { taintSchema, type Template, templateFields } from '../../model/rule.js';
 import type { PluginContext } from '../../plugin/plugin.js';
-import { InputError } from '../../util/errors.js';
+import { defined } from '../../util/collections.js';
+import { codeOf, InputError, messageOf } from '../../util/errors.js';
+import { isRecord } from '../../util/input/documents.js';
 import { labels, timeLimit } from '../../util/input/quantities.js';
 import { fieldName, validate } from '../../util/input/validate.js';
 import { checkTemplate, oneOrMany } from '../template.js';
 
 const ENDPOINT = 'https://api.hetzner.cloud/v1';
 const CREATION_TIMEOUT_SECONDS = 300;
-
-const token = z
-  .string()
-  .trim()
-  .regex(/^[\x21-\x7e]*$/, 'must be the API token alone, without spaces or special characters');
-const endpoint = z.url({ protocol: /^https?$/, error: `must be a base URL such as ${ENDPOINT}` });
+const GO_TRUE = ['1', 't', 'T', 'true', 'TRUE', 'True'];
+const GO_FALSE = ['0', 'f', 'F', 'false', 'FALSE', 'False'];
+/** What cluster-autoscaler boots without HCLOUD_IMAGE, and so what such a cloud-init was written for. */
+const LEGACY_IMAGE = 'ubuntu-20.04';
+/** The cluster config describes Kubernetes nodes, and this is the kubelet's default. */
+const MOST_PODS = 110;
 
 export const sectionSchema = z.strictObject({
-  token: token.optional(),
-  endpoint: endpoint.optional(),
+  token: z
+    .string()
+    .trim()
+    .regex(/^[\x21-\x7e]*$/, 'must be the API token alone, without spaces or special characters')
+    .optional(),
+  endpoint: z.url({ protocol: /^https?$/, error: `must be a base URL such as ${ENDPOINT}` }).optional(),
   creationTimeout: timeLimit.optional(),
   requestTimeout: timeLimit.prefault('30s'),
 });
@@ -55,9 +63,9 @@ export function readSettings(input: Record<string, unknown>, { origin, env }: Pl
   );
 }
 
-export const reference = templateFields.image.unwrap();
-export const subnetRange = z.cidrv4('must be an IPv4 range such as 10.0.1.0/24');
-export const imageFields = { amd64: reference.optional(), arm64: reference.optional() };
+const reference = templateFields.image.unwrap();
+const subnetRange = z.cidrv4('must be an IPv4 range such as 10.0.1.0/24');
+const imageFields = { amd64: reference.optional(), arm64: reference.optional() };
 const references = oneOrMany(reference);
 
 export const templateSchema = z.strictObject({
@@ -82,4 +90,135 @@ export type HetznerTemplate = z.output<typeof templateSchema>;
 export function parseTemplate(template: Template): HetznerTemplate {
   const parsed = checkTemplate(templateSchema, template);
   return { ...parsed, type: parsed.type.toLowerCase(), zone: parsed.zone?.toLowerCase() };
+}
+
+/** An object as Go reads one: field names match in any case, and null or empty text is unset. */
+function goStruct<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  const names = new Map(Object.keys(shape).map((name) => [name.toLowerCase(), name]));
+  return z.preprocess((value) => {
+    if (!isRecord(value)) return value;
+    const fields = Object.entries(value).filter(([, one]) => one !== null && one !== '');
+    return Object.fromEntries(fields.map(([key, one]) => [names.get(key.toLowerCase()) ?? key, one]));
+  }, z.strictObject(shape));
+}
+
+const imagesForArch = goStruct(imageFields).optional();
+const taint = goStruct({ ...taintSchema.shape, timeAdded: z.string().optional() }).transform(
+  ({ timeAdded, ...rest }) => rest,
+);
+
+const nodeConfig = goStruct({
+  cloudInit: z.string().optional(),
+  labels: labels.optional(),
+  taints: z.array(taint).optional(),
+  imagesForArch,
+  serverLabels: labels.optional(),
+  firewalls: z.array(reference).optional(),
+  subnetIPRange: subnetRange.optional(),
+  placementGroup: reference.optional(),
+});
+
+const clusterConfig = goStruct({
+  imagesForArch,
+  defaultSubnetIPRange: subnetRange.optional(),
+  nodeConfigs: z
+    .record(z.string(), nodeConfig)
+    .default({})
+    .transform((pools) => new Map(Object.entries(pools))),
+});
+
+/** cluster-autoscaler's JSON description of pools. */
+type ClusterConfig = z.output<typeof clusterConfig>;
+
+function parseClusterConfig(text: string, source: string): ClusterConfig {
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch (error) {
+    // The parser's own message quotes the text, where cloud-init keeps its secrets.
+    const position = / at position \d+/.exec(String(error))?.[0] ?? '';
+    throw new InputError(`${source} is not valid JSON${position}; it must hold an object with nodeConfigs`);
+  }
+  return validate(clusterConfig, json, { source });
+}
+
+type Env = PluginContext['env'];
+
+function boolean(env: Env, name: string): boolean | undefined {
+  const value = env[name];
+  if (!value) return undefined;
+  if (GO_TRUE.includes(value) || GO_FALSE.includes(value)) return GO_TRUE.includes(value);
+  throw new InputError(`${name} must be true or false (got ${JSON.stringify(value)})`);
+}
+
+/** Node's decoder would skip garbage silently. Line breaks are allowed, as `base64` writes them. */
+function base64(env: Env, name: string): string | undefined {
+  const value = env[name]?.replace(/[\r\n]/g, '');
+  if (!value) return undefined;
+  if (!z.base64().safeParse(value).success) throw new InputError(`${name} is not valid base64; encode it with base64`);
+  return Buffer.from(value, 'base64').toString('utf8');
+}
+
+function readClusterConfig({ env, folder }: PluginContext): ClusterConfig | undefined {
+  const inline = base64(env, 'HCLOUD_CLUSTER_CONFIG');
+  if (inline !== undefined) return parseClusterConfig(inline, 'HCLOUD_CLUSTER_CONFIG');
+  if (!env.HCLOUD_CLUSTER_CONFIG_FILE) return undefined;
+  const file = resolve(folder, env.HCLOUD_CLUSTER_CONFIG_FILE);
+  const source = `HCLOUD_CLUSTER_CONFIG_FILE (${file})`;
+  let text: string;
+  try {
+    text = readFileSync(file, 'utf8');
+  } catch (error) {
+    throw new InputError(`${source} can't be read: ${codeOf(error) ?? messageOf(error)}; set it to a JSON file`);
+  }
+  return parseClusterConfig(text, source);
+}
+
+/** Images go in `imagesForArch`, so that an `image` or `imagesForArch` from the config or a template lies above them. */
+function legacyDefaults(env: Env): Partial<Template> {
+  const userData = base64(env, 'HCLOUD_CLOUD_INIT');
+  const image = env.HCLOUD_IMAGE || (userData && LEGACY_IMAGE);
+  return { userData, imagesForArch: image ? { amd64: image, arm64: image } : undefined };
+}
+
+function clusterDefaults(config: ClusterConfig, pool: string, firewalls: string[] = []): Partial<Template> {
+  const node = config.nodeConfigs.get(pool);
+  const { cloudInit, ...settings } = node ?? {};
+  const images = { ...config.imagesForArch, ...node?.imagesForArch };
+  return {
+    ...settings,
+    userData: cloudInit,
+    maxUnits: node && MOST_PODS,
+    imagesForArch: Object.keys(images).length > 0 ? images : undefined,
+    subnetIPRange: node?.subnetIPRange ?? config.defaultSubnetIPRange,
+    firewalls: node?.firewalls && [...firewalls, ...node.firewalls],
+  };
+}
+
+/** What cluster-autoscaler's variables say about machines. */
+interface Environment {
+  defaultsFor(pool: string): Partial<Template>;
+  /** Whether there is a cluster config, and it leaves this pool out. */
+  omits(pool: string): boolean;
+}
+
+export function readEnvironment(context: PluginContext): Environment {
+  const { env } = context;
+  const list = (name: string): string[] | undefined => (env[name] ? [env[name]] : undefined);
+  const config = readClusterConfig(context);
+  const everyPool = defined({
+    sshKeys: list('HCLOUD_SSH_KEY'),
+    networks: list('HCLOUD_NETWORK'),
+    firewalls: list('HCLOUD_FIREWALL'),
+    publicIPv4: boolean(env, 'HCLOUD_PUBLIC_IPV4'),
+    publicIPv6: boolean(env, 'HCLOUD_PUBLIC_IPV6'),
+    ...(config ? {} : legacyDefaults(env)),
+  });
+  return {
+    defaultsFor: (pool) => ({
+      ...everyPool,
+      ...(config && defined(clusterDefaults(config, pool, list('HCLOUD_FIREWALL')))),
+    }),
+    omits: (pool) => config?.nodeConfigs.has(pool) === false,
+  };
 }

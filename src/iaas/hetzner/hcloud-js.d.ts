@@ -8,18 +8,8 @@ declare module 'hcloud-js' {
 
   export interface Http {
     interceptors: { response: { clear(): void } };
-    request(config: {
-      method: string;
-      url: string;
-      params: unknown;
-      data: unknown;
-      headers: Record<string, string>;
-      paramsSerializer: { indexes: null };
-      validateStatus: () => boolean;
-      maxRedirects: number;
-      maxContentLength: number;
-      signal: AbortSignal;
-    }): Promise<HttpReply>;
+    /** Takes axios's request config. */
+    request(config: Record<string, unknown>): Promise<HttpReply>;
   }
 
   const hcloud: { Client: new (options: { token: string; baseURL: string; timeout: number }) => { axios: Http } };

@@ -4,11 +4,9 @@ import type { CreateRequest, IaasDriver } from '../driver.js';
 import { hasLabels } from '../template.js';
 import { Api } from './api.js';
 import { Builder } from './builder.js';
-import { catalogueReader, offerOf, typeOf, unknownType, whyNotOffered } from './catalogue.js';
 import { HetznerChecker } from './check.js';
-import { parseTemplate, readSettings, sectionSchema, templateSchema } from './config.js';
-import { readEnvironment } from './environment.js';
-import { checkSettings, Lookups, type Order, resolveOrder } from './order.js';
+import { parseTemplate, readEnvironment, readSettings, sectionSchema, templateSchema } from './config.js';
+import { checkSettings, Lookups, offerOf, type Order, orderOf } from './order.js';
 import { checkLabels, Servers, toMachine } from './servers.js';
 
 export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context) => {
@@ -19,7 +17,6 @@ export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context)
   const servers = new Servers(api);
   const lookups = new Lookups(api);
   const builder = new Builder(api, servers);
-  const readCatalogue = catalogueReader(api);
 
   async function orderFor(request: CreateRequest, signal: AbortSignal): Promise<Order> {
     const template = parseTemplate(request.template);
@@ -29,13 +26,7 @@ export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context)
       const fix = "add one, or set the template's userData";
       throw new IaasError('fatal', `HCLOUD_CLUSTER_CONFIG has no nodeConfigs entry for pool ${request.pool}; ${fix}`);
     }
-    const catalogue = await readCatalogue(signal);
-    const type = typeOf(catalogue, template);
-    // A type that was withdrawn looks like a mistyped one, and the pool's other templates may still do.
-    if (!type) throw new IaasError('capacity', unknownType(catalogue, template));
-    const never = whyNotOffered(type, template, api.clock.now());
-    if (never) throw new IaasError('capacity', never);
-    return resolveOrder({ ...request, template }, type, lookups, signal);
+    return orderOf(request, template, lookups, api.clock.now(), signal);
   }
 
   return {
@@ -47,7 +38,7 @@ export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context)
         return toMachine(await builder.create(request, await orderFor(request, signal), signal));
       } catch (error) {
         // A firewall, say, may have been made anew under its old name.
-        if (kindOf(error) === 'fatal') lookups.forget();
+        if (kindOf(error) === 'fatal') lookups.found.clear();
         throw error;
       }
     },
@@ -66,7 +57,7 @@ export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context)
     setLabels: (id, changes, signal) => servers.setLabels(id, changes, signal),
     async describe(template, signal) {
       const parsed = parseTemplate(template);
-      return offerOf(await readCatalogue(signal), parsed, api.clock.now());
+      return offerOf(await lookups.catalogue(signal), parsed, api.clock.now());
     },
     check: (template, signal) => new HetznerChecker(api, signal).run(template),
     checkPools: (pools, signal) => new HetznerChecker(api, signal).pools(pools),

@@ -1,17 +1,89 @@
 import { z } from 'zod';
 import { IaasError, ignore } from '../../plugin/errors.js';
-import { formatSize } from '../../util/format.js';
-import { ExpiringCache } from '../cache.js';
-import type { CreateRequest } from '../driver.js';
-import type { Api, Query } from './api.js';
+import { withDeadline } from '../../util/deadline.js';
+import { messageOf } from '../../util/errors.js';
+import { formatSize, listSome } from '../../util/format.js';
+import { ExpiringCache, OPTIONAL_READ_MS } from '../cache.js';
+import type { CreateRequest, Offer } from '../driver.js';
+import type { Api, Page, Query } from './api.js';
 import type { HetznerTemplate } from './config.js';
-import { image, type Image, named, network, type Network, placementGroup, type ServerType } from './replies.js';
+import {
+  image,
+  type Image,
+  named,
+  network,
+  type Network,
+  placementGroup,
+  pricingReply,
+  serverType,
+  type ServerType,
+} from './replies.js';
 import { checkLabels } from './servers.js';
 
+/** Hetzner writes GB for it. */
+const GIB = 1024 ** 3;
+const CATALOGUE_LIFE_MS = 600_000;
 const LIFE_MS = 300_000;
 /** Hetzner's names for architectures, and the template's. */
 const ARCHITECTURES: Record<string, 'amd64' | 'arm64'> = { x86: 'amd64', arm: 'arm64' };
 const MOST_USER_DATA_BYTES = 32 * 1024;
+
+/** `never` says why the type will never be had there, as opposed to being sold out. */
+type Match = { type?: ServerType; places: ServerType['locations']; never?: string };
+
+interface Catalogue {
+  types: ServerType[];
+  currency?: string;
+}
+
+function isCalled({ id, name }: { id: number; name: string }, reference: string): boolean {
+  return name === reference || String(id) === reference;
+}
+
+/** The template's server type, and its locations that the template may use. */
+export function matchType(catalogue: Catalogue, template: HetznerTemplate, now: number): Match {
+  const type = catalogue.types.find((one) => isCalled(one, template.type));
+  if (!type) {
+    const known = listSome(catalogue.types.map(({ name }) => name).sort(), 30);
+    return {
+      places: [],
+      never: `Hetzner has no server type ${template.type}; set the template's type to one of ${known}`,
+    };
+  }
+  // Without a zone Hetzner picks the location, so all of the type's count.
+  const places = type.locations.filter((place) => template.zone === undefined || isCalled(place, template.zone));
+  const where = `${type.name} in ${template.zone ?? 'any location'}`;
+  if (places.length === 0) {
+    const known = type.locations.map(({ name }) => name).join(', ');
+    return { type, places, never: `Hetzner does not offer ${where}; set the template's zone to one of ${known}` };
+  }
+  const withdrawn = places.every(({ deprecation }) => deprecation && Date.parse(deprecation.unavailable_after) <= now);
+  return {
+    type,
+    places,
+    never: withdrawn ? `Hetzner no longer offers ${where}; change the template's type` : undefined,
+  };
+}
+
+export function offerOf(catalogue: Catalogue, template: HetznerTemplate, now: number): Offer {
+  const { type, places, never } = matchType(catalogue, template, now);
+  if (!type) return { billing: 'hour', unavailable: never };
+  const prices = type.prices.filter(({ location }) => places.some(({ name }) => name === location));
+  // A price does not prove that there is stock.
+  const soldOut = places.some(({ available }) => available)
+    ? undefined
+    : `${type.name} is sold out in ${template.zone ?? 'every location'}`;
+  const unavailable = never ?? soldOut;
+  return {
+    cpu: type.cores,
+    memory: Math.round(type.memory * GIB),
+    resources: { 'ephemeral-storage': Math.round(type.disk * GIB) },
+    billing: 'hour',
+    ...(prices.length > 0 && { pricePerHour: Math.max(...prices.map((price) => price.price_hourly.net)) }),
+    ...(catalogue.currency && { currency: catalogue.currency }),
+    ...(unavailable && { unavailable }),
+  };
+}
 
 const SETTINGS = {
   sshKeys: { key: 'ssh_key', noun: 'SSH key', schema: named },
@@ -24,26 +96,33 @@ type Found<S extends Setting> = z.output<(typeof SETTINGS)[S]['schema']>;
 
 /** Finds what a template names. Finding nothing is an error: a server must not start without its firewall. */
 export class Lookups {
-  private readonly cache: ExpiringCache<unknown>;
+  /** What was found by name or id. */
+  readonly found: ExpiringCache;
+  private readonly types: ExpiringCache;
 
   constructor(private readonly api: Api) {
-    this.cache = new ExpiringCache({ clock: api.clock, lifeMs: LIFE_MS });
+    this.found = new ExpiringCache(api, { lifeMs: LIFE_MS });
+    this.types = new ExpiringCache(api, { lifeMs: CATALOGUE_LIFE_MS, keeps: 'the last list of server types' });
   }
 
-  forget(): void {
-    this.cache.clear();
+  catalogue(signal: AbortSignal): Promise<Catalogue> {
+    return this.types.get<Catalogue>('server types', signal, async (signal, last) => {
+      const reading = this.api.all('/server_types', serverType, {}, signal);
+      const [types, currency] = await Promise.all([reading, last?.currency ?? this.currency(signal)]);
+      return { types, currency };
+    });
   }
 
   find<S extends Setting>(setting: S, reference: string, signal: AbortSignal): Promise<Found<S>> {
     const { key, noun, schema } = SETTINGS[setting];
-    return this.cache.get(`${key} ${reference}`, signal, async (shared) => {
+    return this.found.get(`${key} ${reference}`, signal, async (shared) => {
       const found = await this.byIdOrName<unknown>(key, schema, reference, {}, shared);
-      if (found) return found;
+      if (found) return found as Found<S>;
       throw new IaasError(
         'fatal',
         `the Hetzner project has no ${noun} "${reference}"; correct the template's ${setting}`,
       );
-    }) as Promise<Found<S>>;
+    });
   }
 
   /** By id, by name, or else the newest snapshot that matches it as a label selector. */
@@ -55,14 +134,34 @@ export class Lookups {
     if (!reference) {
       throw new IaasError('fatal', `there is no image ${forType}; set the template's image, such as debian-12`);
     }
-    return (await this.cache.get(`image ${architecture} ${reference}`, signal, async (shared) => {
-      const found =
-        (await this.byIdOrName('image', image, reference, { architecture, include_deprecated: true }, shared)) ??
-        (await this.newestSnapshot(reference, architecture, shared));
+    return this.found.get(`image ${architecture} ${reference}`, signal, async (shared) => {
+      const snapshots = { architecture, type: 'snapshot', status: 'available', sort: 'created:desc' };
+      // A mistyped name need not be a well-formed selector.
+      const newestSnapshot = (): Promise<Page<Image> | undefined> =>
+        this.api
+          .page('/images', image, { ...snapshots, label_selector: reference }, shared)
+          .catch(ignore('invalid_input'));
+      const named = await this.byIdOrName(
+        'image',
+        image,
+        reference,
+        { architecture, include_deprecated: true },
+        shared,
+      );
+      const found = named ?? (await newestSnapshot())?.items[0];
       if (found?.architecture === architecture) return found;
       const fix = `set the template's image to a name, an id or a snapshot's label selector`;
       throw new IaasError('fatal', `the Hetzner project has no image "${reference}" ${forType}; ${fix}`);
-    })) as Image;
+    });
+  }
+
+  private currency(signal: AbortSignal): Promise<string | undefined> {
+    const request = { method: 'GET', path: '/pricing', reply: pricingReply } as const;
+    const limit = { what: 'GET /pricing', ms: OPTIONAL_READ_MS, signal };
+    return withDeadline(limit, (signal) => this.api.once(request, signal)).then(
+      ({ pricing }) => pricing.currency,
+      (error: unknown) => void this.api.log.debug(`The currency is unknown: ${messageOf(error)}`),
+    );
   }
 
   private async byIdOrName<T>(
@@ -78,23 +177,6 @@ export class Lookups {
       if (reply) return reply[key];
     }
     return (await this.api.page(`/${key}s`, schema, { ...query, name }, signal)).items[0];
-  }
-
-  private async newestSnapshot(
-    selector: string,
-    architecture: string,
-    signal: AbortSignal,
-  ): Promise<Image | undefined> {
-    const query = {
-      architecture,
-      type: 'snapshot',
-      status: 'available',
-      label_selector: selector,
-      sort: 'created:desc',
-    };
-    // A mistyped name need not be a well-formed selector.
-    const page = await this.api.page('/images', image, query, signal).catch(ignore('invalid_input'));
-    return page?.items[0];
   }
 }
 
@@ -138,17 +220,18 @@ export function subnetIn(networks: Network[], range: string): Subnet {
   throw new IaasError('fatal', `the template's networks have no subnet ${range}; ${fix}`);
 }
 
-function idsOf(items: { id: number }[]): number[] {
-  return [...new Set(items.map(({ id }) => id))];
-}
+const idsOf = (items: { id: number }[]): number[] => [...new Set(items.map(({ id }) => id))];
 
-export async function resolveOrder(
-  request: CreateRequest & { template: HetznerTemplate },
-  type: ServerType,
+export async function orderOf(
+  request: CreateRequest,
+  template: HetznerTemplate,
   lookups: Lookups,
+  now: number,
   signal: AbortSignal,
 ): Promise<Order> {
-  const { template } = request;
+  const { type, never } = matchType(await lookups.catalogue(signal), template, now);
+  // A type that was withdrawn looks like a mistyped one, and the pool's other templates may still do.
+  if (!type || never) throw new IaasError('capacity', String(never));
   const [image, sshKeys, networks, firewalls, group] = await Promise.all([
     lookups.image(template, type, signal),
     Promise.all(template.sshKeys.map((key) => lookups.find('sshKeys', key, signal))),

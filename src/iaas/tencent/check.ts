@@ -3,21 +3,19 @@ import { hasCode, ignore } from '../../plugin/errors.js';
 import { failed, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize } from '../../util/format.js';
 import { Checker } from '../checker.js';
-import type { Api } from './api.js';
-import { Catalogue } from './catalogue.js';
+import { type Api, UNSERVED } from './api.js';
 import { parseTemplate, type TencentTemplate, typeOf } from './config.js';
-import { UNSERVED } from './errors.js';
 import { GroupReader, isDisabled, stopsMembers } from './group-reader.js';
 import { Instances } from './instances.js';
-import { Offers } from './offers.js';
-import { orderOf } from './order.js';
+import { offerReader } from './offers.js';
+import { Catalogue, orderOf } from './order.js';
 
 const UNKNOWN_ID = /NotFound|NotExist|Malformed/;
 
 export class TencentChecker extends Checker<Api> {
   private readonly catalogue = new Catalogue(this.api);
   private readonly reader = new GroupReader(this.api, this.catalogue, new Instances(this.api, this.catalogue));
-  private readonly offers = new Offers(this.catalogue, this.reader, this.api.settings.region);
+  private readonly offerOf = offerReader(this.api, this.catalogue, this.reader);
 
   protected async account(): Promise<void> {
     const { api, signal } = this;
@@ -92,8 +90,8 @@ export class TencentChecker extends Checker<Api> {
   }
 
   private async size(template: TencentTemplate): Promise<Verdict> {
-    const { offers, catalogue } = this;
-    const { unavailable, cpu, memory = 0, pricePerHour } = await offers.describe(template, this.signal);
+    const { offerOf, catalogue } = this;
+    const { unavailable, cpu, memory = 0, pricePerHour } = await offerOf(template, this.signal);
     if (unavailable) return unavailable.includes('sold out') ? warning(unavailable) : failed(unavailable);
     const family = template.type && (await catalogue.type(template.type, this.signal))?.family;
     const price = pricePerHour === undefined ? 'price unknown' : `${pricePerHour} an hour`;

@@ -1,24 +1,23 @@
 import type { CloudMachine, GroupSizes } from '../../model/machine.js';
-import { type Taint, taintSchema } from '../../model/rule.js';
-import type { Labels, Resources } from '../../model/snapshot.js';
 import { IaasError, ignore } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
+import { firstMatch } from '../api.js';
 import type { Standing } from '../group.js';
 import { type Api, filter } from './api.js';
-import type { Catalogue } from './catalogue.js';
 import { idOf, tkeProviderId } from './ids.js';
 import { exists, type Instances, isPrepaid, toMachine } from './instances.js';
+import type { Catalogue } from './order.js';
 import type { Instance, LaunchConfiguration, Member, NodePool, ScalingGroup } from './replies.js';
 
-const STANDINGS: [Standing, RegExp][] = [
-  ['starting', /^(CREATING|STARTING|ATTACHING(_LB)?|IN_LAUNCHING_HOOK)$/],
-  ['leaving', /^(TERMINATING|STOPPING|DETACHING(_LB)?|IN_TERMINATING_HOOK)$/],
-  ['outside', /^(STOPPED|(CREATION|START|ATTACH)_FAILED)$/],
+const STANDINGS: [RegExp, Standing][] = [
+  [/^(CREATING|STARTING|ATTACHING(_LB)?|IN_LAUNCHING_HOOK)$/, 'starting'],
+  [/^(TERMINATING|STOPPING|DETACHING(_LB)?|IN_TERMINATING_HOOK)$/, 'leaving'],
+  [/^(STOPPED|(CREATION|START|ATTACH)_FAILED)$/, 'outside'],
 ];
 
 /** One that failed to leave still runs, and is still paid for. */
 export function standingOf({ LifeCycleState }: Member): Standing {
-  return STANDINGS.find(([, states]) => states.test(LifeCycleState))?.[0] ?? 'serving';
+  return firstMatch(STANDINGS, LifeCycleState) ?? 'serving';
 }
 
 export const isDisabled = (group: ScalingGroup): boolean => group.EnabledStatus === 'DISABLED';
@@ -39,15 +38,11 @@ export function protectionOf(member: Member, instance: Instance | undefined): st
 
 /** Reads Auto Scaling groups and their members, never from a cache. */
 export class GroupReader {
-  readonly cluster?: Cluster;
-
   constructor(
     private readonly api: Api,
     private readonly catalogue: Catalogue,
     private readonly instances: Instances,
-  ) {
-    if (api.settings.clusterId) this.cluster = new Cluster(api, api.settings.clusterId);
-  }
+  ) {}
 
   async group(id: string, signal: AbortSignal): Promise<ScalingGroup> {
     if (!idOf('asg').safeParse(id).success) {
@@ -110,7 +105,7 @@ export class GroupReader {
   async busyWith(group: ScalingGroup, signal: AbortSignal): Promise<string | undefined> {
     if (isDisabled(group)) return 'it is disabled';
     if (group.InActivityStatus === 'IN_ACTIVITY') return 'a scaling activity is running';
-    const { LifeState = 'normal' } = (await this.cluster?.nodePool(group.AutoScalingGroupId, signal)) ?? {};
+    const { LifeState = 'normal' } = (await nodePoolOf(this.api, group.AutoScalingGroupId, signal)) ?? {};
     return LifeState === 'normal' ? undefined : `its node pool is ${LifeState}`;
   }
 }
@@ -128,55 +123,9 @@ function asMachine(id: string, member: Member, instance: Instance | undefined): 
   return { ...machine, name: id, protected: protectionOf(member, instance) !== undefined };
 }
 
-const toLabels = (labels: NodePool['Labels']): Labels =>
-  Object.fromEntries(labels.map(({ Name, Value = '' }) => [Name, Value]));
-
-/** The TKE cluster whose node pools the groups are. */
-class Cluster {
-  constructor(
-    private readonly api: Api,
-    private readonly ClusterId: string,
-  ) {}
-
-  async nodePool(group: string, signal: AbortSignal): Promise<NodePool | undefined> {
-    const pools = await this.api.retrying('tke:DescribeClusterNodePools', { ClusterId: this.ClusterId }, signal);
-    return pools.find(({ AutoscalingGroupId }) => AutoscalingGroupId === group);
-  }
-
-  /** What TKE puts on the group's nodes. A group from before node pools has labels only. */
-  async marks(group: string, signal: AbortSignal): Promise<{ labels: Labels; taints?: Taint[] }> {
-    const { ClusterId, api } = this;
-    const pool = await this.nodePool(group, signal);
-    if (pool) {
-      const taints = pool.Taints.map(({ Key, Value, Effect }) => ({ key: Key, value: Value, effect: Effect }));
-      return {
-        labels: toLabels(pool.Labels),
-        taints: taints.flatMap((taint) => taintSchema.safeParse(taint).data ?? []),
-      };
-    }
-    const old = await api.retrying('tke:DescribeClusterAsGroups', { ClusterId, AutoScalingGroupIds: [group] }, signal);
-    if (old[0] && old.length === 1) return { labels: toLabels(old[0].Labels) };
-    const fix = `check ${api.settings.nameOf('clusterId')}, or give the group an IaaS without one`;
-    throw new IaasError('fatal', `group ${group} is not a node pool of the cluster ${ClusterId}; ${fix}`);
-  }
-
-  /** How many pods with a VPC address a node of this type holds. */
-  async podLimits(InstanceType: string, signal: AbortSignal): Promise<Resources> {
-    const [first] = await this.api.retrying('tke:DescribeVpcCniPodLimits', { InstanceType }, signal);
-    const { TKERouteENINonStaticIP: shared, TKEDirectENI: direct } = first?.PodLimits ?? {};
-    return {
-      ...(shared ? { 'tke.cloud.tencent.com/eni-ip': shared } : {}),
-      ...(direct ? { 'tke.cloud.tencent.com/direct-eni': direct } : {}),
-    };
-  }
-
-  /** `false` if the instance is no node of the cluster. The call succeeds even where the deletion does not. */
-  async deleteNode(id: string, signal: AbortSignal): Promise<boolean> {
-    const input = { ClusterId: this.ClusterId, InstanceIds: [id], InstanceDeleteMode: 'terminate' };
-    const reply = await this.api.once('tke:DeleteClusterInstances', input, signal);
-    if (reply.FailedInstanceIds.includes(id)) {
-      throw new IaasError('retry', `TKE failed to delete ${id} from the cluster ${this.ClusterId}`);
-    }
-    return !reply.NotFoundInstanceIds.includes(id);
-  }
+/** The group as a node pool of the config's TKE cluster, if there is one. */
+export async function nodePoolOf(api: Api, group: string, signal: AbortSignal): Promise<NodePool | undefined> {
+  const { clusterId: ClusterId } = api.settings;
+  const pools = ClusterId ? await api.retrying('tke:DescribeClusterNodePools', { ClusterId }, signal) : [];
+  return pools.find(({ AutoscalingGroupId }) => AutoscalingGroupId === group);
 }

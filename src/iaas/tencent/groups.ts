@@ -1,38 +1,26 @@
 import type { GroupSizes } from '../../model/machine.js';
-import { hasCode, IaasError, ignore } from '../../plugin/errors.js';
-import type { Confirm } from '../driver.js';
+import { hasCode, IaasError, ignore, kindOf } from '../../plugin/errors.js';
+import { messageOf } from '../../util/errors.js';
+import { formatDuration, truncate } from '../../util/format.js';
 import {
-  type Escort,
-  type Group,
   type GroupDriver,
-  type GroupFailure,
   inService,
+  type Look,
   requireDesired,
   type Resize,
-  type ResizeStep,
   sendEscorted,
   sizesAfter,
   waitForResize,
 } from '../group.js';
-import {
-  activitiesSince,
-  awaitActivity,
-  BusyError,
-  failureOf,
-  hasEnded,
-  hasFailed,
-  isLaunch,
-  POLL_MS,
-  pollFor,
-  whenFree,
-} from './activities.js';
-import type { Api } from './api.js';
-import { BUSY } from './errors.js';
+import { type Api, BUSY, filter, kindOfFailure } from './api.js';
 import { type GroupReader, isDisabled, protectionOf, sizesOf, standingOf, stopsMembers } from './group-reader.js';
 import { instanceIdOf, instanceIdsIn } from './ids.js';
 import type { Instances } from './instances.js';
 import type { Activity, ScalingGroup } from './replies.js';
 
+const POLL_MS = 2000;
+const BUSY_PAUSE_MS = 5000;
+const LONGEST_ACTIVITY_MS = 1_200_000;
 const LARGEST_SIZE = 2000;
 /** Tencent refuses a request whose time is further from its own than this. */
 const SKEW_MS = 300_000;
@@ -45,15 +33,81 @@ const CHARGING_REFUSED =
   /^ResourceUnavailable\.(InstanceNotSupportStopCharging|StoppedInstanceWithInconsistentChargingMode)$/;
 const DISABLED = 'is disabled, so it launches and ends nothing; enable it';
 
-/** Waits for the end of what Tencent has accepted. */
-type FollowUp = () => Promise<unknown>;
+const hasEnded = ({ StatusCode }: Activity): boolean => StatusCode !== 'INIT' && StatusCode !== 'RUNNING';
+const hasFailed = (activity: Activity): boolean => hasEnded(activity) && activity.StatusCode !== 'SUCCESSFUL';
+const isLaunch = ({ ActivityType }: Activity): boolean =>
+  ActivityType === 'SCALE_OUT' || ActivityType === 'START_INSTANCES';
 
-/** A resize names no activity, so its own are those that had not ended before it. */
-interface Target {
-  group: string;
-  desired: number;
-  sentAt: number;
-  earlier: Set<string>;
+function failureOf(activity: Activity): IaasError {
+  const { ActivityId, StatusCode, StatusMessageSimplified, StatusMessage } = activity;
+  const codes = [...new Set(activity.DetailedStatusMessageSet.flatMap(({ Code }) => Code ?? []))];
+  const reason = StatusMessageSimplified ?? StatusMessage ?? 'no reason given';
+  const details = truncate(codes.length > 0 ? `${reason} (${codes.join(', ')})` : reason, 400);
+  return new IaasError(kindOfFailure(codes, reason), `activity ${ActivityId} is ${StatusCode}: ${details}`);
+}
+
+/** Tencent keeps times in whole seconds, so the second that `since` falls in counts. */
+async function activitiesSince(api: Api, group: string, since: Date, signal: AbortSignal): Promise<Activity[]> {
+  const from = since.toISOString().replace(/\.\d+Z$/, 'Z');
+  const input = { Filters: [filter('auto-scaling-group-id', group)], StartTime: from };
+  const found = await api.all('as:DescribeAutoScalingActivities', input, signal);
+  return found.filter(({ StartTime }) => !StartTime || StartTime >= new Date(from));
+}
+
+/** The first thing that `look` finds. It polls through failed reads, since the work goes on whether or not it is seen. */
+async function pollFor<T>(api: Api, what: string, look: () => Promise<T | undefined>, signal: AbortSignal): Promise<T> {
+  const { clock } = api;
+  let trouble = '';
+  for (const giveUpAt = clock.now() + LONGEST_ACTIVITY_MS; clock.now() < giveUpAt; await clock.sleep(POLL_MS, signal)) {
+    try {
+      const found = await look();
+      if (found !== undefined) return found;
+      trouble = '';
+    } catch (error) {
+      if (!kindOf(error)) throw error;
+      trouble = `; ${messageOf(error)}`;
+    }
+  }
+  throw new IaasError('retry', `${what} has not ended after ${formatDuration(LONGEST_ACTIVITY_MS / 1000)}${trouble}`);
+}
+
+async function awaitActivity(api: Api, id: string, signal: AbortSignal): Promise<void> {
+  const look = async (): Promise<Activity | undefined> => {
+    const { items } = await api.once('as:DescribeAutoScalingActivities', { ActivityIds: [id] }, signal);
+    return items.find((activity) => activity.ActivityId === id && hasEnded(activity));
+  };
+  const ended = await pollFor(api, `activity ${id}`, look, signal);
+  if (hasFailed(ended)) throw failureOf(ended);
+}
+
+/** The group has shown that it is busy, before Tencent had to say so. */
+class BusyError extends IaasError {}
+
+/** Changes a group, which runs one activity at a time. A busy one is waited out; other passing faults get five tries. */
+async function whenFree<T>(api: Api, attempt: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  const { clock } = api;
+  const isBusy = (error: unknown): boolean => error instanceof BusyError || hasCode(error, BUSY);
+  // The pause lets a call whose reply was lost show in the next read.
+  const askForPause = (error: unknown): never => {
+    throw kindOf(error) === 'retry' && !isBusy(error) ? new IaasError('retry', messageOf(error), BUSY_PAUSE_MS) : error;
+  };
+  for (const giveUpAt = clock.now() + LONGEST_ACTIVITY_MS; ; await clock.sleep(BUSY_PAUSE_MS, signal)) {
+    try {
+      return await api.retry(() => attempt().catch(askForPause), signal, { except: isBusy });
+    } catch (error) {
+      if (!isBusy(error) || clock.now() >= giveUpAt) throw error;
+    }
+  }
+}
+
+/** `false` if the instance is no node of the config's TKE cluster. The call succeeds even where the deletion does not. */
+async function deleteNode(api: Api, id: string, signal: AbortSignal): Promise<boolean> {
+  const { clusterId: ClusterId } = api.settings;
+  if (!ClusterId) return false;
+  const input = { ClusterId, InstanceIds: [id], InstanceDeleteMode: 'terminate' };
+  const reply = await api.once('tke:DeleteClusterInstances', input, signal);
+  if (!reply.FailedInstanceIds.includes(id)) return !reply.NotFoundInstanceIds.includes(id);
+  throw new IaasError('retry', `TKE failed to delete ${id} from the cluster ${ClusterId}`);
 }
 
 function reviewResize(group: ScalingGroup, given: Partial<GroupSizes>): { desired: number; warnings: string[] } {
@@ -70,111 +124,11 @@ function reviewResize(group: ScalingGroup, given: Partial<GroupSizes>): { desire
 }
 
 /** Auto Scaling groups, TKE's node pools among them, by their id. */
-export class TencentGroups implements GroupDriver {
-  readonly lateSeconds = SKEW_MS / 1000 + 60;
-
-  constructor(
-    private readonly api: Api,
-    private readonly reader: GroupReader,
-    private readonly instances: Instances,
-  ) {}
-
-  async read(id: string, signal: AbortSignal): Promise<Group> {
-    const { reader } = this;
-    const group = await reader.group(id, signal);
-    const [members, updating] = await Promise.all([reader.machines(id, signal), reader.busyWith(group, signal)]);
-    return { ...sizesOf(group), members, updating, ...(isDisabled(group) && { paused: true }) };
-  }
-
-  resize(
-    group: string,
-    sizes: Partial<GroupSizes>,
-    signal: AbortSignal,
-    from?: number,
-    escort?: Escort,
-  ): Promise<Resize> {
-    const { api, reader } = this;
-    const { clock, log } = api;
-    let earlier: Set<string> | undefined;
-    const attempt = async (): Promise<Resize> => {
-      const { desired, warnings } = reviewResize(await reader.group(group, signal), sizes);
-      const sentAt = clock.now();
-      const recent = earlier ? [] : await this.recent(group, sentAt, signal);
-      earlier ??= new Set(recent.filter(hasEnded).map(({ ActivityId }) => ActivityId));
-      const { min: MinSize, max: MaxSize, desired: DesiredCapacity } = sizes;
-      const input = { AutoScalingGroupId: group, MinSize, MaxSize, DesiredCapacity };
-      if (from !== undefined) requireDesired(group, sizesOf(await reader.group(group, signal)), from);
-      const sending = { escort, refusals: REFUSALS, once: from !== undefined };
-      const { RequestId } = await sendEscorted(() => api.once('as:ModifyAutoScalingGroup', input, signal), sending);
-      log.info({ group, ...sizes, requestId: RequestId }, 'Tencent accepted a resize');
-      const target = { group, desired, sentAt, earlier };
-      return { warnings, wait: waitForResize((signal) => this.progressOf(target, signal), { clock, ...RESIZE_POLLS }) };
-    };
-    return whenFree(api, attempt, signal);
-  }
-
-  async setLaunching(group: string, isOn: boolean, signal: AbortSignal, escort?: Escort): Promise<void> {
-    const { api } = this;
-    const action = isOn ? 'as:EnableAutoScalingGroup' : 'as:DisableAutoScalingGroup';
-    const request = (): Promise<unknown> => api.once(action, { AutoScalingGroupId: group }, signal);
-    await whenFree(api, () => sendEscorted(request, { escort, refusals: REFUSALS, once: true }), signal);
-  }
-
-  async occupancy(id: string, signal: AbortSignal): Promise<number | undefined> {
-    const { reader } = this;
-    const group = await reader.group(id, signal);
-    if (!isDisabled(group) || group.InActivityStatus === 'IN_ACTIVITY') return undefined;
-    return (await reader.members(id, signal)).filter((member) => standingOf(member) !== 'outside').length;
-  }
-
-  memberIdOf({ name, providerId }: { name: string; providerId?: string }): string | undefined {
-    const [id] = instanceIdsIn(`${providerId} ${name}`);
-    return id?.length === 'ins-abcd1234'.length && (providerId?.endsWith(`/${id}`) || name === id) ? id : undefined;
-  }
-
-  async launchFailure(group: string, since: Date, signal: AbortSignal): Promise<GroupFailure | undefined> {
-    const { api, reader } = this;
-    if (isDisabled(await reader.group(group, signal))) return { kind: 'fatal', message: `group ${group} ${DISABLED}` };
-    const failed = (await activitiesSince(api, group, since, signal)).find((one) => isLaunch(one) && hasFailed(one));
-    if (!failed) return undefined;
-    const { kind, message } = failureOf(failed);
-    return { kind, message };
-  }
-
-  /** The member is stopped where the group wakes stopped members, and else destroyed. */
-  async remove(group: string, reference: string, signal: AbortSignal, confirm?: Confirm): Promise<void> {
-    const id = instanceIdOf(reference);
-    const followUp = await whenFree(this.api, () => this.sendRemoval(group, id, signal, confirm), signal);
-    await followUp?.();
-  }
-
-  private async sendRemoval(
-    groupId: string,
-    id: string,
-    signal: AbortSignal,
-    confirm?: Confirm,
-  ): Promise<FollowUp | undefined> {
-    const { api, reader } = this;
-    const group = await reader.group(groupId, signal);
-    if (!(await this.mustRemove(group, id, signal))) return undefined;
-    await confirm?.();
-    if (!stopsMembers(group) && (await reader.cluster?.deleteNode(id, signal))) {
-      // TKE names no activity, and tells the group in its own time.
-      const hasLeft = async (): Promise<true | undefined> =>
-        (await reader.member(groupId, id, signal)) ? undefined : true;
-      return () => pollFor(api, `TKE's deletion of ${id}`, hasLeft, signal);
-    }
-    const input = { AutoScalingGroupId: groupId, InstanceIds: [id] };
-    const request = stopsMembers(group)
-      ? this.stop(groupId, id, signal)
-      : api.once('as:RemoveInstances', input, signal);
-    const started = await request.catch(ignore(NO_MEMBER));
-    return started && (() => awaitActivity(api, started.ActivityId, signal));
-  }
+export function groupDriver(api: Api, reader: GroupReader, instances: Instances): GroupDriver {
+  const { clock, log } = api;
 
   /** Whether the call is still to be sent. Throws if the member must stay. */
-  private async mustRemove(group: ScalingGroup, id: string, signal: AbortSignal): Promise<boolean> {
-    const { reader, instances } = this;
+  async function mustRemove(group: ScalingGroup, id: string, signal: AbortSignal): Promise<boolean> {
     const groupId = group.AutoScalingGroupId;
     const member = await reader.member(groupId, id, signal);
     if (!member) return false;
@@ -192,8 +146,7 @@ export class TencentGroups implements GroupDriver {
   }
 
   /** Without charges if Tencent allows that. A refusal that names only other instances earns it a second try. */
-  private async stop(AutoScalingGroupId: string, id: string, signal: AbortSignal): Promise<{ ActivityId: string }> {
-    const { api } = this;
+  async function stop(AutoScalingGroupId: string, id: string, signal: AbortSignal): Promise<{ ActivityId: string }> {
     const stopAs = (StoppedMode: string): Promise<{ ActivityId: string }> =>
       api.once('as:StopAutoScalingInstances', { AutoScalingGroupId, InstanceIds: [id], StoppedMode }, signal);
     for (let tries = 1; ; tries++) {
@@ -204,37 +157,114 @@ export class TencentGroups implements GroupDriver {
         const named = instanceIdsIn(error.message);
         if (tries === 1 && named.length > 0 && !named.includes(id)) continue;
         const activity = await stopAs('KEEP_CHARGING');
-        api.log.warn(`${id} is still charged for while it is stopped: ${error.message}`);
+        log.warn(`${id} is still charged for while it is stopped: ${error.message}`);
         return activity;
       }
     }
   }
 
-  private recent(group: string, time: number, signal: AbortSignal): Promise<Activity[]> {
-    return activitiesSince(this.api, group, new Date(time - SKEW_MS), signal);
+  /** A resize names no activity, so its own are those that are not `earlier`: that had not ended before it. */
+  function watchResize(id: string, desired: number, sentAt: number, earlier: Set<string>): Look {
+    return async (signal) => {
+      const group = await reader.group(id, signal);
+      const standings = (await reader.members(id, signal)).map(standingOf);
+      const serving = standings.filter((standing) => standing === 'serving').length;
+      const starting = standings.filter((standing) => standing === 'starting').length;
+      const message = inService(serving, starting, desired);
+      const agreed = group.DesiredCapacity === desired;
+      if (agreed && serving === desired && starting === 0) return { done: true, message };
+
+      if (isDisabled(group)) throw new IaasError('fatal', `group ${id} ${DISABLED}`);
+      const recent = await activitiesSince(api, id, new Date(sentAt - SKEW_MS), signal);
+      const own = recent.filter(({ ActivityId }) => !earlier.has(ActivityId));
+      const failed = own.find((one) => hasFailed(one) && (isLaunch(one) || one.ActivityType === 'SCALE_IN'));
+      if (failed) throw failureOf(failed);
+      if (!agreed && clock.now() > sentAt + LAG_MS) {
+        throw new IaasError(
+          'fatal',
+          `something else has resized group ${id} to ${group.DesiredCapacity}, not ${desired}`,
+        );
+      }
+      return { message };
+    };
   }
 
-  private async progressOf(target: Target, signal: AbortSignal): Promise<ResizeStep> {
-    const { api, reader } = this;
-    const { group: id, desired, sentAt, earlier } = target;
-    const group = await reader.group(id, signal);
-    const standings = (await reader.members(id, signal)).map(standingOf);
-    const serving = standings.filter((standing) => standing === 'serving').length;
-    const starting = standings.filter((standing) => standing === 'starting').length;
-    const message = inService(serving, starting, desired);
-    const agreed = group.DesiredCapacity === desired;
-    if (agreed && serving === desired && starting === 0) return { done: true, message };
+  return {
+    lateSeconds: SKEW_MS / 1000 + 60,
+    async read(id, signal) {
+      const group = await reader.group(id, signal);
+      const [members, updating] = await Promise.all([reader.machines(id, signal), reader.busyWith(group, signal)]);
+      return { ...sizesOf(group), members, updating, ...(isDisabled(group) && { paused: true }) };
+    },
 
-    if (isDisabled(group)) throw new IaasError('fatal', `group ${id} ${DISABLED}`);
-    const own = (await this.recent(id, sentAt, signal)).filter(({ ActivityId }) => !earlier.has(ActivityId));
-    const failed = own.find((one) => hasFailed(one) && (isLaunch(one) || one.ActivityType === 'SCALE_IN'));
-    if (failed) throw failureOf(failed);
-    if (!agreed && api.clock.now() > sentAt + LAG_MS) {
-      throw new IaasError(
-        'fatal',
-        `something else has resized group ${id} to ${group.DesiredCapacity}, not ${desired}`,
-      );
-    }
-    return { message };
-  }
+    resize(group, sizes, signal, from, escort) {
+      let earlier: Set<string> | undefined;
+      const attempt = async (): Promise<Resize> => {
+        const { desired, warnings } = reviewResize(await reader.group(group, signal), sizes);
+        const sentAt = clock.now();
+        const before = earlier ? [] : await activitiesSince(api, group, new Date(sentAt - SKEW_MS), signal);
+        earlier ??= new Set(before.filter(hasEnded).map(({ ActivityId }) => ActivityId));
+        const { min: MinSize, max: MaxSize, desired: DesiredCapacity } = sizes;
+        const input = { AutoScalingGroupId: group, MinSize, MaxSize, DesiredCapacity };
+        if (from !== undefined) requireDesired(group, sizesOf(await reader.group(group, signal)), from);
+        const sending = { escort, refusals: REFUSALS, once: from !== undefined };
+        const { RequestId } = await sendEscorted(() => api.once('as:ModifyAutoScalingGroup', input, signal), sending);
+        log.info({ group, ...sizes, requestId: RequestId }, 'Tencent accepted a resize');
+        return {
+          warnings,
+          wait: waitForResize(watchResize(group, desired, sentAt, earlier), { clock, ...RESIZE_POLLS }),
+        };
+      };
+      return whenFree(api, attempt, signal);
+    },
+
+    async setLaunching(group, isOn, signal, escort) {
+      const action = isOn ? 'as:EnableAutoScalingGroup' : 'as:DisableAutoScalingGroup';
+      const request = (): Promise<unknown> => api.once(action, { AutoScalingGroupId: group }, signal);
+      await whenFree(api, () => sendEscorted(request, { escort, refusals: REFUSALS, once: true }), signal);
+    },
+
+    async occupancy(id, signal) {
+      const group = await reader.group(id, signal);
+      if (!isDisabled(group) || group.InActivityStatus === 'IN_ACTIVITY') return undefined;
+      return (await reader.members(id, signal)).filter((member) => standingOf(member) !== 'outside').length;
+    },
+
+    memberIdOf({ name, providerId }) {
+      const [id] = instanceIdsIn(`${providerId} ${name}`);
+      return id?.length === 'ins-abcd1234'.length && (providerId?.endsWith(`/${id}`) || name === id) ? id : undefined;
+    },
+
+    async launchFailure(group, since, signal) {
+      if (isDisabled(await reader.group(group, signal)))
+        return { kind: 'fatal', message: `group ${group} ${DISABLED}` };
+      const failed = (await activitiesSince(api, group, since, signal)).find((one) => isLaunch(one) && hasFailed(one));
+      if (!failed) return undefined;
+      const { kind, message } = failureOf(failed);
+      return { kind, message };
+    },
+
+    /** The member is stopped where the group wakes stopped members, and else destroyed. */
+    async remove(groupId, reference, signal, confirm) {
+      const id = instanceIdOf(reference);
+      // Gives a function that waits for the end of what Tencent has accepted.
+      const send = async (): Promise<(() => Promise<unknown>) | undefined> => {
+        const group = await reader.group(groupId, signal);
+        if (!(await mustRemove(group, id, signal))) return undefined;
+        await confirm?.();
+        if (!stopsMembers(group) && (await deleteNode(api, id, signal))) {
+          // TKE names no activity, and tells the group in its own time.
+          const hasLeft = async (): Promise<true | undefined> =>
+            (await reader.member(groupId, id, signal)) ? undefined : true;
+          return () => pollFor(api, `TKE's deletion of ${id}`, hasLeft, signal);
+        }
+        const input = { AutoScalingGroupId: groupId, InstanceIds: [id] };
+        const request = stopsMembers(group) ? stop(groupId, id, signal) : api.once('as:RemoveInstances', input, signal);
+        const started = await request.catch(ignore(NO_MEMBER));
+        return started && (() => awaitActivity(api, started.ActivityId, signal));
+      };
+      const wait = await whenFree(api, send, signal);
+      await wait?.();
+    },
+  };
 }

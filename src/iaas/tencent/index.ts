@@ -1,13 +1,13 @@
 import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
 import type { IaasDriver } from '../driver.js';
 import { Api } from './api.js';
-import { Catalogue } from './catalogue.js';
 import { TencentChecker } from './check.js';
 import { parseTemplate, readSettings, sectionSchema, templateSchema } from './config.js';
 import { GroupReader } from './group-reader.js';
-import { TencentGroups } from './groups.js';
+import { groupDriver } from './groups.js';
 import { exists, Instances, toMachine } from './instances.js';
-import { Offers } from './offers.js';
+import { offerReader } from './offers.js';
+import { Catalogue } from './order.js';
 
 export const createTencentDriver: PluginFactory<IaasDriver> = (section, context) => {
   const settings = readSettings(section, context);
@@ -16,11 +16,11 @@ export const createTencentDriver: PluginFactory<IaasDriver> = (section, context)
   const catalogue = new Catalogue(api);
   const instances = new Instances(api, catalogue);
   const reader = new GroupReader(api, catalogue, instances);
-  const offers = new Offers(catalogue, reader, settings.region);
+  const offerOf = offerReader(api, catalogue, reader);
   return {
     // The machine's name is its client token.
     repeatableCreate: true,
-    groups: new TencentGroups(api, reader, instances),
+    groups: groupDriver(api, reader, instances),
     create: (request, signal) => instances.launch(request, signal),
     list: async (labels, signal) => (await instances.tagged(labels, signal)).map(toMachine),
     find: async (name, labels, signal) => (await instances.named(name, labels, signal)).filter(exists).map(toMachine),
@@ -30,7 +30,7 @@ export const createTencentDriver: PluginFactory<IaasDriver> = (section, context)
     },
     destroy: (id, signal, confirm) => instances.terminate(id, signal, confirm),
     setLabels: (id, changes, signal) => instances.setLabels(id, changes, signal),
-    describe: async (template, signal) => offers.describe(parseTemplate(template), signal),
+    describe: async (template, signal) => offerOf(parseTemplate(template), signal),
     check: (template, signal) => new TencentChecker(api, signal).run(template),
   };
 };

@@ -1,17 +1,15 @@
 import { isIPv4 } from 'node:net';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
-import { hasCode, IaasError, kindOf } from '../../plugin/errors.js';
+import { IaasError, ignore, kindOf } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { inChunks } from '../api.js';
 import type { Confirm, CreateRequest } from '../driver.js';
 import { hasLabels, splitChanges } from '../template.js';
-import { type Api, filter, PAGE_SIZE, type Reply } from './api.js';
-import type { Catalogue } from './catalogue.js';
+import { type Api, blameTemplate, filter, kindOfFailure, PAGE_SIZE, type Reply } from './api.js';
 import { parseTemplate } from './config.js';
-import { blameTemplate, kindOfFailure } from './errors.js';
 import { controllerProviderId, instanceIdOf } from './ids.js';
-import { type Order, orderOf, toTags } from './order.js';
+import { type Catalogue, type Order, orderOf, toTags } from './order.js';
 import type { Instance } from './replies.js';
 
 /** Tencent does not document its answer to a known token with other parameters. */
@@ -76,8 +74,7 @@ export class Instances {
   async launch(request: CreateRequest, signal: AbortSignal): Promise<CloudMachine> {
     const { name, labels } = request;
     const order = await orderOf(request, parseTemplate(request.template), this.catalogue, signal);
-    // The token alone would not do: Tencent does not say how long it keeps one.
-    const id = (await this.earlier(request, signal)) ?? (await this.buy(request, order, signal));
+    const id = await this.buyOnce(request, order, signal);
     const instance = await this.untilLaunched(id, signal);
     if (instance && instance.Tags.length > 0 && !hasLabels(labelsOf(instance), labels)) {
       throw new IaasError('fatal', `instance ${id} was launched as ${name}, but is not this pool's`);
@@ -94,26 +91,27 @@ export class Instances {
 
   async tagged(labels: Labels, signal: AbortSignal): Promise<Instance[]> {
     const tags = Object.entries(labels).map(([key, value]) => filter(`tag:${key}`, value));
-    const found = await this.read(tags.length > 0 ? { Filters: tags.slice(0, MOST_FILTERS) } : {}, signal);
+    const query = tags.length > 0 ? { Filters: tags.slice(0, MOST_FILTERS) } : {};
+    const found = await this.api.all('cvm:DescribeInstances', query, signal);
     return found.filter((instance) => exists(instance) && hasLabels(labelsOf(instance), labels));
   }
 
   /** With no id there is no request, as an empty list would mean every instance. */
   async withIds(ids: string[], signal: AbortSignal): Promise<Instance[]> {
     const found: Instance[] = [];
-    for (const InstanceIds of inChunks(ids, PAGE_SIZE)) found.push(...(await this.read({ InstanceIds }, signal)));
+    for (const InstanceIds of inChunks(ids, PAGE_SIZE)) {
+      found.push(...(await this.api.all('cvm:DescribeInstances', { InstanceIds }, signal)));
+    }
+    for (const [id, purchase] of this.bought) purchase.seen ||= found.some(({ InstanceId }) => InstanceId === id);
     return found.filter(({ InstanceId }) => ids.includes(InstanceId));
   }
 
   /** Asks by name and not by tag, because the index of tags lags. What this process bought is also asked for by id. */
   async named(name: string, labels: Labels, signal: AbortSignal): Promise<Instance[]> {
     const ids = [...this.bought].flatMap(([id, one]) => (one.name === name && hasLabels(one.labels, labels) ? id : []));
-    const found = [
-      ...(await this.read({ Filters: [filter('instance-name', name)] }, signal)).filter(
-        (instance) => instance.InstanceName === name && hasLabels(labelsOf(instance), labels),
-      ),
-      ...(await this.withIds(ids, signal)),
-    ];
+    const listed = await this.api.all('cvm:DescribeInstances', { Filters: [filter('instance-name', name)] }, signal);
+    const own = listed.filter((instance) => instance.InstanceName === name && hasLabels(labelsOf(instance), labels));
+    const found = [...own, ...(await this.withIds(ids, signal))];
     return [...new Map(found.map((instance) => [instance.InstanceId, instance])).values()];
   }
 
@@ -164,19 +162,17 @@ export class Instances {
     }
   }
 
-  private async earlier({ name, labels }: CreateRequest, signal: AbortSignal): Promise<string | undefined> {
-    return (await this.named(name, labels, signal))[0]?.InstanceId;
-  }
-
-  private async buy(request: CreateRequest, order: Order, signal: AbortSignal): Promise<string> {
-    try {
-      return (await this.api.once('cvm:RunInstances', order, signal)).InstanceIdSet[0];
-    } catch (error) {
-      if (!hasCode(error, TOKEN_USED)) return blameTemplate(error);
-    }
+  /** The id of the instance for this name. The token alone would not do: Tencent does not say how long it keeps one. */
+  private async buyOnce({ name, labels }: CreateRequest, order: Order, signal: AbortSignal): Promise<string> {
+    const earlier = async (): Promise<string | undefined> => (await this.named(name, labels, signal))[0]?.InstanceId;
+    const found = await earlier();
+    if (found) return found;
+    const buying = this.api.once('cvm:RunInstances', order, signal);
+    const reply = await buying.catch(ignore(TOKEN_USED)).catch(blameTemplate);
+    if (reply) return reply.InstanceIdSet[0];
     return this.api.retry(async () => {
-      const id = await this.earlier(request, signal);
-      if (!id) throw new IaasError('retry', `Tencent has launched ${request.name} already, and does not show it yet`);
+      const id = await earlier();
+      if (!id) throw new IaasError('retry', `Tencent has launched ${name} already, and does not show it yet`);
       return id;
     }, signal);
   }
@@ -221,22 +217,11 @@ export class Instances {
   private async at(address: string, signal: AbortSignal): Promise<Instance | undefined> {
     const { settings } = this.api;
     const inVpc = settings.vpcId ? [filter('vpc-id', settings.vpcId)] : [];
-    const found = await this.read({ Filters: [filter('private-ip-address', address), ...inVpc] }, signal);
+    const Filters = [filter('private-ip-address', address), ...inVpc];
+    const found = await this.api.all('cvm:DescribeInstances', { Filters }, signal);
     const exact = found.filter((instance) => exists(instance) && instance.PrivateIpAddresses.includes(address));
     if (exact.length <= 1) return exact[0];
     const ids = exact.map(({ InstanceId }) => InstanceId).join(' and ');
     throw new IaasError('fatal', `${ids} share the address ${address}; use an id, or set ${settings.nameOf('vpcId')}`);
-  }
-
-  private async read(
-    query: { InstanceIds?: string[]; Filters?: ReturnType<typeof filter>[] },
-    signal: AbortSignal,
-  ): Promise<Instance[]> {
-    const found = await this.api.all('cvm:DescribeInstances', query, signal);
-    for (const { InstanceId } of query.InstanceIds ? found : []) {
-      const purchase = this.bought.get(InstanceId);
-      if (purchase) purchase.seen = true;
-    }
-    return found;
   }
 }

@@ -1,0 +1,41 @@
+import type { Labels, Resources } from '../model/snapshot.js';
+import { defined } from '../util/collections.js';
+import type { Offer } from './driver.js';
+
+/** A driver's `describe`, for a template that it has checked. */
+export type Describe<Checked> = (template: Checked, signal: AbortSignal) => Promise<Offer>;
+
+export interface TypeSize {
+  name: string;
+  cpu: number;
+  memory: number;
+  resources: Resources;
+}
+
+/** Where any of several types may come, only what all of them have can be counted on. */
+export function leastOf(types: TypeSize[]): Omit<TypeSize, 'name'> {
+  const least = (amount: (type: TypeSize) => number): number => Math.min(...types.map(amount));
+  const names = types.flatMap(({ resources }) => Object.keys(resources));
+  const resources = Object.fromEntries(names.map((name) => [name, least((type) => type.resources[name] ?? 0)]));
+  return { cpu: least(({ cpu }) => cpu), memory: least(({ memory }) => memory), resources };
+}
+
+export function theOnly<T>(values: T[]): T | undefined {
+  return new Set(values).size === 1 ? values[0] : undefined;
+}
+
+/** Kubernetes' usual labels, as far as they are sure of a machine that may have any of these types. */
+export function usualLabels(
+  types: string[],
+  architectures: (string | undefined)[],
+  zone?: string,
+  region?: string,
+): Labels {
+  return defined({
+    'kubernetes.io/os': 'linux',
+    'kubernetes.io/arch': theOnly(architectures),
+    'node.kubernetes.io/instance-type': theOnly(types),
+    'topology.kubernetes.io/region': region,
+    'topology.kubernetes.io/zone': zone,
+  }) as Labels;
+}
