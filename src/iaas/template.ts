@@ -14,6 +14,10 @@ export function checkTemplate<Schema extends z.ZodType>(schema: Schema, template
   }
 }
 
+export function templateFault(key: string, problem: string): IaasError {
+  return new IaasError('fatal', `template.${key} ${problem}`);
+}
+
 /** A list, which may be written as its only item. */
 export function oneOrMany<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
   return z.preprocess((value): unknown => (Array.isArray(value) ? value : [value]), z.array(item));
@@ -21,4 +25,10 @@ export function oneOrMany<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
 
 export function hasLabels(own: Labels, wanted: Labels): boolean {
   return Object.entries(wanted).every(([key, value]) => own[key] === value);
+}
+
+/** The labels that a change sets, and the keys that it takes off. */
+export function splitChanges(changes: Record<string, string | null>): { set: Labels; removed: string[] } {
+  const set = Object.fromEntries(Object.entries(changes).filter(([, value]) => value !== null)) as Labels;
+  return { set, removed: Object.keys(changes).filter((key) => changes[key] === null) };
 }

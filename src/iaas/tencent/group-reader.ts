@@ -1,25 +1,23 @@
 import type { CloudMachine, GroupSizes } from '../../model/machine.js';
-import { IaasError } from '../../plugin/errors.js';
+import { IaasError, ignore } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
+import { firstMatch } from '../api.js';
+import type { Standing } from '../group.js';
 import { type Api, filter } from './api.js';
-import type { Catalogue } from './catalogue.js';
-import type { Cluster } from './cluster.js';
-import { orElse } from './errors.js';
 import { idOf, tkeProviderId } from './ids.js';
 import { exists, type Instances, isPrepaid, toMachine } from './instances.js';
-import type { Instance, LaunchConfiguration, Member, ScalingGroup } from './replies.js';
+import type { Catalogue } from './order.js';
+import type { Instance, LaunchConfiguration, Member, NodePool, ScalingGroup } from './replies.js';
 
-type Standing = 'starting' | 'serving' | 'leaving' | 'outside';
-
-const STANDINGS: [Standing, RegExp][] = [
-  ['starting', /^(CREATING|STARTING|ATTACHING(_LB)?|IN_LAUNCHING_HOOK)$/],
-  ['leaving', /^(TERMINATING|STOPPING|DETACHING(_LB)?|IN_TERMINATING_HOOK)$/],
-  ['outside', /^(STOPPED|(CREATION|START|ATTACH)_FAILED)$/],
+const STANDINGS: [RegExp, Standing][] = [
+  [/^(CREATING|STARTING|ATTACHING(_LB)?|IN_LAUNCHING_HOOK)$/, 'starting'],
+  [/^(TERMINATING|STOPPING|DETACHING(_LB)?|IN_TERMINATING_HOOK)$/, 'leaving'],
+  [/^(STOPPED|(CREATION|START|ATTACH)_FAILED)$/, 'outside'],
 ];
 
 /** One that failed to leave still runs, and is still paid for. */
 export function standingOf({ LifeCycleState }: Member): Standing {
-  return STANDINGS.find(([, states]) => states.test(LifeCycleState))?.[0] ?? 'serving';
+  return firstMatch(STANDINGS, LifeCycleState) ?? 'serving';
 }
 
 export const isDisabled = (group: ScalingGroup): boolean => group.EnabledStatus === 'DISABLED';
@@ -42,9 +40,8 @@ export function protectionOf(member: Member, instance: Instance | undefined): st
 export class GroupReader {
   constructor(
     private readonly api: Api,
-    private readonly instances: Instances,
     private readonly catalogue: Catalogue,
-    readonly cluster: Cluster | undefined,
+    private readonly instances: Instances,
   ) {}
 
   async group(id: string, signal: AbortSignal): Promise<ScalingGroup> {
@@ -56,7 +53,7 @@ export class GroupReader {
     }
     const found = await this.api
       .retrying('as:DescribeAutoScalingGroups', { AutoScalingGroupIds: [id] }, signal)
-      .catch(orElse(/AutoScalingGroup(Id)?NotFound$/, []));
+      .catch(ignore(/AutoScalingGroup(Id)?NotFound$/, []));
     if (found.length === 0) {
       throw new IaasError('fatal', `group ${id} does not exist in ${this.api.settings.region}; check its id`);
     }
@@ -80,10 +77,13 @@ export class GroupReader {
     return found.filter(({ AutoScalingGroupId }) => AutoScalingGroupId === group);
   }
 
-  /** The instance's place in whatever group it belongs to, if any. */
-  async membership(id: string, signal: AbortSignal): Promise<Member | undefined> {
+  /** The instance as a member, while it counts toward this group's size. */
+  async member(group: string, id: string, signal: AbortSignal): Promise<Member | undefined> {
     const found = await this.api.all('as:DescribeAutoScalingInstances', { InstanceIds: [id] }, signal);
-    return found.find(({ InstanceId }) => InstanceId === id);
+    const member = found.find(({ InstanceId }) => InstanceId === id);
+    return member?.AutoScalingGroupId === group && ['starting', 'serving'].includes(standingOf(member))
+      ? member
+      : undefined;
   }
 
   /** Auto Scaling knows no addresses, so CVM is asked too. */
@@ -105,7 +105,7 @@ export class GroupReader {
   async busyWith(group: ScalingGroup, signal: AbortSignal): Promise<string | undefined> {
     if (isDisabled(group)) return 'it is disabled';
     if (group.InActivityStatus === 'IN_ACTIVITY') return 'a scaling activity is running';
-    const { LifeState = 'normal' } = (await this.cluster?.nodePool(group.AutoScalingGroupId, signal)) ?? {};
+    const { LifeState = 'normal' } = (await nodePoolOf(this.api, group.AutoScalingGroupId, signal)) ?? {};
     return LifeState === 'normal' ? undefined : `its node pool is ${LifeState}`;
   }
 }
@@ -121,4 +121,11 @@ function asMachine(id: string, member: Member, instance: Instance | undefined): 
   if (standing === 'starting' && machine.state !== 'deleting') machine.state = 'starting';
   if (machine.state === 'stopped') return undefined;
   return { ...machine, name: id, protected: protectionOf(member, instance) !== undefined };
+}
+
+/** The group as a node pool of the config's TKE cluster, if there is one. */
+export async function nodePoolOf(api: Api, group: string, signal: AbortSignal): Promise<NodePool | undefined> {
+  const { clusterId: ClusterId } = api.settings;
+  const pools = ClusterId ? await api.retrying('tke:DescribeClusterNodePools', { ClusterId }, signal) : [];
+  return pools.find(({ AutoscalingGroupId }) => AutoscalingGroupId === group);
 }

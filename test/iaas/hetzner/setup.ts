@@ -1,5 +1,5 @@
-import type { CreateRequest } from '../../../src/iaas/driver.js';
-import { createHetznerDriver, type HetznerDriver } from '../../../src/iaas/hetzner/index.js';
+import type { CreateRequest, IaasDriver } from '../../../src/iaas/driver.js';
+import { createHetznerDriver } from '../../../src/iaas/hetzner/index.js';
 import type { PluginContext } from '../../../src/plugin/plugin.js';
 import { afterTest } from '../../support/cleanup.js';
 import { startHetzner } from '../../support/hetzner/index.js';
@@ -20,7 +20,7 @@ export async function hetzner(section: Record<string, unknown> = {}, context: Pa
     createHetznerDriver(
       { token: cloud.token, endpoint: cloud.url, ...changes },
       pluginContext({ name: 'hz', origin: ORIGIN, clock, ...context }),
-    ) as HetznerDriver;
+    ) as Required<IaasDriver>;
   const driver = driverWith(section);
   const create = (template: Record<string, unknown> = {}, request: Partial<CreateRequest> = {}, abort = signal) =>
     driver.create(
