@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import type { KnownMachine, ObservedNode } from '../model/observation.js';
 import type { Finding } from '../plugin/plugin.js';
 import { groupBy } from '../util/collections.js';
-import { listSome } from '../util/format.js';
+import { warningAbout } from './findings.js';
 import type { NodeRef } from './provisioner.js';
 
 /** A provider id of these kinds only repeats the node's name. */
@@ -71,8 +71,8 @@ export function hostNameWarnings(nodes: NodeIdentity[]): Finding[] {
   const names = nodes
     .filter(({ name, providerId }) => addressInName(name) && !namesCloud(providerId))
     .map(({ name }) => name);
-  const message = `${listSome(names)}: named after an address, which matches no machine; have a group's members take their instance id as their host name`;
-  return names.length > 0 ? [{ subject: 'host names', status: 'warning', message }] : [];
+  const fix = "have a group's members take their instance id as their host name";
+  return warningAbout('host names', names, `named after an address, which matches no machine; ${fix}`);
 }
 
 /** Where nodes go by name: the one that this node has, or would get. Until it joins, its id is its machine's key. */

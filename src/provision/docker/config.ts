@@ -2,10 +2,11 @@ import { z } from 'zod';
 import type { PluginContext } from '../../plugin/plugin.js';
 import { labels, timeLimit } from '../../util/input/quantities.js';
 import { validate } from '../../util/input/validate.js';
-import { type Access, accessFields, loadAccess, missingAccess, settingError } from './engine/access.js';
+import { settingError } from '../setting.js';
+import { registryName } from './container.js';
+import { type Access, accessFields, loadAccess, missingAccess } from './engine/access.js';
 import { engineAddress } from './engine/address.js';
-import { parseHostKey } from './engine/host-keys.js';
-import { registryName } from './references.js';
+import { parseHostKey } from './engine/ssh.js';
 
 const hostKey = z
   .string()
@@ -34,14 +35,11 @@ export type FixedHost = z.output<typeof fixedHost>;
 /** Credentials by `registryName`. */
 export type Registries = Map<string, z.output<typeof login>>;
 
-export interface DockerConfig {
+export interface DockerConfig extends Pick<z.output<typeof sectionSchema>, 'port' | 'connectBy' | 'nodes'> {
   access: Access;
   /** How machines are reached. */
   scheme: 'tcp' | 'ssh';
-  port?: number;
-  connectBy?: 'private' | 'public';
   registries: Registries;
-  nodes: FixedHost[];
   /** How long a copy with no health check must stay running. */
   steadyMs: number;
 }
@@ -52,7 +50,7 @@ export function readConfig(section: Record<string, unknown>, context: PluginCont
   const access = loadAccess(rest, context);
   nodes.forEach((node, index) => {
     const problem = problemWith(node, nodes.slice(0, index), access);
-    if (problem) throw settingError(context, ['nodes', index], problem);
+    if (problem) throw settingError(context, `nodes[${index}]`, problem);
   });
   return {
     access,

@@ -1,11 +1,10 @@
 import { KeyObject, randomBytes, webcrypto, X509Certificate } from 'node:crypto';
 import type { Enrolment } from '../provisioner.js';
 import type { DockerConfig } from './config.js';
-import { missingAccess, type Authority } from './engine/access.js';
+import { type Authority, CURVES, missingAccess } from './engine/access.js';
 
 const CLOCK_SKEW_MS = 3_600_000;
 const ED25519_PUBLIC_KEY_BYTES = 51;
-const CURVES: Record<string, string> = { prime256v1: 'P-256', secp384r1: 'P-384', secp521r1: 'P-521' };
 
 /** Makes the key that one new machine proves itself with. */
 export async function enrol(name: string, { scheme, access }: DockerConfig, now: number): Promise<Enrolment> {

@@ -1,28 +1,37 @@
-import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
+import {
+  failed,
+  type Finding,
+  ok,
+  type Plugin,
+  type PluginFactory,
+  type Verdict,
+  warning,
+} from '../../plugin/plugin.js';
+import { findingsOf } from '../findings.js';
 import type { Provisioner } from '../provisioner.js';
-import { check } from './check.js';
-import { readConfig, sectionSchema } from './config.js';
+import { certificatesIn } from '../setting.js';
+import { type DockerConfig, readConfig, sectionSchema } from './config.js';
+import { missingAccess, type SshAccess } from './engine/access.js';
+import { type Engine, withBody } from './engine/engine.js';
 import { enrol } from './enrol.js';
-import { Hosts } from './hosts.js';
-import { InventoryReader } from './inventory.js';
+import { Hosts, readPool } from './hosts.js';
+import { readInfo } from './inventory.js';
 import { Mover } from './move/mover.js';
-import { readPool } from './observe.js';
+
+const EXPIRY_WARNING_MS = 30 * 86_400_000;
 
 /** Plain Docker engines. With no scheduler to place work, poolscale moves containers itself and nothing is cordoned. */
 export const createDockerProvisioner: PluginFactory<Provisioner> = (section, context) => {
   const { clock } = context;
   const config = readConfig(section, context);
-  const hosts = new Hosts(config, clock);
-  const inventories = new InventoryReader(clock);
-  const mover = new Mover({ config, hosts, inventories, clock });
+  const hosts = new Hosts(config);
+  const mover = new Mover(hosts, clock);
   return {
-    observe(request) {
-      hosts.prune();
-      return Promise.resolve({
+    observe: (request) =>
+      Promise.resolve({
         pools: [...new Set([...config.nodes, ...request.machines].map(({ pool }) => pool))],
-        read: (pool) => readPool(pool, request, { fixed: config.nodes, hosts, inventories }),
-      });
-    },
+        read: (pool) => readPool(pool, request, hosts, clock),
+      }),
     enrol: ({ name }) => enrol(name, config, clock.now()),
     drain: (_node, moves, action) => mover.moveAll(moves, action),
     move: (move, action) => mover.move(move, action),
@@ -36,3 +45,63 @@ export const createDockerProvisioner: PluginFactory<Provisioner> = (section, con
 };
 
 export const plugin: Plugin<Provisioner> = { sectionSchema, create: createDockerProvisioner };
+
+async function check(config: DockerConfig, hosts: Hosts, now: number, signal: AbortSignal): Promise<Finding[]> {
+  const { tls, ssh } = config.access;
+  const attempt = (subject: string, work: () => Promise<string>): Promise<Finding[]> =>
+    findingsOf(subject, signal, async () => [{ subject, ...ok(await work()) }]);
+  const engines = config.nodes.map((host) => hosts.ofFixed(host));
+  const reached = await Promise.all(
+    engines.map((engine) => attempt(`node ${engine.label}`, () => tryEngine(engine, signal))),
+  );
+  // Engines do the pulling, so one of them tries the credentials. It does not store them.
+  const engine = engines.find((_, index) => reached[index]?.[0]?.status === 'ok');
+  const logins = [...config.registries].map(async ([serveraddress, login]) =>
+    engine ? attempt(`registry ${serveraddress}`, () => tryLogin(engine, { ...login, serveraddress }, signal)) : [],
+  );
+  const [sshKey = [], ...registries] = await Promise.all([ssh && attempt('ssh.key', () => trySshKey(ssh)), ...logins]);
+  signal.throwIfAborted();
+  return [
+    { subject: 'new machines', ...judgeEnrolment(config) },
+    ...(tls ? (['ca', 'cert'] as const).map((key) => ({ subject: `tls.${key}`, ...judgeExpiry(tls[key], now) })) : []),
+    ...sshKey,
+    ...reached.flat(),
+    ...registries.flat(),
+  ];
+}
+
+function judgeEnrolment({ scheme, access }: DockerConfig): Verdict {
+  const missing = missingAccess({ scheme }, access);
+  if (missing) return warning(`reaching one ${missing}`);
+  if (scheme === 'ssh') return ok('each gets an SSH host key of its own');
+  if (access.tls?.authority) return ok('each gets a certificate for its name');
+  if (access.tls) return warning('each must bring a certificate; set tls.caKey to have them issued');
+  return warning('over plain TCP, whoever reaches the port controls the machine; set tls or ssh');
+}
+
+function judgeExpiry(pem: string, now: number): Verdict {
+  const end = Math.min(...certificatesIn(pem).map(({ validTo }) => Date.parse(validTo)));
+  const day = new Date(end).toISOString().slice(0, 10);
+  if (end <= now) return failed(`expired on ${day}; renew it`);
+  return end - now < EXPIRY_WARNING_MS ? warning(`expires on ${day}; renew it`) : ok(`is valid until ${day}`);
+}
+
+async function trySshKey({ key, passphrase }: SshAccess): Promise<string> {
+  const { default: ssh2 } = await import('ssh2');
+  const parsed = ssh2.utils.parseKey(key, passphrase);
+  if ('message' in parsed) throw new Error(`${parsed.message}; check the file and ssh.passphrase`);
+  return `is an ${parsed.type} key`;
+}
+
+async function tryEngine(engine: Engine, signal: AbortSignal): Promise<string> {
+  return `runs Docker ${(await readInfo(engine, signal)).ServerVersion}`;
+}
+
+async function tryLogin(
+  engine: Engine,
+  login: { username: string; serveraddress: string },
+  signal: AbortSignal,
+): Promise<string> {
+  await engine.request('logging in', { signal }, (docker) => docker.checkAuth(withBody(login)));
+  return `accepts ${login.username}`;
+}

@@ -2,8 +2,8 @@ import type Docker from 'dockerode';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Clock } from '../../util/clock.js';
-import { isBuiltInNetwork, networksOf, type Container } from './container.js';
-import { tolerate, type Engine } from './engine/engine.js';
+import { type Container, isBuiltInNetwork, networksOf } from './container.js';
+import { type Engine, tolerate } from './engine/engine.js';
 
 const INSPECTIONS_AT_ONCE = 4;
 const MOST_LISTINGS = 3;
@@ -62,49 +62,46 @@ export function listNetworks(engine: Engine, signal?: AbortSignal): Promise<Dock
   return engine.request('listing networks', { signal }, (docker) => docker.listNetworks());
 }
 
-/** Reads engines' containers, inspecting only those that are new, have changed or were last inspected a while ago. */
-export class InventoryReader {
-  private readonly inspections = new WeakMap<Engine, Map<string, Inspection>>();
+const inspections = new WeakMap<Engine, Map<string, Inspection>>();
 
-  constructor(private readonly clock: Clock) {}
+/** Inspects only the containers that are new, have changed or were last inspected a while ago. */
+export async function readInventory(
+  engine: Engine,
+  info: EngineInfo,
+  clock: Clock,
+  { fresh, signal }: { fresh: boolean; signal: AbortSignal },
+): Promise<Inventory> {
+  if (fresh) inspections.delete(engine);
+  const containers = await readContainers(engine, clock, signal);
+  const hasOwnNetwork = containers.flatMap(networksOf).some(([name]) => !isBuiltInNetwork(name));
+  const networks = hasOwnNetwork ? await listNetworks(engine, signal) : [];
+  const networkDrivers = new Map(networks.map(({ Name, Driver }) => [Name, Driver]));
+  return { containers, networkDrivers, now: Date.parse(info.SystemTime) };
+}
 
-  async read(engine: Engine, info: EngineInfo, options: { fresh: boolean; signal: AbortSignal }): Promise<Inventory> {
-    if (options.fresh) this.inspections.delete(engine);
-    const containers = await this.readContainers(engine, options.signal);
-    const hasOwnNetwork = containers.flatMap(networksOf).some(([name]) => !isBuiltInNetwork(name));
-    const networks = hasOwnNetwork ? await listNetworks(engine, options.signal) : [];
-    const networkDrivers = new Map(networks.map(({ Name, Driver }) => [Name, Driver]));
-    return { containers, networkDrivers, now: Date.parse(info.SystemTime) };
-  }
-
-  private async readContainers(engine: Engine, signal: AbortSignal): Promise<Container[]> {
-    const limit = pLimit(INSPECTIONS_AT_ONCE);
-    let known = this.inspections.get(engine);
-    for (let listing = 1; ; listing++) {
-      const listed = await listContainers(engine, signal);
-      const results = await limit
-        .map(listed, (entry) => this.inspectUnlessKnown(engine, entry, known?.get(entry.Id), signal))
-        .finally(() => limit.clearQueue());
-      const found = results.filter((result) => result !== undefined);
-      known = new Map(found.map((result) => [result.container.Id, result]));
-      this.inspections.set(engine, known);
-      if (found.length === listed.length) return found.map(({ container }) => container);
-      // One that vanished may have a successor that the listing missed.
-      if (listing === MOST_LISTINGS) throw new Error(`the containers on ${engine.label} changed while they were read`);
-    }
-  }
-
-  private async inspectUnlessKnown(
-    engine: Engine,
-    { Id, State, Names, Ports, NetworkSettings }: Docker.ContainerInfo,
-    known: Inspection | undefined,
-    signal: AbortSignal,
-  ): Promise<Inspection | undefined> {
-    const ports = (Ports ?? []).map(({ PublicPort }) => PublicPort).sort();
-    const summary = JSON.stringify([State, Names, ports, Object.keys(NetworkSettings?.Networks ?? {})]);
-    const time = this.clock.now();
-    if (known?.summary === summary && time - known.time < INSPECTION_LIFE_MS) return known;
-    const container = await inspect(engine, Id, signal);
+async function readContainers(engine: Engine, clock: Clock, signal: AbortSignal): Promise<Container[]> {
+  const limit = pLimit(INSPECTIONS_AT_ONCE);
+  let known = inspections.get(engine);
+  const inspectUnlessKnown = async (entry: Docker.ContainerInfo): Promise<Inspection | undefined> => {
+    const [last, summary, time] = [known?.get(entry.Id), summaryOf(entry), clock.now()];
+    if (last?.summary === summary && time - last.time < INSPECTION_LIFE_MS) return last;
+    const container = await inspect(engine, entry.Id, signal);
     return container && { container, summary, time };
+  };
+  for (let listing = 1; listing <= MOST_LISTINGS; listing++) {
+    const results = await limit
+      .map(await listContainers(engine, signal), inspectUnlessKnown)
+      .finally(() => limit.clearQueue());
+    const found = results.filter((result) => result !== undefined);
+    known = new Map(found.map((result) => [result.container.Id, result]));
+    inspections.set(engine, known);
+    // One that vanished may have a successor that the listing missed.
+    if (found.length === results.length) return found.map(({ container }) => container);
   }
+  throw new Error(`the containers on ${engine.label} changed while they were read`);
+}
+
+function summaryOf({ State, Names, Ports, NetworkSettings }: Docker.ContainerInfo): string {
+  const ports = (Ports ?? []).map(({ PublicPort }) => PublicPort).sort();
+  return JSON.stringify([State, Names, ports, Object.keys(NetworkSettings?.Networks ?? {})]);
 }

@@ -3,9 +3,10 @@ import type { KnownMachine, ObservedNode } from '../../model/observation.js';
 import { parseSnapshots } from '../../model/snapshot-file.js';
 import type { Node } from '../../model/snapshot.js';
 import { kindOf } from '../../plugin/errors.js';
-import type { Finding, Plugin, PluginContext, PluginFactory } from '../../plugin/plugin.js';
+import type { Finding, Plugin, PluginFactory } from '../../plugin/plugin.js';
 import { withRetry } from '../../plugin/retry.js';
 import { Script, sectionSchema } from '../../plugin/script.js';
+import type { Clock } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { requireStorableKeys } from '../../util/input/storable.js';
 import { validate } from '../../util/input/validate.js';
@@ -33,7 +34,7 @@ class ExecProvisioner implements Provisioner {
 
   constructor(
     private readonly script: Script,
-    private readonly context: PluginContext,
+    private readonly clock: Clock,
     cordons: boolean,
   ) {
     if (!cordons) return;
@@ -44,7 +45,7 @@ class ExecProvisioner implements Provisioner {
   async observe({ machines, signal }: ObserveRequest): Promise<ClusterView> {
     const input = { machines: machines.map(shown) };
     const reply = await withRetry(() => this.script.ask('observe', input, pools, signal), {
-      clock: this.context.clock,
+      clock: this.clock,
       signal,
     });
     const match = machineMatcher(machines);
@@ -86,10 +87,8 @@ class ExecProvisioner implements Provisioner {
     const read = (pool: string): Promise<PoolObservation> => {
       const view = spoilt.get(pool) ?? views.get(pool) ?? { nodes: [], pending: [] };
       if (view instanceof Error) return Promise.reject(view);
-      return Promise.resolve({
-        ...view,
-        nodes: [...view.nodes, ...strays.filter(([home]) => home === pool).map(([, node]) => node)],
-      });
+      const listedElsewhere = strays.filter(([home]) => home === pool).map(([, node]) => node);
+      return Promise.resolve({ ...view, nodes: [...view.nodes, ...listedElsewhere] });
     };
     return { pools: [...views.keys()], read };
   }
@@ -124,10 +123,7 @@ class ExecProvisioner implements Provisioner {
   }
 
   private async act(verb: string, { pool, id }: NodeRef, { signal }: ActionContext, timeoutMs?: number): Promise<void> {
-    await withRetry(() => this.script.run(verb, { pool, node: id }, signal, timeoutMs), {
-      clock: this.context.clock,
-      signal,
-    });
+    await withRetry(() => this.script.run(verb, { pool, node: id }, signal, timeoutMs), { clock: this.clock, signal });
   }
 }
 
@@ -135,11 +131,11 @@ function shown({ name, pool, cloudId, addresses, labels }: KnownMachine): object
   return { id: cloudId, name, pool, address: addresses.private ?? addresses.public, labels };
 }
 
-/** Whether a node can be removed or copied is the ledger's to say, so the program's `metadata` is not taken. */
 function unlessGone(error: unknown): void {
   if (kindOf(error) !== 'gone') throw error;
 }
 
+/** Whether a node can be removed or copied is the ledger's to say, so the program's `metadata` is not taken. */
 function observed(node: Node, machine: KnownMachine | undefined): ObservedNode {
   const {
     metadata,
@@ -159,7 +155,7 @@ function observed(node: Node, machine: KnownMachine | undefined): ObservedNode {
 export const createExecProvisioner: PluginFactory<Provisioner> = ({ cordon, ...section }, context) => {
   const own = validate(ownSchema, { cordon }, context.origin);
   const origin = { ...context.origin, otherKeys: [...(context.origin.otherKeys ?? []), 'cordon'] };
-  return new ExecProvisioner(new Script(section, { ...context, origin }), context, own.cordon);
+  return new ExecProvisioner(new Script(section, { ...context, origin }), context.clock, own.cordon);
 };
 
 export const plugin: Plugin<Provisioner> = {

@@ -2,8 +2,9 @@ import { accessSync, constants } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
 import { z } from 'zod';
 import type { PluginContext } from '../../plugin/plugin.js';
-import { codeOf, InputError } from '../../util/errors.js';
-import { fieldName, validate } from '../../util/input/validate.js';
+import { codeOf } from '../../util/errors.js';
+import { validate } from '../../util/input/validate.js';
+import { settingError } from '../setting.js';
 
 const LABEL_KEY = /^([a-z\d]([a-z\d.-]{0,251}[a-z\d])?\/)?[A-Za-z\d]([\w.-]{0,61}[A-Za-z\d])?$/;
 
@@ -16,16 +17,13 @@ export const sectionSchema = z.strictObject({
 /** Where the cluster's address and credentials come from. */
 export type Access = { files: string[]; context?: string } | { host: string; port: string };
 
-export interface KubernetesConfig {
-  access: Access;
-  poolLabel: string;
-}
-
-export function readConfig(section: Record<string, unknown>, plugin: PluginContext): KubernetesConfig {
+export function readConfig(
+  section: Record<string, unknown>,
+  plugin: PluginContext,
+): { access: Access; poolLabel: string } {
   const { kubeconfig, context, poolLabel } = validate(sectionSchema, section, plugin.origin);
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port, KUBECONFIG } = plugin.env;
-  const fault = (problem: string): InputError =>
-    new InputError(`${plugin.origin.source}: ${fieldName([...plugin.origin.path, 'kubeconfig'])} ${problem}`);
+  const fault = (problem: string): Error => settingError(plugin, 'kubeconfig', problem);
   if (!kubeconfig && !context && host) return { access: { host, port: port || '443' }, poolLabel };
 
   const named = kubeconfig

@@ -2,7 +2,6 @@ import type { Clock } from '../../util/clock.js';
 import { groupBy } from '../../util/collections.js';
 import type { ActionContext, NodeRef, UnitMove } from '../provisioner.js';
 import { type DrainProgress, untilDrained, type WaitingUnit } from '../scheduler/drain.js';
-import { type ApiClient, ApiError } from './api/client.js';
 import type { Cluster, PodFilter } from './cluster.js';
 import { isLeaving, type Pod } from './model/pod.js';
 import type { Nodes } from './nodes.js';
@@ -10,13 +9,6 @@ import type { Nodes } from './nodes.js';
 /** How long a controller gets to replace a pod that is gone. It may have been scaled down meanwhile. */
 const REPLACEMENT_MS = 15_000;
 const TEMPLATE_HASH = 'pod-template-hash';
-
-export interface DrainTools {
-  api: ApiClient;
-  cluster: Cluster;
-  nodes: Nodes;
-  clock: Clock;
-}
 
 /** The pods of one controller, or a lone pod that has none. */
 interface Workload {
@@ -37,8 +29,12 @@ interface Progress extends DrainProgress {
  * Evicts the pods that the moves name, and no others. Each workload loses one pod at a time, and the next only once the
  * scheduler has placed the last one's replacement, so a wrong proof of fit strands at most one pod of each.
  */
-export async function drain(tools: DrainTools, node: NodeRef, moves: UnitMove[], action: ActionContext): Promise<void> {
-  const { cluster, clock } = tools;
+export async function drain(
+  node: NodeRef,
+  moves: UnitMove[],
+  action: ActionContext,
+  { cluster, nodes, clock }: { cluster: Cluster; nodes: Nodes; clock: Clock },
+): Promise<void> {
   const { signal } = action;
   const planned = new Set(moves.map(({ unit }) => unit));
   const victims = [...(await cluster.listPods([{ node: node.id }], signal)).values()]
@@ -50,14 +46,21 @@ export async function drain(tools: DrainTools, node: NodeRef, moves: UnitMove[],
   const workloads = new Map<string, Workload>();
   for (const [key, own] of groupBy(victims, workloadOf))
     workloads.set(key, { victims: own, before: atFirst.get(key) ?? [], lastLeftAt: -Infinity });
-  const evictor = new Evictor(tools, node, action);
+  const refused = new Set<string>();
   await untilDrained<Progress>({
     waitingBefore: [...workloads.values()].flatMap(({ before }) => waitingAmong(before)),
     look: async () => progressOf(node.id, workloads, await readPods(), clock.now()),
     async advance({ next }) {
       for (const pod of next) {
-        const workload = workloads.get(workloadOf(pod));
-        if ((await evictor.evict(pod)) && workload) workload.lastLeftAt = clock.now();
+        const refusal = await nodes.evict(pod, node, action);
+        if (refusal === undefined) {
+          await action.step(`evicted ${pod.id}`);
+          const workload = workloads.get(workloadOf(pod));
+          if (workload) workload.lastLeftAt = clock.now();
+        } else if (!refused.has(pod.uid)) {
+          refused.add(pod.uid);
+          await action.step(`waiting to evict ${pod.id}: ${refusal}`);
+        }
       }
     },
     clock,
@@ -106,36 +109,4 @@ function progressOf(node: string, workloads: Map<string, Workload>, pods: Pod[],
     progress.done &&= !next && placed && gained(({ phase }) => phase === 'starting') <= 0;
   }
   return progress;
-}
-
-class Evictor {
-  private readonly refused = new Set<string>();
-
-  constructor(
-    private readonly tools: DrainTools,
-    private readonly node: NodeRef,
-    private readonly action: ActionContext,
-  ) {}
-
-  /** Whether the pod is on its way out. A budget that refuses may allow it later. */
-  async evict({ id, uid }: Pod): Promise<boolean> {
-    const { action } = this;
-    const [namespace, name] = id.split('/');
-    const node = await this.tools.nodes.find(this.node, action.signal);
-    if (!node?.spec?.unschedulable) throw new Error(`the Node ${this.node.id} is no longer cordoned`);
-    const path = `/api/v1/namespaces/${namespace}/pods/${name}/eviction`;
-    const deleteOptions = { preconditions: { uid } };
-    const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name, namespace }, deleteOptions };
-    await action.fence();
-    try {
-      await this.tools.api.find({ method: 'POST', path, body }, action.signal);
-      await action.step(`evicted ${id}`);
-      return true;
-    } catch (error) {
-      if (!(error instanceof ApiError && [409, 429].includes(error.status))) throw error;
-      if (!this.refused.has(uid)) await action.step(`waiting to evict ${id}: ${error.budget ?? error.message}`);
-      this.refused.add(uid);
-      return false;
-    }
-  }
 }

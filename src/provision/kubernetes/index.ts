@@ -1,13 +1,15 @@
-import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
+import type { V1ResourceAttributes, V1SelfSubjectAccessReview, VersionInfo } from '@kubernetes/client-node';
+import type { Finding, Plugin, PluginFactory } from '../../plugin/plugin.js';
+import { findingsOf } from '../findings.js';
+import { hostNameWarnings } from '../match.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
-import { ApiClient } from './api/client.js';
-import { check } from './check.js';
+import { ApiClient, GRANT_RIGHTS } from './api/client.js';
 import { Cluster } from './cluster.js';
 import { readConfig, sectionSchema } from './config.js';
 import { drain } from './drain.js';
 import { Nodes } from './nodes.js';
-import { viewOf } from './observe.js';
+import { viewOf } from './view.js';
 
 /** There is no `move`: an eviction can neither choose where a pod goes nor be taken back. */
 export const createKubernetesProvisioner: PluginFactory<Provisioner> = (section, context) => {
@@ -20,16 +22,66 @@ export const createKubernetesProvisioner: PluginFactory<Provisioner> = (section,
   return {
     observe: async (request) =>
       viewOf(await cache.read(request), { poolLabel, machines: request.machines, env, now: clock.now() }),
-    watch: (wake, signal) => cache.watch(wake, signal),
+    watch: (wake, signal) => void cache.watch(wake, signal),
     admit: (node, action) => nodes.admit(node, action),
     cordon: (node, action) => nodes.cordon(node, action),
     shutOut: (node, action) => nodes.shutOut(node, action),
-    drain: (node, moves, action) => drain({ api, cluster, nodes, clock }, node, moves, action),
+    drain: (node, moves, action) => drain(node, moves, action, { cluster, nodes, clock }),
     restore: (node, action) => nodes.restore(node, action),
     forget: (node, action) => nodes.forget(node, action),
-    check: (signal) => check(api, cluster, signal),
+    check: (signal) => findingsOf('API', signal, () => check(api, cluster, signal)),
     close: () => Promise.resolve(api.close()),
   };
 };
 
 export const plugin: Plugin<Provisioner> = { sectionSchema, create: createKubernetesProvisioner };
+
+interface Right extends Omit<V1ResourceAttributes, 'verb'> {
+  resource: string;
+  verbs: string[];
+  /** One more verb that it can do without, and what is lost then. */
+  optional?: { verb: string; loss: string };
+}
+
+/** All that the provisioner needs. */
+const RIGHTS: Right[] = [
+  {
+    resource: 'nodes',
+    verbs: ['get', 'list', 'watch', 'patch', 'delete'],
+    optional: { verb: 'create', loss: 'a machine that joins just as it is destroyed can be given pods' },
+  },
+  { resource: 'pods', verbs: ['list', 'watch'] },
+  { resource: 'pods', subresource: 'eviction', verbs: ['create'] },
+  { resource: 'persistentvolumes', verbs: ['list', 'watch'] },
+  { group: 'policy', resource: 'poddisruptionbudgets', verbs: ['list', 'watch'] },
+  { group: 'coordination.k8s.io', resource: 'leases', namespace: 'kube-node-lease', verbs: ['get'] },
+];
+
+async function check(api: ApiClient, cluster: Cluster, signal: AbortSignal): Promise<Finding[]> {
+  const { gitVersion } = await api.request<VersionInfo>({ path: '/version' }, signal);
+  const rights = await Promise.all(RIGHTS.map((right) => checkRight(api, right, signal)));
+  const mayRead = rights.every(({ status }) => status !== 'failed');
+  const nodes = mayRead ? [...(await cluster.nodes().list(signal)).items.values()] : [];
+  const warnings = hostNameWarnings(nodes.filter(({ observed }) => observed.keep === undefined));
+  return [{ subject: 'API', status: 'ok', message: `runs Kubernetes ${gitVersion}` }, ...rights, ...warnings];
+}
+
+async function checkRight(
+  api: ApiClient,
+  { verbs, optional, ...target }: Right,
+  signal: AbortSignal,
+): Promise<Finding> {
+  const wanted = optional ? [...verbs, optional.verb] : verbs;
+  const denied: string[] = [];
+  for (const verb of wanted) {
+    const path = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
+    const body = { spec: { resourceAttributes: { ...target, verb } } };
+    const { status } = await api.request<V1SelfSubjectAccessReview>({ method: 'POST', path, body }, signal);
+    if (!status?.allowed) denied.push(verb);
+  }
+  const subject = [target.resource, target.subresource].filter(Boolean).join('/');
+  if (denied.length === 0) return { subject, status: 'ok', message: `may ${wanted.join(', ')}` };
+  return optional && denied.every((verb) => verb === optional.verb)
+    ? { subject, status: 'warning', message: `may not ${optional.verb}, so ${optional.loss}; ${GRANT_RIGHTS}` }
+    : { subject, status: 'failed', message: `may not ${denied.join(', ')}; ${GRANT_RIGHTS}` };
+}

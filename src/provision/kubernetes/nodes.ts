@@ -2,8 +2,9 @@ import type { V1Lease, V1Node } from '@kubernetes/client-node';
 import type { Clock } from '../../util/clock.js';
 import { machineMatcher, nodeNameOf } from '../match.js';
 import type { ActionContext, NodeRef } from '../provisioner.js';
-import { type ApiClient, ApiError } from './api/client.js';
-import { identityOf, slimNode } from './model/node.js';
+import { type ApiClient, ApiError, tolerate } from './api/client.js';
+import { identityOf, slimNode } from './model/objects.js';
+import type { Pod } from './model/pod.js';
 
 /** Tells poolscale's cordon from an operator's, which it must not lift. */
 const CORDON_MARK = 'poolscale.cordoned';
@@ -11,7 +12,7 @@ const CORDON_MARK = 'poolscale.cordoned';
 const LASTING_REFUSALS = [400, 403, 422];
 const USUAL_LEASE_SECONDS = 40;
 
-/** The changes that poolscale makes to Node objects. */
+/** The changes that poolscale makes to Nodes and to the pods on them. */
 export class Nodes {
   constructor(
     private readonly api: ApiClient,
@@ -20,7 +21,7 @@ export class Nodes {
   ) {}
 
   /** Nothing where the Node is gone, or where its name has passed to another machine. */
-  async find(ref: NodeRef, signal: AbortSignal): Promise<V1Node | undefined> {
+  private async find(ref: NodeRef, signal: AbortSignal): Promise<V1Node | undefined> {
     const node = await this.api.find<V1Node>({ path: pathOf(nameOf(ref)) }, signal);
     return node && isNodeOf(ref, node) ? node : undefined;
   }
@@ -63,6 +64,23 @@ export class Nodes {
     if (placeholder?.metadata?.annotations?.[CORDON_MARK]) await this.remove(placeholder, action);
   }
 
+  /** Gives why the pod can't be evicted yet, or nothing once it is on its way out. */
+  async evict({ id, uid }: Pod, from: NodeRef, action: ActionContext): Promise<string | undefined> {
+    const [namespace, name] = id.split('/');
+    const node = await this.find(from, action.signal);
+    if (!node?.spec?.unschedulable) throw new Error(`the Node ${from.id} is no longer cordoned`);
+    const path = `/api/v1/namespaces/${namespace}/pods/${name}/eviction`;
+    const deleteOptions = { preconditions: { uid } };
+    const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name, namespace }, deleteOptions };
+    await action.fence();
+    try {
+      await this.api.find({ method: 'POST', path, body }, action.signal);
+    } catch (error) {
+      if (!(error instanceof ApiError && [409, 429].includes(error.status))) throw error;
+      return error.budget ?? error.message;
+    }
+  }
+
   private async close(node: V1Node, action: ActionContext): Promise<void> {
     if (node.spec?.unschedulable) return;
     await this.patch(node, { annotations: { [CORDON_MARK]: 'true' } }, { unschedulable: true }, action.signal);
@@ -83,7 +101,8 @@ export class Nodes {
     } catch (error) {
       if (error instanceof ApiError && LASTING_REFUSALS.includes(error.status))
         await action.step(`can't be closed in case it joins late: ${error.message}`);
-      else unlessNameTaken(error);
+      // A conflict means that another Node has the name.
+      else tolerate(409)(error);
       return false;
     }
     await action.step(`registered ${ref.id} as a cordoned Node, in case it joins late`);
@@ -96,7 +115,7 @@ export class Nodes {
       return action.step(`leaving the Node ${name} in place, since another machine now runs it`);
     await action.fence();
     const body = { preconditions: { uid } };
-    await this.api.find({ method: 'DELETE', path: pathOf(name), body }, signal).catch(unlessNameTaken);
+    await this.api.find({ method: 'DELETE', path: pathOf(name), body }, signal).catch(tolerate(409));
   }
 
   /**
@@ -131,11 +150,6 @@ function nameOf(ref: NodeRef): string {
 
 function isNodeOf({ machine }: NodeRef, node: V1Node): boolean {
   return !machine || machineMatcher([machine])(identityOf(node)) !== undefined;
-}
-
-/** A conflict means that another Node has the name. */
-function unlessNameTaken(error: unknown): undefined {
-  if (!(error instanceof ApiError && error.status === 409)) throw error;
 }
 
 function pathOf(name: string): string {

@@ -5,8 +5,9 @@ import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { z } from 'zod';
 import { withDeadline } from '../../util/deadline.js';
-import { codeOf, messageOf } from '../../util/errors.js';
+import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
+import { sendRequest } from '../http.js';
 import type { NomadConfig } from './config.js';
 
 const NO_SUCH_THING = /^(rpc error: )*(node|job|alloc) not found/i;
@@ -58,13 +59,12 @@ interface Reply {
 
 /** Nomad's HTTP API. Reads go to the leader, so none shows an earlier state than the one before it. */
 export class NomadApi {
-  private readonly transport: typeof http | typeof https;
   private readonly agent: http.Agent;
 
-  constructor(private readonly config: NomadConfig) {
-    this.transport = config.address.protocol === 'https:' ? https : http;
+  constructor(readonly config: NomadConfig) {
+    const { Agent } = config.address.protocol === 'https:' ? https : http;
     // Verifying is stated, so that NODE_TLS_REJECT_UNAUTHORIZED can't turn it off.
-    this.agent = new this.transport.Agent({ keepAlive: true, timeout: 5000, rejectUnauthorized: true, ...config.tls });
+    this.agent = new Agent({ keepAlive: true, timeout: 5000, rejectUnauthorized: true, ...config.tls });
   }
 
   async read<T>(call: Call, shape: z.ZodType<T>, signal: AbortSignal): Promise<T> {
@@ -139,16 +139,8 @@ export class NomadApi {
     const url = new URL(`v1/${call.path}`, address);
     url.search = new URLSearchParams({ ...call.query, ...(region && { region }) }).toString();
     const headers = { 'accept-encoding': 'gzip', ...(token && { 'x-nomad-token': token }) };
-    const request = this.transport.request(url, { method: methodOf(call), agent: this.agent, headers, signal });
-    const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
-      request.on('response', resolve).on('error', reject);
-      request.end(call.body && JSON.stringify(call.body));
-    }).catch((error: unknown) => {
-      // The agent may close an idle connection just as it is used again. Every call is safe to repeat.
-      if (request.reusedSocket && codeOf(error) === 'ECONNRESET') return undefined;
-      throw error;
-    });
-    if (!response) return this.request(call, token, signal);
+    const options = { method: methodOf(call), agent: this.agent, headers, signal };
+    const response = await sendRequest(url, options, call.body && JSON.stringify(call.body));
     const bytes = await buffer(response);
     const body = response.headers['content-encoding'] === 'gzip' ? await promisify(gunzip)(bytes) : bytes;
     return { status: response.statusCode ?? 0, headers: response.headers, body: body.toString() };

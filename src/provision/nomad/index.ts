@@ -1,17 +1,14 @@
-import type { Finding, Plugin, PluginFactory } from '../../plugin/plugin.js';
-import type { Clock } from '../../util/clock.js';
-import { messageOf } from '../../util/errors.js';
+import { type Finding, ok, type Plugin, type PluginFactory, warning } from '../../plugin/plugin.js';
 import { listSome, plural } from '../../util/format.js';
+import { findingsOf } from '../findings.js';
+import { drain } from '../kubernetes/drain.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
+import { Actions, eligibilityCall } from './actions.js';
 import { NomadApi, unlessAbsent } from './api.js';
-import { type NomadConfig, readConfig, sectionSchema } from './config.js';
-import { drain } from './drain.js';
-import { nomadSource } from './follow.js';
-import { eligibilityCall, Nodes } from './nodes.js';
-import { Reader } from './reader.js';
-import { tokenReply } from './replies.js';
-import { ALL_POOLS } from './state.js';
+import { readConfig, sectionSchema } from './config.js';
+import { nomadSource, Reader } from './reader.js';
+import { ALL_POOLS, tokenReply } from './state.js';
 import { viewOf } from './view.js';
 
 /** One region of a Nomad cluster. A client names its own pool and meta, so none needs admitting. */
@@ -21,16 +18,16 @@ export const createNomadProvisioner: PluginFactory<Provisioner> = (section, cont
   const api = new NomadApi(config);
   const reader = new Reader(api);
   const cache = new ClusterCache(nomadSource(api, reader, clock), context);
-  const nodes = new Nodes(api, reader, clock);
+  const actions = new Actions(api, reader, clock);
   const settings = { mhzPerCore: config.mhzPerCore, ownAllocation: env.NOMAD_ALLOC_ID };
   return {
     observe: async (request) => viewOf(await cache.read(request), request.machines, settings),
-    watch: (wake, signal) => cache.watch(wake, signal),
-    cordon: ({ id }, action) => nodes.cordon(id, action),
-    drain: ({ id }, _moves, action) => drain(id, action, { reader, nodes, clock }),
-    restore: (node, action) => nodes.restore(node, action),
-    forget: ({ id }, action) => nodes.forget(id, action),
-    check: (signal) => check({ api, reader, config, clock }, signal),
+    watch: (wake, signal) => void cache.watch(wake, signal),
+    cordon: ({ id }, action) => actions.cordon(id, action),
+    drain: ({ id }, _moves, action) => actions.drain(id, action),
+    restore: (node, action) => actions.restore(node, action),
+    forget: ({ id }, action) => actions.forget(id, action),
+    check: (signal) => check(api, reader, clock.now(), signal),
     close: () => Promise.resolve(api.close()),
   };
 };
@@ -39,37 +36,34 @@ const NO_NODE = '00000000-0000-0000-0000-000000000000';
 const EXPIRY_NOTICE_MS = 7 * 86_400_000;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
-export async function check(
-  { api, reader, config, clock }: { api: NomadApi; reader: Reader; config: NomadConfig; clock: Clock },
-  signal: AbortSignal,
-): Promise<Finding[]> {
-  const { address } = config;
-  const findings: Finding[] = [];
-  const warn = (subject: string, message: string): number => findings.push({ subject, status: 'warning', message });
-  let subject = `agent ${address.origin}`;
-  try {
+async function check(api: NomadApi, reader: Reader, now: number, signal: AbortSignal): Promise<Finding[]> {
+  const subject = `agent ${api.config.address.origin}`;
+  return findingsOf(subject, signal, async () => {
     const { nodes, pools } = await reader.state(signal);
     const names = listSome(pools.filter((pool) => pool !== ALL_POOLS));
-    findings.push({ subject, status: 'ok', message: `has ${plural(nodes.length, 'node')}; pools: ${names || 'none'}` });
-    if (!names) warn('node pools', 'none is listed; give the token a policy with node_pool "*" { policy = "read" }');
+    const fix = 'give the token a policy with node_pool "*" { policy = "read" }';
+    return [
+      { subject, ...ok(`has ${plural(nodes.length, 'node')}; pools: ${names || 'none'}`) },
+      ...(names ? [] : [{ subject: 'node pools', ...warning(`none is listed; ${fix}`) }]),
+      ...(await findingsOf('rights', signal, () => checkToken(api, now, signal))),
+    ];
+  });
+}
 
-    subject = 'rights';
-    // Nomad checks the right before it looks for the node.
-    await api.send(eligibilityCall(NO_NODE, 'eligible'), signal).catch(unlessAbsent);
-    findings.push({ subject, status: 'ok', message: 'may read every namespace, and drain and purge nodes' });
-
-    if (config.token() === undefined) return findings;
-    if (address.protocol === 'http:' && !LOOPBACK.test(address.hostname)) {
-      warn('token', 'crosses the network in the clear; turn on TLS, and use an https:// address');
-    }
-    // This fails for a workload identity, and where ACLs are off.
-    const expiry = (await api.read({ path: 'acl/token/self' }, tokenReply, signal).catch(() => null))?.ExpirationTime;
-    if (expiry && Date.parse(expiry) - clock.now() < EXPIRY_NOTICE_MS) {
-      warn('token', `expires at ${new Date(expiry).toISOString()}; renew it before then`);
-    }
-  } catch (error) {
-    signal.throwIfAborted();
-    findings.push({ subject, status: 'failed', message: messageOf(error) });
+async function checkToken(api: NomadApi, now: number, signal: AbortSignal): Promise<Finding[]> {
+  // Nomad checks the right before it looks for the node.
+  await api.send(eligibilityCall(NO_NODE, 'eligible'), signal).catch(unlessAbsent);
+  const findings = [{ subject: 'rights', ...ok('may read every namespace, and drain and purge nodes') }];
+  if (api.config.token() === undefined) return findings;
+  const warn = (message: string): number => findings.push({ subject: 'token', ...warning(message) });
+  const { protocol, hostname } = api.config.address;
+  if (protocol === 'http:' && !LOOPBACK.test(hostname)) {
+    warn('crosses the network in the clear; turn on TLS, and use an https:// address');
+  }
+  // This fails for a workload identity, and where ACLs are off.
+  const expiry = (await api.read({ path: 'acl/token/self' }, tokenReply, signal).catch(() => null))?.ExpirationTime;
+  if (expiry && Date.parse(expiry) - now < EXPIRY_NOTICE_MS) {
+    warn(`expires at ${new Date(expiry).toISOString()}; renew it before then`);
   }
   return findings;
 }

@@ -1,17 +1,47 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
+import type { Clock } from '../../util/clock.js';
 import { remember } from '../../util/collections.js';
-import { unlessAbsent, type Call, type NomadApi } from './api.js';
-import { allocationEntry, allocationReply, evaluationEntry, jobEntry, jobReply } from './replies.js';
-import { membersReply, named, nodeEntry, nodeReply } from './replies.js';
-import type { Allocation, Evaluation, Job, JobEntry, NomadNode } from './replies.js';
-import { jobRights, NODE_RIGHTS, requireFullView } from './rights.js';
-import { hostOf, jobKey, type NomadState, type Placed, type Queue } from './state.js';
+import type { ClusterSource } from '../scheduler/cache.js';
+import { type Call, type NomadApi, NomadError, unlessAbsent } from './api.js';
+import {
+  type Allocation,
+  allocationEntry,
+  type Evaluation,
+  evaluationEntry,
+  hostOf,
+  type Job,
+  jobEntry,
+  type JobEntry,
+  jobKey,
+  jobOfAllocation,
+  jobReply,
+  membersReply,
+  named,
+  nodeEntry,
+  type NodeEntry,
+  nodeReply,
+  type NomadNode,
+  type NomadState,
+  type Placed,
+  policyReply,
+  type Queue,
+  waitingIn,
+} from './state.js';
 
 /** An agent takes 100 connections from one address. */
 const MOST_AT_ONCE = 8;
 /** Far more than one pass rents for. It keeps a mistyped count from filling the memory. */
 const LONGEST_QUEUE = 10_000;
+
+const SHORTEST_REST_MS = 200;
+const WAIT_MS = 5000;
+/** Only a rule for every namespace covers this one, which need not exist. */
+const UNLISTED = 'poolscale-any-namespace';
+
+export const NODE_RIGHTS = 'node { policy = "write" }';
+const jobRights = (namespace: string): string =>
+  `namespace "${namespace}" { capabilities = ["list-jobs", "read-job"] }`;
 
 const needs = jobRights('*');
 const NODES: Call = { path: 'nodes', needs: NODE_RIGHTS };
@@ -20,28 +50,32 @@ const JOBS: Call = { path: 'jobs', query: { namespace: '*' }, needs };
 const BLOCKED: Call = { path: 'evaluations', query: { namespace: '*', status: 'blocked' }, needs };
 const POOLS: Call = { path: 'node/pools', needs: 'node_pool "*" { policy = "read" }' };
 
-export interface Listing extends NomadState {
+interface Listing extends NomadState {
   /** The lists that it was made from, each with its index at the time. */
   indexes: [list: Call, index: string][];
 }
 
 /** Lists lack a node's attributes and a job's groups. Those are fetched one by one, and again only once they change. */
-class Details<T> {
-  private known = new Map<string, T>();
+class Details<Entry, Detail> {
+  private known = new Map<string, Detail>();
 
-  /** Gives what each key stands for, and forgets all other keys. */
-  async load(wanted: Map<string, () => Promise<T | undefined>>): Promise<Map<string, T>> {
+  /** `keyOf` gives another key once an entry's details have changed. */
+  constructor(readonly keyOf: (entry: Entry) => string) {}
+
+  /** Gives the details of these entries by key, and forgets all others. */
+  async load(entries: Entry[], fetch: (entry: Entry) => Promise<Detail | undefined>): Promise<Map<string, Detail>> {
     const { known } = this;
-    const found = new Map<string, T>();
+    const found = new Map<string, Detail>();
     const limit = pLimit(MOST_AT_ONCE);
-    const loadOne = async ([key, fetch]: [string, () => Promise<T | undefined>]): Promise<void> => {
-      const value = known.get(key) ?? (await limit(fetch));
-      if (value === undefined) return;
-      found.set(key, value);
+    const loadOne = async (entry: Entry): Promise<void> => {
+      const key = this.keyOf(entry);
+      const detail = known.get(key) ?? (await limit(fetch, entry));
+      if (detail === undefined) return;
+      found.set(key, detail);
       // A first reading that is cut short leaves less for the next.
-      known.set(key, value);
+      known.set(key, detail);
     };
-    await Promise.all([...wanted].map(loadOne)).finally(() => limit.clearQueue());
+    await Promise.all(entries.map(loadOne)).finally(() => limit.clearQueue());
     this.known = new Map(found);
     return found;
   }
@@ -49,9 +83,9 @@ class Details<T> {
 
 /** Reads a cluster in full. */
 export class Reader {
-  private readonly nodes = new Details<NomadNode>();
-  private readonly jobs = new Details<Job>();
-  private readonly earlierJobs = new Details<Job>();
+  private readonly nodes = new Details<NodeEntry, NomadNode>(({ ID, ModifyIndex }) => `${ID}@${ModifyIndex}`);
+  private readonly jobs = new Details<JobEntry, Job>((job) => `${jobKey(job.Namespace, job.ID)}@${job.JobModifyIndex}`);
+  private readonly earlierJobs = new Details<Allocation, Job>(({ ID, JobVersion }) => `${ID}@${JobVersion}`);
 
   constructor(private readonly api: NomadApi) {}
 
@@ -59,9 +93,7 @@ export class Reader {
   async state(signal: AbortSignal): Promise<Listing> {
     const { api } = this;
     const nodeList = await api.list(NODES, nodeEntry, signal);
-    const nodes = await this.nodes.load(
-      new Map(nodeList.items.map(({ ID, ModifyIndex }) => [`${ID}@${ModifyIndex}`, () => this.node(ID, signal)])),
-    );
+    const nodes = await this.nodes.load(nodeList.items, ({ ID }) => this.node(ID, signal));
     const allocations = await api.list(ALLOCATIONS, allocationEntry, signal);
     const [entries, blocked, pools, peers, { Members }] = await Promise.all([
       api.list(JOBS, jobEntry, signal),
@@ -95,16 +127,20 @@ export class Reader {
     return this.api.read(call, nodeReply, signal).catch(unlessAbsent);
   }
 
+  private find(
+    kind: string,
+    { ID, Namespace }: JobEntry | Allocation,
+    shape: z.ZodType<Job>,
+    signal: AbortSignal,
+  ): Promise<Job | undefined> {
+    const call = { path: `${kind}/${encodeURIComponent(ID)}`, query: { namespace: Namespace }, needs };
+    return this.api.read(call, shape, signal).catch(unlessAbsent);
+  }
+
   private async latestJobs(entries: JobEntry[], users: OfJob[], signal: AbortSignal): Promise<Map<string, Job>> {
     const inUse = new Set(users.map(keyOfJobOf));
-    const wanted = new Map<string, () => Promise<Job | undefined>>();
-    for (const { ID, Namespace, Type, JobModifyIndex } of entries) {
-      const key = jobKey(Namespace, ID);
-      if (Type !== 'service' && !inUse.has(key)) continue;
-      const call = { path: `job/${encodeURIComponent(ID)}`, query: { namespace: Namespace }, needs };
-      wanted.set(`${key}@${JobModifyIndex}`, () => this.api.read(call, jobReply, signal).catch(unlessAbsent));
-    }
-    const jobs = await this.jobs.load(wanted);
+    const wanted = entries.filter(({ ID, Namespace, Type }) => Type === 'service' || inUse.has(jobKey(Namespace, ID)));
+    const jobs = await this.jobs.load(wanted, (entry) => this.find('job', entry, jobReply, signal));
     return new Map([...jobs.values()].map((job) => [jobKey(job.Namespace, job.ID), job]));
   }
 
@@ -115,15 +151,12 @@ export class Reader {
       // A job that is purged and run again counts its versions afresh.
       return job?.Version === allocation.JobVersion && job.CreateIndex < allocation.CreateIndex ? job : undefined;
     };
-    const copyKey = ({ ID, JobVersion }: Allocation): string => `${ID}@${JobVersion}`;
-    const copyIn = async ({ ID, Namespace }: Allocation): Promise<Job | undefined> => {
-      const call = { path: `allocation/${encodeURIComponent(ID)}`, query: { namespace: Namespace }, needs };
-      return (await this.api.read(call, allocationReply, signal).catch(unlessAbsent))?.Job;
-    };
     const outdated = allocations.filter((allocation) => !latestFor(allocation));
-    const copies = await this.earlierJobs.load(new Map(outdated.map((each) => [copyKey(each), () => copyIn(each)])));
+    const copies = await this.earlierJobs.load(outdated, (entry) =>
+      this.find('allocation', entry, jobOfAllocation, signal),
+    );
     return allocations.flatMap((allocation) => {
-      const job = latestFor(allocation) ?? copies.get(copyKey(allocation));
+      const job = latestFor(allocation) ?? copies.get(this.earlierJobs.keyOf(allocation));
       if (!job) return [];
       const group = job.TaskGroups.find(({ Name }) => Name === allocation.TaskGroup);
       if (!group) throw new Error(`allocation ${allocation.ID} is of a group that its job ${job.ID} lacks`);
@@ -162,4 +195,79 @@ function causeOf(failure: Evaluation['FailedTGAllocs'][string] | undefined): str
   const exhausted = Object.keys(failure.DimensionExhausted).map((dimension) => `${dimension} exhausted`);
   const unmet = Object.keys(failure.ConstraintFiltered).map((constraint) => `filtered by ${constraint}`);
   return [...exhausted, ...unmet].join(', ') || 'no node is eligible';
+}
+
+/** Lists again whenever a blocking query tells of a change. One that times out shows that the listing still holds. */
+export function nomadSource(api: NomadApi, reader: Reader, clock: Clock): ClusterSource<NomadState> {
+  return {
+    list: ({ signal }) => reader.state(signal),
+    async follow(publish, signal) {
+      for (;;) {
+        let asOf = clock.now();
+        const listing = await reader.state(signal);
+        publish(listing, asOf);
+        // However busy the cluster is, its servers rest for as long as they have worked.
+        let restMs = clock.now() - asOf;
+        for (; ; restMs = 0) {
+          await clock.sleep(Math.max(SHORTEST_REST_MS, restMs), signal);
+          asOf = clock.now();
+          if (await changes(api, listing, signal)) break;
+          publish(listing, asOf);
+        }
+      }
+    },
+    waiting: ({ queues }) => queues.flatMap(waitingIn).map(({ id }) => id),
+    maxLagMs: 4 * WAIT_MS,
+  };
+}
+
+/** True as soon as one list has changed, and false once every one has been waited for in vain. */
+async function changes(api: NomadApi, { indexes }: Listing, signal: AbortSignal): Promise<boolean> {
+  const round = new AbortController();
+  const end = (): void => round.abort(signal.reason);
+  signal.addEventListener('abort', end);
+  try {
+    return await new Promise<boolean>((resolve, reject) => {
+      const waits = indexes.map(async ([list, index]) => {
+        if ((await api.indexAfter(list, index, WAIT_MS, round.signal)) !== index) resolve(true);
+      });
+      Promise.all(waits).then(() => resolve(false), reject);
+    });
+  } finally {
+    signal.removeEventListener('abort', end);
+    end();
+  }
+}
+
+/**
+ * Rejects unless the token may read every namespace. Nomad leaves the others out of a list and says nothing of it, so a
+ * busy node would look empty.
+ */
+async function requireFullView(api: NomadApi, signal: AbortSignal): Promise<void> {
+  const [visible, ruled] = await Promise.all([
+    api.read({ path: 'namespaces', needs: jobRights('*') }, z.array(named), signal),
+    namespacesInPolicies(api, signal),
+  ]);
+  for (const rule of new Set(['*', ...(ruled ?? visible.map(({ Name }) => Name))])) {
+    const query = { namespace: rule.replaceAll('*', UNLISTED), per_page: '1' };
+    const needs = `${jobRights(rule)}, since work that it can't see would be destroyed with its node`;
+    await Promise.all(['allocations', 'jobs'].map((path) => api.send({ path, query, needs }, signal)));
+  }
+}
+
+/** The closest rule wins, so each may take away what `*` gives. Unknown without ACLs, and on a Nomad that can't tell. */
+async function namespacesInPolicies(api: NomadApi, signal: AbortSignal): Promise<string[] | undefined> {
+  const policies = await api.read({ path: 'acl/policy/self' }, z.array(named).nullable(), signal).catch(unlessUntold);
+  if (!policies) return undefined;
+  const names: string[] = [];
+  for (const { Name } of policies) {
+    const { RulesJSON } = await api.read({ path: `acl/policy/${encodeURIComponent(Name)}` }, policyReply, signal);
+    names.push(...(RulesJSON?.Namespaces ?? []).map((rule) => rule.Name));
+  }
+  return names;
+}
+
+function unlessUntold(error: unknown): undefined {
+  if (error instanceof NomadError && [400, 403, 404].includes(error.status ?? 0)) return undefined;
+  throw error;
 }

@@ -1,4 +1,149 @@
-import type { Allocation, Group, Job, NomadNode } from './replies.js';
+import { z } from 'zod';
+
+// The parts of Nomad's replies that poolscale reads. Go writes an empty list or map as null.
+
+const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
+  z
+    .array(item)
+    .nullish()
+    .transform((items) => items ?? []);
+const mapOf = <T>(item: z.ZodType<T>): z.ZodType<Record<string, T>> =>
+  z
+    .record(z.string(), item)
+    .nullish()
+    .transform((entries) => entries ?? {});
+
+const texts = mapOf(z.string());
+const figure = z.number().default(0);
+const constraint = z.object({ LTarget: z.string(), Operand: z.string(), RTarget: z.string() });
+const port = z.object({ Value: figure, HostNetwork: z.string().optional() });
+const network = z.object({ Mode: z.string().optional(), ReservedPorts: listOf(port), DynamicPorts: listOf(port) });
+
+const task = z.object({
+  Driver: z.string(),
+  Config: mapOf(z.unknown()),
+  Meta: texts,
+  Constraints: listOf(constraint),
+  Lifecycle: z.object({ Hook: z.string(), Sidecar: z.boolean() }).nullish(),
+  Resources: z.object({
+    CPU: z.number(),
+    Cores: figure,
+    MemoryMB: z.number(),
+    SecretsMB: figure,
+    Networks: listOf(network),
+    Devices: listOf(z.object({ Name: z.string(), Count: z.number(), Constraints: listOf(constraint) })),
+  }),
+});
+
+const group = z.object({
+  Name: z.string(),
+  Count: z.number(),
+  Meta: texts,
+  Constraints: listOf(constraint),
+  Networks: listOf(network),
+  Volumes: mapOf(z.object({ Type: z.string(), Source: z.string(), PerAlloc: z.boolean().optional() })),
+  EphemeralDisk: z.object({ Sticky: z.boolean(), Migrate: z.boolean() }).nullish(),
+  Migrate: z.object({ MaxParallel: z.number() }).nullish(),
+  Tasks: z.array(task),
+});
+
+const jobHead = {
+  ID: z.string(),
+  Namespace: z.string(),
+  Type: z.string(),
+  Stop: z.boolean(),
+  CreateIndex: z.number(),
+  JobModifyIndex: z.number(),
+};
+
+export const jobReply = z.object({
+  ...jobHead,
+  Version: z.number(),
+  NodePool: z.string(),
+  Datacenters: listOf(z.string()),
+  Meta: texts,
+  Constraints: listOf(constraint),
+  TaskGroups: z.array(group),
+});
+
+export const jobEntry = z.object({
+  ...jobHead,
+  JobSummary: z.object({ Summary: mapOf(z.object({ Queued: z.number() })) }),
+});
+
+export const allocationEntry = z.object({
+  ID: z.string(),
+  Name: z.string(),
+  Namespace: z.string(),
+  NodeID: z.string(),
+  JobID: z.string(),
+  JobVersion: z.number(),
+  TaskGroup: z.string(),
+  DesiredStatus: z.string(),
+  ClientStatus: z.string(),
+  NextAllocation: z.string().optional(),
+  CreateIndex: z.number(),
+});
+
+export const jobOfAllocation = z.object({ Job: jobReply }).transform(({ Job }) => Job);
+
+const counts = mapOf(z.number());
+
+export const evaluationEntry = z.object({
+  Namespace: z.string(),
+  JobID: z.string(),
+  Status: z.string(),
+  QuotaLimitReached: z.string().optional(),
+  FailedTGAllocs: mapOf(z.object({ DimensionExhausted: counts, ConstraintFiltered: counts })),
+});
+
+export const nodeEntry = z.object({ ID: z.string(), CreateIndex: z.number(), ModifyIndex: z.number() });
+
+const cpu = z.object({ CpuShares: z.number(), TotalCpuCores: figure });
+const memory = z.object({ MemoryMB: z.number() });
+
+export const nodeReply = nodeEntry.extend({
+  Name: z.string(),
+  NodePool: z.string(),
+  NodeClass: z.string(),
+  Datacenter: z.string(),
+  HTTPAddr: z.string(),
+  Status: z.string(),
+  SchedulingEligibility: z.string(),
+  DrainStrategy: z.object({}).nullish(),
+  LastDrain: z.object({ Meta: texts }).nullish(),
+  /** The latest few, oldest first. */
+  Events: listOf(z.object({ Message: z.string() })),
+  Attributes: texts,
+  Meta: texts,
+  Drivers: mapOf(z.object({ Detected: z.boolean(), Healthy: z.boolean() })),
+  /** Only a dynamic one has an id. */
+  HostVolumes: mapOf(z.object({ ID: z.string().optional() })),
+  NodeMaxAllocs: figure,
+  NodeResources: z.object({
+    Cpu: cpu,
+    Memory: memory,
+    Devices: listOf(z.object({ Type: z.string(), Instances: listOf(z.object({ Healthy: z.boolean() })) })),
+  }),
+  ReservedResources: z
+    .object({ Cpu: cpu, Memory: memory, Networks: z.object({ ReservedHostPorts: z.string() }) })
+    .nullish(),
+});
+
+export const membersReply = z.object({ Members: listOf(z.object({ Addr: z.string(), Tags: texts })) });
+export const named = z.object({ Name: z.string() });
+export const policyReply = z.object({ RulesJSON: z.object({ Namespaces: listOf(named) }).nullish() });
+export const tokenReply = z.object({ ExpirationTime: z.string().nullish() });
+
+export type Constraint = z.output<typeof constraint>;
+export type Task = z.output<typeof task>;
+export type Group = z.output<typeof group>;
+export type Job = z.output<typeof jobReply>;
+export type JobEntry = z.output<typeof jobEntry>;
+export type Allocation = z.output<typeof allocationEntry>;
+export type Evaluation = z.output<typeof evaluationEntry>;
+export type NodeEntry = z.output<typeof nodeEntry>;
+export type NomadNode = z.output<typeof nodeReply>;
 
 /** A task group, in one version of its job. */
 export interface Spec {

@@ -1,20 +1,22 @@
-import type { Unit } from '../../model/snapshot.js';
+import { posix } from 'node:path';
+import type { Capacity, Resources, Unit } from '../../model/snapshot.js';
 import { defined, remember } from '../../util/collections.js';
-import { localDataOf } from './local-data.js';
+import { totals } from '../scheduler/view.js';
 import { Placement } from './placement.js';
-import type { Group } from './replies.js';
-import { sizeOf } from './sizes.js';
 import {
+  type Group,
   groupKey,
   hasEnded,
   isDaemon,
   isLive,
   latestJob,
+  type NomadNode,
   type NomadState,
   type Placed,
   type Queue,
   shownName,
   type Spec,
+  type Task,
   waitingIn,
 } from './state.js';
 
@@ -75,4 +77,116 @@ export class Units {
     const isShort = (this.queued.get(groupKey(allocation)) ?? 0) >= MaxParallel;
     return isShort ? 'is of a group with queued allocations, which Nomad would not drain' : undefined;
   }
+}
+
+const MIB = 2 ** 20;
+/** For a pool with no node to go by. Few rented cores are slower. */
+const USUAL_MHZ_PER_CORE = 2000;
+
+/**
+ * Nomad counts CPU in MHz, and a catalogue in cores. A pool's units and nodes are converted at one rate, so what fits on
+ * a node is the same in both. It is that of the slowest core, so that a new machine has at least what it is counted for.
+ */
+export function slowestCore(nodes: NomadNode[]): number {
+  const rates = nodes.map(({ NodeResources: { Cpu } }) => Cpu.CpuShares / Cpu.TotalCpuCores);
+  const slowest = rates.reduce((least, rate) => (rate > 0 && rate < least ? rate : least), Infinity);
+  return Number.isFinite(slowest) ? slowest : USUAL_MHZ_PER_CORE;
+}
+
+export function capacityOf(node: NomadNode, mhzPerCore: number): Capacity {
+  const { NodeResources: all, ReservedResources: reserved } = node;
+  const healthy = all.Devices.map(({ Type, Instances }): [string, number] => [
+    Type,
+    Instances.filter((i) => i.Healthy).length,
+  ]);
+  return defined({
+    memory: (all.Memory.MemoryMB - (reserved?.Memory.MemoryMB ?? 0)) * MIB,
+    cpu: (all.Cpu.CpuShares - (reserved?.Cpu.CpuShares ?? 0)) / mhzPerCore,
+    resources: totals(healthy),
+    maxUnits: node.NodeMaxAllocs || undefined,
+  });
+}
+
+function sizeOf({ Tasks }: Group, mhzPerCore: number): Pick<Unit, 'memory' | 'cpu' | 'resources'> {
+  const devices = Tasks.flatMap((task) => task.Resources.Devices);
+  return defined({
+    memory: peak(Tasks, ({ MemoryMB, SecretsMB }) => MemoryMB + SecretsMB) * MIB,
+    cpu: peak(Tasks, ({ CPU, Cores }) => Cores * mhzPerCore || CPU) / mhzPerCore,
+    // A device's name is TYPE, VENDOR/TYPE or VENDOR/TYPE/MODEL.
+    resources: totals(devices.map(({ Name, Count }) => [Name.split('/')[1] ?? Name, Count])),
+  });
+}
+
+/** Whether the node keeps a port for itself. Its list is such as `22,8500-8600`. */
+export function reservesPort({ ReservedResources }: NomadNode, port: number): boolean {
+  return (ReservedResources?.Networks.ReservedHostPorts ?? '').split(',').some((range) => {
+    const [from = NaN, to = from] = range.split('-').map((end) => parseInt(end, 10));
+    return from <= port && port <= to;
+  });
+}
+
+/** Tasks that end before the main ones start, or start after they end, use the same room. */
+function peak(tasks: Task[], amountOf: (resources: Task['Resources']) => number): number {
+  const phases = { throughout: 0, before: 0, main: 0, after: 0 };
+  for (const { Lifecycle, Resources } of tasks) {
+    const early = Lifecycle?.Sidecar ? 'throughout' : 'before';
+    const phase = Lifecycle?.Hook === 'prestart' ? early : Lifecycle?.Hook === 'poststop' ? 'after' : 'main';
+    phases[phase] += amountOf(Resources);
+  }
+  return phases.throughout + Math.max(phases.before, phases.main, phases.after);
+}
+
+const DISPOSABLE = 'poolscale.disposable';
+const ALLOCATION_FOLDER = /^\$\{NOMAD_(ALLOC|TASK|SECRETS)_DIR\}/;
+
+/** What an allocation of this group would lose with its node, as a phrase. */
+export function localDataOf(spec: Spec): string | undefined {
+  const { Sticky, Migrate } = spec.group.EphemeralDisk ?? {};
+  const sticky = (Sticky || Migrate) && !isExempt(spec);
+  return lastingDataOf(spec) ?? (sticky ? 'has a sticky ephemeral disk' : undefined);
+}
+
+/** The part of `localDataOf` that lies outside the allocation's own folder, and so outlasts it. */
+export function lastingDataOf(spec: Spec): string | undefined {
+  const [volume] = hostVolumesOf(spec);
+  if (volume !== undefined) return `has the host volume ${volume}`;
+  if (isExempt(spec)) return undefined;
+  return spec.group.Tasks.filter((task) => task.Meta[DISPOSABLE] !== 'true').flatMap(mountedDataOf)[0];
+}
+
+export function hostVolumesOf(spec: Spec): string[] {
+  const volumes = isExempt(spec) ? [] : Object.values(spec.group.Volumes);
+  return volumes.filter(({ Type }) => Type === 'host').map(({ Source }) => Source);
+}
+
+/** As in Nomad, a task's meta goes over its group's, and that over the job's. */
+function isExempt(spec: Spec): boolean {
+  const inherited = spec.group.Meta[DISPOSABLE] ?? spec.job.Meta[DISPOSABLE];
+  return isDaemon(spec) || spec.group.Tasks.every(({ Meta }) => (Meta[DISPOSABLE] ?? inherited) === 'true');
+}
+
+/** Container drivers have `volumes` and `mount` in their config, which Nomad passes on unchecked. */
+function mountedDataOf({ Config }: Task): string[] {
+  const found: string[] = [];
+  for (const volume of [Config.volumes].flat().filter((entry) => typeof entry === 'string')) {
+    const [source = '', ...rest] = volume.split(':');
+    const isNamed = Boolean(Config.volume_driver) && !/[/\\]/.test(source);
+    const isReadOnly = rest.at(-1)?.split(',').includes('ro');
+    if (isNamed) found.push(`has the volume ${source}`);
+    else if (isOnHost(volume) && !isReadOnly) found.push(`has the writable bind mount ${source}`);
+  }
+  for (const mount of [Config.mount, Config.mounts].flat().filter((entry) => entry && typeof entry === 'object')) {
+    const { type = 'volume', source, readonly } = mount as Record<string, unknown>;
+    const path = typeof source === 'string' ? source : '';
+    if (type === 'tmpfs') continue;
+    if (type !== 'bind') found.push(`has the volume ${path || 'of its container'}`);
+    else if (isOnHost(path) && String(readonly) !== 'true') found.push(`has the writable bind mount ${path}`);
+  }
+  return found;
+}
+
+/** A relative path starts in the task's folder, which lies in the allocation's. A variable may stand for anything. */
+function isOnHost(path: string): boolean {
+  if (ALLOCATION_FOLDER.test(path)) return false;
+  return /^([/\\$]|[a-z]:\\)/i.test(path) || posix.normalize(path).startsWith('../../');
 }

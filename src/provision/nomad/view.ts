@@ -2,17 +2,14 @@ import type { KnownMachine, ObservedNode } from '../../model/observation.js';
 import type { Capacity, Node } from '../../model/snapshot.js';
 import { defined, groupBy, remember } from '../../util/collections.js';
 import { machineMatcher, type NodeIdentity } from '../match.js';
+import { ownHostTest, RUNS_POOLSCALE } from '../own-host.js';
 import type { ClusterView } from '../provisioner.js';
 import type { ClusterReading } from '../scheduler/cache.js';
 import { type ClusterNode, clusterView, type PendingUnit } from '../scheduler/view.js';
-import { isClosedByNomad } from './closure.js';
-import { keeper } from './keep.js';
-import { labelsOf, newNodeLabels } from './labels.js';
-import { type Placement, portClaim } from './placement.js';
-import type { NomadNode } from './replies.js';
-import { capacityOf, reservesPort, slowestCore } from './sizes.js';
-import { ALL_POOLS, type NomadState } from './state.js';
-import { Units } from './units.js';
+import { isClosedByNomad } from './actions.js';
+import { labelsOf, newNodeLabels, type Placement, portClaim } from './placement.js';
+import { ALL_POOLS, hasEnded, hostOf, type NomadNode, type NomadState, type Placed, shownName } from './state.js';
+import { capacityOf, hostVolumesOf, lastingDataOf, localDataOf, reservesPort, slowestCore, Units } from './units.js';
 
 export interface ViewSettings {
   mhzPerCore?: number;
@@ -91,4 +88,51 @@ function marker(placements: Placement[]): (node: NomadNode) => Pick<Capacity, 'l
     const claimed = ports.filter((port) => reservesPort(node, port)).map(portClaim);
     return defined({ labels, claimed: claimed.length > 0 ? claimed : undefined });
   };
+}
+
+const KEEP = 'poolscale.keep';
+
+type Keeper = (node: NomadNode, allocations: Placed[]) => Pick<Node, 'keep' | 'localData'>;
+
+/** Gives the function that tells what keeps a node, besides its units. */
+function keeper(state: NomadState, ownAllocation: string | undefined): Keeper {
+  const isOwnHost = ownHostTest();
+  const dormant = dormantData(state);
+  const whyKept = (node: NomadNode, allocations: Placed[]): string | undefined => {
+    const addresses = [hostOf(node.HTTPAddr), node.Attributes['unique.network.ip-address']];
+    const isAt = (address: string): boolean => addresses.includes(address);
+    if (isOwnHost(node.Attributes['unique.hostname'], addresses)) return RUNS_POOLSCALE;
+    if (allocations.some(({ ID }) => ID === ownAllocation)) return RUNS_POOLSCALE;
+    const isDeadServer = node.Status !== 'ready' && state.recentServers.some(isAt);
+    if (isDeadServer || state.servers.some(isAt)) return 'is a Nomad server';
+    if (node.Status === 'disconnected') return 'is disconnected, and its jobs allow it time to return';
+    return node.Meta[KEEP] === 'true' ? `has the meta ${KEEP}=true` : dormant.get(node);
+  };
+  return (node, allocations) => {
+    const hasDynamicVolume = Object.values(node.HostVolumes).some(({ ID }) => ID);
+    const localData = hasDynamicVolume || allocations.some(leftData) || undefined;
+    return defined({ keep: whyKept(node, allocations), localData });
+  };
+}
+
+/** A sticky disk waits for the allocation's successor. */
+function leftData(allocation: Placed): boolean {
+  const dataOf = allocation.NextAllocation ? lastingDataOf : localDataOf;
+  return hasEnded(allocation) && dataOf(allocation) !== undefined;
+}
+
+/** Nomad soon forgets where a stopped service ran, so its data may be on any node that had its volume by then. */
+function dormantData({ jobs, nodes }: NomadState): Map<NomadNode, string> {
+  const reasons = new Map<NomadNode, string>();
+  for (const job of jobs.values()) {
+    const stopped = job.TaskGroups.filter(({ Count }) => job.Stop || Count === 0);
+    for (const volume of stopped.flatMap((group) => hostVolumesOf({ job, group }))) {
+      for (const node of nodes) {
+        const couldRunIt = [ALL_POOLS, node.NodePool].includes(job.NodePool) && node.CreateIndex < job.JobModifyIndex;
+        if (!couldRunIt || !Object.hasOwn(node.HostVolumes, volume)) continue;
+        reasons.set(node, `may hold the data of the stopped job ${shownName(job, job.ID)} in host volume ${volume}`);
+      }
+    }
+  }
+  return reasons;
 }

@@ -53,15 +53,12 @@ export class ClusterCache<State> {
     return { state: await this.source.list(request) };
   }
 
-  watch(wake: () => void, signal: AbortSignal): void {
-    void this.keepFollowing(wake, signal);
-  }
-
   private lagMs(): number {
     return this.current ? Math.max(0, this.context.clock.now() - this.current.asOf) : Infinity;
   }
 
-  private async keepFollowing(wake: () => void, signal: AbortSignal): Promise<void> {
+  /** Follows the cluster until the signal aborts. It never rejects. */
+  async watch(wake: () => void, signal: AbortSignal): Promise<void> {
     const { name, clock, log } = this.context;
     for (let breaks = 0; !signal.aborted; breaks++) {
       const startedAt = clock.now();

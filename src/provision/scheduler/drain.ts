@@ -1,12 +1,15 @@
 import type { Clock } from '../../util/clock.js';
 import { groupBy } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
+import { formatDuration } from '../../util/format.js';
 
 const SHORTEST_POLL_MS = 200;
 const LONGEST_POLL_MS = 3000;
 /** A scheduler may turn a unit down once, while the one that it replaces still holds its place. */
 const WAITING_GRACE_MS = 5000;
 const MOST_FAILED_READS = 3;
+/** A scheduler gives a node up after some missed heartbeats, which takes longer in a large cluster or after an election. */
+const LONGEST_DYING_MS = 120_000;
 
 /** A unit for which the scheduler has found no node. */
 export interface WaitingUnit {
@@ -33,12 +36,11 @@ export interface DrainWatch<Progress extends DrainProgress> {
   advance?(progress: Progress): Promise<void>;
   clock: Clock;
   signal: AbortSignal;
-  graceMs?: number;
 }
 
 /** Resolves once a drain is done. Rejects, naming the unit, if an evicted unit's replacement goes on waiting. */
 export async function untilDrained<Progress extends DrainProgress>(drain: DrainWatch<Progress>): Promise<void> {
-  const { clock, signal, graceMs = WAITING_GRACE_MS } = drain;
+  const { clock, signal } = drain;
   const startedAt = clock.now();
   const pause = (): Promise<void> =>
     clock.sleep(Math.min(LONGEST_POLL_MS, Math.max(SHORTEST_POLL_MS, (clock.now() - startedAt) / 10)), signal);
@@ -49,9 +51,23 @@ export async function untilDrained<Progress extends DrainProgress>(drain: DrainW
     if (!stranded) {
       if (progress.done) return;
       await drain.advance?.(progress);
-    } else if (clock.now() - (waitingSince ?? 0) >= graceMs) {
+    } else if (clock.now() - (waitingSince ?? 0) >= WAITING_GRACE_MS) {
       throw new Error(`${stranded.name} is left waiting for a node${stranded.because ? `: ${stranded.because}` : ''}`);
     }
+  }
+}
+
+/** Waits for a scheduler to notice that a node's machine is gone. Until then, `objection` gives what it reports instead. */
+export async function untilGivenUp(
+  clock: Clock,
+  signal: AbortSignal,
+  objection: () => Promise<string | undefined>,
+): Promise<void> {
+  for (const startedAt = clock.now(); ; await clock.sleep(1000, signal)) {
+    const report = await objection();
+    if (!report) return;
+    if (clock.now() - startedAt >= LONGEST_DYING_MS)
+      throw new Error(`${report} after ${formatDuration(LONGEST_DYING_MS / 1000)}`);
   }
 }
 

@@ -1,5 +1,5 @@
 import type { KnownMachine, ObservedNode } from '../../model/observation.js';
-import type { Labels, Unit } from '../../model/snapshot.js';
+import type { Labels, Resources, Unit } from '../../model/snapshot.js';
 import { defined, groupBy } from '../../util/collections.js';
 import { lookalikeFinder, machineMatcher, type NodeIdentity, unmatchedNode } from '../match.js';
 import type { ClusterView } from '../provisioner.js';
@@ -25,6 +25,19 @@ export interface ClusterContents {
   /** Given the pool's nodes, the labels that each new one gets. */
   newNodeLabels?: (pool: string, nodes: ObservedNode[]) => Labels;
   lagMs?: number;
+}
+
+/** The value of a label on all those of the nodes that have it, or `usual` if none has. */
+export function sharedLabel(nodes: { labels?: Labels }[], key: string, usual?: string): string | undefined {
+  const [value = usual, other] = new Set(nodes.flatMap(({ labels }) => labels?.[key] ?? []));
+  return other === undefined ? value : undefined;
+}
+
+/** Adds up the amounts of each named resource. */
+export function totals(amounts: [name: string, count: number][]): Resources | undefined {
+  const sums = new Map<string, number>();
+  for (const [name, count] of amounts) sums.set(name, (sums.get(name) ?? 0) + count);
+  return sums.size > 0 ? Object.fromEntries(sums) : undefined;
 }
 
 /** Sorts nodes into pools: a machine's node into that machine's pool, and any other into the pool that it names. */

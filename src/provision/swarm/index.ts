@@ -1,71 +1,95 @@
-import type { Finding, Plugin, PluginFactory } from '../../plugin/plugin.js';
-import { messageOf } from '../../util/errors.js';
-import { listSome, plural } from '../../util/format.js';
+import { z } from 'zod';
+import { type Finding, ok, type Plugin, type PluginContext, type PluginFactory } from '../../plugin/plugin.js';
+import { plural } from '../../util/format.js';
+import { validate } from '../../util/input/validate.js';
+import { type Access, accessFields, loadAccess, missingAccess } from '../docker/engine/access.js';
+import { engineAddress } from '../docker/engine/address.js';
+import { type Endpoint, Engine } from '../docker/engine/engine.js';
+import { parseHostKey } from '../docker/engine/ssh.js';
+import { findingsOf, warningAbout } from '../findings.js';
+import { drain } from '../kubernetes/drain.js';
 import { hostNameWarnings } from '../match.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
-import { readConfig, sectionSchema, type SwarmConfig } from './config.js';
-import { drain } from './drain.js';
-import { swarmSource } from './follow.js';
-import { isManager } from './keep.js';
-import { Manager } from './manager.js';
-import { Nodes } from './nodes.js';
-import { Rebalancer } from './rebalance.js';
-import type { SwarmNode } from './replies.js';
+import { settingError } from '../setting.js';
+import { Actions } from './actions.js';
+import { Manager, swarmSource } from './manager.js';
+import { isAttribute } from './placement.js';
+import { isManager, type SwarmNode } from './replies.js';
 import { viewOf } from './view.js';
+
+const sectionSchema = z.strictObject({
+  ...accessFields,
+  address: engineAddress,
+  hostKey: z.string().optional(),
+  poolLabel: z
+    .string()
+    .regex(/^[\w.-]+$/, "must be a node label's key, of letters, digits, dots, dashes and underscores")
+    .refine((key) => !isAttribute(key), "must be a node label's own key, such as pool for node.labels.pool")
+    .default('pool'),
+});
+
+interface SwarmConfig {
+  manager: Endpoint;
+  access: Access;
+  poolLabel: string;
+}
+
+export function readConfig(section: Record<string, unknown>, context: PluginContext): SwarmConfig {
+  const { address, hostKey, poolLabel, ...rest } = validate(sectionSchema, section, context.origin);
+  const access = loadAccess(rest, context);
+  const missing = missingAccess(address, access);
+  if (missing) throw settingError(context, 'address', missing);
+  const key = hostKey === undefined ? undefined : parseHostKey(hostKey);
+  if (hostKey !== undefined && address.scheme !== 'ssh')
+    throw settingError(context, 'hostKey', 'needs an ssh:// address; remove it');
+  if (hostKey !== undefined && !key)
+    throw settingError(context, 'hostKey', "must be the line in the manager's ssh_host_*_key.pub");
+  if (address.scheme === 'ssh' && !key && !access.ssh?.knownHosts) {
+    throw settingError(context, 'address', "can't be verified; set hostKey or ssh.knownHosts");
+  }
+  return { manager: { label: address.text, address, hostKeys: key && [key] }, access, poolLabel };
+}
 
 /** A Docker swarm, through one manager's engine. Swarm finishes an update by itself, so no move needs settling. */
 export const createSwarmProvisioner: PluginFactory<Provisioner> = (section, context) => {
   const { clock } = context;
-  const config = readConfig(section, context);
-  const { poolLabel } = config;
-  const manager = new Manager(config);
+  const { manager: endpoint, access, poolLabel } = readConfig(section, context);
+  const engine = new Engine(endpoint, access);
+  const manager = new Manager(engine);
   const cache = new ClusterCache(swarmSource(manager, clock), context);
-  const nodes = new Nodes(manager, poolLabel, clock);
-  const rebalancer = new Rebalancer(manager, poolLabel, clock);
+  const actions = new Actions(manager, poolLabel, clock);
   return {
     observe: async (request) =>
       viewOf(await cache.read(request), { poolLabel, machines: request.machines, now: clock.now() }),
-    watch: (wake, signal) => cache.watch(wake, signal),
-    admit: (node, action) => nodes.admit(node, action),
-    cordon: ({ id }, action) => nodes.close(id, 'pause', action),
-    drain: ({ id }, _moves, action) => drain(id, action, { manager, nodes, clock }),
-    restore: ({ id }, action) => nodes.open(id, action),
-    forget: ({ id }, action) => nodes.forget(id, action),
-    move: ({ unit }, action) => rebalancer.move(unit, action),
-    check: (signal) => check(manager, config, signal),
-    close: () => Promise.resolve(manager.close()),
+    watch: (wake, signal) => void cache.watch(wake, signal),
+    admit: (node, action) => actions.admit(node, action),
+    cordon: ({ id }, action) => actions.close(id, 'pause', action),
+    drain: ({ id }, _moves, action) => actions.drain(id, action),
+    restore: ({ id }, action) => actions.open(id, action),
+    forget: ({ id }, action) => actions.forget(id, action),
+    move: ({ unit }, action) => actions.rebalance(unit, action),
+    check: (signal) => check(`manager ${engine.label}`, manager, poolLabel, signal),
+    close: () => Promise.resolve(engine.close()),
   };
 };
 
-export async function check(manager: Manager, config: SwarmConfig, signal: AbortSignal): Promise<Finding[]> {
-  const subject = `manager ${config.manager.label}`;
-  try {
+function check(subject: string, manager: Manager, poolLabel: string, signal: AbortSignal): Promise<Finding[]> {
+  return findingsOf(subject, signal, async () => {
     const { nodes, services } = await manager.state(signal);
     (await manager.events(signal)).on('error', () => undefined).destroy();
-    const message = `has ${plural(nodes.length, 'node')} and ${plural(services.size, 'service')}`;
-    return [{ subject, status: 'ok', message }, ...warningsAbout(nodes, config.poolLabel)];
-  } catch (error) {
-    signal.throwIfAborted();
-    return [{ subject, status: 'failed', message: messageOf(error) }];
-  }
-}
-
-function warningsAbout(nodes: SwarmNode[], poolLabel: string): Finding[] {
-  const warning = (subject: string, about: SwarmNode[], problem: string): Finding[] => {
-    const names = listSome(about.map(({ ID, Description }) => Description?.Hostname ?? ID));
-    return names ? [{ subject, status: 'warning', message: `${names}: ${problem}` }] : [];
-  };
-  const away = nodes.filter(({ ManagerStatus }) => ManagerStatus?.Reachability === 'unreachable');
-  const unlabelled = nodes.filter((node) => !isManager(node) && !node.Spec.Labels?.[poolLabel]);
-  const labelFix = `add it with "docker node update --label-add ${poolLabel}=POOL NODE"`;
-  return [
-    ...warning('quorum', away, "out of the other managers' reach; bring each back, or demote it"),
-    ...warning('poolLabel', unlabelled, `no ${poolLabel} label; for a worker to count in a pool, ${labelFix}`),
-    ...hostNameWarnings(
-      nodes.filter((node) => !isManager(node)).map((node) => ({ name: node.Description?.Hostname ?? '' })),
-    ),
-  ];
+    const nameOf = ({ ID, Description }: SwarmNode): string => Description?.Hostname ?? ID;
+    const away = nodes.filter(({ ManagerStatus }) => ManagerStatus?.Reachability === 'unreachable').map(nameOf);
+    const workers = nodes.filter((node) => !isManager(node));
+    const unlabelled = workers.filter(({ Spec }) => !Spec.Labels?.[poolLabel]).map(nameOf);
+    const labelFix = `add it with "docker node update --label-add ${poolLabel}=POOL NODE"`;
+    return [
+      { subject, ...ok(`has ${plural(nodes.length, 'node')} and ${plural(services.size, 'service')}`) },
+      ...warningAbout('quorum', away, "out of the other managers' reach; bring each back, or demote it"),
+      ...warningAbout('poolLabel', unlabelled, `no ${poolLabel} label; for a worker to count in a pool, ${labelFix}`),
+      ...hostNameWarnings(workers.map((node) => ({ name: nameOf(node) }))),
+    ];
+  });
 }
 
 export const plugin: Plugin<Provisioner> = { sectionSchema, create: createSwarmProvisioner };

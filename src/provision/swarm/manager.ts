@@ -1,10 +1,21 @@
 import type { Readable } from 'node:stream';
 import type Docker from 'dockerode';
 import { z } from 'zod';
-import { Engine, EngineError, tolerate } from '../docker/engine/engine.js';
-import type { SwarmConfig } from './config.js';
-import { nodeReply, serviceReply, taskReply, wholeServiceReply } from './replies.js';
-import type { Service, SwarmNode, SwarmState, Task, WholeService } from './replies.js';
+import type { Clock } from '../../util/clock.js';
+import { Engine, EngineError, tolerate, withBody } from '../docker/engine/engine.js';
+import type { ClusterSource, Publish } from '../scheduler/cache.js';
+import {
+  isWaiting,
+  nodeReply,
+  type Service,
+  serviceReply,
+  type SwarmNode,
+  type SwarmState,
+  type Task,
+  taskReply,
+  type WholeService,
+  wholeServiceReply,
+} from './replies.js';
 
 const QUORUM_FIX =
   'the swarm has lost its quorum: bring more than half of its managers back, or run "docker swarm init --force-new-cluster" on one';
@@ -18,39 +29,41 @@ const FIXES: [cause: RegExp, fix: string][] = [
 /** The engine has a time limit of its own on what it asks the leader. */
 const UNANSWERED = /took over|deadline exceeded/i;
 
-/** Whether an update was refused because its object has changed since it was read. */
-export function isOutOfSequence(error: unknown): boolean {
-  return error instanceof EngineError && error.message.includes('update out of sequence');
+const SHORTEST_GAP_MS = 200;
+const LONGEST_GAP_MS = 5000;
+
+/** Runs `work` again if its update is refused because the object has changed since it was read. */
+export async function retryOutOfSequence<T>(mostTries: number, work: () => Promise<T>): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await work();
+    } catch (error) {
+      const isStale = error instanceof EngineError && error.message.includes('update out of sequence');
+      if (!isStale || tries === mostTries) throw error;
+    }
+  }
 }
 
 /** The Swarm calls of one manager's engine. What is asked for by id and is not there is `undefined`. */
 export class Manager {
-  private readonly engine: Engine;
-
-  constructor({ manager, access }: SwarmConfig) {
-    this.engine = new Engine(manager, access);
-  }
+  constructor(private readonly engine: Engine) {}
 
   async state(signal: AbortSignal): Promise<SwarmState> {
     const [nodes, services, tasks] = await Promise.all([
-      this.nodes(signal),
+      // A swarm has at least the manager that answers.
+      this.read('listing nodes', z.array(nodeReply).min(1), signal, (docker) => docker.listNodes()),
       this.read('listing services', z.array(serviceReply), signal, (docker) => docker.listServices()),
       this.read('listing tasks', z.array(taskReply), signal, (docker) => docker.listTasks()),
     ]);
     return { nodes, tasks, services: new Map(services.map((service) => [service.ID, service])) };
   }
 
-  /** A swarm has at least the manager that answers. */
-  nodes(signal: AbortSignal): Promise<SwarmNode[]> {
-    return this.read('listing nodes', z.array(nodeReply).min(1), signal, (docker) => docker.listNodes());
-  }
-
   node(id: string, signal: AbortSignal): Promise<SwarmNode | undefined> {
-    return this.find(`node ${id}`, nodeReply, signal, (docker) => docker.getNode(inPath(id)).inspect());
+    return this.find(`node ${id}`, nodeReply, signal, (docker) => docker.getNode(encodeURIComponent(id)).inspect());
   }
 
   task(id: string, signal: AbortSignal): Promise<Task | undefined> {
-    return this.find(`task ${id}`, taskReply, signal, (docker) => docker.getTask(inPath(id)).inspect());
+    return this.find(`task ${id}`, taskReply, signal, (docker) => docker.getTask(encodeURIComponent(id)).inspect());
   }
 
   service(id: string, signal: AbortSignal): Promise<Service | undefined> {
@@ -66,13 +79,15 @@ export class Manager {
     return this.find(`the tasks of ${id}`, z.array(taskReply), signal, (docker) => docker.listTasks({ filters }));
   }
 
-  async updateNode(node: SwarmNode, signal: AbortSignal): Promise<void> {
-    await this.call(`updating node ${node.ID}`, signal, (docker) => docker.getNode(node.ID).update(updateOf(node)));
+  async updateNode({ ID, Version, Spec }: SwarmNode, signal: AbortSignal): Promise<void> {
+    const update = withBody(Spec, { version: Version.Index });
+    await this.call(`updating node ${ID}`, signal, (docker) => docker.getNode(ID).update(update));
   }
 
   /** The service keeps its registry credentials. */
-  async updateService(id: string, service: WholeService, signal: AbortSignal): Promise<void> {
-    await this.call(`updating service ${id}`, signal, (docker) => docker.getService(id).update(updateOf(service)));
+  async updateService(id: string, { Version, Spec }: WholeService, signal: AbortSignal): Promise<void> {
+    const update = withBody(Spec, { version: Version.Index });
+    await this.call(`updating service ${id}`, signal, (docker) => docker.getService(id).update(update));
   }
 
   async removeNode(id: string, signal: AbortSignal): Promise<void> {
@@ -83,10 +98,6 @@ export class Manager {
   async events(signal: AbortSignal): Promise<Readable> {
     const open = (docker: Docker): Promise<unknown> => docker.getEvents({ filters: { type: ['node', 'service'] } });
     return (await this.call('following events', signal, open)) as Readable;
-  }
-
-  close(): void {
-    this.engine.close();
   }
 
   private find<T>(thing: string, reply: z.ZodType<T>, signal: AbortSignal, work: Work): Promise<T | undefined> {
@@ -129,9 +140,49 @@ export class Manager {
 
 type Work = (docker: Docker) => Promise<unknown>;
 
-const inPath = encodeURIComponent;
+export function swarmSource(manager: Manager, clock: Clock): ClusterSource<SwarmState> {
+  return {
+    list: ({ signal }) => manager.state(signal),
+    follow: (publish, signal) => follow(manager, publish, clock, signal),
+    waiting: ({ tasks }) => tasks.filter(isWaiting).map(({ ID }) => ID),
+    maxLagMs: 3 * LONGEST_GAP_MS,
+  };
+}
 
-/** Without `_query`, dockerode repeats the body, and so a service's environment, in the URL. */
-function updateOf({ Version, Spec }: Pick<SwarmNode | WholeService, 'Version' | 'Spec'>): object {
-  return { _query: { version: Version.Index }, _body: Spec };
+/**
+ * Swarm has no events for tasks, but they mostly change just after a service or a node has. So an event starts a run of
+ * listings at widening gaps, and the listings go on at the widest gap for the rest, such as a task that crashes.
+ */
+async function follow(
+  manager: Manager,
+  publish: Publish<SwarmState>,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<void> {
+  const events = await manager.events(signal);
+  let news = new AbortController();
+  let broken: Error | undefined;
+  const end = (cause: Error): void => {
+    broken ??= cause;
+    events.destroy();
+    news.abort();
+  };
+  events.on('data', () => news.abort());
+  events.on('error', end).on('close', () => end(new Error('the event stream ended')));
+  signal.addEventListener('abort', () => end(new Error('the watch was stopped')), { once: true });
+  try {
+    for (let gapMs = SHORTEST_GAP_MS; broken === undefined;) {
+      news = new AbortController();
+      const startedAt = clock.now();
+      publish(await manager.state(signal), startedAt);
+      // However many events there are, the manager rests for as long as it has worked.
+      const restMs = Math.max(SHORTEST_GAP_MS, clock.now() - startedAt);
+      await clock.sleep(restMs, signal);
+      await clock.sleep(gapMs - restMs, news.signal).catch(() => undefined);
+      gapMs = news.signal.aborted ? SHORTEST_GAP_MS : Math.min(LONGEST_GAP_MS, 2 * gapMs);
+    }
+    throw broken;
+  } finally {
+    events.destroy();
+  }
 }

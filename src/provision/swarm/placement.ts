@@ -1,7 +1,64 @@
-import type { Requirement, Unit } from '../../model/snapshot.js';
-import { defined, groupBy } from '../../util/collections.js';
-import { ARCH, keyOf, OS, type Spellings } from './labels.js';
-import type { Placement } from './replies.js';
+import type { Labels, Requirement, Unit } from '../../model/snapshot.js';
+import { defined, groupBy, remember } from '../../util/collections.js';
+import { sharedLabel } from '../scheduler/view.js';
+import type { Placement, SwarmNode } from './replies.js';
+
+// In a snapshot a node label goes under its own key. Whatever else a constraint can test goes under the constraint's.
+
+const ROLE = 'node.role';
+const OS = 'node.platform.os';
+const ARCH = 'node.platform.arch';
+const FIXED = ['node.id', 'node.hostname', ROLE, OS, ARCH];
+
+/** Whether a key stands for something that a node reports of itself, as opposed to a label that a manager sets. */
+export function isAttribute(key: string): boolean {
+  return /^(node|engine\.labels)\./.test(key);
+}
+
+export function settableOf(labels: Labels): Labels {
+  return Object.fromEntries(Object.entries(labels).filter(([key]) => !isAttribute(key)));
+}
+
+export function labelsOf({ ID, Spec, Description, ManagerStatus }: SwarmNode): Labels {
+  const engineLabels = Object.entries(Description?.Engine?.Labels ?? {});
+  return defined({
+    ...settableOf(Spec.Labels ?? {}),
+    ...Object.fromEntries(engineLabels.map(([key, value]) => [`engine.labels.${key}`, value])),
+    'node.id': ID,
+    'node.hostname': Description?.Hostname,
+    // The spec has the role that it is meant to get.
+    [ROLE]: ManagerStatus ? 'manager' : 'worker',
+    [OS]: Description?.Platform?.OS,
+    [ARCH]: Description?.Platform?.Architecture,
+  }) as Labels;
+}
+
+/** The key in `labelsOf` that the left side of a constraint tests, if there is one. Only a label's own key has a case. */
+function keyOf(subject: string): string | undefined {
+  if (FIXED.includes(subject.toLowerCase())) return subject.toLowerCase();
+  const [, scope = '', key = ''] = /^(node|engine)\.labels\.(.+)$/i.exec(subject) ?? [];
+  if (scope.toLowerCase() === 'engine') return `engine.labels.${key}`;
+  return key && !isAttribute(key) ? key : undefined;
+}
+
+/** The ways in which a value is written under a key. */
+export type Spellings = (key: string, value: string) => string[];
+
+/** Swarm compares values without regard to case and the planner does not, so a test must list each spelling in use. */
+export function spellingsIn(labelSets: Labels[]): Spellings {
+  const known = new Map<string, Set<string>>();
+  const folded = (key: string, value: string): string => `${key}=${value.toLowerCase()}`;
+  for (const [key, value] of labelSets.flatMap((labels) => Object.entries(labels))) {
+    remember(known, folded(key, value), () => new Set()).add(value);
+  }
+  return (key, value) => [...(known.get(folded(key, value)) ?? [])].sort();
+}
+
+/** A new node is a worker, and is taken to have the platform that all of the pool's nodes have. */
+export function newNodeLabels(poolLabel: string, pool: string, nodes: { labels?: Labels }[]): Labels {
+  const platform = { [OS]: sharedLabel(nodes, OS) ?? 'linux', [ARCH]: sharedLabel(nodes, ARCH) };
+  return defined({ [poolLabel]: pool, [ROLE]: 'worker', ...platform }) as Labels;
+}
 
 /** Images have Go's names for an architecture, and nodes the kernel's. */
 const SAME_ARCHITECTURE = [

@@ -1,20 +1,30 @@
-import type { Resources, Unit } from '../../model/snapshot.js';
+import type { Unit } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
+import { totals } from '../scheduler/view.js';
 import type { Whereabouts } from './placement.js';
-import type { Mount, Service, SwarmResources, Task, TaskSpec } from './replies.js';
-import { hasFlag, isDaemon, taskName } from './tasks.js';
+import {
+  hasFlag,
+  isDaemon,
+  type Mount,
+  type Service,
+  type SwarmResources,
+  type Task,
+  taskName,
+  type TaskSpec,
+} from './replies.js';
 
 /** The figures that are above zero. */
 export function sizeOf(resources: SwarmResources | null | undefined): Pick<Unit, 'memory' | 'cpu' | 'resources'> {
-  const named = new Map<string, number>();
-  for (const { NamedResourceSpec: one, DiscreteResourceSpec: several } of resources?.GenericResources ?? []) {
-    const kind = (one ?? several)?.Kind;
-    if (kind) named.set(kind, (named.get(kind) ?? 0) + (one ? 1 : (several?.Value ?? 0)));
-  }
+  const named = (resources?.GenericResources ?? []).flatMap(
+    ({ NamedResourceSpec: one, DiscreteResourceSpec: several }) => {
+      const kind = (one ?? several)?.Kind;
+      return kind ? [[kind, one ? 1 : (several?.Value ?? 0)] as [string, number]] : [];
+    },
+  );
   return defined({
     memory: resources?.MemoryBytes || undefined,
     cpu: (resources?.NanoCPUs ?? 0) / 1e9 || undefined,
-    resources: named.size > 0 ? (Object.fromEntries(named) satisfies Resources) : undefined,
+    resources: totals(named),
   });
 }
 

@@ -1,19 +1,29 @@
 import type { KnownMachine, ObservedNode } from '../../model/observation.js';
-import type { Labels, Unit } from '../../model/snapshot.js';
+import type { Labels, Node, Unit } from '../../model/snapshot.js';
+import { defined } from '../../util/collections.js';
 import { machineMatcher } from '../match.js';
+import { isOwnContainer, ownHostTest, RUNS_POOLSCALE } from '../own-host.js';
 import type { ClusterView } from '../provisioner.js';
 import type { ClusterReading } from '../scheduler/cache.js';
 import { type ClusterNode, clusterView, type PendingUnit } from '../scheduler/view.js';
-import { keeper } from './keep.js';
-import { newNodeLabels, settableOf } from './labels.js';
-import type { SwarmNode, SwarmState, Task } from './replies.js';
-import { Spread } from './spread.js';
+import { newNodeLabels, settableOf } from './placement.js';
+import {
+  hasEnded,
+  hasFlag,
+  isLive,
+  isManager,
+  isWaiting,
+  slotOf,
+  type SwarmNode,
+  type SwarmState,
+  type Task,
+} from './replies.js';
 import { Swarm } from './swarm.js';
-import { hasEnded, hasFlag, isLive, isWaiting, slotOf } from './tasks.js';
-import { demandOf, placedUnit, sizeOf } from './units.js';
+import { demandOf, localDataOf, placedUnit, sizeOf } from './units.js';
 
 /** For this long after it joins, a node with no pool label is taken to be awaiting `admit`. */
 const SETTLING_MS = 300_000;
+const KEEP_LABEL = 'poolscale.keep';
 
 export interface ViewSettings {
   poolLabel: string;
@@ -75,7 +85,6 @@ function conditionOf({ Status, Spec }: SwarmNode): Pick<ObservedNode, 'state' | 
 }
 
 function unitReader(swarm: Swarm): (node: SwarmNode) => Unit[] {
-  const spread = new Spread(swarm);
   const filled = new Set(swarm.state.tasks.filter(isLive).map(slotOf));
   const unitsOf = (task: Task): Unit[] => {
     if (hasEnded(task)) return [];
@@ -83,8 +92,45 @@ function unitReader(swarm: Swarm): (node: SwarmNode) => Unit[] {
     // A task that is stopping and its replacement are one piece of work.
     if (!isLive(task) && filled.has(slotOf(task)) && !unit.localData) return [];
     const mayMove = !unit.pinned && !unit.daemon && hasFlag('rebalance', task.Spec, swarm.serviceOf(task));
-    const rebalance = mayMove && spread.wouldMove(task);
+    const rebalance = mayMove && swarm.wouldMove(task);
     return [{ ...unit, rebalance, ...(mayMove && !rebalance && { movesToNewNode: true }) }];
   };
   return (node) => swarm.tasksOn(node.ID).flatMap(unitsOf);
+}
+
+/** Gives the function that tells what keeps a node, besides its units. */
+function keeper(swarm: Swarm): (node: SwarmNode) => Pick<Node, 'keep' | 'localData'> {
+  const isOwnHost = ownHostTest();
+  const isOwnTask = (task: Task): boolean =>
+    containerOf(task) !== '' && !hasEnded(task) && isOwnContainer(containerOf(task));
+  const dormant = dormantData(swarm);
+  const whyKept = (node: SwarmNode): string | undefined => {
+    if (isManager(node)) return 'is a Swarm manager';
+    if (isOwnHost(node.Description?.Hostname, [node.Status.Addr])) return RUNS_POOLSCALE;
+    if (swarm.tasksOn(node.ID).some(isOwnTask)) return RUNS_POOLSCALE;
+    if (node.Spec.Labels?.[KEEP_LABEL] === 'true') return `has the label ${KEEP_LABEL}=true`;
+    return dormant.get(node);
+  };
+  const leftData = (task: Task): boolean =>
+    hasEnded(task) && containerOf(task) !== '' && localDataOf(task.Spec, swarm.serviceOf(task)) !== undefined;
+  return (node) => defined({ keep: whyKept(node), localData: swarm.tasksOn(node.ID).some(leftData) || undefined });
+}
+
+function containerOf({ Status }: Task): string {
+  return Status.ContainerStatus?.ContainerID ?? '';
+}
+
+/** Swarm forgets where a service ran once it is scaled to 0, so its data may be on any node that it could have used. */
+function dormantData(swarm: Swarm): Map<SwarmNode, string> {
+  const reasons = new Map<SwarmNode, string>();
+  for (const service of swarm.state.services.values()) {
+    const { Mode, Name, TaskTemplate } = service.Spec;
+    const data = Mode.Replicated?.Replicas === 0 && localDataOf(TaskTemplate, service);
+    if (!data) continue;
+    for (const node of swarm.nodesFor(service)) {
+      if (Date.parse(node.CreatedAt) > Date.parse(service.UpdatedAt)) continue;
+      reasons.set(node, `may hold the data of service ${Name}, which is scaled to 0 and ${data}`);
+    }
+  }
+  return reasons;
 }

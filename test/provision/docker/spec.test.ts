@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { specOf } from '../../../src/provision/docker/move/spec.js';
+import { specOf } from '../../../src/provision/docker/move/copy.js';
 import { container, IMAGE_ID } from './support.js';
 
 const image = { id: IMAGE_ID, reference: 'shop:1' };

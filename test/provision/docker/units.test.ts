@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import type { Container } from '../../../src/provision/docker/container.js';
-import { containerIdIn } from '../../../src/provision/docker/self.js';
 import { workloadOf } from '../../../src/provision/docker/units.js';
-import { container, IMAGE_ID, NOW, type ContainerParts } from './support.js';
+import { containerIdIn } from '../../../src/provision/own-host.js';
+import { container, type ContainerParts, IMAGE_ID, NOW } from './support.js';
 
 const VOLUME = { Type: 'volume', Name: 'pgdata', RW: true };
 const networkDrivers = new Map([['lan', 'macvlan']]);

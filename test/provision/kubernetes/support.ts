@@ -6,12 +6,15 @@ import type {
   V1PodDisruptionBudget,
   V1PodSpec,
 } from '@kubernetes/client-node';
-import { idOf, type ApiObject } from '../../../src/provision/kubernetes/api/collection.js';
-import { slimBudget } from '../../../src/provision/kubernetes/model/budget.js';
-import { slimNode } from '../../../src/provision/kubernetes/model/node.js';
+import {
+  type ApiObject,
+  idOf,
+  slimBudget,
+  slimNode,
+  slimVolume,
+} from '../../../src/provision/kubernetes/model/objects.js';
 import { slimPod } from '../../../src/provision/kubernetes/model/pod.js';
-import { slimVolume } from '../../../src/provision/kubernetes/model/volume.js';
-import { viewOf, type ViewSettings } from '../../../src/provision/kubernetes/observe.js';
+import { viewOf, type ViewSettings } from '../../../src/provision/kubernetes/view.js';
 
 export const READY = [{ type: 'Ready', status: 'True' }];
 

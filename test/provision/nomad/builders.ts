@@ -1,6 +1,12 @@
 import type { KnownMachine } from '../../../src/model/observation.js';
-import { allocationEntry, type Job, jobReply, nodeReply } from '../../../src/provision/nomad/replies.js';
-import { jobKey, type NomadState } from '../../../src/provision/nomad/state.js';
+import {
+  allocationEntry,
+  type Job,
+  jobKey,
+  jobReply,
+  nodeReply,
+  type NomadState,
+} from '../../../src/provision/nomad/state.js';
 import { viewOf, type ViewSettings } from '../../../src/provision/nomad/view.js';
 
 export const MIB = 2 ** 20;

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { drainTracker } from '../../../src/provision/nomad/drain.js';
+import { drainTracker } from '../../../src/provision/nomad/actions.js';
 import { allocation, job, queue, state } from './builders.js';
 
 const shop = job('shop');

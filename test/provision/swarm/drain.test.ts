@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { drainTracker } from '../../../src/provision/swarm/drain.js';
+import { drainTracker } from '../../../src/provision/swarm/actions.js';
 import type { Service, Task } from '../../../src/provision/swarm/replies.js';
 import { service, state, task, waiting } from './builders.js';
 

@@ -1,7 +1,6 @@
 import { expect, test } from '@jest/globals';
 import type { Service, SwarmNode } from '../../../src/provision/swarm/replies.js';
-import { REBALANCED_OVER, Spread } from '../../../src/provision/swarm/spread.js';
-import { Swarm } from '../../../src/provision/swarm/swarm.js';
+import { REBALANCED_OVER, Swarm } from '../../../src/provision/swarm/swarm.js';
 import { node, nodesIn, service, state, task, VOLUME } from './builders.js';
 
 const Labels = { 'poolscale.rebalance': 'true' };
@@ -44,7 +43,7 @@ test.each(['updating', 'paused', 'rollback_started', 'rollback_completed'])(
 );
 
 test('a service that an update left uneven is not updated again until its nodes change', async () => {
-  const nodeSet = new Spread(new Swarm(state(TWO, [shop]), 'pool')).nodeSet(shop);
+  const nodeSet = new Swarm(state(TWO, [shop]), 'pool').nodeSet(shop);
   const marked = service('shop', {}, { Labels: { ...Labels, [REBALANCED_OVER]: nodeSet } });
   expect(await mayMove(marked, 'aaaa')).toBe(false);
   expect(await mayMove(marked, 'aaaa', '', [...TWO, node('c')])).toBe(true);

@@ -1,18 +1,7 @@
 import { z } from 'zod';
 
-export interface SocketAddress {
-  scheme: 'unix';
-  path: string;
-}
-
-export interface NetworkAddress {
-  scheme: 'tcp' | 'ssh';
-  host: string;
-  port?: number;
-  user?: string;
-}
-
-export type EngineAddress = SocketAddress | NetworkAddress;
+export type EngineAddress =
+  { scheme: 'unix'; path: string } | { scheme: 'tcp' | 'ssh'; host: string; port?: number; user?: string };
 
 /** Reads an address as `docker -H` takes it, except that nothing is left to a default host or socket. */
 export function parseAddress(text: string): EngineAddress | undefined {

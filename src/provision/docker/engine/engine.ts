@@ -1,17 +1,17 @@
+import { X509Certificate } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { Agent, type ClientRequest } from 'node:http';
-import { connect } from 'node:net';
+import { connect, isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
+import tls from 'node:tls';
 import { inspect } from 'node:util';
 import type Docker from 'dockerode';
 import { DeadlineError, unlessAborted, withDeadline } from '../../../util/deadline.js';
 import { codeOf, messageOf } from '../../../util/errors.js';
 import { truncate } from '../../../util/format.js';
-import { missingAccess, type Access } from './access.js';
+import { type Access, missingAccess, type TlsAccess } from './access.js';
 import type { EngineAddress } from './address.js';
-import type { HostKey } from './host-keys.js';
-import { sshDialer } from './ssh.js';
-import { tlsDialer } from './tls.js';
+import { type HostKey, sshDialer } from './ssh.js';
 
 const IDLE_CONNECTION_MS = 60_000;
 /** A reset is not among them: that is also how a live host turns away a certificate or a login. */
@@ -31,7 +31,7 @@ export interface Endpoint {
   enrolled?: boolean;
 }
 
-export interface RequestOptions {
+interface RequestOptions {
   signal?: AbortSignal;
   /** Time on top of an ordinary request's limit. */
   extraMs?: number;
@@ -57,6 +57,11 @@ export function tolerate(...statuses: number[]): (error: unknown) => undefined {
     if (error instanceof EngineError && statuses.includes(error.status ?? 0)) return undefined;
     throw error;
   };
+}
+
+/** Without `_query`, dockerode repeats the body, and so any secret in it, in the URL. */
+export function withBody<Options extends object>(body: object, query: object = {}): Options {
+  return { _query: query, _body: body } as Options;
 }
 
 /** A client of one Docker engine. It connects on first use. */
@@ -97,14 +102,14 @@ export class Engine {
   }
 }
 
-function dialerFor({ label, address, name, hostKeys = [], enrolled }: Endpoint, access: Access): () => Duplex {
+function dialerFor(endpoint: Endpoint, access: Access): () => Duplex {
+  const { label, address, hostKeys = [], enrolled } = endpoint;
   if (address.scheme === 'unix') return () => connect({ path: address.path });
   const { scheme, host, port, user } = address;
-  const byAddress = !enrolled;
   if (scheme === 'ssh' && access.ssh) {
-    return sshDialer({ host, port: port ?? 22, user, hostKeys, byAddress }, access.ssh);
+    return sshDialer({ host, port: port ?? 22, user, hostKeys, byAddress: !enrolled }, access.ssh);
   }
-  if (scheme === 'tcp' && access.tls) return tlsDialer({ host, port: port ?? 2376, name, byAddress }, access.tls);
+  if (scheme === 'tcp' && access.tls) return tlsDialer(host, port ?? 2376, endpoint, access.tls);
   if (scheme === 'tcp' && access.insecure) return () => connect({ host, port: port ?? 2375 });
   throw new Error(`${label} ${missingAccess(address, access)}`);
 }
@@ -154,4 +159,22 @@ function withoutDockerHost<T>(construct: () => T): T {
   } finally {
     process.env.DOCKER_HOST = DOCKER_HOST;
   }
+}
+
+function tlsDialer(
+  host: string,
+  port: number,
+  { name, enrolled }: Endpoint,
+  { ca, cert, key }: TlsAccess,
+): () => Duplex {
+  const secureContext = tls.createSecureContext({ ca, cert, key });
+  const checkServerIdentity = (_: string, peer: tls.PeerCertificate): Error | undefined => {
+    if (name && new X509Certificate(peer.raw).checkHost(name, { subject: 'never', wildcards: false })) return undefined;
+    if (!enrolled && !tls.checkServerIdentity(host, peer)) return undefined;
+    const wanted = [name, !enrolled && host].filter(Boolean).join(' or ');
+    return new Error(`its certificate is for ${peer.subjectaltname ?? 'no name'}, not for ${wanted}`);
+  };
+  const servername = isIP(host) ? undefined : host;
+  // Verifying is stated, so that NODE_TLS_REJECT_UNAUTHORIZED can't turn it off.
+  return () => tls.connect({ host, port, servername, secureContext, rejectUnauthorized: true, checkServerIdentity });
 }

@@ -1,23 +1,23 @@
-import type { Clock } from '../../../util/clock.js';
 import { messageOf } from '../../../util/errors.js';
-import type { ActionContext } from '../../provisioner.js';
-import { isMarked, isRunning, markedName, nameOf, type Container } from '../container.js';
-import { EngineError, tolerate, type Engine } from '../engine/engine.js';
+import { type Container, isMarked, isRunning, markedName, nameOf } from '../container.js';
+import { EngineError, tolerate } from '../engine/engine.js';
 import { inspect } from '../inventory.js';
-import { findCopy, launch, remove, rename, start, stop, stopTimeMs } from './commands.js';
-import { faultOf, POLL_MS } from './health.js';
-import { placeImage } from './image.js';
-import { specOf } from './spec.js';
+import {
+  findCopy,
+  launch,
+  type MoveScope,
+  POLL_MS,
+  remove,
+  rename,
+  soundCopy,
+  start,
+  stop,
+  stopTimeMs,
+} from './commands.js';
+import { placeImage, specOf } from './copy.js';
 
 const KILL_MS = 2000;
 const AUTO_REMOVAL_MS = 30_000;
-
-export interface Stage {
-  source: Engine;
-  target: Engine;
-  action: ActionContext;
-  clock: Clock;
-}
 
 /**
  * Ends a move, one way or the other, so that one of the two containers always runs.
@@ -31,13 +31,13 @@ export class Handover {
   private readonly name: string;
   private readonly mark: string;
   /** Whether a move, as opposed to a user, may have stopped the original. */
-  private owesRestart = false;
+  private mustRestart = false;
   /** Until when a stop call whose outcome nobody saw may still take effect. */
   private stoppingUntil = 0;
 
   constructor(
     private readonly original: Container,
-    private readonly stage: Stage,
+    private readonly scope: MoveScope,
   ) {
     this.name = nameOf(original);
     this.mark = markedName(original);
@@ -45,10 +45,10 @@ export class Handover {
 
   /** Takes over from an earlier holder, which may have got as far as its stop call. */
   async resume(): Promise<void> {
-    const { source, action } = this.stage;
+    const { source, action } = this.scope;
     const wasMarked = isMarked(this.original);
-    this.owesRestart = wasMarked || !this.original.State.Running;
-    if (!this.owesRestart) return;
+    this.mustRestart = wasMarked || !this.original.State.Running;
+    if (!this.mustRestart) return;
     await action.fence();
     await rename(source, this.original.Id, this.mark).catch(tolerate(404));
     if (wasMarked) this.expectStop();
@@ -56,13 +56,13 @@ export class Handover {
 
   /** Retires the original in favour of a healthy copy. After a rejection, call `undo`. */
   async finish(copyId: string): Promise<void> {
-    const { source, action } = this.stage;
-    if (!this.owesRestart) await this.markOriginal();
-    await this.requireSound(copyId);
+    const { source, target, action } = this.scope;
+    if (!this.mustRestart) await this.markOriginal();
+    await soundCopy(target, copyId);
     await action.fence();
     action.signal.throwIfAborted();
     await this.stopOriginal();
-    await this.requireSound(copyId);
+    await soundCopy(target, copyId);
     if (this.original.HostConfig.AutoRemove) return;
     await remove(source, this.mark, { force: false }).catch((error: unknown) =>
       action.step(`The stopped original of ${this.name} is left behind: ${messageOf(error)}`),
@@ -72,11 +72,11 @@ export class Handover {
   /** Puts the original back as it was and discards the copy. It carries on after an abort. */
   async undo(): Promise<void> {
     await this.reinstateOriginal();
-    await discardCopy(this.original.Id, this.stage);
+    await discardCopy(this.original.Id, this.scope);
   }
 
   private async markOriginal(): Promise<void> {
-    const { source } = this.stage;
+    const { source } = this.scope;
     const now = await inspect(source, this.original.Id);
     if (!now || !isRunning(now) || now.Name !== this.original.Name) {
       throw new Error('the original was stopped or replaced meanwhile');
@@ -84,42 +84,37 @@ export class Handover {
     await rename(source, now.Id, this.mark);
   }
 
-  private async requireSound(copyId: string): Promise<void> {
-    const fault = faultOf(await inspect(this.stage.target, copyId));
-    if (fault) throw new Error(`the copy ${fault}`);
-  }
-
   private async stopOriginal(): Promise<void> {
-    const { source } = this.stage;
+    const { source } = this.scope;
     try {
       await stop(source, this.mark, this.original);
     } catch (error) {
       const status = error instanceof EngineError ? error.status : undefined;
       if (status !== 304 && status !== 404) {
-        this.owesRestart = true;
+        this.mustRestart = true;
         this.expectStop();
         throw error;
       }
-      const stoppedEarlier = this.owesRestart && !isRunning(await inspect(source, this.original.Id));
+      const stoppedEarlier = this.mustRestart && !isRunning(await inspect(source, this.original.Id));
       if (!stoppedEarlier) throw new Error('the original was stopped, replaced or taken over', { cause: error });
     }
-    this.owesRestart = true;
+    this.mustRestart = true;
   }
 
   private expectStop(): void {
-    this.stoppingUntil = this.stage.clock.now() + stopTimeMs(this.original) + KILL_MS;
+    this.stoppingUntil = this.scope.clock.now() + stopTimeMs(this.original) + KILL_MS;
   }
 
   private async reinstateOriginal(): Promise<void> {
-    const { source } = this.stage;
+    const { source } = this.scope;
     let now = await this.originalOnce((container) => !container.State.Running, this.stoppingUntil);
-    if (this.owesRestart && this.original.HostConfig.AutoRemove) {
-      now = await this.originalOnce(isRunning, this.stage.clock.now() + AUTO_REMOVAL_MS);
+    if (this.mustRestart && this.original.HostConfig.AutoRemove) {
+      now = await this.originalOnce(isRunning, this.scope.clock.now() + AUTO_REMOVAL_MS);
       if (!now) return this.recreateOriginal();
     }
     if (!now) return;
-    // The mark stays until it runs, so that a crash here leaves the debt on show.
-    if (this.owesRestart) await start(source, now.Id, this.name);
+    // The mark stays until it runs, so that a crash here still shows that it must be started.
+    if (this.mustRestart) await start(source, now.Id, this.name);
     await rename(source, this.mark, this.name).catch(tolerate(404));
   }
 
@@ -128,7 +123,7 @@ export class Handover {
     meets: (container: Container) => boolean,
     deadline: number,
   ): Promise<Container | undefined> {
-    const { source, clock } = this.stage;
+    const { source, clock } = this.scope;
     for (;;) {
       const now = await inspect(source, this.original.Id);
       if (!now || meets(now) || clock.now() >= deadline) return now;
@@ -138,14 +133,14 @@ export class Handover {
 
   /** A container that was run with `--rm` vanishes when it stops. */
   private async recreateOriginal(): Promise<void> {
-    const { source } = this.stage;
+    const { source } = this.scope;
     const image = await placeImage(this.original, { source, target: source }, new Map());
     await launch(source, specOf(this.original, image));
   }
 }
 
 /** Removes a container's copy, unless a successor may be relying on it. */
-export async function discardCopy(originalId: string, { source, target, action }: Stage): Promise<void> {
+export async function discardCopy(originalId: string, { source, target, action }: MoveScope): Promise<void> {
   const copy = await findCopy(target, originalId);
   if (!copy) return;
   const mark = markedName(copy);

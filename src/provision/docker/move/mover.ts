@@ -2,41 +2,34 @@ import pLimit from 'p-limit';
 import type { Clock } from '../../../util/clock.js';
 import { messageOf } from '../../../util/errors.js';
 import type { ActionContext, UnitMove } from '../../provisioner.js';
-import { claimsOf, heldBy } from '../claims.js';
-import type { DockerConfig } from '../config.js';
 import {
+  claimsOf,
+  type Container,
   hasFlag,
+  heldBy,
   isMarked,
   isRunning,
   labelOf,
   LABELS,
   nameOf,
   SHORT_ID_LENGTH,
-  type Container,
 } from '../container.js';
 import type { Engine } from '../engine/engine.js';
 import type { Hosts } from '../hosts.js';
-import { inspect, readInfo, type Inventory, type InventoryReader } from '../inventory.js';
-import { pinOf } from '../pins.js';
-import { findCopy, findNamed, launch, rename } from './commands.js';
-import { discardCopy, Handover, type Stage } from './handover.js';
-import { judge } from './health.js';
-import { placeImage } from './image.js';
-import { placeNetworks } from './networks.js';
-import { specOf } from './spec.js';
+import { inspect, type Inventory, listContainers, readInfo, readInventory } from '../inventory.js';
+import { pinOf } from '../units.js';
+import { awaitHealth, findCopy, launch, type MoveScope, rename } from './commands.js';
+import { placeImage, placeNetworks, specOf } from './copy.js';
+import { discardCopy, Handover } from './handover.js';
 
 const MOVES_AT_ONCE = 3;
 
-interface Parts {
-  config: DockerConfig;
-  hosts: Hosts;
-  inventories: InventoryReader;
-  clock: Clock;
-}
-
 /** Moves containers between engines: a copy starts, proves itself, and only then takes over. */
 export class Mover {
-  constructor(private readonly parts: Parts) {}
+  constructor(
+    private readonly hosts: Hosts,
+    private readonly clock: Clock,
+  ) {}
 
   /** After a failure no further move begins, and those under way end before it is reported. */
   async moveAll(moves: UnitMove[], action: ActionContext): Promise<void> {
@@ -52,8 +45,8 @@ export class Mover {
 
   async move(move: UnitMove, action: ActionContext): Promise<void> {
     await this.settle(move, action);
-    const stage = this.stageOf(move, action);
-    const { source, target } = stage;
+    const scope = this.scopeOf(move, action);
+    const { source, target } = scope;
     const original = await inspect(source, move.unit, action.signal);
     if (!original || !(original.State.Running || original.State.Status === 'created')) {
       return action.step(
@@ -62,9 +55,9 @@ export class Mover {
     }
     const name = nameOf(original);
     try {
-      await this.refuseUnlessPossible(original, stage);
+      await this.refuseUnlessPossible(original, scope);
       await action.step(`Moving ${name} from ${source.label} to ${target.label}`);
-      await this.copyAndHandOver(original, stage);
+      await this.copyAndHandOver(original, scope);
     } catch (error) {
       if (error === action.signal.reason) throw error;
       throw new Error(`${name} was not moved to ${target.label}: ${messageOf(error)}`, { cause: error });
@@ -73,25 +66,25 @@ export class Mover {
   }
 
   async settle(move: UnitMove, action: ActionContext): Promise<void> {
-    const stage = this.stageOf(move, action);
+    const scope = this.scopeOf(move, action);
     const [original, copy] = await Promise.all([
-      inspect(stage.source, move.unit, action.signal),
-      findCopy(stage.target, move.unit, action.signal),
+      inspect(scope.source, move.unit, action.signal),
+      findCopy(scope.target, move.unit, action.signal),
     ]);
-    if (copy && !isRunning(original) && (await this.wasReplaced(copy, stage))) {
-      await discardCopy(move.unit, stage);
+    if (copy && !isRunning(original) && (await this.wasReplaced(copy, scope))) {
+      await discardCopy(move.unit, scope);
       return action.step(`Discarded the copy of ${nameOf(copy)}, since a deploy replaced the original`);
     }
-    if (!original && copy && isMarked(copy)) await rename(stage.target, copy.Id, nameOf(copy));
+    if (!original && copy && isMarked(copy)) await rename(scope.target, copy.Id, nameOf(copy));
     if (!original || (!copy && !isMarked(original))) return;
 
-    const handover = new Handover(original, stage);
+    const handover = new Handover(original, scope);
     await handover.resume();
     try {
       if (!copy) throw new Error('the copy is gone');
-      await this.awaitHealth(copy.Id, stage);
+      await awaitHealth(copy.Id, this.hosts.config.steadyMs, scope);
       await handover.finish(copy.Id);
-      await action.step(`Finished the interrupted move of ${nameOf(original)} to ${stage.target.label}`);
+      await action.step(`Finished the interrupted move of ${nameOf(original)} to ${scope.target.label}`);
     } catch (error) {
       await handover.undo();
       await action.step(`Undid the interrupted move of ${nameOf(original)}: ${messageOf(error)}`);
@@ -100,19 +93,19 @@ export class Mover {
     }
   }
 
-  private stageOf({ from, to }: UnitMove, action: ActionContext): Stage {
-    const { hosts, clock } = this.parts;
-    return { source: hosts.ofNode(from), target: hosts.ofNode(to), action, clock };
+  private scopeOf({ from, to }: UnitMove, action: ActionContext): MoveScope {
+    return { source: this.hosts.ofNode(from), target: this.hosts.ofNode(to), action, clock: this.clock };
   }
 
   /** Whether a deploy has put another container on the source under the name. One that a move brought is no deploy. */
-  private async wasReplaced(copy: Container, { source, action }: Stage): Promise<boolean> {
-    const namesake = await findNamed(source, nameOf(copy), action.signal);
+  private async wasReplaced(copy: Container, { source, action }: MoveScope): Promise<boolean> {
+    const entry = (await listContainers(source, action.signal)).find(({ Names }) => Names.includes(`/${nameOf(copy)}`));
+    const namesake = entry && (await inspect(source, entry.Id, action.signal));
     return namesake !== undefined && isRunning(namesake) && !labelOf(namesake, LABELS.movedFrom);
   }
 
   /** The plan may be older than a change on either engine. */
-  private async refuseUnlessPossible(original: Container, { source, target, action }: Stage): Promise<void> {
+  private async refuseUnlessPossible(original: Container, { source, target, action }: MoveScope): Promise<void> {
     const [here, there] = await Promise.all([this.read(source, action.signal), this.read(target, action.signal)]);
     const pin = hasFlag(original, LABELS.daemon) ? 'is a daemon' : pinOf(original, here);
     if (pin) throw new Error(`it ${pin}`);
@@ -122,20 +115,20 @@ export class Mover {
   }
 
   private async read(engine: Engine, signal: AbortSignal): Promise<Inventory> {
-    return this.parts.inventories.read(engine, await readInfo(engine, signal), { fresh: false, signal });
+    return readInventory(engine, await readInfo(engine, signal), this.clock, { fresh: false, signal });
   }
 
-  private async copyAndHandOver(original: Container, stage: Stage): Promise<void> {
-    const { source, target, action } = stage;
+  private async copyAndHandOver(original: Container, scope: MoveScope): Promise<void> {
+    const { source, target, action } = scope;
     const route = { source, target, signal: action.signal };
-    const image = await placeImage(original, route, this.parts.config.registries);
+    const image = await placeImage(original, route, this.hosts.config.registries);
     await placeNetworks(original, route);
     action.signal.throwIfAborted();
-    const handover = new Handover(original, stage);
+    const handover = new Handover(original, scope);
     try {
       const copyId = await launch(target, specOf(original, image, { [LABELS.movedFrom]: original.Id }));
       await action.step(`Started a copy of ${nameOf(original)} on ${target.label}`);
-      await this.awaitHealth(copyId, stage);
+      await awaitHealth(copyId, this.hosts.config.steadyMs, scope);
       await handover.finish(copyId);
     } catch (error) {
       await handover.undo().catch((failure: unknown) => {
@@ -143,10 +136,5 @@ export class Mover {
       });
       throw error;
     }
-  }
-
-  private async awaitHealth(copyId: string, { target, action, clock }: Stage): Promise<void> {
-    const fault = await judge(target, copyId, { steadyMs: this.parts.config.steadyMs, clock, signal: action.signal });
-    if (fault) throw new Error(`the copy ${fault}`);
   }
 }

@@ -1,4 +1,4 @@
-import http, { type IncomingMessage } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { V1Status } from '@kubernetes/client-node';
@@ -7,6 +7,7 @@ import { unlessAborted, withDeadline } from '../../../util/deadline.js';
 import { codeOf, messageOf } from '../../../util/errors.js';
 import { truncate } from '../../../util/format.js';
 import { VERSION } from '../../../util/version.js';
+import { sendRequest } from '../../http.js';
 import type { Access } from '../config.js';
 import { type Credentials, loadCredentials } from './credentials.js';
 
@@ -47,13 +48,8 @@ export class ApiClient {
   }
 
   /** As `request`, but gives nothing where there is no such object. */
-  async find<Reply>(request: ApiRequest, signal: AbortSignal): Promise<Reply | undefined> {
-    try {
-      return await this.request<Reply>(request, signal);
-    } catch (error) {
-      if (error instanceof ApiError && error.status === 404) return undefined;
-      throw error;
-    }
+  find<Reply>(request: ApiRequest, signal: AbortSignal): Promise<Reply | undefined> {
+    return this.request<Reply>(request, signal).catch(tolerate(404));
   }
 
   /** Hands over each line of a reply as it arrives, and resolves when the server ends it. */
@@ -91,10 +87,8 @@ export class ApiClient {
         } catch (error) {
           if (!codeOf(error)) throw error;
           const fix = 'check its address, its certificate and the network';
-          const { host } = new URL(credentials.server);
-          throw new Error(`the Kubernetes API at ${host} can't be reached (${messageOf(error)}); ${fix}`, {
-            cause: error,
-          });
+          const problem = `the Kubernetes API at ${new URL(credentials.server).host} can't be reached`;
+          throw new Error(`${problem} (${messageOf(error)}); ${fix}`, { cause: error });
         }
       },
     );
@@ -113,22 +107,8 @@ export class ApiClient {
       'Content-Type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
       'Content-Length': Buffer.byteLength(payload),
     };
-    const secure = url.protocol === 'https:';
-    const agent = options.agent ?? (secure ? this.agent : false);
-    return new Promise((resolve, reject) => {
-      let answered = false;
-      const sent = (secure ? https : http).request(url, { ...options, method, headers, agent, signal }, (reply) => {
-        answered = true;
-        resolve(reply);
-      });
-      sent.on('error', (error) => {
-        // The server may close an idle connection just as it is used again. Every request here is safe to repeat.
-        const wasIdle = !answered && sent.reusedSocket && codeOf(error) === 'ECONNRESET';
-        if (wasIdle) resolve(this.send(request, credentials, signal));
-        else reject(error);
-      });
-      sent.end(payload);
-    });
+    const agent = options.agent ?? (url.protocol === 'https:' && this.agent);
+    return sendRequest(url, { ...options, method, headers, agent, signal }, payload);
   }
 
   private credentials(): Promise<Credentials> {
@@ -181,6 +161,13 @@ export class ApiError extends Error {
   get throttled(): boolean {
     return this.status === 429 && this.budget === undefined;
   }
+}
+
+/** For `catch`: turns a refusal with this status into `undefined`. */
+export function tolerate(status: number): (error: unknown) => undefined {
+  return (error) => {
+    if (!(error instanceof ApiError && error.status === status)) throw error;
+  };
 }
 
 function explain(status: number, message: string): string {

@@ -1,8 +1,44 @@
-import type { V1ManagedFieldsEntry, V1Pod, V1PodAffinityTerm, V1PodSpec, V1Toleration } from '@kubernetes/client-node';
-import type { Requirement, Toleration, Unit } from '../../../model/snapshot.js';
+import type {
+  V1LabelSelector,
+  V1ManagedFieldsEntry,
+  V1NodeSelector,
+  V1Pod,
+  V1PodAffinityTerm,
+  V1PodSpec,
+  V1Toleration,
+} from '@kubernetes/client-node';
+import { admits } from '../../../model/matching.js';
+import type { Labels, Requirement, Toleration, Unit } from '../../../model/snapshot.js';
 import { defined } from '../../../util/collections.js';
 import { isSidecar } from './resources.js';
-import { alternativesOf, HOSTNAME_LABEL, requirementsOf, selects } from './selectors.js';
+
+const HOSTNAME_LABEL = 'kubernetes.io/hostname';
+
+/** No node meets it. */
+const NOWHERE: Requirement[] = [{ key: HOSTNAME_LABEL, operator: 'In', values: [] }];
+
+export function requirementsOf({ matchLabels = {}, matchExpressions = [] }: V1LabelSelector): Requirement[] {
+  const equalities = Object.entries(matchLabels).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
+  return [...equalities, ...matchExpressions] as Requirement[];
+}
+
+export function selects(requirements: Requirement[], labels: Labels): boolean {
+  return admits({ labels }, { affinity: [requirements] });
+}
+
+/** A test of a node's name becomes one of the label `metadata.name`, which no node has. */
+export function alternativesOf(selector: V1NodeSelector | undefined): Requirement[][] | undefined {
+  return selector?.nodeSelectorTerms.map(({ matchExpressions = [], matchFields = [] }) => {
+    const all = [...matchExpressions, ...matchFields] as Requirement[];
+    // An empty term selects no node, where an empty list of requirements would select each.
+    return all.length > 0 ? all : NOWHERE;
+  });
+}
+
+/** The alternatives for a node that must meet both. */
+export function both(a: Requirement[][] | undefined, b: Requirement[][] | undefined): Requirement[][] | undefined {
+  return a && b ? a.flatMap((one) => b.map((other) => [...one, ...other])) : (a ?? b);
+}
 
 const CORDON_TAINT = 'node.kubernetes.io/unschedulable';
 /** Taints that only repeat a node's state. Every pod tolerates two of them for a while. */
@@ -10,6 +46,7 @@ export const STATE_TAINTS = new Set([CORDON_TAINT, 'node.kubernetes.io/not-ready
 
 /** Pods of one namespace, of which a node may hold only one. */
 export interface ApartGroup {
+  namespace: string;
   claim: string;
   members: Requirement[];
 }
@@ -62,7 +99,11 @@ function apartGroupOf(term: V1PodAffinityTerm, { metadata = {} }: V1Pod): ApartG
   const members = requirementsOf(labelSelector);
   if (!selects(members, metadata.labels ?? {})) return undefined;
   const tests = members.map(({ key, operator, values = [] }) => [key, operator, ...values].join(' '));
-  return { claim: `apart:${metadata.namespace}/${tests.sort().join(',')}`, members };
+  return {
+    namespace: metadata.namespace ?? '',
+    claim: `apart:${metadata.namespace}/${tests.sort().join(',')}`,
+    members,
+  };
 }
 
 function unmodelledIn(spec: V1PodSpec): string | undefined {

@@ -1,13 +1,11 @@
 import type { V1Pod, V1PodCondition, V1Volume } from '@kubernetes/client-node';
+import { LRUCache } from 'lru-cache';
 import type { Labels, Unit } from '../../../model/snapshot.js';
 import { defined, remember } from '../../../util/collections.js';
 import { truncate } from '../../../util/format.js';
-import { idOf } from '../api/collection.js';
-import { AUTOSCALER, isDisposable } from './marks.js';
+import { AUTOSCALER, idOf, isDisposable } from './objects.js';
 import { type ApartGroup, placementOf } from './placement.js';
 import { effectiveRequests, sizeOf } from './resources.js';
-
-const MOST_PROFILES = 2000;
 
 /** What the replicas of one workload have in common. They share one object. */
 export interface Profile {
@@ -21,8 +19,8 @@ export interface Profile {
   disposable: boolean;
   /** The ids of the volume claims that outlive it. */
   volumeClaims: string[];
-  /** The ids of those that go with it. */
-  ephemeralClaims: string[];
+  /** Those, and the ids of the claims that go with it. */
+  mountedClaims: string[];
 }
 
 export interface Pod {
@@ -40,11 +38,10 @@ export function isLeaving({ phase }: Pod): boolean {
   return phase === 'terminating' || phase === 'evicted';
 }
 
-const profiles = new Map<string, Profile>();
+const profiles = new LRUCache<string, Profile>({ max: 2000 });
 
 export function slimPod(raw: V1Pod): Pod {
   const profile = profileOf(raw);
-  if (profiles.size >= MOST_PROFILES) profiles.clear();
   const phase = phaseOf(raw);
   return {
     id: idOf(raw),
@@ -52,7 +49,7 @@ export function slimPod(raw: V1Pod): Pod {
     node: raw.spec?.nodeName || raw.status?.nominatedNodeName || undefined,
     phase,
     because: phase === 'unschedulable' ? truncate(conditionOf(raw, 'PodScheduled')?.message ?? '', 300) : undefined,
-    profile: remember(profiles, JSON.stringify(profile), () => profile),
+    profile: remember<string, Profile>(profiles, JSON.stringify(profile), () => profile),
   };
 }
 
@@ -77,6 +74,10 @@ function profileOf(pod: V1Pod): Profile {
   const daemon = owner?.kind === 'DaemonSet' || 'kubernetes.io/config.mirror' in annotations;
   const { apart, unmodelled, ...placement } = placementOf(pod);
   const volumes = pod.spec?.volumes ?? [];
+  const volumeClaims = volumes.flatMap(({ persistentVolumeClaim: pvc }) =>
+    pvc ? `${namespace}/${pvc.claimName}` : [],
+  );
+  const ephemeralClaims = volumes.flatMap((volume) => (volume.ephemeral ? `${namespace}/${name}-${volume.name}` : []));
   // Each of a DaemonSet's pods has an affinity to its own node, which says nothing to the planner.
   const particulars = daemon
     ? { daemon, claims: placement.claims }
@@ -93,10 +94,8 @@ function profileOf(pod: V1Pod): Profile {
     }),
     apart,
     disposable: isDisposable(pod),
-    volumeClaims: volumes.flatMap(({ persistentVolumeClaim: claim }) =>
-      claim ? `${namespace}/${claim.claimName}` : [],
-    ),
-    ephemeralClaims: volumes.flatMap((volume) => (volume.ephemeral ? `${namespace}/${name}-${volume.name}` : [])),
+    volumeClaims,
+    mountedClaims: [...volumeClaims, ...ephemeralClaims],
   };
 }
 

@@ -1,21 +1,24 @@
 import { readFileSync } from 'node:fs';
 import { hostname, networkInterfaces } from 'node:os';
-import type { KnownMachine } from '../../model/observation.js';
-import { type Container, SHORT_ID_LENGTH } from './container.js';
+import { SHORT_ID_LENGTH } from './docker/container.js';
+
+export const RUNS_POOLSCALE = 'runs poolscale itself';
 
 let ownId: string | undefined;
 
 /** Whether this process runs in that container. */
-export function isOwnContainer({ Id }: Container): boolean {
+export function isOwnContainer(id: string): boolean {
   ownId ??= containerIdIn(readMounts()) ?? '';
-  return Id === ownId || Id.slice(0, SHORT_ID_LENGTH) === hostname();
+  return id === ownId || id.slice(0, SHORT_ID_LENGTH) === hostname();
 }
 
-/** Whether this process runs on that machine, outside a container or on its host's network. */
-export function isOwnMachine({ name, addresses }: KnownMachine): boolean {
+/** Gives the test of whether this process runs on a host, outside a container or on the host's network. */
+export function ownHostTest(
+  ownName = hostname(),
+): (name: string | undefined, addresses: (string | undefined)[]) => boolean {
   const own = Object.values(networkInterfaces()).flatMap((entries) => entries ?? []);
-  const isTheirs = (address: string): boolean => address === addresses.private || address === addresses.public;
-  return name === hostname() || own.some(({ internal, address }) => !internal && isTheirs(address));
+  return (name, addresses) =>
+    name === ownName || own.some(({ internal, address }) => !internal && addresses.includes(address));
 }
 
 /** Docker mounts /etc/hostname from a folder that is named after the container. */

@@ -1,0 +1,186 @@
+import { text } from 'node:stream/consumers';
+import type Docker from 'dockerode';
+import pLimit, { type LimitFunction } from 'p-limit';
+import type { Labels } from '../../../model/snapshot.js';
+import { remember } from '../../../util/collections.js';
+import type { Registries } from '../config.js';
+import {
+  type Container,
+  isBuiltInNetwork,
+  LABELS,
+  nameOf,
+  networksOf,
+  parseReference,
+  referenceOf,
+  SHORT_ID_LENGTH,
+} from '../container.js';
+import { type Engine, tolerate } from '../engine/engine.js';
+import { listNetworks } from '../inventory.js';
+import { appOf } from '../units.js';
+
+// What a copy of a container is made from: its image, its networks and its settings.
+
+const TRANSFER_MS = 30 * 60_000;
+
+export interface Route {
+  source: Engine;
+  target: Engine;
+  signal?: AbortSignal;
+}
+
+export interface PlacedImage {
+  id: string;
+  /** What to create the container from. */
+  reference: string;
+}
+
+/**
+ * Gets the very image that a container runs onto the target.
+ * It keeps its tag, unless that now means another image on either engine: a move never changes what a tag means.
+ */
+export async function placeImage(container: Container, route: Route, registries: Registries): Promise<PlacedImage> {
+  const { source, target, signal } = route;
+  const given = referenceOf(container);
+  const digests = ((await findImage(source, container.Image, signal))?.RepoDigests ?? []).map(parseReference);
+  const origin = given?.digest ? given : (digests.find((one) => one.canonical === given?.canonical) ?? digests[0]);
+  const exact = origin ? `${origin.repository}@${origin.digest}` : container.Image;
+
+  if (!(await findImage(target, exact, signal)))
+    await (origin ? pull(exact, route, registries) : sendImage(exact, route));
+  const id = (await findImage(target, exact, signal))?.Id;
+  if (!id) throw new Error(`the image ${exact} did not arrive on ${target.label}`);
+
+  if (given?.digest) return { id, reference: container.Config.Image };
+  if (!given?.tag) return { id, reference: exact };
+  const { repository: repo, tag } = given;
+  const tagged = `${repo}:${tag}`;
+  const onTarget = await findImage(target, tagged, signal);
+  if (!onTarget && (await findImage(source, tagged, signal))?.Id === container.Image) {
+    await target.request(`tagging ${tagged}`, { signal }, (docker) => docker.getImage(id).tag({ repo, tag }));
+  } else if (onTarget?.Id !== id) {
+    return { id, reference: origin?.canonical === given.canonical ? `${tagged}@${origin.digest}` : exact };
+  }
+  return { id, reference: container.Config.Image };
+}
+
+function findImage(engine: Engine, name: string, signal?: AbortSignal): Promise<Docker.ImageInspectInfo | undefined> {
+  return engine
+    .request(`inspecting the image ${name}`, { signal }, (docker) => docker.getImage(name).inspect())
+    .catch(tolerate(404));
+}
+
+function pull(exact: string, { target, signal }: Route, registries: Registries): Promise<void> {
+  const { repository, registry, digest } = parseReference(exact);
+  const login = registries.get(registry);
+  const what = `pulling ${exact}${login ? '' : ` (registries has no entry for ${registry})`}`;
+  return target.request(what, { signal, extraMs: TRANSFER_MS }, async (docker) => {
+    const auth = login ? { ...login, serveraddress: registry } : {};
+    await readProgress(await docker.createImage(auth, { fromImage: repository, tag: digest }));
+  });
+}
+
+/** An image that came from no registry is streamed from engine to engine. Saved by its id, it carries no tags. */
+function sendImage(id: string, { source, target, signal }: Route): Promise<void> {
+  const options = { signal, extraMs: TRANSFER_MS };
+  return source.request('saving an image', options, async (from) => {
+    const archive = await from.getImage(id).get();
+    await target
+      .request('loading an image', options, async (to) => readProgress(await to.loadImage(archive, { quiet: true })))
+      .finally(() => (archive as NodeJS.ReadStream).destroy());
+  });
+}
+
+/** An engine answers 200 at once, and reports a later failure as a line of its progress. */
+async function readProgress(progress: NodeJS.ReadableStream): Promise<void> {
+  for (const line of (await text(progress)).split('\n')) {
+    if (!line.startsWith('{')) continue;
+    const { errorDetail } = JSON.parse(line) as { errorDetail?: { message?: string } };
+    if (errorDetail) throw new Error(errorDetail.message);
+  }
+}
+
+/** Engines before Docker 25 can make two networks of one name when they are asked at once. */
+const turns = new WeakMap<Engine, LimitFunction>();
+
+/** Creates those of a container's networks that the target lacks. */
+export async function placeNetworks(container: Container, { source, target, signal }: Route): Promise<void> {
+  const names = networksOf(container).flatMap(([name]) => (isBuiltInNetwork(name) ? [] : name));
+  if (names.length === 0) return;
+  const wanted = (await listNetworks(source, signal)).filter(({ Name }) => names.includes(Name));
+  const inTurn = remember(turns, target, () => pLimit(1));
+  await inTurn(async () => {
+    const present = await listNetworks(target, signal);
+    for (const network of wanted) {
+      const namesake = present.find(({ Name }) => Name === network.Name);
+      if (!namesake) await createNetwork(network, target, signal);
+      else if (namesake.Driver !== network.Driver || namesake.Internal !== network.Internal) {
+        throw new Error(`the network ${network.Name} on ${target.label} is of another kind than on ${source.label}`);
+      }
+    }
+  });
+}
+
+async function createNetwork(network: Docker.NetworkInspectInfo, target: Engine, signal?: AbortSignal): Promise<void> {
+  const { Name, Driver, Internal, Attachable, EnableIPv6, Options, Labels, IPAM } = network;
+  const options = { Name, Driver, Internal, Attachable, EnableIPv6, Options, Labels, CheckDuplicate: true };
+  const attempt = (settings: Docker.NetworkCreateOptions): Promise<Docker.Network> =>
+    target.request(`creating the network ${Name}`, { signal }, (docker) => docker.createNetwork(settings));
+  // Its subnet may be in use on the target, which then chooses another.
+  const created = await attempt({ ...options, IPAM }).catch(tolerate(400, 403, 409, 500));
+  if (!created) await attempt(options).catch(tolerate(409));
+}
+
+export interface ContainerSpec {
+  name: string;
+  imageId: string;
+  body: Docker.ContainerCreateOptions;
+  /** Engines before Docker 25 take one network at creation; these are connected afterwards. */
+  furtherNetworks: [name: string, endpoint: Docker.EndpointSettings][];
+}
+
+/** How to make a container like `original`, less what its engine chose for it. */
+export function specOf(original: Container, image: PlacedImage, labels: Labels = {}): ContainerSpec {
+  const { Config, HostConfig } = original;
+  const shortId = original.Id.slice(0, SHORT_ID_LENGTH);
+  const networks = networksOf(original).map(([name, endpoint]): ContainerSpec['furtherNetworks'][number] => {
+    const { Aliases, DriverOpts } = endpoint as { Aliases?: string[] | null; DriverOpts?: Labels };
+    return [name, { Aliases: Aliases?.filter((alias) => alias !== shortId), DriverOpts }];
+  });
+  const mode = HostConfig.NetworkMode === 'default' ? 'bridge' : HostConfig.NetworkMode;
+  // The mode may be a network's id, or a network that the container has since left.
+  const first = networks.find(([name]) => name === mode) ?? networks[0];
+  const hostnameIsGiven = Config.Hostname !== shortId && mode !== 'host' && HostConfig.UTSMode !== 'host';
+  // Made from a bare id, the copy would no longer count as the same app.
+  const newApp = referenceOf({ Image: image.id, Config: { Image: image.reference } })?.canonical;
+  const app: Labels = newApp === referenceOf(original)?.canonical ? {} : { [LABELS.app]: appOf(original) };
+  return {
+    name: nameOf(original),
+    imageId: image.id,
+    body: {
+      ...Config,
+      Image: image.reference,
+      Hostname: hostnameIsGiven ? Config.Hostname : undefined,
+      Labels: { ...Config.Labels, ...app, ...labels },
+      HostConfig: {
+        ...HostConfig,
+        ...mountsOf(HostConfig),
+        NetworkMode: first && first[0] !== mode ? first[0] : HostConfig.NetworkMode,
+        ContainerIDFile: undefined,
+      },
+      NetworkingConfig: { EndpointsConfig: Object.fromEntries(first ? [first] : []) },
+    },
+    furtherNetworks: networks.filter((network) => network !== first),
+  };
+}
+
+/** For a missing path `-v` mounts a new, empty folder. As a `--mount`, a read-only bind fails instead. */
+function mountsOf({ Binds, Mounts }: Docker.HostConfig): Pick<Docker.HostConfig, 'Binds' | 'Mounts'> {
+  const binds: string[] = [];
+  const mounts = [...(Mounts ?? [])];
+  for (const bind of Binds ?? []) {
+    const [, Source, Target] = /^(\/[^:]*):([^:]+):ro$/.exec(bind) ?? [];
+    if (Source && Target) mounts.push({ Type: 'bind', Source, Target, ReadOnly: true });
+    else binds.push(bind);
+  }
+  return binds.length === (Binds ?? []).length ? {} : { Binds: binds, Mounts: mounts };
+}

@@ -1,0 +1,23 @@
+import http, { type IncomingMessage } from 'node:http';
+import https, { type RequestOptions } from 'node:https';
+import { codeOf } from '../util/errors.js';
+
+/**
+ * Sends a request that is safe to repeat. Loading got, axios, undici or node-fetch would cost 13 to 19 MB of resident
+ * memory, for which a daemon that watches a large cluster has no room.
+ */
+export function sendRequest(url: URL, options: RequestOptions, body?: string): Promise<IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    let answered = false;
+    const request = (url.protocol === 'https:' ? https : http).request(url, options, (reply) => {
+      answered = true;
+      resolve(reply);
+    });
+    request.on('error', (error) => {
+      // The server may close an idle connection just as it is used again.
+      if (!answered && request.reusedSocket && codeOf(error) === 'ECONNRESET') resolve(sendRequest(url, options, body));
+      else reject(error);
+    });
+    request.end(body);
+  });
+}

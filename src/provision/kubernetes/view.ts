@@ -1,0 +1,203 @@
+import { hostname } from 'node:os';
+import type { KnownMachine, ObservedNode } from '../../model/observation.js';
+import type { Labels, Unit } from '../../model/snapshot.js';
+import { defined, groupBy, remember } from '../../util/collections.js';
+import { machineMatcher } from '../match.js';
+import { ownHostTest, RUNS_POOLSCALE } from '../own-host.js';
+import type { ClusterView } from '../provisioner.js';
+import type { ClusterReading } from '../scheduler/cache.js';
+import { clusterView, sharedLabel } from '../scheduler/view.js';
+import { type ClusterState, isPending } from './cluster.js';
+import { type Budget, budgetPin, type KubeNode, type Volume } from './model/objects.js';
+import { type ApartGroup, both, selects } from './model/placement.js';
+import { isLeaving, type Pod, type Profile } from './model/pod.js';
+
+/** For this long after it turns ready, a node may still be getting its labels and its devices. */
+const SETTLING_MS = 300_000;
+const GPU_LABELS = ['nvidia.com/gpu.present', 'k8s.amazonaws.com/accelerator'];
+
+// A watch replaces each object that changes, so what was made from the same objects still holds.
+const reuseUnits = memo<Units>();
+const reuseNode = memo<ObservedNode>();
+
+export interface ViewSettings {
+  poolLabel: string;
+  machines: KnownMachine[];
+  env: Record<string, string | undefined>;
+  now: number;
+}
+
+export function viewOf({ state, lagMs }: ClusterReading<ClusterState>, settings: ViewSettings): ClusterView {
+  const { poolLabel, machines, env, now } = settings;
+  const { podsOn, apart, mounted } = indexPods(state.pods.values());
+  const unitInputs = [...state.volumes.values(), ...state.budgets.values(), ...apart.keys()];
+  const units = reuseUnits(state, unitInputs, () => new Units(state, [...apart.values()]));
+  const holdsIdleData = idleDataTest([...state.volumes.values()], mounted);
+  const machineOf = machineMatcher(machines);
+  const host = hostname().toLowerCase();
+  const isOwnHost = ownHostTest(host);
+  // In a pod, the host name is the pod's name.
+  const ownPod = env.KUBERNETES_SERVICE_HOST && !env.NODE_NAME ? `/${host}` : undefined;
+  const nodes = [...state.nodes.values()].map((kubeNode) => {
+    const { name, providerId, addresses, since, observed } = kubeNode;
+    const pods = podsOn.get(name) ?? [];
+    const node = { ...reuseNode(kubeNode, [units, ...pods], () => withPods(kubeNode, pods, units)) };
+    if (holdsIdleData(kubeNode)) node.localData = true;
+    if (name === env.NODE_NAME || isOwnHost(name, addresses) || (ownPod && pods.some(({ id }) => id.endsWith(ownPod))))
+      node.keep = RUNS_POOLSCALE;
+    const machine = now - since < SETTLING_MS ? machineOf(kubeNode) : undefined;
+    const settled = machine ? settling(node, machine, poolLabel) : node;
+    // Repair does not drain, and neither a start-up taint nor a missing GPU stops the pods that are there.
+    if (settled.state === 'unready' && kubeNode.isAlive && pods.some(isServing))
+      settled.keep ??= 'still runs pods, and its kubelet is ready';
+    return { name, providerId, addresses, pool: observed.labels?.[poolLabel], node: settled };
+  });
+  const pending = (podsOn.get(undefined) ?? [])
+    .filter(isPending)
+    .map((pod) => ({ unit: units.pending(pod), pool: poolAskedFor(pod, poolLabel) }));
+  return clusterView(
+    { nodes, pending, lagMs, newNodeLabels: (pool, members) => ({ ...platformOf(members), [poolLabel]: pool }) },
+    machines,
+  );
+}
+
+/** Gives a function that makes a key's value again only if its inputs are not those of the last time. */
+function memo<Value>(): (key: object, inputs: unknown[], make: () => Value) => Value {
+  const made = new WeakMap<object, { inputs: unknown[]; value: Value }>();
+  return (key, inputs, make) => {
+    const last = made.get(key);
+    if (last?.inputs.length === inputs.length && last.inputs.every((input, i) => input === inputs[i]))
+      return last.value;
+    const value = make();
+    made.set(key, { inputs, value });
+    return value;
+  };
+}
+
+interface PodIndex {
+  podsOn: Map<string | undefined, Pod[]>;
+  /** By claim. */
+  apart: Map<string, ApartGroup>;
+  /** The volume claims of the pods that have a node. */
+  mounted: Set<string>;
+}
+
+function indexPods(pods: Iterable<Pod>): PodIndex {
+  const apart = new Map<string, ApartGroup>();
+  const mounted = new Set<string>();
+  const podsOn = groupBy(pods, ({ node, profile }) => {
+    for (const group of profile.apart) apart.set(group.claim, group);
+    if (node) for (const claim of profile.mountedClaims) mounted.add(claim);
+    return node;
+  });
+  return { podsOn, apart, mounted };
+}
+
+/** Gives the test of whether a node has a volume that no pod is using, such as that of a scaled-down StatefulSet. */
+function idleDataTest(volumes: Volume[], mounted: Set<string>): (node: KubeNode) => boolean {
+  const idle = volumes.filter(({ local, claim, released }) => local && claim && (released || !mounted.has(claim)));
+  if (idle.length === 0) return () => false;
+  return ({ name, observed }) => {
+    const labels: Labels = { ...observed.labels, 'metadata.name': name };
+    return idle.some(({ affinity }) => affinity?.some((all) => selects(all, labels)));
+  };
+}
+
+function isServing({ phase, profile }: Pod): boolean {
+  return !profile.unit.daemon && (phase === 'ready' || phase === 'running');
+}
+
+/** A pod that is shutting down needs no new place, as its controller sees to that, so it is no unit unless pinned. */
+function withPods(kubeNode: KubeNode, pods: Pod[], units: Units): ObservedNode {
+  const { observed } = kubeNode;
+  const evicted = observed.state === 'cordoned' ? pods.find(({ phase }) => phase === 'evicted') : undefined;
+  return defined({
+    ...observed,
+    units: pods.flatMap((pod) => {
+      const unit = units.running(pod, observed.state === 'ready' && !isLeaving(pod));
+      return isLeaving(pod) && !unit.pinned ? [] : unit;
+    }),
+    keep: observed.keep ?? (evicted && `is still shutting down ${evicted.id}`),
+  });
+}
+
+/** Counts on what a new node is about to get, so that the work that waits for it doesn't rent another. */
+function settling(node: ObservedNode, machine: KnownMachine, poolLabel: string): ObservedNode {
+  const labels = { ...machine.labels, [poolLabel]: machine.pool, ...node.labels };
+  const lacksGpu =
+    GPU_LABELS.some((label) => label in labels && labels[label] !== 'false') &&
+    !Object.keys(node.resources ?? {}).some((name) => /^(nvidia|amd)\.com\//.test(name));
+  if (lacksGpu && node.state === 'ready') return { ...node, labels, state: 'unready', problem: 'it offers no GPU yet' };
+  return { ...node, labels };
+}
+
+function poolAskedFor({ profile: { unit } }: Pod, poolLabel: string): string | undefined {
+  const allowed = unit.affinity?.flatMap(
+    (all) => all.find(({ key, operator }) => key === poolLabel && operator === 'In')?.values ?? [undefined],
+  );
+  return unit.selector?.[poolLabel] ?? (new Set(allowed).size === 1 ? allowed?.[0] : undefined);
+}
+
+/** The labels that every kubelet sets, where the pool's nodes agree on them. */
+function platformOf(nodes: ObservedNode[]): Labels {
+  const labels: Labels = {};
+  for (const [name, usual] of [['os', 'linux'], ['arch']]) {
+    const value = sharedLabel(nodes, `kubernetes.io/${name}`, usual);
+    if (value) labels[`kubernetes.io/${name}`] = labels[`beta.kubernetes.io/${name}`] = value;
+  }
+  return labels;
+}
+
+interface Resolved {
+  unit: Omit<Unit, 'id'>;
+  budgets: Budget[];
+}
+
+/** Turns pods into units, with what their volumes, their budgets and other pods mean for them. */
+class Units {
+  private readonly volumeOfClaim = new Map<string, Volume>();
+  private readonly budgetsIn: Map<string, Budget[]>;
+  private readonly apartIn: Map<string, ApartGroup[]>;
+  private readonly resolved = new WeakMap<Profile, Resolved>();
+
+  constructor({ volumes, budgets }: ClusterState, apart: ApartGroup[]) {
+    for (const volume of volumes.values())
+      if (volume.claim && !volume.released) this.volumeOfClaim.set(volume.claim, volume);
+    this.budgetsIn = groupBy(budgets.values(), ({ namespace }) => namespace);
+    this.apartIn = groupBy(apart, ({ namespace }) => namespace);
+  }
+
+  pending(pod: Pod): Unit {
+    const { pinned, pinnedBecause, localData, ...unit } = this.resolve(pod).unit;
+    return { id: pod.id, ...unit };
+  }
+
+  /** On a closed node a budget pins nothing: a drain spends the budget itself, and waits for it to recover. */
+  running(pod: Pod, nodeIsOpen: boolean): Unit {
+    const { unit, budgets } = this.resolve(pod);
+    const pinnedBecause = nodeIsOpen && !unit.pinned && !unit.daemon ? budgetPin(budgets, pod) : undefined;
+    return pinnedBecause ? { id: pod.id, ...unit, pinned: true, pinnedBecause } : { id: pod.id, ...unit };
+  }
+
+  private resolve({ profile }: Pod): Resolved {
+    return remember(this.resolved, profile, () => {
+      const unit = { ...profile.unit };
+      // Anti-affinity works both ways, so it binds a pod that is selected and has no such rule itself.
+      for (const { claim, members } of this.apartIn.get(profile.namespace) ?? [])
+        if (selects(members, profile.labels)) unit.claims = { ...unit.claims, [claim]: 1 };
+      if (!unit.daemon) for (const claim of profile.volumeClaims) this.tieToVolume(unit, claim, profile.disposable);
+      const budgets = this.budgetsIn.get(profile.namespace) ?? [];
+      return { unit, budgets: budgets.filter(({ members }) => members && selects(members, profile.labels)) };
+    });
+  }
+
+  private tieToVolume(unit: Resolved['unit'], claim: string, disposable: boolean): void {
+    const volume = this.volumeOfClaim.get(claim);
+    if (volume?.affinity) unit.affinity = both(unit.affinity, volume.affinity);
+    if (disposable || (volume && !volume.local)) return;
+    const pinnedBecause = volume
+      ? `has the local volume ${claim}`
+      : `has the claim ${claim}, whose volume is not known`;
+    Object.assign(unit, { pinned: true, pinnedBecause, localData: true });
+  }
+}

@@ -1,0 +1,164 @@
+import type { Clock } from '../../util/clock.js';
+import { groupBy } from '../../util/collections.js';
+import { listSome } from '../../util/format.js';
+import type { ActionContext, NodeRef } from '../provisioner.js';
+import { type DrainProgress, untilDrained, untilGivenUp, type WaitingUnit } from '../scheduler/drain.js';
+import { type Call, type NomadApi, unlessAbsent } from './api.js';
+import { NODE_RIGHTS, type Reader } from './reader.js';
+import {
+  groupKey,
+  hasEnded,
+  isDaemon,
+  isLive,
+  latestJob,
+  type NomadNode,
+  type NomadState,
+  type Placed,
+  shownName,
+  waitingIn,
+} from './state.js';
+
+export function eligibilityCall(id: string, Eligibility: 'eligible' | 'ineligible'): Call {
+  return nodeCall(id, 'eligibility', { Eligibility });
+}
+
+function nodeCall(id: string, verb: string, body: object): Call {
+  return { path: `node/${encodeURIComponent(id)}/${verb}`, body, needs: NODE_RIGHTS };
+}
+
+/** The changes that poolscale makes to nodes. */
+export class Actions {
+  constructor(
+    private readonly api: NomadApi,
+    private readonly reader: Reader,
+    private readonly clock: Clock,
+  ) {}
+
+  async cordon(id: string, action: ActionContext): Promise<void> {
+    const node = await this.known(id, action);
+    if (node.SchedulingEligibility === 'eligible') await this.change(eligibilityCall(id, 'ineligible'), action);
+  }
+
+  /** With no deadline, since at one Nomad kills what is left. System jobs stay, in case the drain is undone. */
+  async drain(id: string, action: ActionContext): Promise<void> {
+    const { signal } = action;
+    const before = await this.reader.state(signal);
+    const progressIn = drainTracker(id, before);
+    const body = { DrainSpec: { Deadline: 0, IgnoreSystemJobs: true }, Meta: { message: OWN_DRAIN } };
+    if (!(await this.known(id, action)).DrainStrategy) await this.change(nodeCall(id, 'drain', body), action);
+    let latest = progressIn(before);
+    const look = async (): Promise<Progress> => (latest = progressIn(await this.reader.state(signal)));
+    try {
+      await untilDrained({ waitingBefore: latest.waiting, look, clock: this.clock, signal });
+    } catch (error) {
+      // A time limit's own error can't tell what held the drain up.
+      if (signal.aborted && !latest.done) await action.step(`the drain was waiting for ${listSome(latest.awaited)}`);
+      throw error;
+    }
+  }
+
+  /** In two calls, since it is the change of eligibility that has Nomad try its blocked evaluations again. */
+  async restore({ id, keepCordon }: NodeRef, action: ActionContext): Promise<void> {
+    const node = await this.reader.node(id, action.signal);
+    if (!node || isDrainedByOperator(node)) return;
+    if (node.DrainStrategy) await this.change(nodeCall(id, 'drain', { DrainSpec: null }), action).catch(unlessAbsent);
+    if (node.SchedulingEligibility === 'ineligible' && (!keepCordon || isClosedByDrain(node, OWN_DRAIN))) {
+      await this.change(eligibilityCall(id, 'eligible'), action).catch(unlessAbsent);
+    }
+  }
+
+  /** A purge ends a node's allocations, and a node that stays up with work is not the machine that was destroyed. */
+  async forget(id: string, { signal }: ActionContext): Promise<void> {
+    await untilGivenUp(this.clock, signal, async () => {
+      const { nodes, allocations } = await this.reader.state(signal);
+      const node = nodes.find(({ ID }) => ID === id);
+      if (!node) return;
+      const works = allocations.some((each) => each.NodeID === id && !hasEnded(each) && !isDaemon(each));
+      if (node.Status === 'ready' && works) return `Nomad still reports node ${id} ready and at work`;
+      await this.api.send(nodeCall(id, 'purge', {}), signal).catch(unlessAbsent);
+    });
+  }
+
+  private async known(id: string, { signal }: ActionContext): Promise<NomadNode> {
+    const node = await this.reader.node(id, signal);
+    if (!node) throw new Error(`Nomad has no node ${id}`);
+    return node;
+  }
+
+  private async change(call: Call, action: ActionContext): Promise<void> {
+    await action.fence();
+    await this.api.send(call, action.signal);
+  }
+}
+
+interface Progress extends DrainProgress {
+  /** What has yet to happen, as phrases. */
+  awaited: string[];
+}
+
+/** Gives the function that tells how far a drain has come. It is done once what ran on the node runs elsewhere. */
+export function drainTracker(nodeId: string, before: NomadState): (state: NomadState) => Progress {
+  const isWork = (each: Placed): boolean => each.NodeID === nodeId && !isDaemon(each) && !hasEnded(each);
+  const isRunning = (each: Placed): boolean => isLive(each) && each.ClientStatus === 'running';
+  const evicted = before.allocations.filter((each) => isWork(each) && each.job.Type === 'service');
+  const owners = new Map(evicted.map((each) => [groupKey(each), each]));
+  const earlier = groupBy(before.allocations, groupKey);
+  const known = new Set(before.allocations.map(({ ID }) => ID));
+
+  return (state) => {
+    const waiting = state.queues
+      .filter((queue) => owners.has(groupKey(queue)))
+      .flatMap((queue) =>
+        waitingIn(queue).map(({ name }): WaitingUnit => ({ owner: groupKey(queue), name, because: queue.because })),
+      );
+    const present = groupBy(state.allocations, groupKey);
+    const awaited = state.allocations.filter(isWork).map((each) => `${shownName(each.job, each.Name)} to leave`);
+    for (const [owner, spec] of owners) {
+      const job = latestJob(state, spec);
+      const count = job?.Stop ? 0 : (job?.TaskGroups.find(({ Name }) => Name === spec.group.Name)?.Count ?? 0);
+      const ran = earlier.get(owner)?.filter(isRunning).length ?? 0;
+      const elsewhere = present.get(owner)?.filter(({ NodeID }) => NodeID !== nodeId) ?? [];
+      if (elsewhere.filter(isRunning).length >= Math.min(count, ran)) continue;
+      awaited.push(`the replacement of ${shownName(spec.job, spec.Name)} to run`);
+      // A node that lacks the image, say, takes the allocation and then fails it.
+      const failed = elsewhere.find((each) => each.ClientStatus === 'failed' && !known.has(each.ID));
+      if (!failed) continue;
+      waiting.push({ owner, name: shownName(failed.job, failed.Name), because: `it failed on node ${failed.NodeID}` });
+    }
+    return { done: awaited.length === 0, waiting, awaited };
+  };
+}
+
+// Who closed a node. A drain carries its author's message. A change of eligibility carries nothing.
+
+const OWN_DRAIN = 'removal by poolscale';
+/** What a client with `drain_on_shutdown` calls its drain. */
+const SHUTDOWN_DRAIN = 'shutting down';
+const CLOSING_EVENT = /^Node (drain strategy|marked as ineligible)/;
+const OPENING_EVENT = /^Node marked as eligible/;
+/** Nomad drops a node's older events. */
+const MOST_EVENTS = 10;
+
+function isDrainedByOperator({ DrainStrategy, LastDrain, Events }: NomadNode): boolean {
+  if (!LastDrain || LastDrain.Meta.message === OWN_DRAIN) return false;
+  const closing = Events.findLast(({ Message }) => CLOSING_EVENT.test(Message));
+  return Boolean(DrainStrategy ?? closing?.Message.includes('drain'));
+}
+
+/** Whether Nomad alone made it ineligible: as its client shut down, or because plans for it kept failing. */
+export function isClosedByNomad(node: NomadNode): boolean {
+  return isClosedByDrain(node, SHUTDOWN_DRAIN) || soleClosing(node).includes('plan rejections');
+}
+
+/** Whether the node was open until a drain with this message, and nothing else has closed it since. */
+function isClosedByDrain(node: NomadNode, message: string): boolean {
+  return node.LastDrain?.Meta.message === message && soleClosing(node).includes('drain');
+}
+
+/** The event that closed the node. It is empty if there were several since it was last open, or may have been. */
+function soleClosing({ Events }: NomadNode): string {
+  const opened = Events.findLastIndex(({ Message }) => OPENING_EVENT.test(Message));
+  if (opened < 0 && Events.length >= MOST_EVENTS) return '';
+  const [closing, another] = Events.slice(opened + 1).filter(({ Message }) => CLOSING_EVENT.test(Message));
+  return closing && !another ? closing.Message : '';
+}
