@@ -7,7 +7,7 @@ import { messageOf } from '../../util/errors.js';
 import { ownHostTest, RUNS_POOLSCALE } from '../own-host.js';
 import type { NodeRef, ObserveRequest, PoolObservation } from '../provisioner.js';
 import type { DockerConfig, FixedHost } from './config.js';
-import { type Endpoint, Engine, EngineError } from './engine/engine.js';
+import { type Endpoint, Engine, EngineDownError } from './engine/engine.js';
 import { parseHostKey } from './engine/ssh.js';
 import { type EngineInfo, type Inventory, readInfo, readInventory } from './inventory.js';
 import { isWork, workloadOf } from './units.js';
@@ -144,7 +144,7 @@ async function readHost(target: Target, request: ObserveRequest, clock: Clock): 
     // Being told to stop says nothing about the host.
     request.signal.throwIfAborted();
     reading.problem = messageOf(error);
-    if (!reading.info && !(error instanceof EngineError && error.engineIsDown)) reading.keep ??= LOCKED_OUT;
+    if (!reading.info && !(error instanceof EngineDownError)) reading.keep ??= LOCKED_OUT;
   }
   return reading;
 }

@@ -2,8 +2,9 @@ import type Docker from 'dockerode';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Clock } from '../../util/clock.js';
+import { tolerate } from '../http.js';
 import { type Container, isBuiltInNetwork, networksOf } from './container.js';
-import { type Engine, tolerate } from './engine/engine.js';
+import type { Engine } from './engine/engine.js';
 
 const INSPECTIONS_AT_ONCE = 4;
 const MOST_LISTINGS = 3;

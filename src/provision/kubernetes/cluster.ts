@@ -71,10 +71,8 @@ export class Cluster implements ClusterSource<ClusterState> {
 
   /** The unfinished pods that pass any of the filters. */
   async listPods(filters: PodFilter[], signal: AbortSignal): Promise<Map<string, Pod>> {
-    const [first, ...more] = await pLimit(LISTS_AT_ONCE).map(filters, (filter) => this.pods(filter).list(signal));
-    const pods = first?.items ?? new Map<string, Pod>();
-    for (const { items } of more) for (const [id, pod] of items) pods.set(id, pod);
-    return pods;
+    const lists = await pLimit(LISTS_AT_ONCE).map(filters, (filter) => this.pods(filter).list(signal));
+    return new Map(lists.flatMap(({ items }) => [...items]));
   }
 
   async follow(publish: Publish<ClusterState>, signal: AbortSignal): Promise<void> {
@@ -126,8 +124,8 @@ export function isPending({ phase, profile, because = '' }: Pod): boolean {
   return phase === 'unschedulable' && !profile.unit.daemon && !WAITS_FOR_A_VOLUME.test(because);
 }
 
-type WatchEvent<Raw> = { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: Raw } | WatchFailure;
-type WatchFailure = { type: 'ERROR'; object: V1Status };
+type WatchEvent<Raw> =
+  { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: Raw } | { type: 'ERROR'; object: V1Status };
 
 /** The objects of one kind, each cut down to what is needed as soon as it is read. */
 class Collection<Raw extends ApiObject, Item> {

@@ -1,8 +1,9 @@
 import type { V1Lease, V1Node } from '@kubernetes/client-node';
 import type { Clock } from '../../util/clock.js';
+import { tolerate } from '../http.js';
 import { machineMatcher, nodeNameOf } from '../match.js';
 import type { ActionContext, NodeRef } from '../provisioner.js';
-import { type ApiClient, ApiError, tolerate } from './api/client.js';
+import { type ApiClient, ApiError } from './api/client.js';
 import { identityOf, slimNode } from './model/objects.js';
 import type { Pod } from './model/pod.js';
 
@@ -76,7 +77,7 @@ export class Nodes {
     try {
       await this.api.find({ method: 'POST', path, body }, action.signal);
     } catch (error) {
-      if (!(error instanceof ApiError && [409, 429].includes(error.status))) throw error;
+      if (!(error instanceof ApiError && [409, 429].includes(error.status ?? 0))) throw error;
       return error.budget ?? error.message;
     }
   }
@@ -99,7 +100,7 @@ export class Nodes {
     try {
       await this.api.request({ method: 'POST', path: '/api/v1/nodes', body }, action.signal);
     } catch (error) {
-      if (error instanceof ApiError && LASTING_REFUSALS.includes(error.status))
+      if (error instanceof ApiError && LASTING_REFUSALS.includes(error.status ?? 0))
         await action.step(`can't be closed in case it joins late: ${error.message}`);
       // A conflict means that another Node has the name.
       else tolerate(409)(error);

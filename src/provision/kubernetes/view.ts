@@ -29,7 +29,13 @@ export interface ViewSettings {
 
 export function viewOf({ state, lagMs }: ClusterReading<ClusterState>, settings: ViewSettings): ClusterView {
   const { poolLabel, machines, env, now } = settings;
-  const { podsOn, apart, mounted } = indexPods(state.pods.values());
+  const podsOn = groupBy(state.pods.values(), ({ node }) => node);
+  const apart = new Map<string, ApartGroup>();
+  const mounted = new Set<string>();
+  for (const { node, profile } of state.pods.values()) {
+    for (const group of profile.apart) apart.set(group.claim, group);
+    if (node) for (const claim of profile.mountedClaims) mounted.add(claim);
+  }
   const unitInputs = [...state.volumes.values(), ...state.budgets.values(), ...apart.keys()];
   const units = reuseUnits(state, unitInputs, () => new Units(state, [...apart.values()]));
   const holdsIdleData = idleDataTest([...state.volumes.values()], mounted);
@@ -55,10 +61,8 @@ export function viewOf({ state, lagMs }: ClusterReading<ClusterState>, settings:
   const pending = (podsOn.get(undefined) ?? [])
     .filter(isPending)
     .map((pod) => ({ unit: units.pending(pod), pool: poolAskedFor(pod, poolLabel) }));
-  return clusterView(
-    { nodes, pending, lagMs, newNodeLabels: (pool, members) => ({ ...platformOf(members), [poolLabel]: pool }) },
-    machines,
-  );
+  const newNodeLabels = (pool: string, all: ObservedNode[]): Labels => ({ ...platformOf(all), [poolLabel]: pool });
+  return clusterView({ nodes, pending, newNodeLabels, lagMs }, machines);
 }
 
 /** Gives a function that makes a key's value again only if its inputs are not those of the last time. */
@@ -72,25 +76,6 @@ function memo<Value>(): (key: object, inputs: unknown[], make: () => Value) => V
     made.set(key, { inputs, value });
     return value;
   };
-}
-
-interface PodIndex {
-  podsOn: Map<string | undefined, Pod[]>;
-  /** By claim. */
-  apart: Map<string, ApartGroup>;
-  /** The volume claims of the pods that have a node. */
-  mounted: Set<string>;
-}
-
-function indexPods(pods: Iterable<Pod>): PodIndex {
-  const apart = new Map<string, ApartGroup>();
-  const mounted = new Set<string>();
-  const podsOn = groupBy(pods, ({ node, profile }) => {
-    for (const group of profile.apart) apart.set(group.claim, group);
-    if (node) for (const claim of profile.mountedClaims) mounted.add(claim);
-    return node;
-  });
-  return { podsOn, apart, mounted };
 }
 
 /** Gives the test of whether a node has a volume that no pod is using, such as that of a scaled-down StatefulSet. */

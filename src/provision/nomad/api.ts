@@ -7,7 +7,7 @@ import { z } from 'zod';
 import { withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
-import { sendRequest } from '../http.js';
+import { HttpError, sendRequest } from '../http.js';
 import type { NomadConfig } from './config.js';
 
 const NO_SUCH_THING = /^(rpc error: )*(node|job|alloc) not found/i;
@@ -21,22 +21,11 @@ const FIXES: [cause: RegExp, fix: string][] = [
   [/No path to region/i, 'correct region'],
 ];
 
-export class NomadError extends Error {
-  override name = 'NomadError';
-
-  constructor(
-    message: string,
-    readonly status?: number,
-    /** Nomad itself said that the thing is not there. A proxy's 404 says nothing of the kind. */
-    readonly absent = false,
-  ) {
-    super(message);
-  }
-}
+/** Nomad itself said that the thing is not there. A proxy's 404 says nothing of the kind. */
+class AbsentError extends HttpError {}
 
 export function unlessAbsent(error: unknown): undefined {
-  if (error instanceof NomadError && error.absent) return undefined;
-  throw error;
+  if (!(error instanceof AbsentError)) throw error;
 }
 
 export interface Call {
@@ -88,7 +77,7 @@ export class NomadApi {
       next = String(reply.headers['x-nomad-nexttoken'] ?? '');
       if (!next) return { items: pages.flat(), index };
     }
-    throw new NomadError(`${this.describe(call)} gave the same page twice; check for a proxy that drops the query`);
+    throw new HttpError(`${this.describe(call)} gave the same page twice; check for a proxy that drops the query`);
   }
 
   /** A blocking query. Gives the list's index once it has passed `index`, or after `waitMs`. */
@@ -105,7 +94,7 @@ export class NomadApi {
     const words = truncate(body.trim().replace(/\s+/g, ' '), 200);
     const fix = status === 403 ? await this.fixForRefusal(call, signal) : fixFor(words);
     const message = `${this.describe(call)} gave ${status} ${words}${fix ? `; ${fix}` : ''}`;
-    throw new NomadError(message, status, NO_SUCH_THING.test(words));
+    throw new (NO_SUCH_THING.test(words) ? AbsentError : HttpError)(message, status);
   }
 
   close(): void {
@@ -130,7 +119,7 @@ export class NomadApi {
       signal.throwIfAborted();
       const cause = messageOf(error).trim();
       const fix = fixFor(cause) ?? 'check that the agent runs, and that address and tls are right';
-      throw new NomadError(`${this.describe(call)} failed: ${cause}; ${fix}`);
+      throw new HttpError(`${this.describe(call)} failed: ${cause}; ${fix}`);
     }
   }
 
@@ -165,10 +154,9 @@ export class NomadApi {
     return index;
   }
 
-  private misshapen(call: Call, problem: string): NomadError {
-    return new NomadError(
-      `${this.describe(call)} gave a reply that ${problem}; check that address is an agent of Nomad 1.6 or later`,
-    );
+  private misshapen(call: Call, problem: string): HttpError {
+    const fix = 'check that address is an agent of Nomad 1.6 or later';
+    return new HttpError(`${this.describe(call)} gave a reply that ${problem}; ${fix}`);
   }
 
   private describe(call: Call): string {

@@ -1,7 +1,6 @@
 import { type Finding, ok, type Plugin, type PluginFactory, warning } from '../../plugin/plugin.js';
 import { listSome, plural } from '../../util/format.js';
 import { findingsOf } from '../findings.js';
-import { drain } from '../kubernetes/drain.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
 import { Actions, eligibilityCall } from './actions.js';

@@ -2,8 +2,9 @@ import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Clock } from '../../util/clock.js';
 import { remember } from '../../util/collections.js';
+import { tolerate } from '../http.js';
 import type { ClusterSource } from '../scheduler/cache.js';
-import { type Call, type NomadApi, NomadError, unlessAbsent } from './api.js';
+import { type Call, type NomadApi, unlessAbsent } from './api.js';
 import {
   type Allocation,
   allocationEntry,
@@ -257,7 +258,8 @@ async function requireFullView(api: NomadApi, signal: AbortSignal): Promise<void
 
 /** The closest rule wins, so each may take away what `*` gives. Unknown without ACLs, and on a Nomad that can't tell. */
 async function namespacesInPolicies(api: NomadApi, signal: AbortSignal): Promise<string[] | undefined> {
-  const policies = await api.read({ path: 'acl/policy/self' }, z.array(named).nullable(), signal).catch(unlessUntold);
+  const own = { path: 'acl/policy/self' };
+  const policies = await api.read(own, z.array(named).nullable(), signal).catch(tolerate(400, 403, 404));
   if (!policies) return undefined;
   const names: string[] = [];
   for (const { Name } of policies) {
@@ -265,9 +267,4 @@ async function namespacesInPolicies(api: NomadApi, signal: AbortSignal): Promise
     names.push(...(RulesJSON?.Namespaces ?? []).map((rule) => rule.Name));
   }
   return names;
-}
-
-function unlessUntold(error: unknown): undefined {
-  if (error instanceof NomadError && [400, 403, 404].includes(error.status ?? 0)) return undefined;
-  throw error;
 }

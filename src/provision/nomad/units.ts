@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import type { Capacity, Resources, Unit } from '../../model/snapshot.js';
+import type { Capacity, Unit } from '../../model/snapshot.js';
 import { defined, remember } from '../../util/collections.js';
 import { totals } from '../scheduler/view.js';
 import { Placement } from './placement.js';

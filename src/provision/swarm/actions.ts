@@ -14,11 +14,13 @@ import {
   isRunning,
   isWaiting,
   type Service,
+  serviceReply,
   slotOf,
   type SwarmNode,
   type SwarmState,
   type Task,
   taskName,
+  wholeServiceReply,
 } from './replies.js';
 import { REBALANCED_OVER, Swarm } from './swarm.js';
 import { placedUnit } from './units.js';
@@ -121,7 +123,7 @@ export class Actions {
     if (!hasFlag('rebalance', task.Spec, service)) throw new Error(`${Name} lacks the label poolscale.rebalance=true`);
     const { pinnedBecause } = placedUnit(task, service, swarm.whereaboutsOf(task.Spec));
     if (pinnedBecause) throw new Error(`it ${pinnedBecause}`);
-    const whole = swarm.wouldMove(task) && (await this.manager.wholeService(service.ID, action.signal));
+    const whole = swarm.wouldMove(task) && (await this.manager.service(service.ID, wholeServiceReply, action.signal));
     if (!whole) return false;
 
     const { Labels, TaskTemplate } = whole.Spec;
@@ -139,7 +141,7 @@ export class Actions {
 
   private async untilRolledOut(id: string, signal: AbortSignal): Promise<void> {
     for (; ; await this.clock.sleep(POLL_MS, signal)) {
-      const service = await this.manager.service(id, signal);
+      const service = await this.manager.service(id, serviceReply, signal);
       if (!service) return;
       const { State, Message } = service.UpdateStatus ?? {};
       if (State === 'completed' || (!State && (await this.isUpToDate(service, signal)))) return;
@@ -174,15 +176,16 @@ export function drainTracker(nodeId: string, before: SwarmState): (state: SwarmS
 
     const hasMoved = (task: Task): boolean => {
       const slot = bySlot.get(slotOf(task)) ?? [];
-      const heirs = slot.filter(isLive);
-      const hasArrived = (heir: Task): boolean => (isRunning(task) ? isRunning(heir) : Boolean(heir.NodeID));
-      if (heirs.some((heir) => hasArrived(heir) || isWaiting(heir))) return true;
+      const successors = slot.filter(isLive);
+      const hasArrived = (successor: Task): boolean =>
+        isRunning(task) ? isRunning(successor) : Boolean(successor.NodeID);
+      if (successors.some((successor) => hasArrived(successor) || isWaiting(successor))) return true;
       const replicas = services.get(task.ServiceID)?.Spec.Mode.Replicated?.Replicas ?? 0;
-      if (heirs.length === 0 && (liveByService.get(task.ServiceID)?.length ?? 0) >= replicas) return true;
+      if (successors.length === 0 && (liveByService.get(task.ServiceID)?.length ?? 0) >= replicas) return true;
       // A node that lacks the image or a bind mount's source takes the task and then rejects it.
       const rejected = slot.find(({ ID, Status }) => Status.State === 'rejected' && !known.has(ID));
       if (rejected) waiting.push(entry(rejected));
-      else if (heirs.length === 0) waiting.push(entry(task, 'Swarm has not replaced it'));
+      else if (successors.length === 0) waiting.push(entry(task, 'Swarm has not replaced it'));
       return false;
     };
 

@@ -7,7 +7,6 @@ import { engineAddress } from '../docker/engine/address.js';
 import { type Endpoint, Engine } from '../docker/engine/engine.js';
 import { parseHostKey } from '../docker/engine/ssh.js';
 import { findingsOf, warningAbout } from '../findings.js';
-import { drain } from '../kubernetes/drain.js';
 import { hostNameWarnings } from '../match.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';

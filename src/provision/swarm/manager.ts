@@ -2,19 +2,18 @@ import type { Readable } from 'node:stream';
 import type Docker from 'dockerode';
 import { z } from 'zod';
 import type { Clock } from '../../util/clock.js';
-import { Engine, EngineError, tolerate, withBody } from '../docker/engine/engine.js';
+import { Engine, withBody } from '../docker/engine/engine.js';
+import { HttpError, tolerate } from '../http.js';
 import type { ClusterSource, Publish } from '../scheduler/cache.js';
 import {
   isWaiting,
   nodeReply,
-  type Service,
   serviceReply,
   type SwarmNode,
   type SwarmState,
   type Task,
   taskReply,
   type WholeService,
-  wholeServiceReply,
 } from './replies.js';
 
 const QUORUM_FIX =
@@ -38,7 +37,7 @@ export async function retryOutOfSequence<T>(mostTries: number, work: () => Promi
     try {
       return await work();
     } catch (error) {
-      const isStale = error instanceof EngineError && error.message.includes('update out of sequence');
+      const isStale = error instanceof HttpError && error.message.includes('update out of sequence');
       if (!isStale || tries === mostTries) throw error;
     }
   }
@@ -66,12 +65,8 @@ export class Manager {
     return this.find(`task ${id}`, taskReply, signal, (docker) => docker.getTask(encodeURIComponent(id)).inspect());
   }
 
-  service(id: string, signal: AbortSignal): Promise<Service | undefined> {
-    return this.find(`service ${id}`, serviceReply, signal, (docker) => docker.getService(id).inspect());
-  }
-
-  wholeService(id: string, signal: AbortSignal): Promise<WholeService | undefined> {
-    return this.find(`service ${id}`, wholeServiceReply, signal, (docker) => docker.getService(id).inspect());
+  service<T>(id: string, reply: z.ZodType<T>, signal: AbortSignal): Promise<T | undefined> {
+    return this.find(`service ${id}`, reply, signal, (docker) => docker.getService(id).inspect());
   }
 
   tasksOf(id: string, signal: AbortSignal): Promise<Task[] | undefined> {
@@ -117,13 +112,13 @@ export class Manager {
     try {
       return await this.engine.request(what, { signal }, work);
     } catch (error) {
-      if (!(error instanceof EngineError)) throw error;
+      if (!(error instanceof HttpError)) throw error;
       const fix = await this.fixFor(error, signal);
-      throw fix ? new EngineError(`${error.message.replace(/\.$/, '')}; ${fix}`, error.status) : error;
+      throw fix ? new HttpError(`${error.message.replace(/\.$/, '')}; ${fix}`, error.status) : error;
     }
   }
 
-  private async fixFor({ message, status }: EngineError, signal: AbortSignal): Promise<string | undefined> {
+  private async fixFor({ message, status }: HttpError, signal: AbortSignal): Promise<string | undefined> {
     const known = FIXES.find(([cause]) => cause.test(message));
     if (known) return known[1];
     if (status === 401 || status === 403) return 'have whatever guards the engine allow this call';

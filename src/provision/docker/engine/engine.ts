@@ -9,6 +9,7 @@ import type Docker from 'dockerode';
 import { DeadlineError, unlessAborted, withDeadline } from '../../../util/deadline.js';
 import { codeOf, messageOf } from '../../../util/errors.js';
 import { truncate } from '../../../util/format.js';
+import { HttpError } from '../../http.js';
 import { type Access, missingAccess, type TlsAccess } from './access.js';
 import type { EngineAddress } from './address.js';
 import { type HostKey, sshDialer } from './ssh.js';
@@ -31,33 +32,8 @@ export interface Endpoint {
   enrolled?: boolean;
 }
 
-interface RequestOptions {
-  signal?: AbortSignal;
-  /** Time on top of an ordinary request's limit. */
-  extraMs?: number;
-}
-
-export class EngineError extends Error {
-  override name = 'EngineError';
-
-  constructor(
-    message: string,
-    /** The HTTP status, if the engine answered. */
-    readonly status?: number,
-    /** The engine is silent or broken. Any other failure may be poolscale's own, such as an expired certificate. */
-    readonly engineIsDown = false,
-  ) {
-    super(message);
-  }
-}
-
-/** For `catch`: turns the answers with these statuses into `undefined`. */
-export function tolerate(...statuses: number[]): (error: unknown) => undefined {
-  return (error) => {
-    if (error instanceof EngineError && statuses.includes(error.status ?? 0)) return undefined;
-    throw error;
-  };
-}
+/** The engine is silent or broken. Any other failure may be poolscale's own, such as an expired certificate. */
+export class EngineDownError extends HttpError {}
 
 /** Without `_query`, dockerode repeats the body, and so any secret in it, in the URL. */
 export function withBody<Options extends object>(body: object, query: object = {}): Options {
@@ -77,10 +53,13 @@ export class Engine {
     this.agent = agentFor(dialerFor(endpoint, access));
   }
 
-  /** Runs `work`, streams included, under one time limit. `what` is a phrase such as "listing containers". */
-  async request<T>(what: string, options: RequestOptions, work: (docker: Docker) => Promise<T>): Promise<T> {
+  /** Runs `work`, streams included, within the usual time limit plus `extraMs`. `what` is such as "listing containers". */
+  async request<T>(
+    what: string,
+    { signal, extraMs = 0 }: { signal?: AbortSignal; extraMs?: number },
+    work: (docker: Docker) => Promise<T>,
+  ): Promise<T> {
     const { default: Dockerode } = await import('dockerode');
-    const { signal, extraMs = 0 } = options;
     if (signal) setMaxListeners(0, signal);
     try {
       return await withDeadline({ what: 'it', ms: this.access.timeoutMs + extraMs, signal }, (limit) =>
@@ -88,12 +67,12 @@ export class Engine {
       );
     } catch (error) {
       signal?.throwIfAborted();
-      if (error instanceof EngineError) throw error;
+      if (error instanceof HttpError) throw error;
       const { statusCode, json } = error as { statusCode?: number; json?: { message?: string } };
       const cause = truncate((json?.message ?? messageOf(error)).trim(), 500);
       const isSilent = error instanceof DeadlineError || NOBODY_THERE.includes(codeOf(error) ?? '');
       const isDown = isSilent || NO_DAEMON.test(cause) || (statusCode ?? 0) >= 500;
-      throw new EngineError(`${what} on ${this.label} failed: ${cause}`, statusCode, isDown);
+      throw new (isDown ? EngineDownError : HttpError)(`${what} on ${this.label} failed: ${cause}`, statusCode);
     }
   }
 

@@ -3,6 +3,7 @@ import type Docker from 'dockerode';
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Labels } from '../../../model/snapshot.js';
 import { remember } from '../../../util/collections.js';
+import { tolerate } from '../../http.js';
 import type { Registries } from '../config.js';
 import {
   type Container,
@@ -14,7 +15,7 @@ import {
   referenceOf,
   SHORT_ID_LENGTH,
 } from '../container.js';
-import { type Engine, tolerate } from '../engine/engine.js';
+import type { Engine } from '../engine/engine.js';
 import { listNetworks } from '../inventory.js';
 import { appOf } from '../units.js';
 

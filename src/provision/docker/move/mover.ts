@@ -18,9 +18,8 @@ import type { Engine } from '../engine/engine.js';
 import type { Hosts } from '../hosts.js';
 import { inspect, type Inventory, listContainers, readInfo, readInventory } from '../inventory.js';
 import { pinOf } from '../units.js';
-import { awaitHealth, findCopy, launch, type MoveScope, rename } from './commands.js';
 import { placeImage, placeNetworks, specOf } from './copy.js';
-import { discardCopy, Handover } from './handover.js';
+import { awaitHealth, discardCopy, findCopy, Handover, launch, type MoveScope, rename } from './handover.js';
 
 const MOVES_AT_ONCE = 3;
 

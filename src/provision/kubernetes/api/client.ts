@@ -7,9 +7,8 @@ import { unlessAborted, withDeadline } from '../../../util/deadline.js';
 import { codeOf, messageOf } from '../../../util/errors.js';
 import { truncate } from '../../../util/format.js';
 import { VERSION } from '../../../util/version.js';
-import { sendRequest } from '../../http.js';
-import type { Access } from '../config.js';
-import { type Credentials, loadCredentials } from './credentials.js';
+import { HttpError, sendRequest, tolerate } from '../../http.js';
+import { type Access, type Credentials, loadCredentials } from './credentials.js';
 
 const REQUEST_LIMIT_MS = 30_000;
 const CREDENTIALS_KEPT_MS = 60_000;
@@ -41,7 +40,8 @@ export class ApiClient {
       try {
         return await this.exchange(request, REQUEST_LIMIT_MS, signal, async (reply) => parse(await text(reply)));
       } catch (error) {
-        if (!(error instanceof ApiError && error.throttled) || tries === MOST_THROTTLED_TRIES) throw error;
+        const isThrottled = error instanceof ApiError && error.status === 429 && error.budget === undefined;
+        if (!isThrottled || tries === MOST_THROTTLED_TRIES) throw error;
         await this.context.clock.sleep(1000 * tries, signal);
       }
     }
@@ -137,16 +137,12 @@ function parse<Reply>(json: string): Reply {
 export const GRANT_RIGHTS = 'grant the rights in deploy/kubernetes/rbac.yaml';
 
 /** A refusal by the API server. */
-export class ApiError extends Error {
-  override name = 'ApiError';
+export class ApiError extends HttpError {
   /** What a disruption budget says, where one forbids an eviction. */
   readonly budget?: string;
 
-  constructor(
-    readonly status: number,
-    { message = `status ${status}`, details }: V1Status,
-  ) {
-    super(explain(status, truncate(message, 400)));
+  constructor(status: number, { message = `status ${status}`, details }: V1Status) {
+    super(explain(status, truncate(message, 400)), status);
     this.budget = details?.causes?.find(({ reason }) => reason === 'DisruptionBudget')?.message;
   }
 
@@ -157,17 +153,6 @@ export class ApiError extends Error {
       return new ApiError(status, {});
     }
   }
-
-  get throttled(): boolean {
-    return this.status === 429 && this.budget === undefined;
-  }
-}
-
-/** For `catch`: turns a refusal with this status into `undefined`. */
-export function tolerate(status: number): (error: unknown) => undefined {
-  return (error) => {
-    if (!(error instanceof ApiError && error.status === status)) throw error;
-  };
 }
 
 function explain(status: number, message: string): string {

@@ -18,11 +18,13 @@ import { listSome } from '../../../util/format.js';
 import { isRecord, parseDocuments } from '../../../util/input/documents.js';
 import { LIMITS } from '../../../util/input/limits.js';
 import { readTextFile } from '../../../util/input/text-file.js';
-import type { Access } from '../config.js';
 
 // The SDK's KubeConfig class would load its whole generated API, some 70 MB, so only its parts are used.
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/** Where the cluster's address and credentials come from. */
+export type Access = { files: string[]; context?: string } | { host: string; port: string };
 
 type Options = RequestOptions & { headers: Record<string, string> };
 
