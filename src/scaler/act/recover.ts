@@ -9,6 +9,7 @@ import { templateFor } from '../read/catalogue.js';
 import { awaitingAdmission } from '../read/notes.js';
 import type { Reading } from '../read/reading.js';
 import type { PoolRecord } from '../read/stored.js';
+import { mayCloseLate } from '../read/watch.js';
 import { claim, type Decision } from './decision.js';
 import { withinBudget } from './from-plan.js';
 import { strangersDecision, vanished } from './reconcile.js';
@@ -41,11 +42,15 @@ function unsettledEvents({ pool, events, state }: PoolRecord, now: number): Unfi
   return events.filter((event) => !event.running && event.openMoves?.every(isFree));
 }
 
-/** Machines that were put back into service, and whose cordon or drain reached the cluster only after that. */
-function closedLate({ nodes = [] }: Reading): Machine[] {
-  return nodes.flatMap(({ observed, machine }) =>
-    machine?.state === 'active' && machine.watchedUntil && isClosed(observed) ? [machine] : [],
-  );
+/**
+ * Machines that were put back into service, and whose cordon or drain may have reached the cluster only after that.
+ * Behind an operator's cordon that can't be seen, so such a one is restored once more when no call can land any longer.
+ */
+function closedLate({ nodes = [], watch }: Reading): Machine[] {
+  return nodes.flatMap(({ observed, machine }) => {
+    if (machine?.state !== 'active' || !machine.watchedUntil || !isClosed(observed)) return [];
+    return machine.lastSeen?.closed && mayCloseLate(machine, watch) ? [] : machine;
+  });
 }
 
 /** Whether the pool needs its lock taken for something other than its plan. */

@@ -1,10 +1,10 @@
 import { gate } from '../../machines/gate.js';
 import { isClosed } from '../../machines/sighting.js';
 import type { Evidence } from '../../model/evidence.js';
-import type { Machine } from '../../model/machine.js';
+import type { Machine, MachinePatch } from '../../model/machine.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
-import { LATE_CALL_MS } from '../read/watch.js';
+import { LATE_CALL_MS, mayCloseLate, watchOf } from '../read/watch.js';
 import { evidenceIn, lookAt, onRecord, unlessAbsent, whyNotDestroyable } from './gate-checks.js';
 import { runAfterHook, runHook, startTraffic, stopTraffic } from './hooks.js';
 import type { Job } from './job.js';
@@ -61,7 +61,7 @@ export async function restore(job: Job, restoring: Machine): Promise<Machine> {
   const active = await job.become(machine, 'active', {
     leaving: undefined,
     deadSince: undefined,
-    watchedUntil: await watchEnd(job, machine),
+    ...(await furtherWatch(job, machine)),
     backoff: job.failedDrains.get(machine._id),
   });
   await job.step(active, 'back in service');
@@ -69,12 +69,13 @@ export async function restore(job: Job, restoring: Machine): Promise<Machine> {
 }
 
 /** A node that stays closed through a second restore was closed by an operator, and is left so. */
-async function watchEnd(job: Job, machine: Machine): Promise<Date | undefined> {
-  const { provisioner } = job.provisionerOf(machine);
+async function furtherWatch(job: Job, machine: Machine): Promise<MachinePatch> {
   const now = job.clock.now();
-  if (!provisioner.cordon) return undefined;
-  if (machine.leaving !== undefined) return new Date(now + LATE_CALL_MS);
-  return isClosed((await lookAt(job, machine)).node) ? undefined : machine.watchedUntil;
+  if (!job.provisionerOf(machine).provisioner.cordon) return { watchedUntil: undefined };
+  if (machine.leaving !== undefined) return { watchedUntil: new Date(now + LATE_CALL_MS) };
+  if (!isClosed((await lookAt(job, machine)).node)) return {};
+  const watchedUntil = mayCloseLate(machine, watchOf(job.context, job.record)) ? machine.watchedUntil : undefined;
+  return { watchedUntil, lastSeen: { ...machine.lastSeen, at: new Date(now), closed: true } };
 }
 
 /** A cordon or drain of an event that has lost the machine may have reached the cluster after the restore. */

@@ -11,7 +11,7 @@ import { groupNotes } from './groups.js';
 import { listingOf } from './mismatches.js';
 import type { MergedNode } from './nodes.js';
 import type { Reading } from './reading.js';
-import { LATE_CALL_MS } from './watch.js';
+import { mayCloseLate } from './watch.js';
 
 /** What a reading has learnt that must be stored. None of it needs a lock, and a steady pool has none. */
 export interface Notes {
@@ -39,7 +39,7 @@ export function notesFrom(context: Plugins, reading: Reading, options: NoteOptio
     const missingSince = isTimed ? (machine.missingSince ?? new Date(reading.watch.now)) : undefined;
     const facts = isPassing(machine) ? {} : { ...fromCloud(machine, reading), ...fromNode(machine, merged, reading) };
     hasTimer ||=
-      isTimed || node.deadSince !== undefined || (node.state === 'ready' && machine.watchedUntil !== undefined);
+      isTimed || node.deadSince !== undefined || (node.state !== 'unready' && machine.watchedUntil !== undefined);
     const patch = changesOnly(machine, { ...facts, missingSince });
     // It may have been deleted behind poolscale's back, and an omission is watched only in fresh listings.
     if (patch.unreadySince || (isTimed && !hasJoined(observed))) cloud?.inventoryOf(machine.metadata.group).expire();
@@ -145,8 +145,7 @@ function fromNode(machine: Machine, { node, observed }: MergedNode, { watch, fin
   patch.deadSince = node.deadSince === undefined ? undefined : (machine.deadSince ?? now);
   if (observed) patch.node = observed.id;
   if (observed?.state === 'ready') patch.neverOpened = undefined;
-  const watchEnd = Math.max(Number(machine.watchedUntil), Number(watch.since ?? 0) + LATE_CALL_MS);
-  if (node.state === 'ready' && watchEnd < watch.now) patch.watchedUntil = undefined;
+  if (node.state === 'ready' && !mayCloseLate(machine, watch)) patch.watchedUntil = undefined;
   if (findings?.judged.has(machine)) Object.assign(patch, { rentedFor: undefined, useless: node.useless });
   return patch;
 }

@@ -32,3 +32,8 @@ export function omission(clouds: Clouds, machine: Machine, watch: Watch): NonNul
   const seconds = Math.max(0, watch.now - timerStart(watch, machine.missingSince).getTime()) / 1000;
   return { seconds, needed: clouds.get(machine.iaas)?.driver.goneAfterSeconds ?? 0 };
 }
+
+/** Whether a cordon or drain that was sent before the machine was put back into service can still close its node. */
+export function mayCloseLate({ watchedUntil }: Machine, { now, since }: Watch): boolean {
+  return watchedUntil !== undefined && now <= Math.max(+watchedUntil, Number(since ?? 0) + LATE_CALL_MS);
+}

@@ -1,17 +1,18 @@
+import { X509Certificate } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { Agent, type ClientRequest } from 'node:http';
-import { connect } from 'node:net';
+import { connect, isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
+import tls from 'node:tls';
 import { inspect } from 'node:util';
 import type Docker from 'dockerode';
 import { DeadlineError, unlessAborted, withDeadline } from '../../../util/deadline.js';
 import { codeOf, messageOf } from '../../../util/errors.js';
 import { truncate } from '../../../util/format.js';
-import { missingAccess, type Access } from './access.js';
+import { HttpError } from '../../http.js';
+import { type Access, missingAccess, type TlsAccess } from './access.js';
 import type { EngineAddress } from './address.js';
-import type { HostKey } from './host-keys.js';
-import { sshDialer } from './ssh.js';
-import { tlsDialer } from './tls.js';
+import { type HostKey, sshDialer } from './ssh.js';
 
 const IDLE_CONNECTION_MS = 60_000;
 /** A reset is not among them: that is also how a live host turns away a certificate or a login. */
@@ -31,32 +32,12 @@ export interface Endpoint {
   enrolled?: boolean;
 }
 
-export interface RequestOptions {
-  signal?: AbortSignal;
-  /** Time on top of an ordinary request's limit. */
-  extraMs?: number;
-}
+/** The engine is silent or broken. Any other failure may be poolscale's own, such as an expired certificate. */
+export class EngineDownError extends HttpError {}
 
-export class EngineError extends Error {
-  override name = 'EngineError';
-
-  constructor(
-    message: string,
-    /** The HTTP status, if the engine answered. */
-    readonly status?: number,
-    /** The engine is silent or broken. Any other failure may be poolscale's own, such as an expired certificate. */
-    readonly engineIsDown = false,
-  ) {
-    super(message);
-  }
-}
-
-/** For `catch`: turns the answers with these statuses into `undefined`. */
-export function tolerate(...statuses: number[]): (error: unknown) => undefined {
-  return (error) => {
-    if (error instanceof EngineError && statuses.includes(error.status ?? 0)) return undefined;
-    throw error;
-  };
+/** Without `_query`, dockerode repeats the body, and so any secret in it, in the URL. */
+export function withBody<Options extends object>(body: object, query: object = {}): Options {
+  return { _query: query, _body: body } as Options;
 }
 
 /** A client of one Docker engine. It connects on first use. */
@@ -72,10 +53,13 @@ export class Engine {
     this.agent = agentFor(dialerFor(endpoint, access));
   }
 
-  /** Runs `work`, streams included, under one time limit. `what` is a phrase such as "listing containers". */
-  async request<T>(what: string, options: RequestOptions, work: (docker: Docker) => Promise<T>): Promise<T> {
+  /** Runs `work`, streams included, within the usual time limit plus `extraMs`. `what` is such as "listing containers". */
+  async request<T>(
+    what: string,
+    { signal, extraMs = 0 }: { signal?: AbortSignal; extraMs?: number },
+    work: (docker: Docker) => Promise<T>,
+  ): Promise<T> {
     const { default: Dockerode } = await import('dockerode');
-    const { signal, extraMs = 0 } = options;
     if (signal) setMaxListeners(0, signal);
     try {
       return await withDeadline({ what: 'it', ms: this.access.timeoutMs + extraMs, signal }, (limit) =>
@@ -83,12 +67,12 @@ export class Engine {
       );
     } catch (error) {
       signal?.throwIfAborted();
-      if (error instanceof EngineError) throw error;
+      if (error instanceof HttpError) throw error;
       const { statusCode, json } = error as { statusCode?: number; json?: { message?: string } };
       const cause = truncate((json?.message ?? messageOf(error)).trim(), 500);
       const isSilent = error instanceof DeadlineError || NOBODY_THERE.includes(codeOf(error) ?? '');
       const isDown = isSilent || NO_DAEMON.test(cause) || (statusCode ?? 0) >= 500;
-      throw new EngineError(`${what} on ${this.label} failed: ${cause}`, statusCode, isDown);
+      throw new (isDown ? EngineDownError : HttpError)(`${what} on ${this.label} failed: ${cause}`, statusCode);
     }
   }
 
@@ -97,14 +81,14 @@ export class Engine {
   }
 }
 
-function dialerFor({ label, address, name, hostKeys = [], enrolled }: Endpoint, access: Access): () => Duplex {
+function dialerFor(endpoint: Endpoint, access: Access): () => Duplex {
+  const { label, address, hostKeys = [], enrolled } = endpoint;
   if (address.scheme === 'unix') return () => connect({ path: address.path });
   const { scheme, host, port, user } = address;
-  const byAddress = !enrolled;
   if (scheme === 'ssh' && access.ssh) {
-    return sshDialer({ host, port: port ?? 22, user, hostKeys, byAddress }, access.ssh);
+    return sshDialer({ host, port: port ?? 22, user, hostKeys, byAddress: !enrolled }, access.ssh);
   }
-  if (scheme === 'tcp' && access.tls) return tlsDialer({ host, port: port ?? 2376, name, byAddress }, access.tls);
+  if (scheme === 'tcp' && access.tls) return tlsDialer(host, port ?? 2376, endpoint, access.tls);
   if (scheme === 'tcp' && access.insecure) return () => connect({ host, port: port ?? 2375 });
   throw new Error(`${label} ${missingAccess(address, access)}`);
 }
@@ -154,4 +138,22 @@ function withoutDockerHost<T>(construct: () => T): T {
   } finally {
     process.env.DOCKER_HOST = DOCKER_HOST;
   }
+}
+
+function tlsDialer(
+  host: string,
+  port: number,
+  { name, enrolled }: Endpoint,
+  { ca, cert, key }: TlsAccess,
+): () => Duplex {
+  const secureContext = tls.createSecureContext({ ca, cert, key });
+  const checkServerIdentity = (_: string, peer: tls.PeerCertificate): Error | undefined => {
+    if (name && new X509Certificate(peer.raw).checkHost(name, { subject: 'never', wildcards: false })) return undefined;
+    if (!enrolled && !tls.checkServerIdentity(host, peer)) return undefined;
+    const wanted = [name, !enrolled && host].filter(Boolean).join(' or ');
+    return new Error(`its certificate is for ${peer.subjectaltname ?? 'no name'}, not for ${wanted}`);
+  };
+  const servername = isIP(host) ? undefined : host;
+  // Verifying is stated, so that NODE_TLS_REJECT_UNAUTHORIZED can't turn it off.
+  return () => tls.connect({ host, port, servername, secureContext, rejectUnauthorized: true, checkServerIdentity });
 }

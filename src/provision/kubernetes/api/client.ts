@@ -1,4 +1,4 @@
-import http, { type IncomingMessage } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { V1Status } from '@kubernetes/client-node';
@@ -7,8 +7,8 @@ import { unlessAborted, withDeadline } from '../../../util/deadline.js';
 import { codeOf, messageOf } from '../../../util/errors.js';
 import { truncate } from '../../../util/format.js';
 import { VERSION } from '../../../util/version.js';
-import type { Access } from '../config.js';
-import { type Credentials, loadCredentials } from './credentials.js';
+import { HttpError, sendRequest, tolerate } from '../../http.js';
+import { type Access, type Credentials, loadCredentials } from './credentials.js';
 
 const REQUEST_LIMIT_MS = 30_000;
 const CREDENTIALS_KEPT_MS = 60_000;
@@ -40,20 +40,16 @@ export class ApiClient {
       try {
         return await this.exchange(request, REQUEST_LIMIT_MS, signal, async (reply) => parse(await text(reply)));
       } catch (error) {
-        if (!(error instanceof ApiError && error.throttled) || tries === MOST_THROTTLED_TRIES) throw error;
+        const isThrottled = error instanceof ApiError && error.status === 429 && error.budget === undefined;
+        if (!isThrottled || tries === MOST_THROTTLED_TRIES) throw error;
         await this.context.clock.sleep(1000 * tries, signal);
       }
     }
   }
 
   /** As `request`, but gives nothing where there is no such object. */
-  async find<Reply>(request: ApiRequest, signal: AbortSignal): Promise<Reply | undefined> {
-    try {
-      return await this.request<Reply>(request, signal);
-    } catch (error) {
-      if (error instanceof ApiError && error.status === 404) return undefined;
-      throw error;
-    }
+  find<Reply>(request: ApiRequest, signal: AbortSignal): Promise<Reply | undefined> {
+    return this.request<Reply>(request, signal).catch(tolerate(404));
   }
 
   /** Hands over each line of a reply as it arrives, and resolves when the server ends it. */
@@ -91,10 +87,8 @@ export class ApiClient {
         } catch (error) {
           if (!codeOf(error)) throw error;
           const fix = 'check its address, its certificate and the network';
-          const { host } = new URL(credentials.server);
-          throw new Error(`the Kubernetes API at ${host} can't be reached (${messageOf(error)}); ${fix}`, {
-            cause: error,
-          });
+          const problem = `the Kubernetes API at ${new URL(credentials.server).host} can't be reached`;
+          throw new Error(`${problem} (${messageOf(error)}); ${fix}`, { cause: error });
         }
       },
     );
@@ -113,22 +107,8 @@ export class ApiClient {
       'Content-Type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
       'Content-Length': Buffer.byteLength(payload),
     };
-    const secure = url.protocol === 'https:';
-    const agent = options.agent ?? (secure ? this.agent : false);
-    return new Promise((resolve, reject) => {
-      let answered = false;
-      const sent = (secure ? https : http).request(url, { ...options, method, headers, agent, signal }, (reply) => {
-        answered = true;
-        resolve(reply);
-      });
-      sent.on('error', (error) => {
-        // The server may close an idle connection just as it is used again. Every request here is safe to repeat.
-        const wasIdle = !answered && sent.reusedSocket && codeOf(error) === 'ECONNRESET';
-        if (wasIdle) resolve(this.send(request, credentials, signal));
-        else reject(error);
-      });
-      sent.end(payload);
-    });
+    const agent = options.agent ?? (url.protocol === 'https:' && this.agent);
+    return sendRequest(url, { ...options, method, headers, agent, signal }, payload);
   }
 
   private credentials(): Promise<Credentials> {
@@ -157,16 +137,12 @@ function parse<Reply>(json: string): Reply {
 export const GRANT_RIGHTS = 'grant the rights in deploy/kubernetes/rbac.yaml';
 
 /** A refusal by the API server. */
-export class ApiError extends Error {
-  override name = 'ApiError';
+export class ApiError extends HttpError {
   /** What a disruption budget says, where one forbids an eviction. */
   readonly budget?: string;
 
-  constructor(
-    readonly status: number,
-    { message = `status ${status}`, details }: V1Status,
-  ) {
-    super(explain(status, truncate(message, 400)));
+  constructor(status: number, { message = `status ${status}`, details }: V1Status) {
+    super(explain(status, truncate(message, 400)), status);
     this.budget = details?.causes?.find(({ reason }) => reason === 'DisruptionBudget')?.message;
   }
 
@@ -176,10 +152,6 @@ export class ApiError extends Error {
     } catch {
       return new ApiError(status, {});
     }
-  }
-
-  get throttled(): boolean {
-    return this.status === 429 && this.budget === undefined;
   }
 }
 
