@@ -1,7 +1,7 @@
 import { homedir } from 'node:os';
 import { isAbsolute, join } from 'node:path';
 
-type Env = Record<string, string | undefined>;
+export type Env = Record<string, string | undefined>;
 
 function xdgFolder(base: string | undefined, fallback: string): string {
   return join(base && isAbsolute(base) ? base : join(homedir(), fallback), 'poolscale');

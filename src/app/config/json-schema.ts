@@ -22,12 +22,8 @@ function jsonOf(schema: z.ZodType, variables: boolean): Json {
     target: 'draft-7',
     io: 'input',
     unrepresentable: 'any',
-    override({
-      zodSchema: {
-        _zod: { def },
-      },
-      jsonSchema,
-    }) {
+    override({ zodSchema, jsonSchema }) {
+      const { def } = zodSchema._zod;
       // A list that may be written as its only item.
       if (def.type === 'pipe' && def.in._zod.def.type === 'transform' && jsonSchema.type === 'array')
         widen(jsonSchema, jsonSchema.items as Json);
@@ -62,8 +58,7 @@ async function sectionsOf(
 
 /** For editors. Rules that span several keys are left to `check`. */
 export async function configJsonSchema(): Promise<Json> {
-  const { log } = configSchema.shape;
-  const json = jsonOf(configSchema.extend({ log: log.partial() }).partial(), true);
+  const json = jsonOf(configSchema, true);
   const provisioners = await sectionsOf(PROVISIONER_TYPES, () => ({}));
   const iaas = await sectionsOf(IAAS_TYPES, ({ templateSchema: own }) => {
     const { iaas: _, ...properties } = keysOf(own ?? templateSchema, true);

@@ -1,9 +1,8 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
-import convict from 'convict';
 import { InputError } from '../../util/errors.js';
-import { dataFolder } from '../../util/folders.js';
+import { dataFolder, type Env } from '../../util/folders.js';
 import { isRecord, parseDocuments } from '../../util/input/documents.js';
 import { LIMITS } from '../../util/input/limits.js';
 import { requireStorableKeys } from '../../util/input/storable.js';
@@ -13,9 +12,8 @@ import { configSchema, type Settings } from './schema.js';
 
 export const DEFAULT_CONFIG_FILE = 'poolscale.yaml';
 
-type Env = Record<string, string | undefined>;
-
 export interface Config extends Settings {
+  dataDir: string;
   /** The file that it came from, or would have. */
   file: string;
   exists: boolean;
@@ -46,58 +44,31 @@ export function parseConfig(written: Record<string, unknown>, file: string, env:
   if ('interval' in present && 'cron' in present)
     throw new InputError(`${file}: interval and cron are both set; keep one`);
   const expanded = expandVariables(present, env, file) as Record<string, unknown>;
-  const settings = validate(configSchema, layer(expanded, env), { source: file });
+  const settings = validate(configSchema, withEnvironment(expanded, env), { source: file });
   requireStorableKeys(expanded, { source: file });
   const folder = dirname(resolve(file));
-  const dataDir = resolve(folder, settings.dataDir.replace(/^~(?=\/|$)/, homedir()));
-  const hasDefaultDatabase = !settings.mongodb.url && !('dataDir' in present) && !env.POOLSCALE_DATA_DIR;
+  const dataDir = resolve(folder, (settings.dataDir ?? dataFolder(env)).replace(/^~(?=\/|$)/, homedir()));
+  const hasDefaultDatabase = !settings.mongodb.url && !settings.dataDir;
   return { ...settings, dataDir, file, folder, hasDefaultDatabase, exists: true };
 }
 
-/** Lays the file over the defaults, and the environment over both. */
-function layer(written: Record<string, unknown>, env: Env): Record<string, unknown> {
-  const setting = (value: unknown, variable?: string): convict.SchemaObj => ({
-    default: value,
-    format: '*',
-    env: variable,
-  });
-  const schema = {
-    installation: setting(undefined, 'POOLSCALE_INSTALLATION'),
-    mongodb: { url: setting(undefined, 'POOLSCALE_MONGODB_URL') },
-    dataDir: setting(dataFolder(env), 'POOLSCALE_DATA_DIR'),
-    interval: setting('10s'),
-    waitNewNode: setting('5m'),
-    lockLease: setting('30s'),
-    concurrency: setting(10),
-    eventRetention: setting('90d'),
-    loadRetention: setting('45d'),
-    log: { level: setting('info', 'POOLSCALE_LOG_LEVEL'), format: setting('auto', 'POOLSCALE_LOG_FORMAT') },
-  };
-  // Only these keys go through convict: it would split the dots in a key such as a registry's host name.
-  const isLayered = ([key, value]: [string, unknown]): boolean =>
-    Object.hasOwn(schema, key) && (['mongodb', 'log'].includes(key) ? isFlatMap(value) : !isRecord(value));
-  const entries = Object.entries(written);
-  const filled = Object.fromEntries(Object.entries(env).filter(([, value]) => value));
-  const layered = convict<object>(schema, { env: filled, args: [] }).load(
-    Object.fromEntries(entries.filter(isLayered)),
-  );
-  return { ...layered.getProperties(), ...Object.fromEntries(entries.filter((entry) => !isLayered(entry))) };
+function withEnvironment(written: Record<string, unknown>, env: Env): unknown {
+  const mongodb = overlay(written.mongodb, { url: env.POOLSCALE_MONGODB_URL });
+  const log = overlay(written.log, { level: env.POOLSCALE_LOG_LEVEL, format: env.POOLSCALE_LOG_FORMAT });
+  const top = { installation: env.POOLSCALE_INSTALLATION, dataDir: env.POOLSCALE_DATA_DIR };
+  return overlay({ ...written, mongodb, log }, top);
 }
 
-/** convict throws on a map where it expects a value, so such a section goes straight to the schema's refusal. */
-function isFlatMap(value: unknown): boolean {
-  return isRecord(value) && !Object.values(value).some(isRecord);
+/** An empty variable counts as unset. A section that is no map is left for the schema to refuse. */
+function overlay(section: unknown = {}, variables: Env): unknown {
+  const set = Object.entries(variables).filter(([, value]) => value);
+  return isRecord(section) ? { ...section, ...Object.fromEntries(set) } : section;
 }
 
 const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;
 
 /** Replaces `${NAME}` in each value, after parsing, so that a variable can't change the file's shape. */
-export function expandVariables(
-  value: unknown,
-  env: Record<string, string | undefined>,
-  source: string,
-  path: PropertyKey[] = [],
-): unknown {
+export function expandVariables(value: unknown, env: Env, source: string, path: PropertyKey[] = []): unknown {
   const expand = (child: unknown, key: PropertyKey): unknown => expandVariables(child, env, source, [...path, key]);
   if (Array.isArray(value)) return value.map(expand);
   if (isRecord(value))

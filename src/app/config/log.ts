@@ -1,17 +1,15 @@
 import { type DestinationStream, type Logger, pino } from 'pino';
+import { z } from 'zod';
 import { printable } from '../../util/format.js';
 import type { Redactor } from '../../util/redactor.js';
 
-export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
-export const LOG_FORMATS = ['auto', 'json', 'pretty'] as const;
-
-export interface LogSettings {
-  level: (typeof LOG_LEVELS)[number];
-  format: (typeof LOG_FORMATS)[number];
-}
+export const logSchema = z.strictObject({
+  level: z.enum(['debug', 'info', 'warn', 'error', 'silent']).default('info'),
+  format: z.enum(['auto', 'json', 'pretty']).default('auto'),
+});
 
 /** Logs to standard error: JSON lines, or readable ones on a terminal. */
-export async function createLogger({ level, format }: LogSettings, redactor: Redactor): Promise<Logger> {
+export async function createLogger({ level, format }: z.output<typeof logSchema>, redactor: Redactor): Promise<Logger> {
   const pretty = format === 'pretty' || (format === 'auto' && process.stderr.isTTY);
   const render = pretty ? await readableFormat() : (record: object): string => `${JSON.stringify(record)}\n`;
   const destination: DestinationStream = {

@@ -9,10 +9,14 @@ import { PROVISIONER_TYPES } from '../../provision/registry.js';
 import { httpSchema } from '../../server/config.js';
 import { webhookSchema } from '../../server/notify/notice.js';
 import { duration, timeLimit } from '../../util/input/quantities.js';
-import { LOG_FORMATS, LOG_LEVELS } from './log.js';
+import type { Redactor } from '../../util/redactor.js';
+import { decoded, isSecretName, withoutScheme } from '../../util/secret-parts.js';
+import { logSchema } from './log.js';
 
 const text = z.string().min(1);
 const hook = commandSchema.optional();
+const retention = (least: number, message: string): typeof duration =>
+  duration.refine((seconds) => seconds >= least && seconds < 2 ** 31, message);
 
 /** node-cron writes each range out before it checks it, which a long number or a step of 0 would never end. */
 function isCron(expression: string): boolean {
@@ -27,30 +31,29 @@ function section<Item extends z.ZodType>(item: Item): z.ZodDefault<z.ZodRecord<z
   return z.record(text, item).default({});
 }
 
-/** The config once the file and the environment are merged and the defaults are in. */
+/** The config once the environment is laid over the file. */
 export const configSchema = z.strictObject({
   installation: z
     .string()
     .regex(LABEL_VALUE, 'must be up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end')
     .optional(),
-  mongodb: z.strictObject({
-    url: z
-      .string()
-      .regex(/^mongodb(\+srv)?:\/\/./, 'must start with mongodb:// or mongodb+srv://')
-      .optional(),
-  }),
-  dataDir: text,
-  interval: timeLimit,
+  mongodb: z
+    .strictObject({
+      url: z
+        .string()
+        .regex(/^mongodb(\+srv)?:\/\/./, 'must start with mongodb:// or mongodb+srv://')
+        .optional(),
+    })
+    .prefault({}),
+  dataDir: text.optional(),
+  interval: timeLimit.prefault('10s'),
   cron: z.string().refine(isCron, 'must be a cron expression such as "*/5 * * * *"').optional(),
-  waitNewNode: timeLimit,
-  lockLease: timeLimit.refine((seconds) => seconds >= 1, 'must be at least 1s'),
-  concurrency: z.int().positive().max(1000),
-  eventRetention: duration.refine((seconds) => seconds >= 60 && seconds < 2 ** 31, 'must be from 1m to 24000d'),
-  loadRetention: duration.refine(
-    (seconds) => seconds >= 31 * 86_400 && seconds < 2 ** 31,
-    'must be from 31d, which a forecast reads, to 24000d',
-  ),
-  log: z.strictObject({ level: z.enum(LOG_LEVELS), format: z.enum(LOG_FORMATS) }),
+  waitNewNode: timeLimit.prefault('5m'),
+  lockLease: timeLimit.refine((seconds) => seconds >= 1, 'must be at least 1s').prefault('30s'),
+  concurrency: z.int().positive().max(1000).default(10),
+  eventRetention: retention(60, 'must be from 1m to 24000d').prefault('90d'),
+  loadRetention: retention(31 * 86_400, 'must be from 31d, which a forecast reads, to 24000d').prefault('45d'),
+  log: logSchema.prefault({}),
   provisioners: section(z.looseObject({ type: z.enum(Object.keys(PROVISIONER_TYPES)) })),
   iaas: section(
     z.looseObject({ type: z.enum(Object.keys(IAAS_TYPES)), defaults: templateSchema.omit({ iaas: true }).default({}) }),
@@ -73,3 +76,22 @@ export const configSchema = z.strictObject({
 });
 
 export type Settings = z.output<typeof configSchema>;
+
+/** Has the config's own secrets blanked. Plugins add those of their sections. */
+export function addKnownSecrets({ mongodb, http, webhooks, demand }: Settings, redactor: Redactor): void {
+  const { url = '' } = mongodb;
+  const password = /^[^/]*\/\/[^:/]*:(.*)@/.exec(url)?.[1] ?? '';
+  const options = [...url.matchAll(/[?&](?:\w*Password|authMechanismProperties)=([^&]*)/gi)].map(
+    ([, value = '']) => value,
+  );
+  const requests = [...Object.values(webhooks), ...Object.values(demand)];
+  const secrets = [
+    ...[password, ...options].flatMap((secret) => [secret, decoded(secret)]),
+    http?.token,
+    ...requests.map((request) => request.url),
+    ...requests.flatMap(({ headers }) =>
+      Object.entries(headers).flatMap(([name, value]) => (isSecretName(name) ? withoutScheme(value) : [])),
+    ),
+  ];
+  for (const secret of secrets) if (secret) redactor.add(secret);
+}
