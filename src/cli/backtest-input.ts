@@ -1,14 +1,14 @@
 import { type Assumptions, type Model, modelOf } from '../backtest/model.js';
-import { inUnits, partOf, peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
+import type { Period } from '../demand/load/store.js';
+import { inUnits, MOST_UNITS, partOf, peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { DEFAULT_POOL } from '../model/rule.js';
 import { readRuleFile, type RuleInFile } from '../rules/file.js';
 import { defined } from '../util/collections.js';
 import { InputError } from '../util/errors.js';
 import { formatDuration } from '../util/format.js';
-import { timeFlag } from './flags.js';
-import { type Invocation, withApp } from './invocation.js';
+import { amountFlag, countFlag, durationFlag, periodOf, sizeFlag, type TraceFlags, traceFromFlags } from './flags.js';
+import type { Invocation } from './invocation.js';
 import type { Output } from './output.js';
-import { amountFlag, durationFlag, peakFlag, sizeFlag, type TraceFlags, traceFromFlags } from './trace-flags.js';
 
 /** Ten years at a pass a minute. More is rather a time that was misread. */
 const MOST_PASSES = 5_300_000;
@@ -28,11 +28,7 @@ export interface InputFlags extends TraceFlags {
 
 type NamedRule = Pick<RuleInFile, 'rule' | 'written'> & { name: string };
 
-export interface Contender {
-  name: string;
-  written: RuleInFile['written'];
-  model: Model;
-}
+export type Contender = Pick<NamedRule, 'name' | 'written'> & { model: Model };
 
 export interface BacktestInput {
   title: string;
@@ -55,7 +51,7 @@ export async function readBacktestInput(invocation: Invocation<InputFlags>): Pro
     nodeMemory: sizeFlag('--node-memory', flags.nodeMemory),
     pricePerHour: flags.price === undefined ? undefined : amountFlag('--price', flags.price, 'a number such as 0.012'),
   });
-  const period = { since: timeFlag('--since', flags.since), until: timeFlag('--until', flags.until) };
+  const period = periodOf(flags);
   if (flags.pool === undefined && (flags.trace === undefined || !flags.rule))
     throw new InputError("give --rule FILE and --trace CSV, or --pool POOL for a pool's own rule and load history");
   const unsaved: NamedRule[] = [];
@@ -90,7 +86,7 @@ async function rulesIn(file: string, pool: string | undefined): Promise<NamedRul
   return [own];
 }
 
-function within(trace: Trace, { since, until }: { since?: Date; until?: Date }): Trace {
+function within(trace: Trace, { since, until }: Period): Trace {
   const from = Math.max(startOf(trace), since?.getTime() ?? -Infinity);
   const to = Math.min(trace.end, until?.getTime() ?? Infinity);
   if (from < to) return partOf(trace, from, to);
@@ -100,36 +96,33 @@ function within(trace: Trace, { since, until }: { since?: Date; until?: Date }):
 
 /** Takes from the database what the flags leave out. */
 async function withStored(
-  invocation: Invocation<InputFlags>,
-  period: { since?: Date; until?: Date },
+  { flags: { pool = '', peak }, out, openApp, closeApp }: Invocation<InputFlags>,
+  period: Period,
   unsaved: NamedRule[],
   given: Trace | undefined,
 ): Promise<Sources> {
-  const { pool = '', peak } = invocation.flags;
   const [{ storedTrace, withCloudFacts }, { readStored }] = await Promise.all([
     import('../backtest/stored.js'),
     import('../scaler/read/stored.js'),
   ]);
-  let sources: Sources | undefined;
-  await withApp(invocation, async (app) => {
-    const record = (await readStored(app, { pool })).of(pool);
-    const { rule, error } = record;
-    const written = (await app.rules.list()).find((each) => each.pool === rule?.pool);
-    const own = rule && written ? [{ name: `pool ${pool}`, rule, written }] : [];
-    const wanted = unsaved.length > 0 ? unsaved : own;
-    if (wanted.length === 0) throw new InputError(error ?? `pool ${pool} has no rule; give one with --rule`);
-    const { trace, known } = given ? { trace: given, known: {} } : await storedTrace(app, record, period);
-    const rules: NamedRule[] = [];
-    for (const each of wanted) {
-      const { rule: described, errors } = await withCloudFacts(app, record, each.rule);
-      for (const problem of errors) invocation.out.warn(`${each.name}: ${problem}`);
-      rules.push({ ...each, rule: described });
-    }
-    const scaled = given ?? inUnits(trace, `pool ${pool}`, peakFlag(peak));
-    sources = { trace: scaled, rules, known: { ...known, exchange: app.settings.exchange } };
-    return 0;
-  });
-  return sources as Sources;
+  const app = await openApp();
+  const record = (await readStored(app, { pool })).of(pool);
+  const { rule, error } = record;
+  const written = (await app.rules.list()).find((each) => each.pool === rule?.pool);
+  const own = rule && written ? [{ name: `pool ${pool}`, rule, written }] : [];
+  const wanted = unsaved.length > 0 ? unsaved : own;
+  if (wanted.length === 0) throw new InputError(error ?? `pool ${pool} has no rule; give one with --rule`);
+  const { trace, known } = given ? { trace: given, known: {} } : await storedTrace(app, record, period);
+  const rules: NamedRule[] = [];
+  for (const each of wanted) {
+    const { rule: described, errors } = await withCloudFacts(app, record, each.rule);
+    for (const problem of errors) out.warn(`${each.name}: ${problem}`);
+    rules.push({ ...each, rule: described });
+  }
+  const scaled = given ?? inUnits(trace, `pool ${pool}`, countFlag('--peak', peak, 1, MOST_UNITS));
+  // The replay may take long, and needs no database.
+  await closeApp();
+  return { trace: scaled, rules, known: { ...known, exchange: app.settings.exchange } };
 }
 
 function warnOfCaps(out: Output, { name, model: { rule, kinds, isPriced } }: Contender, peak: number): void {

@@ -1,12 +1,26 @@
+import type { Period } from '../demand/load/store.js';
+import type { TraceOptions } from '../demand/load/trace/read.js';
+import { inUnits, MOST_UNITS, type Trace } from '../demand/load/trace/trace.js';
 import { InputError } from '../util/errors.js';
-import { parseDuration } from '../util/input/quantities.js';
+import { parseDuration, parseSize } from '../util/input/quantities.js';
+import type { Output } from './output.js';
 
 const DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i;
 
-export function countFlag(flag: string, text: string, least: number, most = 1_000_000): number {
-  const count = /^\d+$/.test(text) ? Number(text) : NaN;
-  if (count >= least && count <= most) return count;
-  throw new InputError(`${flag} must be a whole number from ${least} to ${most} (got ${JSON.stringify(text)})`);
+function refusal(flag: string, wanted: string, text: string | undefined): InputError {
+  return new InputError(`${flag} must be ${wanted} (got ${JSON.stringify(text)})`);
+}
+
+export function countFlag(flag: string, text: string, least: number, most?: number): number;
+export function countFlag(flag: string, text: string | undefined, least: number, most?: number): number | undefined;
+export function countFlag(flag: string, text: string | undefined, least: number, most = 1_000_000): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+  throw refusal(flag, `a whole number from ${least} to ${most}`, text);
+}
+
+export function periodOf({ since, until }: { since?: string; until?: string }): Period {
+  return { since: timeFlag('--since', since), until: timeFlag('--until', until) };
 }
 
 /** A date or ISO time, local unless it names an offset, or a duration before now. */
@@ -18,8 +32,7 @@ export function timeFlag(flag: string, text: string | undefined): Date | undefin
   // JavaScript reads 30 February as 2 March.
   const dayExists = ago !== undefined || new Date(`${day}T00:00Z`).toJSON()?.startsWith(day ?? '');
   if (!Number.isNaN(time.getTime()) && dayExists) return time;
-  const forms = '2027-01-04, 2027-01-04T09:00:00Z, or a duration ago such as 12h';
-  throw new InputError(`${flag} must be a time such as ${forms} (got ${JSON.stringify(text)})`);
+  throw refusal(flag, 'a time such as 2027-01-04, 2027-01-04T09:00:00Z, or a duration ago such as 12h', text);
 }
 
 /** `a=1,b=2` as a map. */
@@ -27,4 +40,50 @@ export function pairsFlag(flag: string, text: string): Record<string, string> {
   const pairs = text.split(',').map((pair) => /^\s*([^=\s]+)=(.*)$/s.exec(pair));
   if (pairs.some((pair) => !pair)) throw new InputError(`${flag} must be KEY=VALUE pairs with commas between them`);
   return Object.fromEntries(pairs.map((pair) => [pair?.[1] ?? '', pair?.[2] ?? '']));
+}
+
+export interface TraceFlags extends Pick<TraceOptions, 'column' | 'timeColumn' | 'timezone' | 'dates' | 'decimal'> {
+  every?: string;
+  start?: string;
+  peak?: string;
+}
+
+/** In whole units. */
+export async function traceFromFlags(file: string, flags: TraceFlags, out: Output): Promise<Trace> {
+  const peak = countFlag('--peak', flags.peak, 1, MOST_UNITS);
+  const { readTrace } = await import('../demand/load/trace/read.js');
+  const trace = await readTrace(file, {
+    ...flags,
+    every: flags.every === undefined ? undefined : durationFlag('--every', flags.every, 1),
+    start: timeFlag('--start', flags.start)?.getTime(),
+    timezone: zoneFlag(flags.timezone),
+    warn: (text) => out.warn(text),
+  });
+  return inUnits(trace, file, peak);
+}
+
+export function durationFlag(flag: string, text: string, leastSeconds: number): number {
+  const seconds = parseDuration(text) ?? NaN;
+  if (seconds >= leastSeconds && seconds <= 31 * 86_400) return seconds;
+  throw refusal(flag, `a duration from ${leastSeconds}s to 31d, such as 90s or 5m`, text);
+}
+
+export function sizeFlag(flag: string, text: string | undefined): number | undefined {
+  const bytes = parseSize(text);
+  if (text === undefined || bytes) return bytes;
+  throw refusal(flag, 'a size above 0, such as 512Mi or 4G', text);
+}
+
+/** A number from 0, followed by `suffix`. */
+export function amountFlag(flag: string, text: string, example: string, suffix = ''): number {
+  if (new RegExp(String.raw`^\d{1,9}(\.\d+)?${suffix}$`).test(text)) return parseFloat(text);
+  throw refusal(flag, example, text);
+}
+
+function zoneFlag(timeZone: string | undefined): string | undefined {
+  try {
+    return timeZone === undefined ? undefined : new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
+  } catch {
+    throw refusal('--timezone', 'an IANA time zone such as Europe/Berlin', timeZone);
+  }
 }

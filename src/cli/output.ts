@@ -10,10 +10,11 @@ export class Output {
     private readonly redact: <T>(data: T) => T,
   ) {}
 
-  /** Prints `data` with `--json`, and otherwise calls `forPeople`. */
-  result(data: unknown, forPeople: () => void): void {
+  /** Prints `data` with `--json`, and otherwise `forPeople`: a line, or what that function prints. */
+  result(data: unknown, forPeople: string | (() => void)): void {
     if (this.asJson)
       process.stdout.write(`${JSON.stringify(this.redact(data), null, process.stdout.isTTY ? 2 : undefined)}\n`);
+    else if (typeof forPeople === 'string') this.line(forPeople);
     else forPeople();
   }
 
@@ -31,13 +32,8 @@ export class Output {
     const widths = headings.map((_, column) =>
       cells.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
     );
-    for (const row of cells)
-      this.line(
-        row
-          .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-          .join('  ')
-          .trimEnd(),
-      );
+    const padded = cells.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)));
+    for (const row of padded) this.line(row.join('  ').trimEnd());
   }
 
   /** A table, or a sentence where it would have no rows. */

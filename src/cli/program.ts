@@ -1,40 +1,18 @@
 import { Command, Option } from 'commander';
 import { INIT_FLAGS } from '../app/init/flags.js';
 import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../rules/flags.js';
-import type { Redactor } from '../util/redactor.js';
 import { VERSION } from '../util/version.js';
-import type { ExitStatus, Invocation } from './invocation.js';
-import { Output } from './output.js';
+import { type Handler, invoke, type Process } from './invocation.js';
 
-interface Process {
-  redactor: Redactor;
-  /** Until this is called, a signal just ends the process. */
-  stopOnSignals: () => AbortSignal;
-}
-
-type Handler = (invocation: Invocation<never>) => Promise<ExitStatus>;
 /** Makes a command's action. Its code is loaded only when it runs, which keeps `--help` quick. */
 type Run = (load: () => Promise<Handler>) => (this: Command) => Promise<void>;
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-export function buildProgram({ redactor, stopOnSignals }: Process): Command {
+export function buildProgram(around: Process): Command {
   const run: Run = (load) =>
     async function () {
-      const { config, json } = this.optsWithGlobals<{ config?: string; json?: boolean }>();
-      const out = new Output(json === true, (data) => redactor.redactAll(data));
-      let signal: AbortSignal | undefined;
-      const handler = await load();
-      process.exitCode = await handler({
-        args: this.args,
-        flags: this.opts<never>(),
-        configFile: config,
-        out,
-        redactor,
-        get signal() {
-          return (signal ??= stopOnSignals());
-        },
-      });
+      await invoke(this, await load(), around);
     };
   const program = new Command('poolscale')
     .description('Keeps each pool of machines the right size for the work on it.')
@@ -119,7 +97,7 @@ function addScalingCommands(program: Command, run: Run): void {
   program
     .command('start', { hidden: true })
     .description('run the daemon where there is a config, else the demo')
-    .action(run(async () => (await import('./commands/start.js')).start));
+    .action(run(async () => (await import('./commands/daemon.js')).start));
 }
 
 function withTraceOptions(command: Command): Command {

@@ -1,12 +1,13 @@
-import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { FastifyInstance, FastifyReply, FastifyRequest, FastifySchema } from 'fastify';
 import { z } from 'zod';
 import type { Database } from '../db/database.js';
 import type { History } from '../events/history.js';
 import { ruleFields } from '../model/rule.js';
 import type { ScalerContext } from '../scaler/context.js';
-import type { Daemon } from '../scaler/daemon.js';
-import type { Board } from './board.js';
+import { InputError } from '../util/errors.js';
+import { validate } from '../util/input/validate.js';
 import type { Notifier } from './notify/notifier.js';
+import { errorReply } from './replies.js';
 
 /** The running poolscale, as far as the server needs it. */
 export interface Served extends ScalerContext {
@@ -14,15 +15,6 @@ export interface Served extends ScalerContext {
   database: Database;
   history: History;
   notifier: Notifier;
-}
-
-/** What the routes work with. */
-export interface Services {
-  app: Served;
-  daemon: Daemon;
-  board: Board;
-  /** The cloud and the cluster are those of the demo. */
-  simulated: boolean;
 }
 
 /** A refusal with a status of its own. An InputError is a 400. */
@@ -38,9 +30,8 @@ export class HttpError extends Error {
 export interface Call<Params, Query, Body> {
   params: Params;
   query: Query;
+  /** With its defaults. `request.body` is as it was sent. */
   body: Body;
-  /** The body as it was sent, without defaults. */
-  written: unknown;
   request: FastifyRequest;
   reply: FastifyReply;
   /** For changes, so that their events say who asked. */
@@ -48,7 +39,7 @@ export interface Call<Params, Query, Body> {
 }
 
 /** Its schemas both validate it and describe it. */
-export interface Route<Params = unknown, Query = unknown, Body = unknown, Reply = unknown> {
+interface Route<Params, Query, Body, Reply> {
   method: 'GET' | 'PUT' | 'POST' | 'DELETE';
   url: string;
   operationId: string;
@@ -58,11 +49,58 @@ export interface Route<Params = unknown, Query = unknown, Body = unknown, Reply 
   body?: z.ZodType<Body>;
   returns: z.ZodType<Reply>;
   /** Gives nothing where it has written the reply itself. */
-  handle(call: Call<Params, Query, Body>): Promise<NoInfer<Reply> | undefined>;
+  handle: (call: Call<Params, Query, Body>) => Promise<NoInfer<Reply> | undefined>;
 }
 
-export function route<Params, Query, Body, Reply>(spec: Route<Params, Query, Body, Reply>): Route {
-  return spec;
+export type AddRoute = <Params, Query, Body, Reply>(route: Route<Params, Query, Body, Reply>) => void;
+
+/** fastify-type-provider-zod would strip replies to their schemas, and describe them as closed to new keys. */
+export function routeAdder(server: FastifyInstance, app: Served): AddRoute {
+  return ({ method, url, operationId, summary, params, query, body, returns, handle }) => {
+    const describe = (): FastifySchema => ({
+      operationId,
+      summary,
+      ...(params && { params: jsonSchema(params) }),
+      ...(query && { querystring: jsonSchema(query) }),
+      ...(body && { body: jsonSchema(body), consumes: ['application/json', 'application/yaml'] }),
+      response: {
+        200: { description: 'Done', ...jsonSchema(returns) },
+        default: { description: 'Refused, or failed', ...jsonSchema(errorReply) },
+      },
+    });
+    server.route({
+      method,
+      url,
+      config: { swaggerTransform: () => ({ url, schema: describe() }) },
+      async handler(request, reply) {
+        const result = await handle({
+          params: checked(params, { ...(request.params as object) }, 'path'),
+          query: checked(query, { ...(request.query as object) }, 'query'),
+          body: checked(body, request.body ?? {}, 'body'),
+          request,
+          reply,
+          operator: { ...app, owner: `api@${request.ip}` },
+        });
+        return result === undefined ? reply : app.redactor.redactAll(result);
+      },
+    });
+  };
+}
+
+function checked<Value>(schema: z.ZodType<Value> | undefined, value: unknown, source: string): Value {
+  return (schema && validate(schema, value, { source })) as Value;
+}
+
+function jsonSchema(schema: z.ZodType): object {
+  const { $schema, ...rest } = z.toJSONSchema(schema, { io: 'input' });
+  return rest;
+}
+
+/** A handler for `catch` that gives an InputError another status than 400, and perhaps other words. */
+export function refuseWith(status: number, message?: string): (error: unknown) => never {
+  return (error) => {
+    throw error instanceof InputError ? new HttpError(status, message ?? error.message) : error;
+  };
 }
 
 export const poolName = ruleFields.pool.unwrap();

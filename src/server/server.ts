@@ -1,22 +1,24 @@
+import { createHash } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
 import type { AddressInfo } from 'node:net';
-import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply } from 'fastify';
+import swagger from '@fastify/swagger';
+import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import type { Db } from 'mongodb';
 import { BusyError, type Daemon } from '../scaler/daemon.js';
+import { unlessAborted, withDeadline } from '../util/deadline.js';
 import { codeOf, InputError, messageOf } from '../util/errors.js';
 import { formatSize } from '../util/format.js';
 import { parseDocuments, parseJson } from '../util/input/documents.js';
-import { validate } from '../util/input/validate.js';
-import { addAssets } from './assets.js';
-import { Board } from './board.js';
+import { VERSION } from '../util/version.js';
 import type { HttpSettings } from './config.js';
 import { admit, SAFETY_HEADERS } from './guard.js';
-import { addHealth } from './health.js';
+import { LatestPools } from './latest-pools.js';
 import { addMetrics } from './metrics.js';
-import { addOpenApi } from './openapi.js';
-import { HttpError, type Route, type Served } from './route.js';
-import { daemonRoutes } from './routes/daemon.js';
-import { eventRoutes } from './routes/events.js';
-import { poolRoutes } from './routes/pools.js';
-import { ruleRoutes } from './routes/rules.js';
+import { HttpError, routeAdder, type Served } from './route.js';
+import { addDaemonRoutes } from './routes/daemon.js';
+import { addEventRoutes } from './routes/events.js';
+import { addPoolRoutes } from './routes/pools.js';
+import { addRuleRoutes } from './routes/rules.js';
 
 const MOST_BODY_BYTES = 1024 * 1024;
 const SHORT_TOKEN = 16;
@@ -35,7 +37,7 @@ export interface Server {
   close(): Promise<void>;
 }
 
-export interface ServerOptions extends HttpSettings {
+interface ServerOptions extends HttpSettings {
   /** Where the address was set, for an error. */
   source: string;
   simulated?: boolean;
@@ -44,33 +46,51 @@ export interface ServerOptions extends HttpSettings {
 /** Serves the API, the metrics and the dashboard. Start it before the daemon runs, so that it hears the first pass. */
 export async function startServer(app: Served, daemon: Daemon, options: ServerOptions): Promise<Server> {
   const { listen, token, simulated = false } = options;
-  const refuse = (error: unknown, reply: FastifyReply): void => void reply.send(errorBody(app, error, reply));
+  const refuse = (error: Error, { method, routeOptions }: FastifyRequest, reply: FastifyReply): void => {
+    const { statusCode = error instanceof BusyError ? 503 : 500 } = error as Partial<FastifyError>;
+    const status = error instanceof InputError ? 400 : statusCode;
+    const message = BODY_PROBLEMS[codeOf(error) ?? ''] ?? messageOf(error);
+    if (status >= 500) app.log.error(`${method} ${routeOptions.url} failed: ${message}`);
+    if (status === 401) reply.header('www-authenticate', 'Bearer');
+    reply.code(status).send({ error: app.redactor.redact(message) });
+  };
   const server = Fastify({
     bodyLimit: MOST_BODY_BYTES,
     requestTimeout: 60_000,
     forceCloseConnections: true,
     // A pool's name may have 253 characters, each written as up to nine.
     routerOptions: { maxParamLength: 2500 },
-    frameworkErrors: (error, _request, reply) => refuse(error, reply),
+    frameworkErrors: refuse,
   });
   server.addHook('onRequest', async (request, reply) => {
     reply.headers(SAFETY_HEADERS);
     admit(request, token);
   });
-  server.setErrorHandler((error, _request, reply) => refuse(error, reply));
+  server.setErrorHandler(refuse);
   server.setNotFoundHandler(({ method }) => {
     throw new HttpError(404, `there is no such ${method} route; /api/openapi.json lists the routes`);
   });
   addParsers(server);
 
-  const board = new Board(app);
-  const services = { app, daemon, board, simulated };
-  await addOpenApi(server);
+  const latest = new LatestPools(app);
+  // It describes the routes that are added after it.
+  await server.register(swagger, {
+    openapi: {
+      openapi: '3.1.0',
+      info: { title: 'poolscale', version: VERSION },
+      components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
+      security: [{ token: [] }, {}],
+    },
+  });
+  server.get('/api/openapi.json', { schema: { hide: true } }, () => server.swagger());
   await addAssets(server);
-  addHealth(server, app);
-  addMetrics(server, services);
-  for (const routes of [poolRoutes, eventRoutes, ruleRoutes, daemonRoutes])
-    for (const route of routes(services)) addRoute(server, app, route);
+  addHealth(server, app.database.db);
+  addMetrics(server, app, latest);
+  const route = routeAdder(server, app);
+  addPoolRoutes(route, app, daemon, latest);
+  addEventRoutes(route, app.history);
+  addRuleRoutes(route, app, daemon);
+  addDaemonRoutes(route, app, daemon, latest, simulated);
 
   const host = listen.host.includes(':') ? `[${listen.host}]` : listen.host;
   try {
@@ -83,7 +103,7 @@ export async function startServer(app: Served, daemon: Daemon, options: ServerOp
   if (token !== undefined && token.length < SHORT_TOKEN && !simulated)
     app.log.warn(`http.token has fewer than ${SHORT_TOKEN} characters; "openssl rand -hex 24" makes a good one`);
   // A schedule's first pass may be hours away.
-  if (app.config.cron !== undefined) void board.fill();
+  if (app.config.cron !== undefined) void latest.fill();
   return { url: `http://${host}:${(server.server.address() as AddressInfo).port}`, close: () => server.close() };
 }
 
@@ -103,32 +123,43 @@ function addParsers(server: FastifyInstance): void {
   }
 }
 
-function addRoute(server: FastifyInstance, app: Served, route: Route): void {
-  server.route({
-    method: route.method,
-    url: route.url,
-    config: { route },
-    async handler(request, reply) {
-      const result = await route.handle({
-        params: route.params && validate(route.params, { ...(request.params as object) }, { source: 'path' }),
-        query: route.query && validate(route.query, { ...(request.query as object) }, { source: 'query' }),
-        body: route.body && validate(route.body, request.body ?? {}, { source: 'body' }),
-        written: request.body,
-        request,
-        reply,
-        operator: { ...app, owner: `api@${request.ip}` },
-      });
-      return result === undefined ? reply : app.redactor.redactAll(result);
-    },
+const LONGEST_PING_MS = 3000;
+
+/** Healthy means that the database answers. A cloud or cluster that is away is no cause to restart poolscale. */
+function addHealth(server: FastifyInstance, db: Db): void {
+  let ping: Promise<unknown> | undefined;
+  const schema = { operationId: 'health', summary: '200 while the database answers, else 503', security: [] };
+  server.get('/healthz', { config: { open: true }, schema }, async (_request, reply) => {
+    // Anyone may ask, so requests that overlap share one ping.
+    const answer = (ping ??= db.command({ ping: 1 }).finally(() => (ping = undefined)));
+    try {
+      await withDeadline({ what: 'the ping', ms: LONGEST_PING_MS }, (signal) => unlessAborted(answer, signal));
+      return { status: 'ok' };
+    } catch {
+      return reply.code(503).send({ status: 'failing', error: 'the database does not answer' });
+    }
   });
 }
 
-function errorBody({ log, redactor }: Served, error: unknown, reply: FastifyReply): { error: string } {
-  const { statusCode = error instanceof BusyError ? 503 : 500 } = error as Partial<FastifyError>;
-  const status = error instanceof InputError ? 400 : statusCode;
-  const message = BODY_PROBLEMS[codeOf(error) ?? ''] ?? messageOf(error);
-  if (status >= 500) log.error(`${reply.request.method} ${reply.request.routeOptions.url} failed: ${message}`);
-  if (status === 401) reply.header('www-authenticate', 'Bearer');
-  reply.code(status);
-  return { error: redactor.redact(message) };
+/** The same folder from src/server and from dist/server. */
+const DASHBOARD = new URL('../../dist/dashboard/', import.meta.url);
+const ASSETS = [
+  ['/', 'index.html', 'text/html'],
+  ['/main.js', 'main.js', 'text/javascript'],
+  ['/main.css', 'main.css', 'text/css'],
+  ['/icon.svg', 'icon.svg', 'image/svg+xml'],
+] as const;
+
+/** Serves the dashboard's files. They are read once, so an upgrade under a running daemon does not mix versions. */
+async function addAssets(server: FastifyInstance): Promise<void> {
+  for (const [url, file, type] of ASSETS) {
+    const content = await readFile(new URL(file, DASHBOARD)).catch(() => undefined);
+    const etag = content && `"${createHash('sha256').update(content).digest('base64url')}"`;
+    server.get(url, { config: { open: true }, schema: { hide: true } }, (request, reply) => {
+      if (!content) throw new HttpError(404, 'the dashboard is not built; run "npm run build"');
+      reply.headers({ etag, 'cache-control': 'no-cache' });
+      if (request.headers['if-none-match'] === etag) return reply.code(304).send();
+      return reply.type(`${type}; charset=utf-8`).send(content);
+    });
+  }
 }

@@ -1,3 +1,6 @@
+import { access, constants, stat } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import writeFileAtomic from 'write-file-atomic';
 import { stringify } from 'yaml';
 import type { Model } from '../../backtest/model.js';
 import { replay } from '../../backtest/replay.js';
@@ -15,15 +18,15 @@ import { type Trial, tune, withSettings } from '../../backtest/tune.js';
 import { yardsticksOf } from '../../backtest/yardsticks.js';
 import { partOf, startOf, type Trace } from '../../demand/load/trace/trace.js';
 import { hideUserData } from '../../server/hidden-user-data.js';
-import { InputError } from '../../util/errors.js';
+import { InputError, messageOf } from '../../util/errors.js';
 import { type BacktestInput, type Contender, type InputFlags, readBacktestInput } from '../backtest-input.js';
-import type { ExitStatus, Invocation } from '../invocation.js';
-import { requireWritable, writeWhole } from '../output-file.js';
+import { amountFlag } from '../flags.js';
+import type { Invocation } from '../invocation.js';
 import { ProgressBar } from '../output.js';
-import { amountFlag } from '../trace-flags.js';
 
 const MOST_TRADE_OFFS = 7;
 const LEAST_TUNED_PASSES = 10;
+const FIGURE_HEADINGS = ['TUNED: X FLOOR', 'WAITING', 'HELD OUT: X FLOOR', 'WAITING'];
 
 interface BacktestFlags extends InputFlags {
   report?: string;
@@ -32,7 +35,7 @@ interface BacktestFlags extends InputFlags {
   out?: string;
 }
 
-export async function backtest(invocation: Invocation<BacktestFlags>): Promise<ExitStatus> {
+export async function backtest(invocation: Invocation<BacktestFlags>): Promise<void> {
   const { flags } = invocation;
   if (!flags.tune && (flags.out ?? flags.maxWaiting) !== undefined)
     throw new InputError('--out and --max-waiting belong to --tune; add it');
@@ -41,20 +44,14 @@ export async function backtest(invocation: Invocation<BacktestFlags>): Promise<E
   if (flags.out !== undefined) await requireWritable('--out', flags.out, [flags.trace, ...(flags.rule ?? [])]);
   const input = await readBacktestInput(invocation);
   const bar = new ProgressBar(invocation.signal);
-  try {
-    await (flags.tune ? search : compare)(invocation, input, bar);
-  } finally {
-    bar.clear();
-  }
-  return 0;
+  await (flags.tune ? search : compare)(invocation, input, bar).finally(() => bar.clear());
 }
 
 async function compare(
   { flags, out }: Invocation<BacktestFlags>,
-  input: BacktestInput,
+  { title, trace, contenders }: BacktestInput,
   bar: ProgressBar,
 ): Promise<void> {
-  const { title, trace, contenders } = input;
   const runs = await runAll(trace, contenders, bar);
   if (flags.report !== undefined) await writeWhole(flags.report, reportOf(title, trace, runs));
   const summaries = runs.map((run) => summaryOf(trace, run));
@@ -74,10 +71,9 @@ async function compare(
 
 async function search(
   { flags, out }: Invocation<BacktestFlags>,
-  input: BacktestInput,
+  { title, trace, contenders }: BacktestInput,
   bar: ProgressBar,
 ): Promise<void> {
-  const { title, trace, contenders } = input;
   const { model, written } = contenders[0] as Contender;
   if (contenders.length > 1) throw new InputError('--tune takes one rule; give one --rule, or pick one with --pool');
   if (trace.end - startOf(trace) < LEAST_TUNED_PASSES * model.step * 1000)
@@ -121,17 +117,7 @@ async function search(
     out.line(`Tried ${tried} settings on the load before ${formatMinute(split)} UTC. The rest was held out.`);
     out.line();
     out.table(
-      [
-        '',
-        'HEADROOM',
-        'DOWN AFTER',
-        'DOWN RATIO',
-        'FORECAST',
-        'TUNED: X FLOOR',
-        'WAITING',
-        'HELD OUT: X FLOOR',
-        'WAITING',
-      ],
+      ['', 'HEADROOM', 'DOWN AFTER', 'DOWN RATIO', 'FORECAST', ...FIGURE_HEADINGS],
       tradeOffs.map(({ settings, ...parts }, index) => [
         runs[index]?.name,
         ...Object.values(settings).map(String),
@@ -158,4 +144,23 @@ async function runAll(
   }
   bar.clear();
   return runs as [Run, ...Run[]];
+}
+
+/** Refuses, before long work, a file that could not be written after it or that the command also uses otherwise. */
+async function requireWritable(flag: string, file: string, others: (string | undefined)[]): Promise<void> {
+  const fault = (problem: string): InputError => new InputError(`${flag} ${file}: ${problem}`);
+  if (others.some((other) => other !== undefined && resolve(other) === resolve(file)))
+    throw fault('is named by another flag too; choose another file');
+  const existing = await stat(resolve(file)).catch(() => undefined);
+  if (existing && !existing.isFile()) throw fault('is a folder or a device; name a file');
+  await access(dirname(file), constants.W_OK).catch(() => {
+    throw fault('its folder does not exist or may not be written to; choose another');
+  });
+}
+
+/** All of it or nothing. */
+async function writeWhole(file: string, text: string): Promise<void> {
+  await writeFileAtomic(file, text).catch((error: unknown) => {
+    throw new Error(`${file} could not be written: ${messageOf(error)}`, { cause: error });
+  });
 }

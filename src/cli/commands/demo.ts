@@ -14,7 +14,7 @@ import { type Server, startServer } from '../../server/server.js';
 import { systemClock } from '../../util/clock.js';
 import { plural } from '../../util/format.js';
 import { validate } from '../../util/input/validate.js';
-import type { ExitStatus, Invocation } from '../invocation.js';
+import type { Invocation } from '../invocation.js';
 import type { Output } from '../output.js';
 import { withId } from './event.js';
 
@@ -49,7 +49,7 @@ export interface DemoFlags {
   token?: string;
 }
 
-export async function demo({ flags, out, signal, redactor }: Invocation<DemoFlags>): Promise<ExitStatus> {
+export async function demo({ flags, out, signal, redactor }: Invocation<DemoFlags>): Promise<void> {
   const { '--port': port, '--token': token } = validate(flagsSchema, { '--port': flags.port, '--token': flags.token });
   out.line('Demo: the real daemon and a real MongoDB, on a simulated cloud and cluster. Nothing is rented.');
   const dataDir = await mkdtemp(join(tmpdir(), 'poolscale-demo-'));
@@ -75,9 +75,9 @@ export async function demo({ flags, out, signal, redactor }: Invocation<DemoFlag
     for (const rule of flags.keep ? WAVE_RULES : [RULE]) await app.rules.save(rule, app.owner);
     const { url } = server;
     if (flags.keep) {
-      out.result({ url }, () => out.line(`The dashboard is at ${url} until you press Ctrl-C.`));
+      out.result({ url }, `The dashboard is at ${url} until you press Ctrl-C.`);
       await Promise.all([playWaves(cluster, systemClock, ending.signal), daemon.run()]);
-      return 0;
+      return;
     }
     out.line(`The dashboard is at ${url} while this runs; "poolscale demo --keep" keeps it running.`);
     out.line(`Pool ${POOL} holds ${SLOTS} containers a node, and shrinks after ${RULE.scaleDownAfter} of surplus.`);
@@ -91,7 +91,6 @@ export async function demo({ flags, out, signal, redactor }: Invocation<DemoFlag
     await app?.close();
     await rm(dataDir, { recursive: true, force: true });
   }
-  return 0;
 }
 
 /** Changes the load, each time once the daemon has come to rest. */
@@ -111,12 +110,10 @@ async function play(
       out.line();
       out.line(`The load is now ${plural(load, 'container')}.`);
       running ??= daemon.run();
-      for (
-        let busyAt = app.clock.now();
-        app.clock.now() - busyAt < QUIET_MS;
-        await app.clock.sleep(POLL_MS, ending.signal)
-      ) {
+      let busyAt = app.clock.now();
+      while (app.clock.now() - busyAt < QUIET_MS) {
         if (cluster.pendingOf(POOL).length > 0 || (await isBusy())) busyAt = app.clock.now();
+        await app.clock.sleep(POLL_MS, ending.signal);
       }
       const nodes = cluster.nodesOf(POOL).map(({ units }) => `[${'#'.repeat(units.length).padEnd(SLOTS, '.')}]`);
       out.line(`Pool ${POOL} has ${plural(nodes.length, 'node')}: ${nodes.join(' ')}`);
@@ -129,15 +126,11 @@ async function play(
 
 /** Shows each event's decision and the end of each machine's story, where the daemon would log every step. */
 function narrator(out: Output): pino.Logger {
-  return pino(
-    {},
-    {
-      write(line) {
-        const { msg, event, machine, pool } = JSON.parse(line) as Record<string, string | undefined> & { msg: string };
-        const isDecision = event !== undefined && machine === undefined && /^\w+: /.test(msg);
-        if (pool === undefined || isDecision || /: (joined|destroyed)/.test(msg))
-          out.line(`  ${machine ? '  ' : ''}${msg}`);
-      },
-    },
-  );
+  const write = (line: string): void => {
+    const { msg, event, machine, pool } = JSON.parse(line) as Record<string, string | undefined> & { msg: string };
+    const isDecision = event !== undefined && machine === undefined && /^\w+: /.test(msg);
+    if (pool === undefined || isDecision || /: (joined|destroyed)/.test(msg))
+      out.line(`  ${machine ? '  ' : ''}${msg}`);
+  };
+  return pino({}, { write });
 }

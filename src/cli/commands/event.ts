@@ -1,34 +1,24 @@
+import type { EventQuery } from '../../events/history.js';
 import type { EventDocument } from '../../events/types.js';
 import { describeEvidence } from '../../machines/gate.js';
 import { InputError } from '../../util/errors.js';
 import { formatDuration, truncate } from '../../util/format.js';
-import { countFlag, timeFlag } from '../flags.js';
-import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
+import { countFlag, periodOf } from '../flags.js';
+import type { Invocation } from '../invocation.js';
 import { formatTime, type Output } from '../output.js';
 
-interface ListFlags {
-  pool?: string;
-  action?: string;
-  since?: string;
-  until?: string;
-  running?: boolean;
-  failed?: boolean;
-  limit: string;
-}
+type ListFlags = Omit<EventQuery, 'since' | 'until' | 'limit'> & { since?: string; until?: string; limit: string };
 
-export function list(invocation: Invocation<ListFlags>): Promise<ExitStatus> {
-  const { flags, out } = invocation;
-  const [since, until] = [timeFlag('--since', flags.since), timeFlag('--until', flags.until)];
+export async function list({ flags, out, openApp }: Invocation<ListFlags>): Promise<void> {
+  const { since, until } = periodOf(flags);
   if (since && until && since > until) throw new InputError('--since is later than --until; swap them');
   const query = { ...flags, since, until, limit: countFlag('--limit', flags.limit, 1) };
-  return withApp(invocation, async (app) => {
-    const events = await app.history.list(query);
-    out.result(events.map(withId), () => printEvents(out, events));
-    return 0;
-  });
+  const app = await openApp();
+  const events = await app.history.list(query);
+  out.result(events.map(withId), () => printEvents(out, events));
 }
 
-export function printEvents(out: Output, events: EventDocument[]): void {
+function printEvents(out: Output, events: EventDocument[]): void {
   const rows = events.map((event) => [
     event._id.toHexString(),
     formatTime(event.startTime),
@@ -40,25 +30,17 @@ export function printEvents(out: Output, events: EventDocument[]): void {
   out.list(['ID', 'STARTED', 'POOL', 'ACTION', 'RESULT', 'WHY'], rows, 'No event matches.');
 }
 
-export function show(invocation: Invocation): Promise<ExitStatus> {
-  const { args, out } = invocation;
-  return withApp(invocation, async (app) => {
-    const event = await app.history.get(args[0] ?? '');
-    out.result(withId(event), () => printEvent(out, event));
-    return 0;
-  });
+export async function show({ args, out, openApp }: Invocation): Promise<void> {
+  const app = await openApp();
+  const event = await app.history.get(args[0] ?? '');
+  out.result(withId(event), () => printEvent(out, event));
 }
 
-export function cancel(invocation: Invocation): Promise<ExitStatus> {
-  const { args, out } = invocation;
-  return withApp(invocation, async (app) => {
-    const event = await app.history.cancel(args[0] ?? '', app.owner);
-    const id = event._id.toHexString();
-    out.result(withId(event), () =>
-      out.line(`Asked the ${event.action} to stop; "poolscale event show ${id}" shows what it undoes.`),
-    );
-    return 0;
-  });
+export async function cancel({ args, out, openApp }: Invocation): Promise<void> {
+  const app = await openApp();
+  const event = await app.history.cancel(args[0] ?? '', app.owner);
+  const id = event._id.toHexString();
+  out.result(withId(event), `Asked the ${event.action} to stop; "poolscale event show ${id}" shows what it undoes.`);
 }
 
 export function withId(event: EventDocument): object {

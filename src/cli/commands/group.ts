@@ -4,7 +4,7 @@ import { InputError } from '../../util/errors.js';
 import { timeLimit } from '../../util/input/quantities.js';
 import { validate } from '../../util/input/validate.js';
 import { countFlag } from '../flags.js';
-import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
+import type { ExitStatus, Invocation } from '../invocation.js';
 
 interface ScaleFlags {
   min?: string;
@@ -14,16 +14,11 @@ interface ScaleFlags {
   timeout: string;
 }
 
-export function scale(invocation: Invocation<ScaleFlags>): Promise<ExitStatus> {
-  const {
-    args: [iaas = '', group = ''],
-    flags,
-    out,
-  } = invocation;
-  const [min, max, desired] = (['min', 'max', 'desired'] as const).map((name) => {
-    const text = flags[name];
-    return text === undefined ? undefined : countFlag(`--${name}`, text, 0);
-  });
+export async function scale({ args, flags, out, openApp }: Invocation<ScaleFlags>): Promise<ExitStatus> {
+  const [iaas = '', group = ''] = args;
+  const [min, max, desired] = (['min', 'max', 'desired'] as const).map((name) =>
+    countFlag(`--${name}`, flags[name], 0),
+  );
   const sizes = defined({ min, max, desired });
   if (Object.keys(sizes).length === 0) throw new InputError('give at least one of --min, --max and --desired');
   for (const [lower, upper] of [
@@ -38,19 +33,18 @@ export function scale(invocation: Invocation<ScaleFlags>): Promise<ExitStatus> {
     }
   }
   const timeoutMs = validate(timeLimit, flags.timeout, { path: ['--timeout'] }) * 1000;
-  return withApp(invocation, async (app) => {
-    const result = await scaleGroup(app, { iaas, group, sizes, wait: flags.wait === true, timeoutMs });
-    out.result({ iaas, group, ...result }, () => {
-      if (result.error !== undefined || !result.after) return out.line(`Failed: ${result.error}`);
-      out.line(
-        `Group ${group} at ${iaas} ${flags.wait ? 'has' : 'is going to'} the size ${describeSizes(result.after)}.`,
-      );
-      const same = Object.entries(sizes)
-        .map(([name, size]) => `--${name} ${size}`)
-        .join(' ');
-      if (!flags.wait) out.line(`To follow it: poolscale group scale ${iaas} ${group} ${same} --wait`);
-    });
-    for (const warning of result.warnings) out.warn(warning);
-    return result.error === undefined ? 0 : 1;
+  const app = await openApp();
+  const result = await scaleGroup(app, { iaas, group, sizes, wait: flags.wait === true, timeoutMs });
+  out.result({ iaas, group, ...result }, () => {
+    if (result.error !== undefined || !result.after) return out.line(`Failed: ${result.error}`);
+    out.line(
+      `Group ${group} at ${iaas} ${flags.wait ? 'has' : 'is going to'} the size ${describeSizes(result.after)}.`,
+    );
+    const same = Object.entries(sizes)
+      .map(([name, size]) => `--${name} ${size}`)
+      .join(' ');
+    if (!flags.wait) out.line(`To follow it: poolscale group scale ${iaas} ${group} ${same} --wait`);
   });
+  for (const warning of result.warnings) out.warn(warning);
+  return result.error === undefined ? 0 : 1;
 }

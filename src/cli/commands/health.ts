@@ -1,19 +1,15 @@
 import { loadConfig } from '../../app/config/load.js';
 import { codeOf, messageOf } from '../../util/errors.js';
-import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
+import type { Invocation } from '../invocation.js';
 
 const LONGEST_WAIT_MS = 10_000;
 const OWN_ADDRESS: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
 
 /** For a container's health check. Without a server to ask, it tries what the server would: the database. */
-export async function health(invocation: Invocation): Promise<ExitStatus> {
-  const { http } = await loadConfig(invocation.configFile, process.env);
-  const healthy = (asked: string): ExitStatus => {
-    invocation.out.result({ status: 'ok', asked }, () => invocation.out.line(`ok: ${asked} answers`));
-    return 0;
-  };
-  if (!http?.listen.port)
-    return withApp(invocation, () => Promise.resolve(healthy('the database')), { readOnly: true });
+export async function health({ configFile, out, openApp }: Invocation): Promise<void> {
+  const { http } = await loadConfig(configFile, process.env);
+  const healthy = (asked: string): void => out.result({ status: 'ok', asked }, `ok: ${asked} answers`);
+  if (!http?.listen.port) return openApp({ readOnly: true }).then(() => healthy('the database'));
   const host = OWN_ADDRESS[http.listen.host] ?? http.listen.host;
   const url = `http://${host.includes(':') ? `[${host}]` : host}:${http.listen.port}/healthz`;
   const response = await fetch(url, { signal: AbortSignal.timeout(LONGEST_WAIT_MS) }).catch((error: unknown) => {
@@ -21,5 +17,5 @@ export async function health(invocation: Invocation): Promise<ExitStatus> {
     throw new Error(`${url} does not answer (${cause}); check that the daemon runs`);
   });
   if (!response.ok) throw new Error(`${url} answered with status ${response.status}; check the database`);
-  return healthy(url);
+  healthy(url);
 }

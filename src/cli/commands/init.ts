@@ -5,11 +5,11 @@ import { installationIn, requireFree, writeSetUp } from '../../app/init/files.js
 import { type Given, interview } from '../../app/init/interview.js';
 import { groundwork, nextSteps } from '../../app/init/next-steps.js';
 import { InputError } from '../../util/errors.js';
-import type { ExitStatus, Invocation } from '../invocation.js';
+import type { Invocation } from '../invocation.js';
 
 type InitFlags = Given & { force?: boolean; yes?: boolean };
 
-export async function init(invocation: Invocation<InitFlags>): Promise<ExitStatus> {
+export async function init(invocation: Invocation<InitFlags>): Promise<void> {
   const { out } = invocation;
   const { force = false, yes, ...given } = invocation.flags;
   const { file } = locateConfig(invocation.configFile, process.env);
@@ -30,7 +30,6 @@ export async function init(invocation: Invocation<InitFlags>): Promise<ExitStatu
     out.line('Next:');
     for (const { command, why } of next) out.line(`  ${command.padEnd(34)} # ${why}`);
   });
-  return 0;
 }
 
 async function onTerminal(given: Given, installation: string | undefined): Promise<Answers> {

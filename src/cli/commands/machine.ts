@@ -2,7 +2,6 @@ import type { App } from '../../app/open.js';
 import { isLiving, type Machine } from '../../model/machine.js';
 import { DEFAULT_POOL, ruleFields } from '../../model/rule.js';
 import type { ActionResult } from '../../scaler/act/action.js';
-import type { ScalerContext } from '../../scaler/context.js';
 import { addMachine, type AddOrder } from '../../scaler/operator/add.js';
 import { adoptMachines, findCandidates, releaseMachine } from '../../scaler/operator/ownership.js';
 import { removeMachine } from '../../scaler/operator/remove.js';
@@ -11,8 +10,10 @@ import { formatDuration } from '../../util/format.js';
 import { requireUnblanked } from '../../util/input/storable.js';
 import { validate } from '../../util/input/validate.js';
 import { pairsFlag } from '../flags.js';
-import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
+import type { ExitStatus, Invocation } from '../invocation.js';
 import type { Output } from '../output.js';
+
+type AddFlags = { keep?: boolean } & AddOrder['wanted'];
 
 interface AdoptFlags {
   pool: string;
@@ -22,72 +23,59 @@ interface AdoptFlags {
   dryRun?: boolean;
 }
 
-export function list(invocation: Invocation<{ pool?: string }>): Promise<ExitStatus> {
-  const { flags, out } = invocation;
-  return withApp(invocation, async (app) => {
-    const machines = (await app.ledger.list(flags.pool)).filter(isLiving);
-    machines.sort((a, b) => a.pool.localeCompare(b.pool) || a.createdAt.getTime() - b.createdAt.getTime());
-    out.result(machines.map(shown), () => printMachines(out, machines, app.clock.now(), flags.pool));
-    return 0;
-  });
+export async function list({ flags, out, openApp }: Invocation<{ pool?: string }>): Promise<void> {
+  const app = await openApp();
+  const machines = (await app.ledger.list(flags.pool)).filter(isLiving);
+  machines.sort((a, b) => a.pool.localeCompare(b.pool) || a.createdAt.getTime() - b.createdAt.getTime());
+  out.result(machines.map(shown), () => printMachines(out, machines, app.clock.now(), flags.pool));
 }
 
-export function add(invocation: Invocation<{ keep?: boolean } & AddOrder['wanted']>): Promise<ExitStatus> {
-  const { keep, ...wanted } = invocation.flags;
-  const pool = poolNamed(invocation.args[0]);
+export async function add({ args, flags, out, openApp }: Invocation<AddFlags>): Promise<ExitStatus> {
+  const { keep, ...wanted } = flags;
+  const pool = poolNamed(args[0]);
   requireUnblanked(wanted, { source: 'machine add' });
-  return withApp(invocation, async (app) => report(invocation.out, app, await addMachine(app, { pool, keep, wanted })));
+  const app = await openApp();
+  return report(out, app, await addMachine(app, { pool, keep, wanted }));
 }
 
-export function remove(invocation: Invocation<{ force?: boolean }>): Promise<ExitStatus> {
-  const { args, flags, out } = invocation;
-  return withApp(invocation, async (app) =>
-    report(out, app, await removeMachine(app, args[0] ?? '', flags.force === true)),
-  );
+export async function remove({ args, flags, out, openApp }: Invocation<{ force?: boolean }>): Promise<ExitStatus> {
+  const app = await openApp();
+  return report(out, app, await removeMachine(app, args[0] ?? '', flags.force === true));
 }
 
-export function release(invocation: Invocation): Promise<ExitStatus> {
-  const { args, out } = invocation;
-  return withApp(invocation, async (app) => report(out, app, await releaseMachine(app, args[0] ?? '')));
+export async function release({ args, out, openApp }: Invocation): Promise<ExitStatus> {
+  const app = await openApp();
+  return report(out, app, await releaseMachine(app, args[0] ?? ''));
 }
 
-export function adopt(invocation: Invocation<AdoptFlags>): Promise<ExitStatus> {
-  const { args: ids, flags, out } = invocation;
+export async function adopt({ args: ids, flags, out, openApp }: Invocation<AdoptFlags>): Promise<void> {
   const { iaas, installation } = flags;
   if ([ids.length > 0, flags.selector !== undefined, installation !== undefined].filter(Boolean).length !== 1) {
     throw new InputError('say which machines in exactly one way: their ids, --selector K=V or --installation OLD');
   }
   const selector = flags.selector && pairsFlag('--selector', flags.selector.join(','));
   const order = { pool: poolNamed(flags.pool), iaas, ids, selector, installation };
-  const work = async (app: App): Promise<ExitStatus> => {
-    const candidates = await findCandidates(app, { ...order, renames: app.rename !== undefined });
-    if (app.rename && !flags.dryRun) await app.rename();
-    const isNew = candidates.some(({ known }) => !known);
-    const result = !flags.dryRun && isNew ? await adoptMachines(app, order, candidates) : undefined;
-    if (result?.error !== undefined) throw new Error(result.error);
-    const rows = candidates.map(({ found: { id, name, type, zone }, known }) => {
-      return {
-        name,
-        cloudId: id,
-        type,
-        zone,
-        result: known ? 'already adopted' : flags.dryRun ? 'would be adopted' : 'adopted',
-      };
-    });
-    out.result(rows, () => {
-      out.list(
-        ['NAME', 'CLOUD ID', 'TYPE', 'ZONE', 'RESULT'],
-        rows.map((row) => Object.values(row)),
-        'There is no machine to relabel.',
+  const app = await openApp({ renameFrom: installation });
+  const candidates = await findCandidates(app, { ...order, renames: app.rename !== undefined });
+  if (app.rename && !flags.dryRun) await app.rename();
+  const isNew = candidates.some(({ known }) => !known);
+  const result = !flags.dryRun && isNew ? await adoptMachines(app, order, candidates) : undefined;
+  if (result?.error !== undefined) throw new Error(result.error);
+  const outcome = flags.dryRun ? 'would be adopted' : 'adopted';
+  const rows = candidates.map(({ found: { id, name, type, zone }, known }) => {
+    return { name, cloudId: id, type, zone, result: known ? 'already adopted' : outcome };
+  });
+  out.result(rows, () => {
+    out.list(
+      ['NAME', 'CLOUD ID', 'TYPE', 'ZONE', 'RESULT'],
+      rows.map(Object.values),
+      'There is no machine to relabel.',
+    );
+    if (app.rename)
+      out.line(
+        `Installation ${installation} ${flags.dryRun ? 'would be' : 'is'} renamed to ${app.installation}, with its rules and history.`,
       );
-      if (app.rename)
-        out.line(
-          `Installation ${installation} ${flags.dryRun ? 'would be' : 'is'} renamed to ${app.installation}, with its rules and history.`,
-        );
-    });
-    return 0;
-  };
-  return withApp(invocation, work, { renameFrom: installation });
+  });
 }
 
 function poolNamed(name: string | undefined): string {
@@ -96,12 +84,11 @@ function poolNamed(name: string | undefined): string {
   return validate(ruleFields.pool.unwrap(), name, { path: ['the pool'] });
 }
 
-async function report(out: Output, context: ScalerContext, result: ActionResult): Promise<ExitStatus> {
-  const machines = (await Promise.all(result.machines.map((key) => context.ledger.get(key)))).filter(
-    (machine) => machine !== undefined,
-  );
+async function report(out: Output, { ledger, clock }: App, result: ActionResult): Promise<ExitStatus> {
+  const found = await Promise.all(result.machines.map((key) => ledger.get(key)));
+  const machines = found.filter((machine) => machine !== undefined);
   out.result({ ...result, machines: machines.map(shown) }, () => {
-    printMachines(out, machines, context.clock.now());
+    printMachines(out, machines, clock.now());
     if (result.error !== undefined) out.line(`Failed: ${result.error}`);
   });
   return result.error === undefined ? 0 : 1;

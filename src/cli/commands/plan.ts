@@ -10,7 +10,7 @@ import { formatMoney, listSome } from '../../util/format.js';
 import { parseJson } from '../../util/input/documents.js';
 import { LIMITS } from '../../util/input/limits.js';
 import { readTextFile } from '../../util/input/text-file.js';
-import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
+import type { ExitStatus, Invocation } from '../invocation.js';
 import type { Output } from '../output.js';
 
 const MOST_MOVES_SHOWN = 10;
@@ -24,8 +24,7 @@ interface PlanFlags {
 /** A pool that can't be planned has `error` and no actions. One with a bad template can have both. */
 type PoolPlan = Partial<Plan> & { pool: string; error?: string };
 
-export async function plan(invocation: Invocation<PlanFlags>): Promise<ExitStatus> {
-  const { flags, out } = invocation;
+export async function plan({ flags, out, openApp }: Invocation<PlanFlags>): Promise<ExitStatus> {
   const unsavedRules = flags.rule === undefined ? [] : await readUnsaved(flags.rule, flags.pool);
   if (flags.snapshot !== undefined) return print(out, await planFile(flags.snapshot, flags.pool, unsavedRules, out));
   const [{ requirePool }, { preview }, { NO_RULE }] = await Promise.all([
@@ -33,22 +32,18 @@ export async function plan(invocation: Invocation<PlanFlags>): Promise<ExitStatu
     import('../../scaler/preview.js'),
     import('../../scaler/visit.js'),
   ]);
-  return withApp(invocation, async (app) => {
-    await requirePool(app, flags.pool, unsavedRules);
-    const readings = await preview(app, { pool: flags.pool, unsavedRules });
-    warnIfUnused(
-      out,
-      unsavedRules,
-      readings.map(({ record }) => record.rule?.pool),
-    );
-    const idle = { add: [], remove: [], restore: [], moves: [], unplaceable: [], reasons: [NO_RULE] };
-    return print(
-      out,
-      readings.map(({ record: { pool }, plan: planned, errors }) =>
-        errors.length > 0 ? { ...failed(pool, errors.join('; ')), ...planned } : { pool, ...(planned ?? idle) },
-      ),
-    );
-  });
+  const app = await openApp();
+  await requirePool(app, flags.pool, unsavedRules);
+  const readings = await preview(app, { pool: flags.pool, unsavedRules });
+  const inUse = readings.map(({ record }) => record.rule?.pool);
+  warnIfUnused(out, unsavedRules, inUse);
+  const idle = { add: [], remove: [], restore: [], moves: [], unplaceable: [], reasons: [NO_RULE] };
+  return print(
+    out,
+    readings.map(({ record: { pool }, plan: planned, errors }) =>
+      errors.length > 0 ? { ...failed(pool, errors.join('; ')), ...planned } : { pool, ...(planned ?? idle) },
+    ),
+  );
 }
 
 async function readUnsaved(file: string, pool: string | undefined): Promise<WrittenRule[]> {
@@ -76,11 +71,8 @@ async function planFile(
   }
   const unsaved = new Map(unsavedRules.map((rule) => [rule.pool, rule]));
   const unsavedFor = (pool: string): WrittenRule | undefined => unsaved.get(pool) ?? unsaved.get(DEFAULT_POOL);
-  warnIfUnused(
-    out,
-    unsavedRules,
-    snapshots.map(({ pool }) => unsavedFor(pool)?.pool),
-  );
+  const inUse = snapshots.map(({ pool }) => unsavedFor(pool)?.pool);
+  warnIfUnused(out, unsavedRules, inUse);
   return snapshots.map((snapshot) => {
     try {
       const written = unsavedFor(snapshot.pool);

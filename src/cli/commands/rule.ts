@@ -4,41 +4,43 @@ import { parseRule, type Rule, RULE_DEFAULTS, ruleFields } from '../../model/rul
 import { defaultsGained } from '../../rules/advice.js';
 import { checkStored } from '../../rules/book.js';
 import { readRuleFile, type RuleInFile } from '../../rules/file.js';
+import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../../rules/flags.js';
 import type { WrittenRule } from '../../rules/store.js';
 import { type SavedRule, saveRules } from '../../scaler/operator/save-rules.js';
 import { hideUserData, restoreUserData } from '../../server/hidden-user-data.js';
+import { defined } from '../../util/collections.js';
 import { InputError, messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
+import { isRecord, parseDocuments } from '../../util/input/documents.js';
 import { requireUnblanked } from '../../util/input/storable.js';
-import { validate } from '../../util/input/validate.js';
+import { unknownKeyMessage, validate } from '../../util/input/validate.js';
 import { BLANK, type Redactor } from '../../util/redactor.js';
-import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
-import type { Cell } from '../output.js';
-import { edited, editsFrom, type RuleSetFlags, withFlagNames } from '../rule-edit.js';
+import { pairsFlag } from '../flags.js';
+import type { Invocation } from '../invocation.js';
+import type { Cell, Output } from '../output.js';
+
+type ListFlags = { showUserData?: boolean; showSecrets?: boolean };
 
 interface Saved extends SavedRule {
   /** For a rule from tsuru: the limits that it did not have there. */
   defaults?: Record<string, unknown>;
 }
 
-export function list(invocation: Invocation<{ showUserData?: boolean; showSecrets?: boolean }>): Promise<ExitStatus> {
-  const { flags, redactor } = invocation;
-  const out = flags.showSecrets ? invocation.out.unblanked() : invocation.out;
+export async function list({ flags, redactor, out: blanked, openApp }: Invocation<ListFlags>): Promise<void> {
+  const out = flags.showSecrets ? blanked.unblanked() : blanked;
   const shown = (rule: WrittenRule): object => (flags.showUserData ? rule : hideUserData(rule));
-  return withApp(invocation, async (app) => {
-    const rules = (await app.rules.list()).map((written) => ({ written, ...checkStored(written) }));
-    if (flags.showUserData && out.asJson)
-      for (const { written } of rules) requireRestorable(written, flags.showSecrets ? undefined : redactor);
-    out.result(
-      rules.map(({ written, error }) => ({ pool: written.pool, ...RULE_DEFAULTS, ...shown(written), error })),
-      () => {
-        const rows = rules.map(({ written, rule }) => [written.pool, ...(rule ? summaryOf(rule) : ['invalid'])]);
-        out.list(['POOL', 'ENABLED', 'SCALER', 'NODES', 'SHRINKS AFTER', 'TEMPLATES'], rows, 'There is no rule yet.');
-        for (const { error } of rules) if (error !== undefined) out.warn(error);
-      },
-    );
-    return 0;
-  });
+  const app = await openApp();
+  const rules = (await app.rules.list()).map((written) => ({ written, ...checkStored(written) }));
+  if (flags.showUserData && out.asJson)
+    for (const { written } of rules) requireRestorable(written, flags.showSecrets ? undefined : redactor);
+  out.result(
+    rules.map(({ written, error }) => ({ pool: written.pool, ...RULE_DEFAULTS, ...shown(written), error })),
+    () => {
+      const rows = rules.map(({ written, rule }) => [written.pool, ...(rule ? summaryOf(rule) : ['invalid'])]);
+      out.list(['POOL', 'ENABLED', 'SCALER', 'NODES', 'SHRINKS AFTER', 'TEMPLATES'], rows, 'There is no rule yet.');
+      for (const { error } of rules) if (error !== undefined) out.warn(error);
+    },
+  );
 }
 
 /** A backup that would not restore a rule as it is must fail now, while the rule is still there. */
@@ -66,67 +68,98 @@ function summaryOf(rule: Rule): Cell[] {
   ];
 }
 
-export function set(invocation: Invocation<RuleSetFlags>): Promise<ExitStatus> {
-  const { args, flags, out } = invocation;
+export async function set({ args, flags, out, openApp }: Invocation<RuleSetFlags>): Promise<void> {
   const pool = args[0] ?? '';
   const edits = editsFrom(flags);
-  return withApp(invocation, async (app) => {
-    const [stored] = await app.rules.list([pool]);
-    const written = edited(stored ?? { pool }, edits);
-    const [saved] = await save(invocation, app, [{ written, rule: parseEdited(written), imported: false }], 'rule set');
-    out.result(saved, () => out.line(`The rule of pool ${pool} is ${saved?.result}.`));
-    return 0;
-  });
+  const app = await openApp();
+  const [stored] = await app.rules.list([pool]);
+  const written = defined({ ...(stored ?? { pool }), ...edits });
+  const [saved] = await save(out, app, [{ written, rule: parseEdited(written), imported: false }], 'rule set');
+  out.result(saved, `The rule of pool ${pool} is ${saved?.result}.`);
 }
 
 function parseEdited(written: WrittenRule): Rule {
   try {
     return parseRule(written, { source: `rule set ${written.pool}` });
   } catch (error) {
-    throw new InputError(withFlagNames(messageOf(error)));
+    // Puts the flag beside each field that it names, as in `maxNodes (--max-nodes) must be…`.
+    const fields = new RegExp(`(?<=[:;] |or )(${Object.keys({ ...RULE_FLAGS, ...RULE_SWITCHES }).join('|')})\\b`, 'g');
+    throw new InputError(messageOf(error).replace(fields, (field) => `${field} (${flagOf(field)})`));
   }
 }
 
-export async function apply(invocation: Invocation<{ maxMemoryRatio?: string }>): Promise<ExitStatus> {
-  const { args, flags, out } = invocation;
+export async function apply({ args, flags, out, openApp }: Invocation<{ maxMemoryRatio?: string }>): Promise<void> {
   const ratio = flags.maxMemoryRatio && (Number(flags.maxMemoryRatio) || flags.maxMemoryRatio);
   const maxMemoryRatio = validate(ruleFields.maxMemoryRatio, ratio, { path: ['--max-memory-ratio'] });
   const rules = await readRuleFile(args[0] ?? '', { maxMemoryRatio });
-  return withApp(invocation, async (app) => {
-    const stored = await app.rules.list();
-    const whole = rules.map((one) => ({ ...one, written: restoreUserData(one.written, stored, args[0]) }));
-    const saved = await save(invocation, app, whole, args[0] ?? '');
-    out.result(saved, () => {
-      out.table(
-        ['POOL', 'RESULT'],
-        saved.map(({ pool, result }) => [pool, result]),
-      );
-      if (!rules.some(({ imported }) => imported)) return;
-      out.line();
-      out.line(
-        'tsuru had none of these limits. Each imported rule gets their defaults; "poolscale rule set" changes them:',
-      );
-      for (const [field, value] of Object.entries(defaultsGained())) out.line(`  ${field}: ${String(value)}`);
-    });
-    return 0;
-  });
-}
-
-export function remove(invocation: Invocation): Promise<ExitStatus> {
-  const { args, out } = invocation;
-  const pool = args[0] ?? '';
-  return withApp(invocation, async (app) => {
-    await app.rules.remove(pool, app.owner);
-    out.result({ pool, result: 'removed' }, () =>
-      out.line(`The rule of pool ${pool} is removed. Its machines go on running.`),
+  const app = await openApp();
+  const stored = await app.rules.list();
+  const whole = rules.map((one) => ({ ...one, written: restoreUserData(one.written, stored, args[0]) }));
+  const saved = await save(out, app, whole, args[0] ?? '');
+  out.result(saved, () => {
+    const rows = saved.map(({ pool, result }) => [pool, result]);
+    out.table(['POOL', 'RESULT'], rows);
+    if (!rules.some(({ imported }) => imported)) return;
+    out.line();
+    out.line(
+      'tsuru had none of these limits. Each imported rule gets their defaults; "poolscale rule set" changes them:',
     );
-    return 0;
+    for (const [field, value] of Object.entries(defaultsGained())) out.line(`  ${field}: ${String(value)}`);
   });
 }
 
-async function save({ out }: Invocation, app: App, rules: RuleInFile[], source: string): Promise<Saved[]> {
+export async function remove({ args, out, openApp }: Invocation): Promise<void> {
+  const pool = args[0] ?? '';
+  const app = await openApp();
+  await app.rules.remove(pool, app.owner);
+  out.result({ pool, result: 'removed' }, `The rule of pool ${pool} is removed. Its machines go on running.`);
+}
+
+async function save(out: Output, app: App, rules: RuleInFile[], source: string): Promise<Saved[]> {
   for (const { written } of rules) requireUnblanked(written, { source: `${source}: pool ${written.pool}` });
   const saved = await saveRules(app, rules, source);
   for (const { pool, warnings } of saved) for (const warning of warnings) out.warn(`pool ${pool}: ${warning}`);
   return saved.map((one, index) => ({ ...one, defaults: rules[index]?.imported ? defaultsGained() : undefined }));
+}
+
+type RuleSetFlags = Partial<
+  Record<keyof typeof RULE_FLAGS, string> & Record<keyof typeof RULE_SWITCHES, string | true>
+> & {
+  enable?: true;
+  disable?: true;
+  template?: string[];
+  unset?: string[];
+};
+
+/** A flag's value is text. It is stored as the number or boolean that it spells, as it would be from a file. */
+function typed(text: string | true): unknown {
+  if (text === true || text === 'true') return true;
+  if (text === 'false') return false;
+  return /^-?(\d+\.?\d*|\.\d+)$/.test(text) ? Number(text) : text;
+}
+
+/** The fields that the flags of `rule set` change. An `undefined` one is taken out. */
+export function editsFrom({ enable, disable, template, unset = [], ...given }: RuleSetFlags): Record<string, unknown> {
+  const edits = new Map<string, unknown>(
+    Object.entries(given).map(([field, text]) => [field, field === 'provisioner' ? text : typed(text)]),
+  );
+  if (enable ?? disable) edits.set('enabled', enable === true);
+  if (template) edits.set('templates', template.map(templateFrom));
+  for (const field of unset) {
+    const fields = Object.keys(ruleFields).filter((known) => known !== 'pool');
+    if (!fields.includes(field)) throw new InputError(`--unset: ${unknownKeyMessage(field, fields)}`);
+    edits.set(field, undefined);
+  }
+  if (edits.size === 0) throw new InputError('rule set: no flag was given; "poolscale rule set --help" lists them');
+  return Object.fromEntries(edits);
+}
+
+function templateFrom(text: string): unknown {
+  if (!text.trimStart().startsWith('{')) {
+    return Object.fromEntries(
+      Object.entries(pairsFlag('--template', text)).map(([key, value]) => [key, key === 'iaas' ? value : typed(value)]),
+    );
+  }
+  const [template] = parseDocuments(text, '--template');
+  return isRecord(template) ? template : {};
 }

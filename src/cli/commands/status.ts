@@ -2,17 +2,15 @@ import { requirePool } from '../../scaler/named-pool.js';
 import { describeHeld } from '../../scaler/read/held.js';
 import { type PoolStatus, readStatus } from '../../scaler/status.js';
 import { formatDuration, formatMoney, formatSize } from '../../util/format.js';
-import { type ExitStatus, type Invocation, withApp } from '../invocation.js';
+import type { ExitStatus, Invocation } from '../invocation.js';
 import type { Output } from '../output.js';
 
-export function status(invocation: Invocation<{ pool?: string }>): Promise<ExitStatus> {
-  const { flags, out } = invocation;
-  return withApp(invocation, async (app) => {
-    await requirePool(app, flags.pool);
-    const pools = await readStatus(app, flags.pool);
-    out.result(pools, () => printStatus(out, pools, app.clock.now()));
-    return pools.some(({ error }) => error !== undefined) ? 1 : 0;
-  });
+export async function status({ flags, out, openApp }: Invocation<{ pool?: string }>): Promise<ExitStatus> {
+  const app = await openApp();
+  await requirePool(app, flags.pool);
+  const pools = await readStatus(app, flags.pool);
+  out.result(pools, () => printStatus(out, pools, app.clock.now()));
+  return pools.some(({ error }) => error !== undefined) ? 1 : 0;
 }
 
 function printStatus(out: Output, pools: PoolStatus[], now: number): void {

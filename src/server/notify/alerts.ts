@@ -1,6 +1,13 @@
+import { createHash } from 'node:crypto';
 import type { Collection, Db } from 'mongodb';
 import { isDuplicateKey, ONE_BATCH } from '../../db/queries.js';
+import { signatureOf, signatureOfFailure } from '../../events/signature.js';
+import type { Topics } from '../../scaler/news.js';
+import { describeHeld, heldMachines } from '../../scaler/read/held.js';
+import type { Reading } from '../../scaler/read/reading.js';
+import { stuckReasons } from '../../scaler/status.js';
 import type { Clock } from '../../util/clock.js';
+import { listSome, plural } from '../../util/format.js';
 import type { Draft } from './notice.js';
 
 /** A trouble that comes back within this time is the same one. */
@@ -11,7 +18,7 @@ const FORGET_AFTER_MS = 2 * 86_400_000;
 const MOST_CAUSES = 3;
 
 /** A document of the `alerts` collection: a trouble that has been announced and is not over. */
-export interface Alert {
+interface Alert {
   _id: string;
   pool: string;
   signatures: string[];
@@ -22,7 +29,7 @@ export interface Alert {
 }
 
 /** What was last seen of one subject of a pool, such as its adds. Without causes, all is well. */
-export interface Finding {
+export interface Condition {
   pool: string;
   subject: string;
   causes: { signature: string; draft: Draft }[];
@@ -44,14 +51,14 @@ export class Alerts {
   }
 
   /** One database request where nothing has changed. */
-  async update(findings: Finding[]): Promise<void> {
+  async update(conditions: Condition[]): Promise<void> {
     const open = new Map((await this.alerts.find({}, ONE_BATCH).toArray()).map((alert) => [alert._id, alert]));
-    for (const finding of findings) {
-      const _id = `${finding.subject}:${finding.pool}`;
+    for (const condition of conditions) {
+      const _id = `${condition.subject}:${condition.pool}`;
       const alert = open.get(_id);
-      if (finding.causes.length > 0) {
+      if (condition.causes.length > 0) {
         open.delete(_id);
-        await this.raise(_id, finding, alert);
+        await this.raise(_id, condition, alert);
       } else if (alert && !alert.clearSince) {
         await this.alerts.updateOne({ _id }, { $set: { clearSince: new Date(this.clock.now()) } });
       }
@@ -62,8 +69,8 @@ export class Alerts {
     }
   }
 
-  private async raise(_id: string, finding: Finding, known: Alert | undefined): Promise<void> {
-    const { pool, causes, resolution, mostCauses = MOST_CAUSES } = finding;
+  private async raise(_id: string, condition: Condition, known: Alert | undefined): Promise<void> {
+    const { pool, causes, resolution, mostCauses = MOST_CAUSES } = condition;
     const now = this.clock.now();
     const renewal = { $set: { pool, resolution, expireAt: new Date(now + FORGET_AFTER_MS) } };
     if (known && (known.clearSince || known.expireAt.getTime() - now < FORGET_AFTER_MS / 2))
@@ -83,4 +90,85 @@ export class Alerts {
       });
     }
   }
+}
+
+const MOST_MACHINES = 100;
+const MOST_DESCRIBED = 5;
+const PAST_TENSES: Record<string, string> = { add: 'added', remove: 'removed', restore: 'restored', adopt: 'adopted' };
+
+export function conditionsOfVisit({ visit: { pool, errors }, reading }: Topics['visited']): Condition[] {
+  if (!reading && errors.length === 0) return [];
+  const message = errors.join('; ');
+  const failure = { pool, type: 'failure', action: 'observe' } as const;
+  const observing: Condition = {
+    pool,
+    subject: 'observe',
+    causes: message
+      ? [{ signature: signatureOf(message), draft: { ...failure, title: `Pool ${pool} has an error`, message } }]
+      : [],
+    resolution: { ...failure, resolved: true, title: `Pool ${pool} has no error any more`, message: '' },
+  };
+  // Unknown is not well: a pool that is paused or could not be planned stays as stuck as it was.
+  if (!reading?.plan || reading.record.paused)
+    return reading?.nodes ? [observing, heldCondition(reading)] : [observing];
+  const stuck: Condition = {
+    pool,
+    subject: 'stuck',
+    causes: stuckReasons(reading).map((reason) => ({
+      signature: reason.code,
+      draft: { pool, type: 'stuck', title: `Pool ${pool} is stuck`, message: reason.message, reasons: [reason] },
+    })),
+    resolution: { pool, type: 'stuck', resolved: true, title: `Pool ${pool} is no longer stuck`, message: '' },
+  };
+  return [observing, stuck, heldCondition(reading)];
+}
+
+/** Told again whenever the set of held machines changes. */
+function heldCondition(reading: Reading): Condition {
+  const { pool } = reading.record;
+  const held = heldMachines(reading);
+  const machines = held.map(({ machine }) => machine).sort();
+  const message = held.slice(0, MOST_DESCRIBED).map(describeHeld).join(' ');
+  const draft: Draft = {
+    pool,
+    type: 'stuck',
+    title: `Pool ${pool} holds ${plural(held.length, 'machine')} for an operator`,
+    message,
+    machines: machines.slice(0, MOST_MACHINES),
+    reasons: [{ code: 'machines-held', message }],
+  };
+  return {
+    pool,
+    subject: 'held',
+    causes: held.length > 0 ? [{ signature: createHash('sha256').update(machines.join()).digest('hex'), draft }] : [],
+    mostCauses: 100,
+    resolution: { pool, type: 'stuck', resolved: true, title: `Pool ${pool} holds no machine any more`, message: '' },
+  };
+}
+
+export function conditionOfAction(ended: Topics['ended']): Condition {
+  const { pool, action, error, machines } = ended;
+  const causes = [];
+  if (error !== undefined) {
+    const draft = { ...detailsOf(ended), type: 'failure', title: `Pool ${pool}: ${action} failed`, message: error };
+    causes.push({ signature: signatureOfFailure(error, machines), draft: draft as Draft });
+  }
+  const title = `Pool ${pool}: ${action} works again`;
+  const resolution: Draft = { pool, type: 'failure', action, resolved: true, title, message: '' };
+  return { pool, subject: `action-${action}`, causes, resolution };
+}
+
+export function draftOfSuccess(ended: Topics['ended']): Draft {
+  const { pool, action, machines, reasons } = ended;
+  const verb = PAST_TENSES[action];
+  const what =
+    verb && machines.length > 0
+      ? `${verb} ${plural(machines.length, 'machine')} (${listSome(machines)})`
+      : `${action} done`;
+  return { ...detailsOf(ended), type: 'action', title: `Pool ${pool}: ${what}`, message: reasons[0]?.message ?? '' };
+}
+
+function detailsOf(ended: Topics['ended']): Omit<Draft, 'type' | 'title' | 'message'> {
+  const { pool, action, id, machines, reasons } = ended;
+  return { pool, action, event: id, machines: machines.slice(0, MOST_MACHINES), reasons };
 }

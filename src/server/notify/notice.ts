@@ -32,8 +32,6 @@ function areHeaders(headers: Record<string, string>): boolean {
   }
 }
 
-export type NoticeType = Webhook['on'][number];
-
 /** What a webhook is told. */
 export interface Notice {
   /** The same in each attempt, so that a receiver can drop a repeat. */
@@ -41,7 +39,7 @@ export interface Notice {
   time: string;
   installation: string;
   pool: string;
-  type: NoticeType;
+  type: Webhook['on'][number];
   /** An earlier `failure` or `stuck` is over. */
   resolved: boolean;
   title: string;

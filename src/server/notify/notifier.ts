@@ -6,8 +6,7 @@ import type { Topics } from '../../scaler/news.js';
 import { unlessAborted } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
-import { Alerts, type Finding } from './alerts.js';
-import { draftOfSuccess, findingOfAction, findingsOfVisit } from './findings.js';
+import { Alerts, type Condition, conditionOfAction, conditionsOfVisit, draftOfSuccess } from './alerts.js';
 import { type Draft, type Notice, wants, type Webhook } from './notice.js';
 import { Outbox } from './outbox.js';
 
@@ -29,7 +28,7 @@ export class Notifier {
   private readonly work = new Set<Promise<void>>();
   private readonly sending = new Map<Outbox, { again: boolean }>();
   /** The latest of each subject, so that a pass costs one request however many pools it has. */
-  private readonly findings = new Map<string, Finding>();
+  private readonly conditions = new Map<string, Condition>();
 
   constructor(
     private readonly context: Context,
@@ -40,7 +39,7 @@ export class Notifier {
     this.outboxes = Object.entries(webhooks).map(([name, webhook]) => new Outbox(name, webhook, { db, clock, log }));
     this.alerts = new Alerts(db, clock, (draft) => this.announce(draft));
     if (this.outboxes.length === 0) return;
-    news.on('visited', (visited) => findingsOfVisit(visited).forEach((finding) => this.note(finding)));
+    news.on('visited', (visited) => conditionsOfVisit(visited).forEach((condition) => this.note(condition)));
     news.on('passed', ({ visits }) => visits && this.review());
     news.on('ended', (ended) => this.onEnded(ended));
   }
@@ -62,20 +61,20 @@ export class Notifier {
   private onEnded(ended: Topics['ended']): void {
     if (ended.interrupted) return;
     if (ended.error === undefined) this.track(this.inOrder(() => this.announce(draftOfSuccess(ended))));
-    this.note(findingOfAction(ended));
+    this.note(conditionOfAction(ended));
     this.review();
   }
 
-  private note(finding: Finding): void {
-    this.findings.set(`${finding.subject}:${finding.pool}`, finding);
+  private note(condition: Condition): void {
+    this.conditions.set(`${condition.subject}:${condition.pool}`, condition);
   }
 
   private review(): void {
-    const findings = [...this.findings.values()];
-    this.findings.clear();
+    const conditions = [...this.conditions.values()];
+    this.conditions.clear();
     this.track(
       this.inOrder(async () => {
-        await this.alerts.update(findings);
+        await this.alerts.update(conditions);
         for (const outbox of this.outboxes) this.send(outbox);
       }),
     );

@@ -7,12 +7,13 @@ import { formatDuration } from '../../util/format.js';
 import { VERSION } from '../../util/version.js';
 import { bodyOf, type Notice, type Webhook } from './notice.js';
 
+const POST_TIMEOUT_MS = 10_000;
 const KEEP_MS = 86_400_000;
 const FIRST_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 300_000;
 
 /** A document of the `outbox` collection: a notice that one webhook has yet to take. */
-export interface Letter {
+export interface QueuedNotice {
   _id: ObjectId;
   /** Its name in the config. The URL is a secret, and is not stored. */
   webhook: string;
@@ -25,55 +26,53 @@ export interface Letter {
 /** One webhook's queue. It is in the database, so that the next process sends what this one could not. */
 export class Outbox {
   readonly counts = { delivered: 0, retried: 0, dropped: 0 };
-  private readonly letters: Collection<Letter>;
+  private readonly queue: Collection<QueuedNotice>;
 
   constructor(
     readonly name: string,
     readonly webhook: Webhook,
     private readonly around: { db: Db; clock: Clock; log: Logger },
   ) {
-    this.letters = around.db.collection('outbox');
+    this.queue = around.db.collection('outbox');
   }
 
   async add(notice: Notice): Promise<void> {
     const now = this.around.clock.now();
     const times = { dueAt: new Date(now), expireAt: new Date(now + KEEP_MS) };
-    await this.letters.insertOne({ _id: new ObjectId(), webhook: this.name, notice, attempts: 0, ...times });
+    await this.queue.insertOne({ _id: new ObjectId(), webhook: this.name, notice, attempts: 0, ...times });
   }
 
   /** Sends what is due, oldest first. Gives the milliseconds until the next is due, if any is left. */
   async send(stop: AbortSignal): Promise<number | undefined> {
     while (!stop.aborted) {
-      const letter = await this.letters.findOne({ webhook: this.name }, { sort: { 'notice.time': 1, _id: 1 } });
-      if (!letter) break;
+      const next = await this.queue.findOne({ webhook: this.name }, { sort: { 'notice.time': 1, _id: 1 } });
+      if (!next) break;
       const now = this.around.clock.now();
-      if (letter.dueAt.getTime() > now) return letter.dueAt.getTime() - now;
+      if (next.dueAt.getTime() > now) return next.dueAt.getTime() - now;
       // Putting it off keeps other instances from sending it too.
       const claim = { $set: { dueAt: new Date(now + 2 * POST_TIMEOUT_MS) }, $inc: { attempts: 1 } };
-      const claimed = await this.letters.updateOne({ _id: letter._id, attempts: letter.attempts }, claim);
-      if (claimed.matchedCount === 1) await this.attempt(letter, stop);
+      const claimed = await this.queue.updateOne({ _id: next._id, attempts: next.attempts }, claim);
+      if (claimed.matchedCount === 1) await this.attempt(next, stop);
     }
     return undefined;
   }
 
-  private async attempt({ _id, notice, attempts }: Letter, stop: AbortSignal): Promise<void> {
+  private async attempt({ _id, notice, attempts }: QueuedNotice, stop: AbortSignal): Promise<void> {
     const { clock, log } = this.around;
     const refusal = await post(this.webhook, notice, stop);
     if (refusal && !refusal.isFinal) {
       const waitMs = Math.min(LONGEST_WAIT_MS, Math.max(refusal.retryAfterMs ?? 0, FIRST_WAIT_MS * 2 ** attempts));
       this.counts.retried++;
       log.warn(`webhook ${this.name}: ${refusal.problem}; the next attempt is due in ${formatDuration(waitMs / 1000)}`);
-      await this.letters.updateOne({ _id }, { $set: { dueAt: new Date(clock.now() + waitMs) } });
+      await this.queue.updateOne({ _id }, { $set: { dueAt: new Date(clock.now() + waitMs) } });
       return;
     }
     this.counts[refusal ? 'dropped' : 'delivered']++;
     if (refusal)
       log.error(`webhook ${this.name}: ${refusal.problem}, so a notice is dropped; check its url and format`);
-    await this.letters.deleteOne({ _id });
+    await this.queue.deleteOne({ _id });
   }
 }
-
-const POST_TIMEOUT_MS = 10_000;
 
 export interface Refusal {
   /** Never holds the URL or the receiver's words, which may echo it. */

@@ -1,8 +1,9 @@
 import { z } from 'zod';
+import type { History } from '../../events/history.js';
 import type { EventDocument } from '../../events/types.js';
 import { InputError } from '../../util/errors.js';
 import { eventDetailReply, eventReply } from '../replies.js';
-import { flag, HttpError, moment, poolName, type Route, route, type Services, wholeNumber } from '../route.js';
+import { type AddRoute, flag, moment, poolName, refuseWith, wholeNumber } from '../route.js';
 
 const idParams = z.object({ id: z.string() });
 const cursor = z
@@ -21,58 +22,52 @@ const listQuery = z.strictObject({
   before: cursor.optional().describe('Where the previous page ended'),
 });
 
-export function eventRoutes({ app: { history } }: Services): Route[] {
+export function addEventRoutes(route: AddRoute, history: History): void {
   const find = (id: string): Promise<EventDocument> =>
-    history.get(id).catch((error: unknown) => {
-      throw error instanceof InputError ? new HttpError(404, 'no event has this id; /api/events lists them') : error;
-    });
+    history.get(id).catch(refuseWith(404, 'no event has this id; /api/events lists them'));
 
-  return [
-    route({
-      method: 'GET',
-      url: '/api/events',
-      operationId: 'listEvents',
-      summary: 'Events, newest first; the Link header leads to the next page',
-      query: listQuery,
-      returns: z.array(eventReply),
-      async handle({ query, request, reply }) {
-        if (query.since && query.until && query.since > query.until)
-          throw new InputError('query: since is later than until; swap them');
-        const { events, hasMore } = await history.page(query, query.before);
-        const last = events.at(-1);
-        if (hasMore && last) {
-          const before = `${last.startTime.getTime()}-${last._id.toHexString()}`;
-          const next = new URLSearchParams({ ...(request.query as Record<string, string>), before });
-          reply.header('link', `</api/events?${next.toString()}>; rel="next"`);
-        }
-        return events.map(shown);
-      },
-    }),
-    route({
-      method: 'GET',
-      url: '/api/events/:id',
-      operationId: 'getEvent',
-      summary: 'An event with its rule, plan and steps',
-      params: idParams,
-      returns: eventDetailReply,
-      handle: async ({ params }) => shown(await find(params.id)),
-    }),
-    route({
-      method: 'POST',
-      url: '/api/events/:id/cancel',
-      operationId: 'cancelEvent',
-      summary: 'Ask a running event to stop and undo what it has not finished',
-      params: idParams,
-      returns: eventDetailReply,
-      async handle({ params: { id }, operator }) {
-        await find(id);
-        const event = await history.cancel(id, operator.owner).catch((error: unknown) => {
-          throw error instanceof InputError ? new HttpError(409, `event ${id} has already ended`) : error;
-        });
-        return shown(event);
-      },
-    }),
-  ];
+  route({
+    method: 'GET',
+    url: '/api/events',
+    operationId: 'listEvents',
+    summary: 'Events, newest first; the Link header leads to the next page',
+    query: listQuery,
+    returns: z.array(eventReply),
+    async handle({ query, request, reply }) {
+      if (query.since && query.until && query.since > query.until)
+        throw new InputError('query: since is later than until; swap them');
+      const { events, hasMore } = await history.page(query, query.before);
+      const last = events.at(-1);
+      if (hasMore && last) {
+        const before = `${last.startTime.getTime()}-${last._id.toHexString()}`;
+        const next = new URLSearchParams({ ...(request.query as Record<string, string>), before });
+        reply.header('link', `</api/events?${next.toString()}>; rel="next"`);
+      }
+      return events.map(shown);
+    },
+  });
+  route({
+    method: 'GET',
+    url: '/api/events/:id',
+    operationId: 'getEvent',
+    summary: 'An event with its rule, plan and steps',
+    params: idParams,
+    returns: eventDetailReply,
+    handle: async ({ params }) => shown(await find(params.id)),
+  });
+  route({
+    method: 'POST',
+    url: '/api/events/:id/cancel',
+    operationId: 'cancelEvent',
+    summary: 'Ask a running event to stop and undo what it has not finished',
+    params: idParams,
+    returns: eventDetailReply,
+    async handle({ params: { id }, operator }) {
+      await find(id);
+      const event = await history.cancel(id, operator.owner).catch(refuseWith(409, `event ${id} has already ended`));
+      return shown(event);
+    },
+  });
 }
 
 /** Without what only the scaler needs. */

@@ -1,25 +1,26 @@
 import { z } from 'zod';
 import { DEFAULT_POOL } from '../../model/rule.js';
+import type { Daemon } from '../../scaler/daemon.js';
 import { pause, resume } from '../../scaler/operator/pause.js';
 import { lastDecisionOf } from '../../scaler/status.js';
 import { InputError } from '../../util/errors.js';
 import { requireUnblanked } from '../../util/input/storable.js';
-import type { BoardEntry } from '../board.js';
-import { contentsOf, type PoolSummary } from '../pool-view.js';
+import { contentsOf, type LatestPool, type LatestPools, type PoolSummary } from '../latest-pools.js';
 import { loadReply, pauseReply, poolDetailReply, poolReply } from '../replies.js';
-import { HttpError, moment, poolParams, type Route, route, type Services, wholeNumber } from '../route.js';
+import { type AddRoute, HttpError, moment, poolParams, refuseWith, type Served, wholeNumber } from '../route.js';
 
 const DAY_MS = 86_400_000;
 
-export function poolRoutes({ app, board, daemon }: Services): Route[] {
-  const entryOf = (pool: string): BoardEntry => {
-    const entry = board.get(pool);
+export function addPoolRoutes(route: AddRoute, app: Served, daemon: Daemon, latest: LatestPools): void {
+  const entryOf = async (pool: string): Promise<LatestPool> => {
+    await latest.filled;
+    const entry = latest.get(pool);
     if (!entry) throw new HttpError(404, `the latest pass found no pool ${pool}; /api/pools lists the pools`);
     return entry;
   };
 
   /** Pauses and events are read anew: they are cheap, and must show at once. */
-  const upToDate = async (entries: BoardEntry[]): Promise<PoolSummary[]> => {
+  const upToDate = async (entries: LatestPool[]): Promise<PoolSummary[]> => {
     const paused = new Set((await app.pools.list()).filter((state) => state.paused).map(({ _id }) => _id));
     return Promise.all(
       entries.map(async ({ summary }) => ({
@@ -30,7 +31,47 @@ export function poolRoutes({ app, board, daemon }: Services): Route[] {
     );
   };
 
-  const switches = Object.entries({ pause, resume }).map(([verb, change]) =>
+  route({
+    method: 'GET',
+    url: '/api/pools',
+    operationId: 'listPools',
+    summary: 'Each pool as the latest pass saw it',
+    returns: z.array(poolReply),
+    async handle() {
+      await latest.filled;
+      return upToDate(latest.list());
+    },
+  });
+  route({
+    method: 'GET',
+    url: '/api/pools/:pool',
+    operationId: 'getPool',
+    summary: 'A pool with its nodes and waiting units',
+    params: poolParams,
+    returns: poolDetailReply,
+    async handle({ params }) {
+      const entry = await entryOf(params.pool);
+      const [summary = entry.summary] = await upToDate([entry]);
+      return { ...summary, ...contentsOf(entry.reading) };
+    },
+  });
+  route({
+    method: 'GET',
+    url: '/api/pools/:pool/load',
+    operationId: 'getLoad',
+    summary: "A pool's load and capacity, oldest first; by default of the last day",
+    params: poolParams,
+    query: z.strictObject({ since: moment.optional(), until: moment.optional(), points: wholeNumber(2000, 300) }),
+    returns: loadReply,
+    async handle({ params: { pool }, query }) {
+      const { summary } = await entryOf(pool);
+      const { until = new Date(app.clock.now()), since = new Date(until.getTime() - DAY_MS), points } = query;
+      if (since > until) throw new InputError('query: since is later than until; swap them');
+      const figure = summary.limits?.maxContainerCount ? 'units' : 'memory';
+      return app.loads.readThinned(pool, { since, until }, points, figure);
+    },
+  });
+  for (const [verb, change] of Object.entries({ pause, resume }))
     route({
       method: 'POST',
       url: `/api/pools/:pool/${verb}`,
@@ -40,58 +81,9 @@ export function poolRoutes({ app, board, daemon }: Services): Route[] {
       returns: pauseReply,
       async handle({ params: { pool }, operator }) {
         if (change === pause) requireUnblanked(pool, { path: ['the pool'] });
-        const result = await change(operator, pool).catch((error: unknown) => {
-          throw error instanceof InputError ? new HttpError(board.get(pool) ? 409 : 404, error.message) : error;
-        });
+        const result = await change(operator, pool).catch(refuseWith(latest.get(pool) ? 409 : 404));
         daemon.wake();
         return result;
       },
-    }),
-  );
-
-  return [
-    route({
-      method: 'GET',
-      url: '/api/pools',
-      operationId: 'listPools',
-      summary: 'Each pool as the latest pass saw it',
-      returns: z.array(poolReply),
-      async handle() {
-        await board.filled;
-        return upToDate(board.list());
-      },
-    }),
-    route({
-      method: 'GET',
-      url: '/api/pools/:pool',
-      operationId: 'getPool',
-      summary: 'A pool with its nodes and waiting units',
-      params: poolParams,
-      returns: poolDetailReply,
-      async handle({ params }) {
-        await board.filled;
-        const entry = entryOf(params.pool);
-        const [summary = entry.summary] = await upToDate([entry]);
-        return { ...summary, ...contentsOf(entry.reading) };
-      },
-    }),
-    route({
-      method: 'GET',
-      url: '/api/pools/:pool/load',
-      operationId: 'getLoad',
-      summary: "A pool's load and capacity, oldest first; by default of the last day",
-      params: poolParams,
-      query: z.strictObject({ since: moment.optional(), until: moment.optional(), points: wholeNumber(2000, 300) }),
-      returns: loadReply,
-      async handle({ params: { pool }, query }) {
-        await board.filled;
-        const { summary } = entryOf(pool);
-        const { until = new Date(app.clock.now()), since = new Date(until.getTime() - DAY_MS), points } = query;
-        if (since > until) throw new InputError('query: since is later than until; swap them');
-        const figure = summary.limits?.maxContainerCount ? 'units' : 'memory';
-        return app.loads.readThinned(pool, { since, until }, points, figure);
-      },
-    }),
-    ...switches,
-  ];
+    });
 }
