@@ -8,7 +8,6 @@ import { checkProgram } from '../plugin/script.js';
 import type { Provisioner } from '../provision/provisioner.js';
 import { warningsFor } from '../rules/advice.js';
 import { checkStored } from '../rules/book.js';
-import type { WrittenRule } from '../rules/store.js';
 import { provisionerNamed } from '../scaler/context.js';
 import { preview } from '../scaler/preview.js';
 import { completeTemplates } from '../scaler/read/catalogue.js';
@@ -35,10 +34,17 @@ interface CheckOptions {
 }
 
 const about = (subject: string, verdict: Verdict): Finding => ({ subject, ...verdict });
+const failure =
+  (subject: string) =>
+  (error: unknown): Finding[] => [about(subject, failed(messageOf(error)))];
+
+function trying(subject: string, work: Promise<unknown>, success: string): Promise<Finding[]> {
+  return work.then(() => [about(subject, ok(success))], failure(subject));
+}
 
 /** One part's findings. Whatever it throws is a finding too, so that the other parts are still tried. */
 async function tryPart(part: string, subject: string, find: () => Promise<Finding[]>): Promise<CheckLine[]> {
-  const findings = await find().catch((error: unknown) => [about(subject, failed(messageOf(error)))]);
+  const findings = await find().catch(failure(subject));
   return findings.map((finding) => ({ part, ...finding }));
 }
 
@@ -90,15 +96,8 @@ async function checkConfig(config: Config, secrets: Secrets, plugins: Plugins): 
   if (plugins.provisioners.size === 0)
     findings.push(about('provisioners', warning('is empty; add the cluster to scale')));
   if (plugins.iaas.size === 0) findings.push(about('iaas', warning('is empty; add a cloud to rent from')));
-  for (const name of Object.keys(config.secrets)) {
-    const subject = `secrets.${name}`;
-    findings.push(
-      await secrets.read(name).then(
-        () => about(subject, ok('can be read')),
-        (error: unknown) => about(subject, failed(messageOf(error))),
-      ),
-    );
-  }
+  for (const name of Object.keys(config.secrets))
+    findings.push(...(await trying(`secrets.${name}`, secrets.read(name), 'can be read')));
   const { timeout, ...hooks } = config.hooks;
   for (const [name, command] of Object.entries(hooks)) {
     findings.push({ ...checkProgram({ command, folder: config.folder, env: process.env }), subject: `hooks.${name}` });
@@ -111,17 +110,15 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
   if (rules.length === 0)
     return [{ part: 'rules', ...about('rules', warning('there is none; save one with "poolscale rule apply"')) }];
   const readings = await preview(app);
-  const foreign = await foreignMachines(
-    app,
-    readings.map(({ record }) => record.pool),
-  );
+  const seen = readings.map(({ record }) => record.pool);
+  const foreign = await foreignMachines(app, seen);
   const perRule = rules.map(({ written, rule, error = '' }) =>
     tryPart(`rule ${written.pool}`, 'rule', async () => {
       if (!rule) return [about('rule', failed(error))];
       const hasMachine = readings.some(
         ({ record }) => record.machines.length > 0 && [record.pool, DEFAULT_POOL].includes(written.pool),
       );
-      return checkRule(app, { written, rule, hasMachine }, broken);
+      return checkRule(app, written.pool, rule, hasMachine, broken);
     }),
   );
   const perPool = readings.map(({ record, nodes, errors, renames, stranded }) =>
@@ -129,11 +126,8 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
       const unread = errors.find((error) => error.startsWith('stale'));
       const sick = (nodes ?? []).filter(({ node }) => node.problem).slice(0, 10);
       return Promise.resolve([
-        ...(nodes
-          ? [about('nodes', ok(`has ${plural(nodes.length, 'node')}`))]
-          : unread
-            ? [about('nodes', failed(unread))]
-            : []),
+        ...(nodes ? [about('nodes', ok(`has ${plural(nodes.length, 'node')}`))] : []),
+        ...(!nodes && unread ? [about('nodes', failed(unread))] : []),
         ...stranded.map((error) => about('machines', failed(error))),
         ...renames.map(({ message }) => about('machines', warning(message))),
         ...sick.map(({ node }) => about(`node ${node.id}`, warning(node.problem ?? ''))),
@@ -158,10 +152,8 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
       });
       return tryPart(`iaas ${name}`, 'pools', async () => (await driver.checkPools?.(pools, app.shutdown)) ?? []);
     });
-  return [
-    ...(await Promise.all([...perRule, ...perPool, ...perQueue, ...acrossPools])).flat(),
-    ...sharedGroups(readings),
-  ];
+  const lines = await Promise.all([...perRule, ...perPool, ...perQueue, ...acrossPools]);
+  return [...lines.flat(), ...sharedGroups(readings)];
 }
 
 /** A pool owns every member of its group, so two pools would take each other's. */
@@ -173,29 +165,22 @@ function sharedGroups(readings: Reading[]): CheckLine[] {
     .filter(([, users]) => users.length > 1)
     .map(([key, users]) => {
       const pools = listSome(users.map(({ pool }) => pool));
-      return {
-        part: `group ${key}`,
-        ...about('pools', failed(`is in the rules of ${pools}; give each pool its own group`)),
-      };
+      const verdict = failed(`is in the rules of ${pools}; give each pool its own group`);
+      return { part: `group ${key}`, ...about('pools', verdict) };
     });
 }
 
 async function checkRule(
   app: App,
-  { written, rule, hasMachine }: { written: WrittenRule; rule: Rule; hasMachine: boolean },
+  pool: string,
+  rule: Rule,
+  hasMachine: boolean,
   broken: Set<string>,
 ): Promise<Finding[]> {
-  const { pool } = written;
   // A name that the config lacks is a failure below.
-  const named = {
-    provisioners: [rule.provisioner ?? ''],
-    iaas: rule.templates?.map(({ iaas }) => iaas) ?? [],
-    hasMachine,
-  };
-  const findings = [
-    about('rule', ok('is valid')),
-    ...warningsFor(rule, named).map((message) => about('rule', warning(message))),
-  ];
+  const iaas = rule.templates?.map((template) => template.iaas) ?? [];
+  const warnings = warningsFor(rule, { provisioners: [rule.provisioner ?? ''], iaas, hasMachine });
+  const findings = [about('rule', ok('is valid')), ...warnings.map((message) => about('rule', warning(message)))];
   let provisioner: Provisioner | undefined;
   try {
     ({ provisioner } = provisionerNamed(app, rule.provisioner));
@@ -203,12 +188,8 @@ async function checkRule(
     findings.push(about('provisioner', failed(messageOf(error))));
   }
   for (const [index, template] of completeTemplates(app, { pool, rule }).entries()) {
-    const found = await checkTemplate(app, { pool, template, provisioner }, broken).catch((error: unknown) => [
-      about('', failed(messageOf(error))),
-    ]);
-    findings.push(
-      ...found.map((finding) => ({ ...finding, subject: `templates[${index}] ${finding.subject}`.trim() })),
-    );
+    const found = await checkTemplate(app, { pool, template, provisioner }, broken).catch(failure(''));
+    for (const one of found) findings.push({ ...one, subject: `templates[${index}] ${one.subject}`.trim() });
   }
   return findings;
 }
@@ -228,12 +209,7 @@ async function checkTemplate(
   if (template.userData !== undefined && provisioner) {
     const variables = { ...(await provisioner.enrol?.({ name: 'check', pool }))?.variables, name: 'check', pool };
     const rendering = renderUserData(template.userData, variables, app.secrets);
-    findings.push(
-      await rendering.then(
-        () => about('userData', ok('each placeholder has a value')),
-        (error: unknown) => about('userData', failed(messageOf(error))),
-      ),
-    );
+    findings.push(...(await trying('userData', rendering, 'each placeholder has a value')));
   }
   if (broken.has(`iaas ${template.iaas}`))
     return [...findings, about('', warning(`was not tried, because iaas ${template.iaas} failed`))];

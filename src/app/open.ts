@@ -26,8 +26,7 @@ import { runProgram } from '../util/run-program.js';
 import type { Config } from './config/load.js';
 import { createLogger } from './config/log.js';
 import { addKnownSecrets } from './config/schema.js';
-import { dataDirOf, type Home, openHome } from './home.js';
-import { claim } from './installation.js';
+import { claim, dataDirOf, type Home, openHome } from './installation.js';
 import { loadPlugins, type Plugins } from './plugins.js';
 
 const RECONNECT_MS = 2000;

@@ -16,16 +16,16 @@ export interface Plugins {
 /** Makes each driver and provisioner of the config, which checks its section. Nothing is dialled. */
 export async function loadPlugins(
   config: Config,
-  shared: { log: Logger; clock: Clock; redactor: Redactor },
+  { log, clock, redactor }: { log: Logger; clock: Clock; redactor: Redactor },
 ): Promise<Plugins> {
   const contextFor = (section: string, name: string, otherKeys: string[]): PluginContext => ({
     name,
     origin: { source: config.file, path: [section, name], otherKeys },
     folder: config.folder,
     env: process.env,
-    log: shared.log,
-    clock: shared.clock,
-    addSecret: (secret) => shared.redactor.add(secret),
+    log,
+    clock,
+    addSecret: (secret) => redactor.add(secret),
   });
   const plugins: Plugins = { iaas: new Map(), provisioners: new Map() };
   for (const [name, { type, defaults, ...section }] of Object.entries(config.iaas)) {

@@ -2,7 +2,7 @@ import { Forecaster, HISTORY_MINUTES } from '../demand/forecast/forecaster.js';
 import { partOf, sampled, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { Fleet } from './fleet.js';
 import type { Model } from './model.js';
-import { type Decision, Scaler } from './scaler.js';
+import { type Decision, Passes } from './passes.js';
 
 const HOUR_MS = 3600_000;
 const PASSES_A_REPORT = 256;
@@ -51,26 +51,26 @@ export async function replay(
   const [start = end] = times;
   const stepMs = model.step * 1000;
   const fleet = new Fleet(model);
-  const scaler = new Scaler(model, fleet, shortcuts);
+  const passes = new Passes(model, fleet, shortcuts);
   const forecaster = model.rule.forecast ? forecasterAt(whole, start, stepMs) : undefined;
   const forecast = { active: 0, message: '' };
   const meter = new Meter(fleet, end);
   fleet.setLoad(loads[0] ?? 0);
-  scaler.start(start);
+  passes.start(start);
 
-  let [row, passes] = [1, 0];
-  const nextPass = (): number => start + Math.round(passes * stepMs);
+  let [row, passCount] = [1, 0];
+  const nextPass = (): number => start + Math.round(passCount * stepMs);
   for (let now = start; now < end;) {
     if (now === times[row]) fleet.setLoad(loads[row++] as number);
     fleet.join(now);
     if (now === nextPass()) {
       forecaster?.record(now, fleet.load);
-      const expected = forecaster?.expect(now, fleet.load, scaler.base);
+      const expected = forecaster?.expect(now, fleet.load, passes.base);
       if (expected && !expected.standsDown) forecast.active++;
       forecast.message = expected?.message ?? '';
-      scaler.pass(now, expected);
+      passes.pass(now, expected);
       fleet.join(now);
-      if (++passes % PASSES_A_REPORT === 0) await progress?.((now - start) / (end - start));
+      if (++passCount % PASSES_A_REPORT === 0) await progress?.((now - start) / (end - start));
     }
     const next = Math.min(end, nextPass(), times[row] ?? end, fleet.nextJoin);
     meter.note(now, next);
@@ -78,7 +78,7 @@ export async function replay(
   }
 
   const { machineHours, cost } = fleet.billAt(end);
-  const { decisions, plans } = scaler;
+  const { decisions, plans } = passes;
   const total = (way: number): number => decisions.reduce((sum, { change }) => sum + Math.max(0, way * change), 0);
   return {
     figures: {
@@ -91,7 +91,7 @@ export async function replay(
     },
     decisions,
     capacity: meter.capacity,
-    forecast: forecaster && { activeShare: forecast.active / passes, message: forecast.message },
+    forecast: forecaster && { activeShare: forecast.active / passCount, message: forecast.message },
     plans,
   };
 }

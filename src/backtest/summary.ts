@@ -47,10 +47,10 @@ export function tableOf(summaries: Summary[]): Table {
     String(each.adds),
     String(each.removes),
   ]);
-  const groups = [...groupBy(summaries, (each) => `${each.floorMachineHours} ${each.floorCost}`).values()];
-  const yardsticks = groups.flatMap((group) => {
-    const first = group[0] as Summary;
-    const whose = groups.length > 1 ? ` (${first.name})` : '';
+  const sets = [...groupBy(summaries, (each) => `${each.floorMachineHours} ${each.floorCost}`).values()];
+  const yardsticks = sets.flatMap((alike) => {
+    const first = alike[0] as Summary;
+    const whose = sets.length > 1 ? ` (${first.name})` : '';
     const rest = ['0%', '0s', '-', '-'];
     return [
       [`perfect foresight${whose}`, ...billCells(first, first.floorMachineHours, first.floorCost), ...rest],

@@ -57,20 +57,17 @@ export async function openDatabase(config: DatabaseSettings, log: Logger, signal
       : `check that it runs, and mongodb.url in ${config.file}`;
     throw new UnreachableError(`can't reach MongoDB: ${messageOf(error)}; ${advice}`);
   }
-  const connected = client;
   if (embedded) {
     // From 7.1 on, mongod builds no index, however small, with under 500 MB free. Earlier ones lack the parameter.
     const setting = { setParameter: 1, indexBuildMinAvailableDiskSpaceMB: 0 };
-    await connected
-      .db('admin')
-      .command(setting)
-      .catch(() => undefined);
+    const admin = client.db('admin');
+    await admin.command(setting).catch(() => undefined);
   }
   return {
-    db: connected.db(/\/\/[^/]*\/[^?]/.test(url) ? undefined : DEFAULT_NAME),
+    db: client.db(/\/\/[^/]*\/[^?]/.test(url) ? undefined : DEFAULT_NAME),
     embeddedUrl: embedded?.url,
     async close() {
-      await connected.close();
+      await client.close();
       await embedded?.release();
     },
   };

@@ -3,6 +3,7 @@ import type { Db } from 'mongodb';
 import { systemClock } from '../util/clock.js';
 import { messageOf } from '../util/errors.js';
 import { META, metaOf, readMeta } from './meta.js';
+import { LEASE_HOLDS } from './queries.js';
 
 const LEASE_MS = 30_000;
 const POLL_MS = 200;
@@ -33,74 +34,54 @@ export async function migrate(db: Db, migrations: readonly Migration[], options:
     const meta = await readMeta(db, migrations.length + 1);
     const migration = meta && migrations[meta.schemaVersion - 1];
     if (!migration) return;
-    const step = new Step(db, meta.schemaVersion + 1, options);
-    if (await step.claim()) await step.run(migration);
-    else {
-      if (awaited !== step.to) options.progress?.(`waiting for another instance to migrate to version ${step.to}`);
-      awaited = step.to;
-      await systemClock.sleep(POLL_MS, options.signal);
-    }
+    const to = meta.schemaVersion + 1;
+    if (await attempt(db, migration, to, options)) continue;
+    if (awaited !== to) options.progress?.(`waiting for another instance to migrate to version ${to}`);
+    awaited = to;
+    await systemClock.sleep(POLL_MS, options.signal);
   }
 }
 
-/** One attempt at one migration, under a lease on the database's clock. */
-class Step {
-  private readonly holder = randomUUID();
-  private readonly held = { ...META, 'migration.holder': this.holder };
-  private readonly leaseMs: number;
+/** One attempt at one migration, under a lease on the database's clock. False if another instance has the lease. */
+async function attempt(db: Db, migration: Migration, to: number, options: MigrateOptions): Promise<boolean> {
+  const { signal, progress, leaseMs = LEASE_MS } = options;
+  const [meta, holder] = [metaOf(db), randomUUID()];
+  const leaseUntil = { $add: ['$$NOW', leaseMs] };
+  // A missing field sorts before every date.
+  const free = { ...META, schemaVersion: to - 1, $expr: { $lte: ['$migration.leaseUntil', '$$NOW'] } };
+  const claim = await meta.updateOne(free, [{ $set: { migration: { to, holder, leaseUntil } } }]);
+  if (claim.matchedCount === 0) return false;
 
-  constructor(
-    private readonly db: Db,
-    readonly to: number,
-    private readonly options: MigrateOptions,
-  ) {
-    this.leaseMs = options.leaseMs ?? LEASE_MS;
+  const held = { ...META, 'migration.holder': holder };
+  const fence = async (): Promise<void> => {
+    signal?.throwIfAborted();
+    const extension = await meta.updateOne(held, [{ $set: { 'migration.leaseUntil': leaseUntil } }]);
+    if (extension.matchedCount === 0) throw new TakenOverError();
+  };
+  const heartbeat = setInterval(() => void fence().catch(() => undefined), leaseMs / 4);
+  try {
+    await waitForEvents(db, options);
+    progress?.(`migrating the database to version ${to}: ${migration.description}`);
+    await fence();
+    await migration.run(db, fence);
+    await meta.updateOne(held, { $set: { schemaVersion: to }, $unset: { migration: '' } });
+  } catch (error) {
+    if (error instanceof TakenOverError) return true;
+    const letGo = { $set: { 'migration.holder': '', 'migration.leaseUntil': new Date(0) } };
+    await meta.updateOne(held, letGo).catch(() => undefined);
+    signal?.throwIfAborted();
+    const message = `the migration to version ${to} failed (${messageOf(error)}); the next start takes it up again`;
+    throw new Error(message, { cause: error });
+  } finally {
+    clearInterval(heartbeat);
   }
+  return true;
+}
 
-  async claim(): Promise<boolean> {
-    // A missing field sorts before every date.
-    const free = { ...META, schemaVersion: this.to - 1, $expr: { $lte: ['$migration.leaseUntil', '$$NOW'] } };
-    const migration = { to: this.to, holder: this.holder, leaseUntil: { $add: ['$$NOW', this.leaseMs] } };
-    return (await metaOf(this.db).updateOne(free, [{ $set: { migration } }])).matchedCount === 1;
-  }
-
-  async run(migration: Migration): Promise<void> {
-    const { db, to, options } = this;
-    const heartbeat = setInterval(() => void this.fence().catch(() => undefined), this.leaseMs / 4);
-    try {
-      await this.outwaitEvents();
-      options.progress?.(`migrating the database to version ${to}: ${migration.description}`);
-      await this.fence();
-      await migration.run(db, () => this.fence());
-      await metaOf(db).updateOne(this.held, { $set: { schemaVersion: to }, $unset: { migration: '' } });
-    } catch (error) {
-      if (error instanceof TakenOverError) return;
-      const letGo = { $set: { 'migration.holder': '', 'migration.leaseUntil': new Date(0) } };
-      await metaOf(db)
-        .updateOne(this.held, letGo)
-        .catch(() => undefined);
-      options.signal?.throwIfAborted();
-      throw new Error(`the migration to version ${to} failed (${messageOf(error)}); the next start takes it up again`, {
-        cause: error,
-      });
-    } finally {
-      clearInterval(heartbeat);
-    }
-  }
-
-  private async fence(): Promise<void> {
-    this.options.signal?.throwIfAborted();
-    const extend = [{ $set: { 'migration.leaseUntil': { $add: ['$$NOW', this.leaseMs] } } }];
-    if ((await metaOf(this.db).updateOne(this.held, extend)).matchedCount === 0) throw new TakenOverError();
-  }
-
-  /** An older instance decides nothing once it sees the claim, but its running events still write the old form. */
-  private async outwaitEvents(): Promise<void> {
-    const alive = { running: true, $expr: { $gt: ['$leaseUntil', '$$NOW'] } };
-    for (let polls = 0; await this.db.collection('events').findOne(alive); polls++) {
-      if (polls === 0)
-        this.options.progress?.("waiting for an older poolscale's events to end; stopping it is quicker");
-      await systemClock.sleep(POLL_MS, this.options.signal);
-    }
+/** An older instance decides nothing once it sees the claim, but its running events still write the old form. */
+async function waitForEvents(db: Db, { signal, progress }: MigrateOptions): Promise<void> {
+  for (let polls = 0; await db.collection('events').findOne(LEASE_HOLDS); polls++) {
+    if (polls === 0) progress?.("waiting for an older poolscale's events to end; stopping it is quicker");
+    await systemClock.sleep(POLL_MS, signal);
   }
 }

@@ -61,10 +61,8 @@ export class History {
       kind: { $nin: ['rule', 'pause'] },
       action: { $ne: 'plan' },
     };
-    return (
-      (await this.events.findOne(filter, { sort: { startTime: -1 }, projection: { steps: 0, evidence: 0 } })) ??
-      undefined
-    );
+    const projection = { steps: 0, evidence: 0 };
+    return (await this.events.findOne(filter, { sort: { startTime: -1 }, projection })) ?? undefined;
   }
 
   /** The holder sees the request when it next refreshes its lease. */

@@ -1,10 +1,10 @@
 import { type Collection, type Db, type Document, type Filter, ObjectId, type UpdateFilter } from 'mongodb';
-import { isDuplicateKey, ONE_BATCH } from '../db/queries.js';
+import { isDuplicateKey, LEASE_HOLDS, ONE_BATCH } from '../db/queries.js';
 import { LOCK_INDEX } from '../db/schema.js';
 import type { Clock } from '../util/clock.js';
 import { type EventDocument, groupLock, poolLock, type UnfinishedEvent } from './types.js';
 
-const LEASE_HOLDS = { running: true, $expr: { $gt: ['$leaseUntil', '$$NOW'] } };
+const EMPTY_LISTS = { reasons: [], nodes: [], steps: [] };
 const LEASE_EXPIRED = { running: true, $expr: { $lte: ['$leaseUntil', '$$NOW'] } };
 /** The next holder has work left if a decision is not yet in the ledger or a move is open. */
 const STILL_UNFINISHED = {
@@ -12,6 +12,7 @@ const STILL_UNFINISHED = {
 };
 
 export type NewEvent = Pick<EventDocument, 'kind' | 'target' | 'action' | 'owner'>;
+type PastEvent = Omit<NewEvent, 'target'> & Partial<EventDocument> & { pool: string };
 
 /** In an update pipeline a string that starts with `$` is an expression, so values go in as literals. */
 function literals(fields: object): Document {
@@ -43,16 +44,7 @@ export class EventStore {
     await this.events.createIndexes([LOCK_INDEX]);
     const _id = new ObjectId();
     const lock = target.type === 'pool' ? poolLock(target.value) : groupLock(target.value);
-    const fields = {
-      ...event,
-      target,
-      running: true,
-      unfinished: true,
-      reasons: [],
-      nodes: [],
-      steps: [],
-      locks: [lock],
-    };
+    const fields = { ...event, target, running: true, unfinished: true, ...EMPTY_LISTS, locks: [lock] };
     const times = { startTime: '$$NOW', leaseUntil: { $add: ['$$NOW', leaseMs] } };
     const insert = [{ $set: { ...literals(fields), ...times } }];
     return (await this.contend(() => this.events.updateOne({ _id }, insert, { upsert: true }))) ? _id : undefined;
@@ -122,12 +114,9 @@ export class EventStore {
   }
 
   /** Records something that took no lock and is already over. */
-  async record({
-    pool,
-    ...event
-  }: Omit<NewEvent, 'target'> & Partial<EventDocument> & { pool: string }): Promise<void> {
+  async record({ pool, ...event }: PastEvent): Promise<void> {
     const time = new Date(this.clock.now());
-    const base = { running: false, startTime: time, endTime: time, reasons: [], nodes: [], steps: [] };
+    const base = { running: false, startTime: time, endTime: time, ...EMPTY_LISTS };
     await this.events.insertOne({ _id: new ObjectId(), target: { type: 'pool', value: pool }, ...base, ...event });
   }
 

@@ -1,5 +1,4 @@
-import { type Rule, RULE_DEFAULTS } from '../model/rule.js';
-import { NOT_IN_TSURU } from './tsuru.js';
+import type { Rule } from '../model/rule.js';
 
 export interface Surroundings {
   provisioners: string[];
@@ -23,9 +22,4 @@ export function warningsFor(rule: Rule, around: Surroundings): string[] {
     );
   }
   return warnings;
-}
-
-/** The limits that a rule from tsuru gains, such as `maxNodes: 20`. */
-export function defaultsGained(): Record<string, unknown> {
-  return Object.fromEntries(NOT_IN_TSURU.map((field) => [field, RULE_DEFAULTS[field]]));
 }

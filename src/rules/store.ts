@@ -47,34 +47,27 @@ export class RuleStore {
     const previous = stored ? written(stored) : undefined;
     if (isDeepStrictEqual(previous, rule)) return 'unchanged';
     await this.rules.replaceOne({ _id: stored?._id ?? pool }, rule, { upsert: true });
-    await this.recordChange('set', owner, { pool, rule, previous });
+    await this.recordChange(pool, owner, previous, rule);
     return previous ? 'updated' : 'created';
   }
 
   async remove(pool: string, owner: string): Promise<void> {
     const stored = await this.rules.findOneAndDelete(named([pool]));
     if (!stored) throw new InputError(`pool ${pool} has no rule; "poolscale rule list" shows the rules`);
-    await this.recordChange('delete', owner, { pool, previous: written(stored) });
+    await this.recordChange(pool, owner, written(stored));
   }
 
-  private recordChange(
-    action: string,
-    owner: string,
-    { pool, rule, previous }: { pool: string; rule?: WrittenRule; previous?: WrittenRule },
-  ): Promise<void> {
+  private recordChange(pool: string, owner: string, previous?: WrittenRule, rule?: WrittenRule): Promise<void> {
+    const action = rule ? 'set' : 'delete';
     const fields = [...new Set([...Object.keys(previous ?? {}), ...Object.keys(rule ?? {})])];
     const changed = fields.filter((field) => !isDeepStrictEqual(previous?.[field], rule?.[field]));
-    const message = !rule
-      ? 'The rule was removed.'
-      : previous
-        ? `Changed: ${changed.join(', ')}.`
-        : 'The rule was created.';
+    const saved = previous ? `Changed: ${changed.join(', ')}.` : 'The rule was created.';
     return this.events.record({
       kind: 'rule',
       pool,
       action,
       owner,
-      reasons: [{ code: `rule-${action}`, message }],
+      reasons: [{ code: `rule-${action}`, message: rule ? saved : 'The rule was removed.' }],
       rule: rule && recordable(rule),
       previousRule: previous && recordable(previous),
     });

@@ -11,7 +11,7 @@ import { renderUserData } from '../../src/iaas/user-data.js';
 import { parseRule } from '../../src/model/rule.js';
 import { parseSnapshots } from '../../src/model/snapshot-file.js';
 import { parseQuantity } from '../../src/provision/kubernetes/model/resources.js';
-import { fromTsuru } from '../../src/rules/tsuru.js';
+import { fromTsuru } from '../../src/rules/file.js';
 import { InputError } from '../../src/util/errors.js';
 import { parseDocuments, parseJson } from '../../src/util/input/documents.js';
 import { duration, size } from '../../src/util/input/quantities.js';

@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import type { Answers } from './answers.js';
+import type { Answers } from './interview.js';
 import { userDataFor } from './user-data.js';
 
 const CLUSTER_NAMES = { docker: 'hosts', swarm: 'swarm', kubernetes: 'k8s', nomad: 'nomad', exec: 'cluster' };

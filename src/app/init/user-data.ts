@@ -1,4 +1,4 @@
-import type { Answers } from './answers.js';
+import type { Answers } from './interview.js';
 
 /** What turns a Debian 12 machine into a node. A test holds each to its walk-through in docs/. */
 export function userDataFor(answers: Answers): string | undefined {

@@ -5,6 +5,7 @@ import type { Unit } from '../../model/snapshot.js';
 import type { Finding } from '../../plugin/plugin.js';
 import type { ClusterView, NodeRef, ObserveRequest, Provisioner, UnitMove } from '../../provision/provisioner.js';
 import type { Clock } from '../../util/clock.js';
+import { remember } from '../../util/collections.js';
 import { SIMULATED_TYPES, type SimulatedCloud } from './cloud.js';
 
 export interface SimulatedNode {
@@ -54,8 +55,7 @@ export class SimulatedCluster implements Provisioner {
   }
 
   pendingOf(pool: string): Unit[] {
-    if (!this.pending.has(pool)) this.pending.set(pool, []);
-    return this.pending.get(pool) ?? [];
+    return remember(this.pending, pool, () => []);
   }
 
   /** Lets booted machines join, and places what waits. */

@@ -1,9 +1,7 @@
 import { createInterface } from 'node:readline';
 import { locateConfig } from '../../app/config/load.js';
-import type { Answers } from '../../app/init/answers.js';
-import { installationIn, requireFree, writeSetUp } from '../../app/init/files.js';
-import { type Given, interview } from '../../app/init/interview.js';
-import { groundwork, nextSteps } from '../../app/init/next-steps.js';
+import { groundwork, installationIn, nextSteps, requireFree, writeSetUp } from '../../app/init/files.js';
+import { type Answers, type Given, interview } from '../../app/init/interview.js';
 import { InputError } from '../../util/errors.js';
 import type { Invocation } from '../invocation.js';
 

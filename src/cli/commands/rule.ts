@@ -1,9 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { App } from '../../app/open.js';
 import { parseRule, type Rule, RULE_DEFAULTS, ruleFields } from '../../model/rule.js';
-import { defaultsGained } from '../../rules/advice.js';
 import { checkStored } from '../../rules/book.js';
-import { readRuleFile, type RuleInFile } from '../../rules/file.js';
+import { DEFAULTS_GAINED, readRuleFile, type RuleInFile } from '../../rules/file.js';
 import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../../rules/flags.js';
 import type { WrittenRule } from '../../rules/store.js';
 import { type SavedRule, saveRules } from '../../scaler/operator/save-rules.js';
@@ -104,7 +103,7 @@ export async function apply({ args, flags, out, openApp }: Invocation<{ maxMemor
     out.line(
       'tsuru had none of these limits. Each imported rule gets their defaults; "poolscale rule set" changes them:',
     );
-    for (const [field, value] of Object.entries(defaultsGained())) out.line(`  ${field}: ${String(value)}`);
+    for (const [field, value] of Object.entries(DEFAULTS_GAINED)) out.line(`  ${field}: ${String(value)}`);
   });
 }
 
@@ -119,7 +118,7 @@ async function save(out: Output, app: App, rules: RuleInFile[], source: string):
   for (const { written } of rules) requireUnblanked(written, { source: `${source}: pool ${written.pool}` });
   const saved = await saveRules(app, rules, source);
   for (const { pool, warnings } of saved) for (const warning of warnings) out.warn(`pool ${pool}: ${warning}`);
-  return saved.map((one, index) => ({ ...one, defaults: rules[index]?.imported ? defaultsGained() : undefined }));
+  return saved.map((one, index) => ({ ...one, defaults: rules[index]?.imported ? DEFAULTS_GAINED : undefined }));
 }
 
 type RuleSetFlags = Partial<

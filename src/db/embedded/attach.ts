@@ -10,8 +10,8 @@ import { systemClock } from '../../util/clock.js';
 import { unlessAborted } from '../../util/deadline.js';
 import { codeOf, messageOf } from '../../util/errors.js';
 import { findMongod } from './binary.js';
-import { DISK_FULL, isShortOfSpace } from './diagnose.js';
-import { dial, type Layout, prepareLayout } from './layout.js';
+import { dial, type Layout, prepareLayout } from './folders.js';
+import { DISK_FULL, isShortOfSpace } from './mongod.js';
 
 const KEEPER = fileURLToPath(new URL('keeper.js', import.meta.url));
 const POLL_MS = 25;
@@ -59,8 +59,7 @@ function layoutOf(dataDir: string): Layout {
   try {
     return prepareLayout(dataDir);
   } catch (error) {
-    if (!codeOf(error)) throw error;
-    throw unusable(dataDir, error);
+    throw codeOf(error) ? unusable(dataDir, error) : error;
   }
 }
 
@@ -110,10 +109,8 @@ function firstLine(socket: Socket): Promise<string> {
 }
 
 async function startKeeper(layout: Layout, dataDir: string, log: Logger, signal: AbortSignal): Promise<Socket> {
-  const binary = await unlessAborted(
-    findMongod(process.env, (message) => log.info(message)),
-    signal,
-  );
+  const finding = findMongod(process.env, (message) => log.info(message));
+  const binary = await unlessAborted(finding, signal);
   const release = await lockStart(layout, signal);
   try {
     let socket = await dial(layout.keeperSocket);

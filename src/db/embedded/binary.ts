@@ -5,12 +5,10 @@ import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { lock } from 'proper-lockfile';
-import { cacheFolder } from '../../util/folders.js';
 import { InputError, messageOf } from '../../util/errors.js';
 import { isProgram, onPath } from '../../util/find-program.js';
+import { cacheFolder, type Env } from '../../util/folders.js';
 import { truncate } from '../../util/format.js';
-
-type Env = Record<string, string | undefined>;
 
 /** One series everywhere, because mongod refuses the data of a series that is too far from its own. */
 const SERIES = '8.0';

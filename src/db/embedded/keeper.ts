@@ -6,7 +6,7 @@ import { rmSync } from 'node:fs';
 import { createServer, type Socket } from 'node:net';
 import pLimit from 'p-limit';
 import { messageOf } from '../../util/errors.js';
-import { prepareLayout } from './layout.js';
+import { prepareLayout } from './folders.js';
 import { startMongod, stopMongod } from './mongod.js';
 
 const WATCH_MS = 3000;

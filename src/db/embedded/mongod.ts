@@ -1,14 +1,14 @@
 import { spawn } from 'node:child_process';
-import { readFile, rename } from 'node:fs/promises';
+import { readFile, rename, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { diagnose, IN_USE } from './diagnose.js';
-import { dial, type Layout } from './layout.js';
+import { dial, type Layout } from './folders.js';
 
 const POLL_MS = 40;
 /** How long a mongod whose keeper was killed may take to finish starting or stopping. */
 const PREDECESSOR_MS = 30_000;
 const RETRY_MS = 500;
+const FRUGAL = ['--wiredTigerCacheSizeGB', '0.25', '--setParameter', 'diagnosticDataCollectionEnabled=false'];
 
 async function isListening(layout: Layout): Promise<boolean> {
   const socket = await dial(layout.mongodSocket);
@@ -31,14 +31,7 @@ export async function startMongod(binary: string, layout: Layout): Promise<void>
 async function launch(binary: string, layout: Layout): Promise<string | undefined> {
   await rename(layout.log, `${layout.log}.1`).catch(() => undefined);
   const args = ['--dbpath', layout.data, '--logpath', layout.log, '--quiet', '--bind_ip', layout.mongodSocket];
-  const small = [
-    '--nounixsocket',
-    '--wiredTigerCacheSizeGB',
-    '0.25',
-    '--setParameter',
-    'diagnosticDataCollectionEnabled=false',
-  ];
-  const child = spawn(binary, [...args, ...small], { stdio: ['ignore', 'ignore', 'pipe'] });
+  const child = spawn(binary, [...args, '--nounixsocket', ...FRUGAL], { stdio: ['ignore', 'ignore', 'pipe'] });
   let output = '';
   let ending: string | undefined;
   child.stderr.on('data', (chunk: Buffer) => (output = (output + chunk.toString()).slice(-500)));
@@ -67,4 +60,35 @@ export async function stopMongod(layout: Layout): Promise<void> {
     }
     await sleep(POLL_MS);
   }
+}
+
+/** mongod sets aside journal files of 100 MB each. */
+const LEAST_FREE_BYTES = 100 * 2 ** 20;
+
+export const DISK_FULL = 'the disk is full; free some space and try again';
+const IN_USE = 'another mongod is using its data folder; stop that one, or set mongodb.url to it';
+
+export async function isShortOfSpace({ root }: Layout): Promise<boolean> {
+  const disk = await statfs(root).catch(() => undefined);
+  return disk !== undefined && disk.blocks > 0 && disk.bavail * disk.bsize < LEAST_FREE_BYTES;
+}
+
+function otherSeries(series: string | undefined): string {
+  const writer = series ? `MongoDB ${series}` : 'another MongoDB version';
+  return `its data was written by ${writer}; set MONGOMS_SYSTEM_BINARY to a mongod of that version`;
+}
+
+/** Why mongod ended as it started, and what to do about it. */
+async function diagnose(layout: Layout): Promise<string | undefined> {
+  const log = await readFile(layout.log, 'utf8').catch(() => '');
+  const problems = log
+    .split('\n')
+    .filter((line) => /"s":"[EF]"/.test(line))
+    .join('\n');
+  if (/DBPathInUse|Another mongod instance/.test(problems)) return IN_USE;
+  if (/featureCompatibilityVersion|Wrong mongod version|incompatible with|MustDowngrade/i.test(problems))
+    return otherSeries(/version: \\"(\d+\.\d+)/.exec(problems)?.[1]);
+  // On a full disk the log is the first thing that can't be written.
+  const isFull = /No space left on device|Disk quota exceeded/i.test(problems) || (await isShortOfSpace(layout));
+  return isFull ? DISK_FULL : undefined;
 }

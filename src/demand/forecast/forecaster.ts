@@ -3,8 +3,7 @@ import { remember } from '../../util/collections.js';
 import { formatDuration, plural } from '../../util/format.js';
 import { DAY, HOLDS_FOR, HOUR, minuteOf, Series, WEEK } from '../load/series.js';
 import { type Outlooks, PATTERN_REACH, PATTERNS, patternsOf } from './pattern.js';
-import { extraUnits, Score, scoreHour, type Timing } from './score.js';
-import { type Verdict, verdictOn } from './verdict.js';
+import { type Choice, chooseMethod, extraUnits, Score, scoreHour, type Timing } from './score.js';
 
 const MOST_LEAD = 6 * HOUR;
 const MOST_LINGER = 2 * HOUR;
@@ -38,7 +37,7 @@ export class Forecaster {
     if (!this.judge || lead !== timing.lead || boot !== timing.boot || linger !== timing.linger)
       this.judge = new Judge(this.series, timing);
     const minute = minuteOf(now);
-    const { method, because } = this.judge.verdictAt(minute);
+    const { method, because } = this.judge.choiceAt(minute);
     if (!method) return { units, standsDown: true, message: `The forecast stands down: ${because}` };
     const extra = extraUnits(this.judge.outlooksAt(minute), method, units);
     const outlook = extra > 0 ? `keeps room for ${plural(extra, 'more unit')}` : 'expects no rise';
@@ -59,11 +58,11 @@ function timingOf({ rule, bootTime = 0, interval = 0 }: Pace): Timing {
   };
 }
 
-/** Scores each past hour once, and gives a verdict on the last week once an hour. */
+/** Scores each past hour once, and chooses a method by the last week once an hour. */
 class Judge {
   private readonly scores = new Map<number, Score | undefined>();
   private readonly patterns = new Map<number, (minute: number) => Outlooks>();
-  private latest?: { hour: number; verdict: Verdict };
+  private latest?: { hour: number; choice: Choice };
 
   constructor(
     private readonly series: Series,
@@ -75,9 +74,9 @@ class Judge {
     return remember(this.patterns, hour, () => patternsOf(this.series, hour * HOUR, this.timing.lead))(minute);
   }
 
-  verdictAt(minute: number): Verdict {
+  choiceAt(minute: number): Choice {
     const hour = settledHour(minute);
-    if (this.latest?.hour === hour) return this.latest.verdict;
+    if (this.latest?.hour === hour) return this.latest.choice;
     const week = new Score();
     for (let past = hour - SCORED_HOURS; past < hour; past++) {
       const score = remember(this.scores, past, () =>
@@ -87,8 +86,8 @@ class Judge {
     }
     for (const past of this.scores.keys()) if (past < hour - SCORED_HOURS) this.scores.delete(past);
     for (const past of this.patterns.keys()) if (past < hour - 2) this.patterns.delete(past);
-    this.latest = { hour, verdict: verdictOn(week) };
-    return this.latest.verdict;
+    this.latest = { hour, choice: chooseMethod(week) };
+    return this.latest.choice;
   }
 }
 

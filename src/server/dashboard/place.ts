@@ -1,4 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
+import { decoded } from '../../util/secret-parts.js';
 
 /** Where the address's hash points, as in `#/pools/web` or `#/events?pool=web`. */
 export interface Place {
@@ -23,12 +24,4 @@ export function usePlace(): Place {
   const [path = '', search] = hash.slice(2).split('?');
   const [section, name] = path.split('/');
   return { section: section || 'pools', name: name ? decoded(name) : undefined, query: new URLSearchParams(search) };
-}
-
-function decoded(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
 }

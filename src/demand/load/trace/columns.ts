@@ -1,7 +1,6 @@
 import { InputError } from '../../../util/errors.js';
 import { listSome, truncate } from '../../../util/format.js';
-import { isClock, isDate } from './dates.js';
-import { isNumber, numberOf } from './numbers.js';
+import { isClock, isDate, isNumber, numberOf } from './cells.js';
 import type { Row } from './rows.js';
 
 const SAMPLED_ROWS = 300;

@@ -2,9 +2,16 @@ import { InputError } from '../../../util/errors.js';
 import { formatDuration, plural, truncate } from '../../../util/format.js';
 import { LIMITS } from '../../../util/input/limits.js';
 import { readTextFile } from '../../../util/input/text-file.js';
+import {
+  type DateOrder,
+  dateOrderOf,
+  dateReader,
+  type DecimalMark,
+  decimalMarkOf,
+  numberOf,
+  wallClockOf,
+} from './cells.js';
 import { type Column, type ColumnChoice, type Layout, layoutOf } from './columns.js';
-import { type DateOrder, dateOrderOf, dateReader, wallClockOf } from './dates.js';
-import { type DecimalMark, decimalMarkOf, numberOf } from './numbers.js';
 import { type Row, rowsOf } from './rows.js';
 import { type Trace, traceOf, usualSpacing } from './trace.js';
 

@@ -1,15 +1,8 @@
 import type { JSX } from 'preact';
 import { call, type Task } from '../api.js';
 
-interface Props {
-  task: Task;
-  /** `*` for every pool. */
-  pool: string;
-  paused: boolean;
-}
-
-/** Buttons stay enabled while they work, since a disabled one loses the focus. */
-export function PoolControls({ task, pool, paused }: Props): JSX.Element {
+/** `pool` is `*` for every pool. Buttons stay enabled while they work, since a disabled one loses the focus. */
+export function PoolControls({ task, pool, paused }: { task: Task; pool: string; paused: boolean }): JSX.Element {
   const isAll = pool === '*';
   const post = (path: string, body?: object): void => {
     if (!task.busy) task.run(() => call('POST', path, { body }));

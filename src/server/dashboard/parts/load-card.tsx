@@ -1,8 +1,8 @@
 import type { JSX } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import uPlot from 'uplot';
 import { type Pool, type Sample, type ScalerEvent, usePoll } from '../api.js';
 import { Card, Waiting } from './basics.js';
-import { Chart } from './chart.js';
 
 const MINUTES = { '5m': 5, '1h': 60, '6h': 360, '24h': 1440, '7d': 10_080 };
 type Span = keyof typeof MINUTES;
@@ -52,4 +52,143 @@ export function LoadCard({ pool, firstSpan }: { pool: Pool; firstSpan: Span }): 
       )}
     </Card>
   );
+}
+
+const HEIGHT = 260;
+const GIB = 1024 ** 3;
+const MARK_SIZE = 5;
+const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
+
+interface Props {
+  samples: Sample[];
+  events: ScalerEvent[];
+  byMemory: boolean;
+}
+
+function Chart({ samples, events, byMemory }: Props): JSX.Element {
+  const box = useRef<HTMLDivElement>(null);
+  const plot = useRef<uPlot>(null);
+  const marked = useRef(events);
+
+  useEffect(() => {
+    const element = box.current as HTMLDivElement;
+    const chart = new uPlot(
+      optionsFor(element, byMemory, () => marked.current),
+      [[], [], [], []],
+      element,
+    );
+    const resizing = new ResizeObserver(() => chart.setSize({ width: element.clientWidth, height: HEIGHT }));
+    const repaint = (): void => chart.redraw(true, true);
+    plot.current = chart;
+    resizing.observe(element);
+    addEventListener('themechange', repaint);
+    return () => {
+      removeEventListener('themechange', repaint);
+      resizing.disconnect();
+      chart.destroy();
+    };
+  }, [byMemory]);
+
+  useEffect(() => {
+    marked.current = events;
+    plot.current?.setData([
+      samples.map(({ time }) => Date.parse(time) / 1000),
+      samples.map(({ memory, units }) => (byMemory ? memory / GIB : units)),
+      samples.map(({ capacity }) => (byMemory ? capacity / GIB : capacity)),
+      samples.map(({ nodes }) => nodes),
+    ]);
+  }, [samples, events, byMemory]);
+
+  const label = `Load and capacity over time, in ${byMemory ? 'GiB' : 'units'}. The events are listed below.`;
+  return <div class="chart" ref={box} role="img" aria-label={label} />;
+}
+
+function optionsFor(element: HTMLElement, byMemory: boolean, events: () => ScalerEvent[]): uPlot.Options {
+  // A canvas can't take the style sheet's colours, so they are resolved on an element at each paint.
+  const probe = element.querySelector('i') ?? element.appendChild(document.createElement('i'));
+  const colour = (name: string) => (): string => {
+    probe.style.color = `var(--${name})`;
+    return getComputedStyle(probe).color;
+  };
+  const unit = byMemory ? ' GiB' : '';
+  const value = (_: uPlot, figure: number | null): string => (figure === null ? '–' : `${+figure.toFixed(1)}${unit}`);
+  const line = { paths: uPlot.paths.stepped?.({ align: 1 }), points: { show: false }, width: 2, value };
+  const axis = {
+    stroke: colour('muted'),
+    ticks: { show: false },
+    font: `12px ${getComputedStyle(element).fontFamily}`,
+  };
+  return {
+    width: element.clientWidth,
+    height: HEIGHT,
+    padding: [16, 26, 0, 0],
+    cursor: { y: false, drag: { x: false }, points: { show: false } },
+    scales: { y: { range: (_, __, most) => [0, Math.max(1, most) * 1.12] } },
+    series: [
+      { label: 'Time', value: (_, time) => (time === null ? '–' : new Date(time * 1000).toLocaleString()) },
+      { ...line, label: 'Load', stroke: colour('accent'), fill: colour('accent-wash') },
+      { ...line, label: 'Capacity', stroke: colour('muted'), dash: [8, 5] },
+      {
+        label: 'Nodes',
+        scale: 'nodes',
+        width: 0,
+        paths: () => null,
+        points: { show: false },
+        value: (_, n) => n ?? '–',
+      },
+    ],
+    axes: [
+      {
+        ...axis,
+        grid: { show: false },
+        space: 90,
+        size: 30,
+        values: (_, times, __, ___, step) => timeLabels(times, step),
+      },
+      {
+        ...axis,
+        grid: { stroke: colour('line'), width: 1 },
+        size: byMemory ? 64 : 44,
+        incrs: WHOLE_STEPS,
+        values: (_, figures) => figures.map((figure) => `${figure}${unit}`),
+      },
+    ],
+    hooks: { draw: [(chart) => events().forEach((event) => drawMark(chart, event, (name) => colour(name)()))] },
+  };
+}
+
+function timeLabels(times: number[], stepSeconds: number): string[] {
+  const format: Intl.DateTimeFormatOptions =
+    stepSeconds >= 86_400
+      ? { month: 'short', day: 'numeric' }
+      : {
+          weekday: stepSeconds >= 6 * 3600 ? 'short' : undefined,
+          hour: '2-digit',
+          minute: '2-digit',
+          second: stepSeconds < 60 ? '2-digit' : undefined,
+          hourCycle: 'h23',
+        };
+  return times.map((time) => new Date(time * 1000).toLocaleString(undefined, format));
+}
+
+function drawMark(chart: uPlot, { startTime, action, error }: ScalerEvent, colour: (name: string) => string): void {
+  const { ctx, bbox } = chart;
+  const x = chart.valToPos(Date.parse(startTime) / 1000, 'x', true);
+  const size = MARK_SIZE * devicePixelRatio;
+  if (!(x >= bbox.left - size && x <= bbox.left + bbox.width + size)) return;
+  const y = bbox.top - size;
+  const direction = error === undefined ? ({ add: -1, remove: 1 }[action] ?? 0) : 0;
+  ctx.save();
+  ctx.fillStyle = colour(error !== undefined ? 'bad' : (['good', 'muted', 'warn'][direction + 1] ?? 'muted'));
+  ctx.beginPath();
+  if (direction !== 0) {
+    ctx.moveTo(x, y + direction * size);
+    ctx.lineTo(x - size, y - direction * size);
+    ctx.lineTo(x + size, y - direction * size);
+  } else if (error === undefined) ctx.arc(x, y, size * 0.7, 0, 2 * Math.PI);
+  else ctx.rect(x - size * 0.8, y - size * 0.8, size * 1.6, size * 1.6);
+  ctx.fill();
+  ctx.globalAlpha = 0.25;
+  ctx.fillRect(x - devicePixelRatio / 2, bbox.top, devicePixelRatio, bbox.height);
+  ctx.restore();
 }

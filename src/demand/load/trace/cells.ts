@@ -12,7 +12,7 @@ const DAY_FORMS = [
   String.raw`(?<name>[a-z]{3,9})\.? (?<day>\d\d?)(?:st|nd|rd|th)?,? (?<year>\d{4})`,
 ];
 const WEEKDAY = '(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?';
-const FORMS = [
+const DATE_FORMS = [
   ...DAY_FORMS.map((day) => `${WEEKDAY}${day}(?:(?:t|,? +(?:at |@ )?)${CLOCK} ?${ZONE})?`),
   // No epoch time of this century has 8, 12 or 14 digits.
   String.raw`(?<year>20\d\d)(?<month>0[1-9]|1[0-2])(?<day>[0-3]\d)(?:t?(?<hour>\d\d)(?<minute>\d\d)(?<second>\d\d)?${ZONE})?`,
@@ -26,7 +26,7 @@ type Parts = Partial<Record<string, string>>;
 
 function partsOf(text: string): Parts | undefined {
   if (text.length > LONGEST_DATE) return undefined;
-  for (const form of FORMS) {
+  for (const form of DATE_FORMS) {
     const match = form.exec(text);
     if (match) return match.groups;
   }
@@ -92,4 +92,42 @@ export function wallClockOf(timeZone: string): (wall: number) => number {
     const before = offsetAt(wall - DAY_MS);
     return wall - (offsetAt(wall - before) === before ? before : offsetAt(wall + DAY_MS));
   };
+}
+
+export type DecimalMark = 'point' | 'comma';
+
+const NUMBER_FORMS: Record<DecimalMark, RegExp> = {
+  point: /^[+-]?((\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i,
+  comma: /^[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?$/i,
+};
+
+/** NaN where the text is no number under this mark. */
+export function numberOf(text: string, mark: DecimalMark): number {
+  if (/^\d+$/.test(text)) return Number(text);
+  const bare = text
+    .replace(/(?<=\d)[ '’_](?=\d{3}(?!\d))/g, '')
+    .replace(/ ?%$/, '')
+    .replace(/^[−–]/, '-');
+  if (!NUMBER_FORMS[mark].test(bare)) return NaN;
+  return Number(mark === 'point' ? bare.replaceAll(',', '') : bare.replaceAll('.', '').replace(',', '.'));
+}
+
+export function isNumber(text: string): boolean {
+  return !Number.isNaN(numberOf(text, 'point')) || !Number.isNaN(numberOf(text, 'comma'));
+}
+
+/** The mark that a column's own cells prove, or else the index of a cell such as `1,234` that depends on it. */
+export function decimalMarkOf(cells: string[], delimiter: string): DecimalMark | { ambiguous: number } {
+  const proofs = { point: 0, comma: 0 };
+  let ambiguous: number | undefined;
+  for (const [index, cell] of cells.entries()) {
+    if (!/[.,]/.test(cell)) continue;
+    const [point, comma] = [numberOf(cell, 'point'), numberOf(cell, 'comma')].map((value) => !Number.isNaN(value));
+    if (point && comma) ambiguous ??= index;
+    else if (point || comma) proofs[point ? 'point' : 'comma']++;
+  }
+  if (proofs.point + proofs.comma > 0 || ambiguous === undefined)
+    return proofs.comma > proofs.point ? 'comma' : 'point';
+  // Where commas separate the cells, a point is not used for thousands.
+  return delimiter === ',' && !cells.some((cell) => cell.includes(',')) ? 'point' : { ambiguous };
 }
