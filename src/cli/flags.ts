@@ -1,7 +1,7 @@
 import type { Period } from '../demand/load/store.js';
 import type { TraceOptions } from '../demand/load/trace/read.js';
 import { inUnits, MOST_UNITS, type Trace } from '../demand/load/trace/trace.js';
-import { InputError } from '../util/errors.js';
+import { attempt, InputError } from '../util/errors.js';
 import { parseDuration, parseSize } from '../util/input/quantities.js';
 import type { Output } from './output.js';
 
@@ -81,9 +81,7 @@ export function amountFlag(flag: string, text: string, example: string, suffix =
 }
 
 function zoneFlag(timeZone: string | undefined): string | undefined {
-  try {
-    return timeZone === undefined ? undefined : new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
-  } catch {
-    throw refusal('--timezone', 'an IANA time zone such as Europe/Berlin', timeZone);
-  }
+  const known = attempt(() => new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone);
+  if (!known) throw refusal('--timezone', 'an IANA time zone such as Europe/Berlin', timeZone);
+  return timeZone && known;
 }

@@ -35,7 +35,7 @@ export async function migrate(db: Db, migrations: readonly Migration[], options:
     const migration = meta && migrations[meta.schemaVersion - 1];
     if (!migration) return;
     const to = meta.schemaVersion + 1;
-    if (await attempt(db, migration, to, options)) continue;
+    if (await tryMigration(db, migration, to, options)) continue;
     if (awaited !== to) options.progress?.(`waiting for another instance to migrate to version ${to}`);
     awaited = to;
     await systemClock.sleep(POLL_MS, options.signal);
@@ -43,7 +43,7 @@ export async function migrate(db: Db, migrations: readonly Migration[], options:
 }
 
 /** One attempt at one migration, under a lease on the database's clock. False if another instance has the lease. */
-async function attempt(db: Db, migration: Migration, to: number, options: MigrateOptions): Promise<boolean> {
+async function tryMigration(db: Db, migration: Migration, to: number, options: MigrateOptions): Promise<boolean> {
   const { signal, progress, leaseMs = LEASE_MS } = options;
   const [meta, holder] = [metaOf(db), randomUUID()];
   const leaseUntil = { $add: ['$$NOW', leaseMs] };

@@ -3,12 +3,12 @@ import type { Unit } from '../model/snapshot.js';
 import { commandSchema } from '../plugin/script.js';
 import { defined } from '../util/collections.js';
 import { withDeadline } from '../util/deadline.js';
-import { messageOf } from '../util/errors.js';
+import { attempt, messageOf } from '../util/errors.js';
 import { formatSize, truncate } from '../util/format.js';
 import { isRecord } from '../util/input/documents.js';
 import { labels, size, timeLimit } from '../util/input/quantities.js';
 import { Redactor } from '../util/redactor.js';
-import { runProgram } from '../util/run-program.js';
+import { type Program, runProgram } from '../util/run-program.js';
 import { partsOfRequest } from '../util/secret-parts.js';
 
 /** An entry of the config's `demand`: where a pool's queue length comes from, and what each item in it needs. */
@@ -51,23 +51,19 @@ export function createQueue(pool: string, settings: DemandSettings, folder: stri
   // Its user has said which pool it is for, so no taint keeps it away.
   const like = defined({ app: 'queued', memory, cpu, resources, selector, tolerations: [{}] });
   const request = Redactor.of(partsOfRequest(settings.url ?? '', settings.headers));
+  const limits = { folder, env: process.env, timeoutMs: settings.timeout * 1000, maxOutput: MOST_BYTES };
   return {
     async read(signal) {
-      const text = await (command ? ask(command, { pool, folder, settings }, signal) : download(settings, signal));
+      const text = await (command ? ask({ command, ...limits }, pool, signal) : download(settings, signal));
       const length = Math.min(MOST_UNITS, lengthIn(text, settings.field, request));
       return Array.from({ length }, (_, index) => ({ id: `${ID_PREFIX}${index + 1}`, ...like }));
     },
   };
 }
 
-async function ask(
-  command: string[],
-  { pool, folder, settings }: { pool: string; folder: string; settings: DemandSettings },
-  signal: AbortSignal,
-): Promise<string> {
-  const program = { command, folder, env: process.env, timeoutMs: settings.timeout * 1000, maxOutput: MOST_BYTES };
+async function ask(program: Program, pool: string, signal: AbortSignal): Promise<string> {
   const { ok, stdout, ending } = await runProgram(program, { pool }, signal);
-  if (!ok) throw new Error(`${command[0]} ${ending}`);
+  if (!ok) throw new Error(`${program.command[0]} ${ending}`);
   return stdout;
 }
 
@@ -92,7 +88,7 @@ function download({ url = '', headers, timeout }: DemandSettings, signal: AbortS
 
 /** A number, or a JSON list's length. `field` is a path into JSON, such as `data.result.0.value.1`. */
 export function lengthIn(text: string, field: string | undefined, request: Redactor): number {
-  let value = parsed(text.trim());
+  let value = attempt((): unknown => JSON.parse(text.trim())) ?? text.trim();
   for (const key of field?.split('.') ?? []) {
     value =
       (isRecord(value) || Array.isArray(value)) && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined;
@@ -103,12 +99,4 @@ export function lengthIn(text: string, field: string | undefined, request: Redac
   if (field !== undefined) throw new Error(`its reply has no number from 0 and no list at field ${field}`);
   const fix = isRecord(value) ? 'set field to the key that holds it' : 'it must be a number from 0';
   throw new Error(`its reply is ${JSON.stringify(truncate(request.redact(text.trim()), 40))}; ${fix}`);
-}
-
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
 }

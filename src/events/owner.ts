@@ -1,13 +1,9 @@
 import { hostname, userInfo } from 'node:os';
+import { attempt } from '../util/errors.js';
 
 /** Who is acting, as `user@host (pid 123)`. */
 export function processOwner(): string {
-  let user: string;
-  try {
-    user = userInfo().username;
-  } catch {
-    // A container may run as a user id that has no name.
-    user = String(process.getuid?.());
-  }
+  // A container may run as a user id that has no name.
+  const user = attempt(() => userInfo().username) ?? process.getuid?.();
   return `${user}@${hostname()} (pid ${process.pid})`;
 }

@@ -1,29 +1,14 @@
 import type { ObjectId } from 'mongodb';
+import type { z } from 'zod';
 import type { Evidence } from '../model/evidence.js';
 import type { GroupSizes, Machine, MachineChange } from '../model/machine.js';
 import type { Move, Plan } from '../model/plan.js';
 import type { Reason } from '../model/snapshot.js';
+import type { eventNodeSchema, eventSummarySchema, stepSchema } from './schemas.js';
 
 export type EventKind = 'autoscale' | 'machine' | 'rule' | 'group' | 'pause';
 
-export interface Step {
-  time: Date;
-  message: string;
-  machine?: string;
-}
-
-/** A machine that an event acted on, and where that ended. */
-export interface EventNode {
-  /** The machine's key in the ledger. */
-  id: string;
-  name: string;
-  iaas: string;
-  cloudId?: string;
-  node?: string;
-  address?: string;
-  state: string;
-  error?: string;
-}
+export type EventNode = z.output<typeof eventNodeSchema>;
 
 /** A move, with the ledger's keys of the machines at its ends. */
 export interface OpenMove extends Move {
@@ -38,33 +23,17 @@ export interface Commitment {
 }
 
 /** A document of the `events` collection. */
-export interface EventDocument {
+export interface EventDocument extends z.output<typeof eventSummarySchema> {
   _id: ObjectId;
   kind: EventKind;
   target: { type: 'pool' | 'group'; value: string };
-  /** The process or person that acted. */
-  owner: string;
-  action: string;
-  running: boolean;
-  startTime: Date;
-  endTime?: Date;
-  /** Absent on success. */
-  error?: string;
-  /** Its holder stopped or died before the end. */
-  interrupted?: boolean;
-  /** It failed for some of its machines and not for others. */
-  partial?: boolean;
-  cancelledBy?: string;
-  /** How often the same failure came just before, each folded into this event, and when it first did. */
-  repeats?: { count: number; since: Date };
   reasons: Reason[];
   rule?: Record<string, unknown>;
   previousRule?: Record<string, unknown>;
   plan?: Pick<Plan, 'add' | 'remove' | 'restore' | 'moves' | 'unplaceable'>;
   /** Those that `group scale` sent. */
   sizes?: Partial<GroupSizes>;
-  nodes: EventNode[];
-  steps: Step[];
+  steps: z.output<typeof stepSchema>[];
   /** What let each machine be destroyed or forgotten. It is stored before the request goes out. */
   evidence?: (Evidence & { machine: string })[];
   /** `pool:NAME` while it decides, then `node:POOL/ID` for each node that it works on. */

@@ -1,16 +1,13 @@
 import { z } from 'zod';
+import { eventSummarySchema, reasonSchema, stepSchema, time } from '../events/schemas.js';
 
-/** A date in a handler, and text on the wire. So a schema's output is what a route returns, and its input what is sent. */
-const time = z.codec(z.iso.datetime(), z.date(), {
-  decode: (text) => new Date(text),
-  encode: (date) => date.toISOString(),
-});
+// A schema's output is what a route returns, with dates, and its input is what is sent.
 const count = z.int().min(0);
 const names = z.array(z.string());
 const labels = z.record(z.string(), z.string());
 const money = z.record(z.string(), z.number()).describe('By currency');
 const document = z.record(z.string(), z.unknown());
-const reasons = z.array(z.object({ code: z.string(), message: z.string() }));
+const reasons = z.array(reasonSchema);
 const nodeState = z.enum(['ready', 'booting', 'draining', 'cordoned', 'unready']);
 
 export const errorReply = z.object({ error: z.string().describe('What is wrong, and the fix') });
@@ -128,7 +125,7 @@ export const poolDetailReply = poolReply.extend({
         app: z.string().optional(),
         memory: z.number().optional(),
         cpu: z.number().optional(),
-        blockedBy: z.object({ code: z.string(), message: z.string() }),
+        blockedBy: reasonSchema,
       }),
     )
     .describe('The first 200'),
@@ -150,38 +147,14 @@ export const eventReply = z.object({
   id: z.string(),
   kind: z.string(),
   target: z.object({ type: z.string(), value: z.string() }),
-  owner: z.string(),
-  action: z.string(),
-  running: z.boolean(),
-  startTime: time,
-  endTime: time.optional(),
-  error: z.string().optional(),
-  interrupted: z.boolean().optional(),
-  partial: z.boolean().optional(),
-  cancelledBy: z.string().optional(),
-  repeats: z.object({ count, since: time }).optional(),
-  reasons,
-  nodes: z.array(
-    z.object({
-      id: z.string(),
-      name: z.string(),
-      iaas: z.string(),
-      cloudId: z.string().optional(),
-      node: z.string().optional(),
-      address: z.string().optional(),
-      state: z.string(),
-      error: z.string().optional(),
-    }),
-  ),
+  ...eventSummarySchema.shape,
 });
-
-const step = z.object({ time, message: z.string(), machine: z.string().optional() });
 
 export const eventDetailReply = eventReply.extend({
   rule: document.optional(),
   previousRule: document.optional(),
   plan: z.object(actions).optional(),
-  steps: z.array(step),
+  steps: z.array(stepSchema),
   evidence: z
     .array(
       z.object({

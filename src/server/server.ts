@@ -5,7 +5,7 @@ import swagger from '@fastify/swagger';
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type { Db } from 'mongodb';
 import { BusyError, type Daemon } from '../scaler/daemon.js';
-import { unlessAborted, withDeadline } from '../util/deadline.js';
+import { unlessSlow } from '../util/deadline.js';
 import { codeOf, InputError, messageOf } from '../util/errors.js';
 import { formatSize } from '../util/format.js';
 import { parseDocuments, parseJson } from '../util/input/documents.js';
@@ -132,12 +132,8 @@ function addHealth(server: FastifyInstance, db: Db): void {
   server.get('/healthz', { config: { open: true }, schema }, async (_request, reply) => {
     // Anyone may ask, so requests that overlap share one ping.
     const answer = (ping ??= db.command({ ping: 1 }).finally(() => (ping = undefined)));
-    try {
-      await withDeadline({ what: 'the ping', ms: LONGEST_PING_MS }, (signal) => unlessAborted(answer, signal));
-      return { status: 'ok' };
-    } catch {
-      return reply.code(503).send({ status: 'failing', error: 'the database does not answer' });
-    }
+    if (await unlessSlow(answer, LONGEST_PING_MS).catch(() => undefined)) return { status: 'ok' };
+    return reply.code(503).send({ status: 'failing', error: 'the database does not answer' });
   });
 }
 

@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { attempt } from './errors.js';
 
 /** A program that was started in a session of its own, and all that it has started. */
 export interface ProcessTree {
@@ -19,7 +20,7 @@ export interface LiveProcess {
   environment: string;
 }
 
-/** The processes that Linux lists in /proc. */
+/** The processes that Linux lists in /proc. One may end at any moment, or be another user's. */
 export function listProcesses(): LiveProcess[] {
   const ids = attempt(() => readdirSync('/proc'))?.filter((name) => /^\d+$/.test(name)) ?? [];
   return ids.flatMap((id) => {
@@ -72,13 +73,4 @@ export function killTree(tree: ProcessTree): void {
 /** Whether the signal reached the process or, for a negative id, the group. */
 export function send(pid: number, signal: NodeJS.Signals | 0): boolean {
   return attempt(() => process.kill(pid, signal)) ?? false;
-}
-
-/** A process may end at any moment, or be another user's. */
-function attempt<T>(call: () => T): T | undefined {
-  try {
-    return call();
-  } catch {
-    return undefined;
-  }
 }

@@ -1,15 +1,11 @@
+import { attempt } from './errors.js';
+
 /** Whether a header, a variable or an option of this name holds a secret. */
 export const isSecretName = (name: string): boolean => /auth|token|key|secret|passw|cookie|credential/i.test(name);
 
 export const withoutScheme = (header: string): string => header.replace(/^(Bearer|Basic|Token) +/i, '');
 
-export function decoded(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
-}
+export const decoded = (text: string): string => attempt(() => decodeURIComponent(text)) ?? text;
 
 /** Whatever a server might quote of a request that could be a secret. Too much to blank everywhere. */
 export function partsOfRequest(url: string, headers: Record<string, string>): string[] {

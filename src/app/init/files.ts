@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { lstatSync, mkdirSync, renameSync, rmdirSync, rmSync, type Stats, writeFileSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { codeOf, InputError, messageOf } from '../../util/errors.js';
+import { attempt, codeOf, InputError, messageOf } from '../../util/errors.js';
 import { isRecord, parseDocuments } from '../../util/input/documents.js';
 import { LIMITS } from '../../util/input/limits.js';
 import { readTextFile } from '../../util/input/text-file.js';
@@ -25,13 +25,7 @@ interface Written {
   kept: string[];
 }
 
-function statOf(path: string): Stats | undefined {
-  try {
-    return lstatSync(path);
-  } catch {
-    return undefined;
-  }
-}
+const statOf = (path: string): Stats | undefined => attempt(() => lstatSync(path));
 
 export function requireFree(path: string, force: boolean): void {
   const found = statOf(path);

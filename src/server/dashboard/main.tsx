@@ -1,20 +1,18 @@
 import { type JSX, render } from 'preact';
 import { useEffect } from 'preact/hooks';
-import 'uplot/dist/uPlot.min.css';
 import { formatDuration } from '../../util/format.js';
 import { type Config, session, usePoll } from './api.js';
-import './base.css';
-import { EventPage } from './pages/event.js';
-import { EventsPage } from './pages/events.js';
+import { EventPage, EventsPage } from './pages/events.js';
 import { Overview } from './pages/overview.js';
 import { PoolPage } from './pages/pool.js';
-import { RuleEditor } from './pages/rule-editor.js';
-import { RulesPage } from './pages/rules.js';
+import { RuleEditor, RulesPage } from './pages/rules.js';
 import { SignIn } from './pages/sign-in.js';
-import './parts.css';
-import { Ago, Note, Waiting } from './parts/basics.js';
+import { Ago, Loading, Note } from './parts/basics.js';
 import { ThemeChoice } from './parts/theme.js';
 import { href, type Place, usePlace } from './place.js';
+import 'uplot/dist/uPlot.min.css';
+import './base.css';
+import './parts.css';
 
 const SECTIONS = { pools: 'Pools', events: 'Events', rules: 'Rules' };
 
@@ -48,7 +46,7 @@ function Dashboard(): JSX.Element {
         )}
       </header>
       <main>
-        {isSignedOut ? <SignIn /> : !config && <Waiting error={error} />}
+        {isSignedOut ? <SignIn /> : !config && <Loading error={error} />}
         {config && error && (
           <Note>
             {error.message} What you see is from <Ago time={config.now} />.

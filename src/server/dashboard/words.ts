@@ -2,7 +2,7 @@ import { formatDuration, formatSize } from '../../util/format.js';
 import type { Pool, ScalerEvent } from './api.js';
 
 export type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'quiet';
-export interface Verdict {
+export interface Status {
   label: string;
   tone: Tone;
 }
@@ -19,7 +19,7 @@ const EVENT_TITLES: Record<string, string> = {
   resume: 'Finish earlier work',
 };
 
-export function verdictOf({ error, stale, paused, stuck, reasons, nodes, next, lastDecision }: Pool): Verdict {
+export function statusOf({ error, stale, paused, stuck, reasons, nodes, next, lastDecision }: Pool): Status {
   const has = (wanted: string): boolean => reasons.some(({ code }) => code === wanted);
   if (paused) return { label: 'Paused', tone: 'quiet' };
   if (error !== undefined) return { label: 'Error', tone: 'bad' };
@@ -33,7 +33,7 @@ export function verdictOf({ error, stale, paused, stuck, reasons, nodes, next, l
   return nodes?.unready ? { label: 'Degraded', tone: 'warn' } : { label: 'Steady', tone: 'good' };
 }
 
-export function outcomeOf(event: Pick<ScalerEvent, 'running'> & Partial<ScalerEvent>): Verdict {
+export function outcomeOf(event: Pick<ScalerEvent, 'running'> & Partial<ScalerEvent>): Status {
   const { running, error, interrupted, cancelledBy, partial, repeats } = event;
   if (running) return { label: cancelledBy ? 'Cancelling' : 'Running', tone: 'busy' };
   if (error === undefined) return { label: 'Done', tone: 'good' };

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Reason } from '../../model/snapshot.js';
+import { attempt } from '../../util/errors.js';
 
 const NOTICE_TYPES = ['action', 'failure', 'stuck'] as const;
 
@@ -18,19 +19,14 @@ export const webhookSchema = z.strictObject({
   pools: z.array(z.string().min(1)).min(1).optional(),
   headers: z
     .record(z.string(), z.string())
-    .refine(areHeaders, 'must be HTTP headers; look for a space in a name or a line break in a value')
+    .refine(
+      (headers) => attempt(() => new Headers(headers)),
+      'must be HTTP headers; look for a space in a name or a line break in a value',
+    )
     .default({}),
 });
 
 export type Webhook = z.output<typeof webhookSchema>;
-
-function areHeaders(headers: Record<string, string>): boolean {
-  try {
-    return Boolean(new Headers(headers));
-  } catch {
-    return false;
-  }
-}
 
 /** What a webhook is told. */
 export interface Notice {

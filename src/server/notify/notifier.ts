@@ -3,7 +3,7 @@ import type { Db } from 'mongodb';
 import pLimit from 'p-limit';
 import type { ScalerContext } from '../../scaler/context.js';
 import type { Topics } from '../../scaler/news.js';
-import { unlessAborted } from '../../util/deadline.js';
+import { unlessSlow } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
 import { Alerts, type Condition, conditionOfAction, conditionsOfVisit, draftOfSuccess } from './alerts.js';
@@ -46,15 +46,13 @@ export class Notifier {
 
   /** Waits a little for what is under way. What is left stays in the database. */
   async close(): Promise<void> {
-    const giveUp = new AbortController();
     const graceMs = GRACE_MS[this.context.shutdown.aborted ? 'stopped' : 'done'];
-    const timers = [
-      setTimeout(() => this.stopping.abort(), graceMs),
-      setTimeout(() => giveUp.abort(), graceMs + LAST_WRITE_MS),
-    ];
-    while (this.work.size > 0 && !giveUp.signal.aborted)
-      await unlessAborted(Promise.all(this.work), giveUp.signal).catch(() => undefined);
-    timers.forEach(clearTimeout);
+    const timer = setTimeout(() => this.stopping.abort(), graceMs);
+    const finish = async (): Promise<void> => {
+      while (this.work.size > 0) await Promise.all(this.work);
+    };
+    await unlessSlow(finish(), graceMs + LAST_WRITE_MS);
+    clearTimeout(timer);
     this.stopping.abort();
   }
 

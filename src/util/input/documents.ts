@@ -1,3 +1,4 @@
+import { visit as visitJson } from 'jsonc-parser';
 import {
   type Document,
   isCollection,
@@ -133,6 +134,7 @@ function writeOutAliases(
 }
 
 const [QUOTE, COMMA, OPEN_LIST, BACKSLASH, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = Buffer.from('",[\\]{}');
+const STRICT_JSON = { disallowComments: true, allowEmptyContent: true };
 /** What V8 spends on a map or a list, and on each further entry. */
 const BYTES = { collection: 64, entry: 24 };
 
@@ -159,26 +161,15 @@ export function parseJson(text: string, source: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    const position = positionIn(messageOf(error), text);
-    const line = position === undefined ? '' : ` at line ${lineAt(text, position)}`;
     const cause =
       text.trim() === '' ? 'it is empty' : messageOf(error).replace(/( in JSON| at position|, (\.\.\.)?").*/s, '');
-    throw new InputError(`${source}: is not valid JSON${line} (${cause}); correct it`);
+    const refuse = (where: string): never => {
+      throw new InputError(`${source}: is not valid JSON${where} (${cause}); correct it`);
+    };
+    // V8 does not always say where the fault is.
+    visitJson(text, { onError: (_code, _offset, _length, line) => refuse(` at line ${line + 1}`) }, STRICT_JSON);
+    return refuse('');
   }
-}
-
-/** V8 gives a position, or else quotes the ten characters on each side of it. */
-function positionIn(message: string, text: string): number | undefined {
-  const [, token, cutBefore, quote] = /^Unexpected token '(.)', (\.{3})?"(.*)"(?:\.{3})? is not/s.exec(message) ?? [];
-  if (token !== undefined && quote !== undefined) return cutBefore ? text.indexOf(quote) + 10 : quote.indexOf(token);
-  const position = /position (\d+)/.exec(message)?.[1];
-  return position === undefined ? undefined : Number(position);
-}
-
-function lineAt(text: string, position: number): number {
-  let line = 1;
-  for (let at = text.indexOf('\n'); at >= 0 && at < position; at = text.indexOf('\n', at + 1)) line++;
-  return line;
 }
 
 export function isRecord(value: unknown): value is Record<string, unknown> {

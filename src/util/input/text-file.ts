@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { codeOf, InputError, messageOf } from '../errors.js';
+import { attempt, codeOf, InputError, messageOf } from '../errors.js';
 import { formatSize } from '../format.js';
 import { requireMemory } from './limits.js';
 
@@ -40,9 +40,6 @@ export function decode(bytes: Buffer): string {
   const [first, second] = bytes;
   if ((first === 0xff && second === 0xfe) || (first && second === 0)) return new TextDecoder('utf-16le').decode(bytes);
   if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return new TextDecoder('utf-16be').decode(bytes);
-  try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    return new TextDecoder('windows-1252').decode(bytes);
-  }
+  const utf8 = attempt(() => new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+  return utf8 ?? new TextDecoder('windows-1252').decode(bytes);
 }

@@ -1,8 +1,37 @@
 import type { JSX } from 'preact';
-import { type Pool, type ScalerEvent, usePoll } from '../api.js';
-import { PageHead, Waiting } from '../parts/basics.js';
-import { EventList } from '../parts/event-list.js';
+import { stringify } from 'yaml';
+import { formatDuration } from '../../../util/format.js';
+import { call, type EventDetail, type Polled, type Pool, type ScalerEvent, usePoll, useTask } from '../api.js';
+import { Ago, Badge, Card, Loading, Note, PageHead, Reasons, Stat, Table } from '../parts/basics.js';
+import { PlanView } from '../parts/plan-view.js';
 import { href } from '../place.js';
+import { outcomeOf, titleOf } from '../words.js';
+
+export function EventList({
+  data: events,
+  error,
+  withPool = true,
+}: Polled<ScalerEvent[]> & { withPool?: boolean }): JSX.Element {
+  if (!events) return <Loading error={error} />;
+  if (events.length === 0) return <p class="empty">No events.</p>;
+  return (
+    <ol class="events">
+      {events.map((event) => (
+        <li key={event.id}>
+          <a href={href('events', event.id)}>
+            <span class="what">
+              <strong>{titleOf(event.action)}</strong>
+              {withPool && <span class="muted"> {event.target.value === '*' ? 'all pools' : event.target.value}</span>}
+            </span>
+            <span class="why">{event.error ?? event.reasons[0]?.message}</span>
+            <Badge {...outcomeOf(event)} />
+            <Ago time={event.startTime} />
+          </a>
+        </li>
+      ))}
+    </ol>
+  );
+}
 
 const PAGE = 25;
 const ACTIONS = ['add', 'remove', 'rebalance', 'restore', 'adopt', 'observe', 'set', 'pause'];
@@ -43,7 +72,9 @@ export function EventsPage({ query }: { query: URLSearchParams }): JSX.Element {
         {choice('action', 'Action', ACTIONS)}
         {choice('state', 'State', ['running', 'failed'])}
       </PageHead>
-      <div class="card">{events ? <EventList events={events} /> : <Waiting error={error} />}</div>
+      <div class="card">
+        <EventList data={events} error={error} />
+      </div>
       <nav class="actions" aria-label="Pages">
         {before && (
           <a class="button" href={href('events', undefined, filter)}>
@@ -57,5 +88,106 @@ export function EventsPage({ query }: { query: URLSearchParams }): JSX.Element {
         )}
       </nav>
     </>
+  );
+}
+
+const LIVE_MS = 1000;
+
+export function EventPage({ id }: { id: string }): JSX.Element {
+  const path = `events/${encodeURIComponent(id)}`;
+  const { data: event, error } = usePoll<EventDetail>(path, LIVE_MS);
+  const task = useTask();
+  if (!event) return <Loading error={error} />;
+  const { target, startTime, endTime, repeats, plan, nodes, steps, cancelledBy } = event;
+  const seconds = ((endTime ? Date.parse(endTime) : Date.now()) - Date.parse(startTime)) / 1000;
+  const cancel = (): void => {
+    if (confirm('Stop this event? It undoes what it has not finished, and a later pass may start it again.'))
+      task.run(() => call('POST', `${path}/cancel`));
+  };
+  return (
+    <>
+      <PageHead title={titleOf(event.action)} badge={outcomeOf(event)}>
+        {event.running && !cancelledBy && (
+          <button class="danger" onClick={cancel}>
+            Cancel event
+          </button>
+        )}
+      </PageHead>
+      <Note>{task.error ?? event.error}</Note>
+      <dl class="card stats small">
+        <Stat
+          label={target.type === 'pool' ? 'Pool' : 'Group'}
+          value={
+            target.type === 'pool' && target.value !== '*' ? (
+              <a href={href('pools', target.value)}>{target.value}</a>
+            ) : (
+              target.value
+            )
+          }
+        />
+        <Stat label="Started" value={new Date(startTime).toLocaleString()}>
+          {repeats && (
+            <>
+              first failed <Ago time={repeats.since} />
+            </>
+          )}
+        </Stat>
+        <Stat label={event.running ? 'Running for' : 'Took'} value={formatDuration(Math.max(0, seconds))} />
+        <Stat label="By" value={event.owner}>
+          {cancelledBy && `cancelled by ${cancelledBy}`}
+        </Stat>
+      </dl>
+      <Card title="Why">
+        {plan && <PlanView {...plan} />}
+        <Reasons reasons={event.reasons} />
+      </Card>
+      {event.kind === 'rule' && <RuleChange event={event} />}
+      {steps.length > 0 && (
+        <Card title="Steps">
+          <ol class="steps" aria-live="polite">
+            {steps.map(({ time, message }, index) => (
+              <li key={index}>
+                <time dateTime={time}>{new Date(time).toLocaleTimeString(undefined, { hourCycle: 'h23' })}</time>
+                <span>{message}</span>
+              </li>
+            ))}
+          </ol>
+        </Card>
+      )}
+      {nodes.length > 0 && (
+        <Card title="Machines">
+          <Table
+            rows={nodes}
+            keyOf={(node) => node.id}
+            columns={{
+              Machine: ({ name }) => <code>{name}</code>,
+              IaaS: ({ iaas }) => iaas,
+              'Cloud id': ({ cloudId }) => cloudId ?? '–',
+              Address: ({ address }) => address ?? '–',
+              'Ended as': (node) => (node.error ? `${node.state}: ${node.error}` : node.state),
+            }}
+          />
+        </Card>
+      )}
+    </>
+  );
+}
+
+function RuleChange({ event: { previousRule = {}, rule = {} } }: { event: EventDetail }): JSX.Element {
+  const text = (value: unknown): string => (value === undefined ? '–' : stringify(value).trim());
+  const fields = Object.keys({ ...previousRule, ...rule }).filter((key) => text(previousRule[key]) !== text(rule[key]));
+  return (
+    <Card title="Changes">
+      <Table
+        rows={fields}
+        keyOf={(field) => field}
+        empty="Only user-data changed, which events leave out."
+        columns={{
+          Field: (field) => <code>{field}</code>,
+          Before: (field) => <pre>{text(previousRule[field])}</pre>,
+          After: (field) => <pre>{text(rule[field])}</pre>,
+        }}
+      />
+    </Card>
   );
 }

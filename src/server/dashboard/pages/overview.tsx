@@ -1,11 +1,11 @@
 import type { JSX } from 'preact';
 import { plural } from '../../../util/format.js';
 import { type Config, type Pool, type ScalerEvent, usePoll, useTask } from '../api.js';
-import { Ago, Badge, Card, Meter, Note, PageHead, Stat, Waiting } from '../parts/basics.js';
+import { Ago, Badge, Card, Loading, Meter, Note, PageHead, Stat } from '../parts/basics.js';
 import { PoolControls } from '../parts/controls.js';
-import { EventList } from '../parts/event-list.js';
 import { href } from '../place.js';
-import { fullnessOf, moneys, outcomeOf, titleOf, verdictOf } from '../words.js';
+import { fullnessOf, moneys, outcomeOf, statusOf, titleOf } from '../words.js';
+import { EventList } from './events.js';
 
 export function Overview({ config }: { config: Config }): JSX.Element {
   const { data: pools, error } = usePoll<Pool[]>('pools');
@@ -17,7 +17,7 @@ export function Overview({ config }: { config: Config }): JSX.Element {
         <PoolControls task={task} pool="*" paused={config.paused} />
       </PageHead>
       <Note>{task.error}</Note>
-      {!pools && <Waiting error={error} />}
+      {!pools && <Loading error={error} />}
       {pools?.length === 0 && (
         <p class="card empty">
           There is no pool yet. <a href={href('rules')}>Write a rule</a> to start one.
@@ -34,7 +34,7 @@ export function Overview({ config }: { config: Config }): JSX.Element {
         </>
       )}
       <Card title="Latest events" aside={<a href={href('events')}>All events</a>}>
-        {events.data ? <EventList events={events.data} /> : <Waiting error={events.error} />}
+        <EventList {...events} />
       </Card>
     </>
   );
@@ -46,7 +46,7 @@ function Totals({ pools }: { pools: Pool[] }): JSX.Element {
   const perMonth: Record<string, number> = {};
   for (const [currency, amount] of pools.flatMap((pool) => Object.entries(pool.costPerMonth)))
     perMonth[currency] = (perMonth[currency] ?? 0) + amount;
-  const troubled = pools.filter((pool) => ['warn', 'bad'].includes(verdictOf(pool).tone));
+  const troubled = pools.filter((pool) => ['warn', 'bad'].includes(statusOf(pool).tone));
   const unpriced = total((pool) => pool.unpriced);
   return (
     <dl class="card stats">
@@ -78,7 +78,7 @@ function PoolCard({ pool }: { pool: Pool }): JSX.Element {
         <h2>
           <a href={href('pools', pool.pool)}>{pool.pool}</a>
         </h2>
-        <Badge {...verdictOf(pool)} />
+        <Badge {...statusOf(pool)} />
       </header>
       <dl class="stats">
         <Stat label="Nodes" value={pool.size}>

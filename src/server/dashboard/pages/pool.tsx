@@ -2,12 +2,12 @@ import type { JSX } from 'preact';
 import { groupBy } from '../../../util/collections.js';
 import { listSome, plural } from '../../../util/format.js';
 import { type Config, type PoolDetail, type ScalerEvent, usePoll, useTask } from '../api.js';
-import { Ago, Badge, Card, Meter, Note, PageHead, Reasons, Stat, Table, Waiting } from '../parts/basics.js';
+import { Ago, Badge, Card, Loading, Meter, Note, PageHead, Reasons, Stat, Table } from '../parts/basics.js';
 import { PoolControls } from '../parts/controls.js';
-import { EventList } from '../parts/event-list.js';
 import { LoadCard } from '../parts/load-card.js';
 import { href } from '../place.js';
-import { fullnessOf, money, moneys, size, type Tone, verdictOf } from '../words.js';
+import { fullnessOf, money, moneys, size, statusOf, type Tone } from '../words.js';
+import { EventList } from './events.js';
 
 type NodeRow = PoolDetail['nodeList'][number];
 
@@ -25,16 +25,16 @@ export function PoolPage({ name, config }: { name: string; config: Config }): JS
   const task = useTask();
   return (
     <>
-      <PageHead title={name} badge={pool && verdictOf(pool)}>
+      <PageHead title={name} badge={pool && statusOf(pool)}>
         <a class="button" href={href('rules', name)}>
           Edit rule
         </a>
         {pool && <PoolControls task={task} pool={name} paused={pool.paused} />}
       </PageHead>
       <Note>{task.error ?? pool?.error}</Note>
-      {pool && error?.status !== 404 ? <Details pool={pool} config={config} /> : <Waiting error={error} />}
+      {pool && error?.status !== 404 ? <Details pool={pool} config={config} /> : <Loading error={error} />}
       <Card title="Events" aside={<a href={href('events', undefined, { pool: name })}>All of this pool</a>}>
-        {events.data ? <EventList events={events.data} withPool={false} /> : <Waiting error={events.error} />}
+        <EventList {...events} withPool={false} />
       </Card>
     </>
   );
@@ -86,7 +86,6 @@ function WaitingUnits({ pool: { waiting, load } }: { pool: PoolDetail }): JSX.El
       <Table
         rows={rows}
         keyOf={({ key }) => key}
-        empty=""
         columns={{
           Units: ({ app, units }) => (
             <span>

@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { ApiError } from '../api.js';
-import { roughly, type Tone, type Verdict } from '../words.js';
+import { roughly, type Tone, type Status } from '../words.js';
 
 interface Parent {
   children?: ComponentChildren;
@@ -10,7 +10,7 @@ interface Parent {
 let isFirstPage = true;
 
 /** Takes the focus when its page opens, as a page load would. */
-export function PageHead({ title, badge, children }: { title: string; badge?: Verdict } & Parent): JSX.Element {
+export function PageHead({ title, badge, children }: { title: string; badge?: Status } & Parent): JSX.Element {
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => {
     document.title = `${title} · poolscale`;
@@ -40,7 +40,7 @@ export function Card({ title, aside, children }: { title: string; aside?: Compon
   );
 }
 
-export function Badge({ label, tone }: Verdict): JSX.Element {
+export function Badge({ label, tone }: Status): JSX.Element {
   return <span class={`badge ${tone}`}>{label}</span>;
 }
 
@@ -84,7 +84,7 @@ export function Ago({ time }: { time: string }): JSX.Element {
 }
 
 /** Stands in for data that has not come. */
-export function Waiting({ error }: { error?: ApiError }): JSX.Element {
+export function Loading({ error }: { error?: ApiError }): JSX.Element {
   return error ? <Note>{error.message}</Note> : <p class="empty">Loading…</p>;
 }
 
@@ -103,7 +103,7 @@ interface TableProps<Row> {
   keyOf: (row: Row) => string;
   /** By heading. */
   columns: Record<string, (row: Row) => ComponentChildren>;
-  empty: string;
+  empty?: string;
 }
 
 /** On a narrow screen each row becomes a block, labelled by the headings. */

@@ -2,7 +2,7 @@ import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import { type Pool, type Sample, type ScalerEvent, usePoll } from '../api.js';
-import { Card, Waiting } from './basics.js';
+import { Card, Loading } from './basics.js';
 
 const MINUTES = { '5m': 5, '1h': 60, '6h': 360, '24h': 1440, '7d': 10_080 };
 type Span = keyof typeof MINUTES;
@@ -33,7 +33,7 @@ export function LoadCard({ pool, firstSpan }: { pool: Pool; firstSpan: Span }): 
   );
   return (
     <Card title="Load and capacity" aside={spans}>
-      {!samples && <Waiting error={load.error} />}
+      {!samples && <Loading error={load.error} />}
       {samples?.length === 0 && <p class="empty">No load was recorded in this time.</p>}
       {samples && last && (
         <>
