@@ -88,7 +88,7 @@ function download({ url = '', headers, timeout }: DemandSettings, signal: AbortS
 
 /** A number, or a JSON list's length. `field` is a path into JSON, such as `data.result.0.value.1`. */
 export function lengthIn(text: string, field: string | undefined, request: Redactor): number {
-  let value = attempt((): unknown => JSON.parse(text.trim())) ?? text.trim();
+  let value: unknown = attempt((): unknown => JSON.parse(text.trim())) ?? text.trim();
   for (const key of field?.split('.') ?? []) {
     value =
       (isRecord(value) || Array.isArray(value)) && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined;

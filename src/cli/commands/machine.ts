@@ -68,7 +68,7 @@ export async function adopt({ args: ids, flags, out, openApp }: Invocation<Adopt
   out.result(rows, () => {
     out.list(
       ['NAME', 'CLOUD ID', 'TYPE', 'ZONE', 'RESULT'],
-      rows.map(Object.values),
+      rows.map((row) => Object.values(row)),
       'There is no machine to relabel.',
     );
     if (app.rename)

@@ -1,12 +1,14 @@
 import { visit as visitJson } from 'jsonc-parser';
 import {
+  Composer,
+  type CST,
   type Document,
   isCollection,
   isScalar,
   Lexer,
   LineCounter,
   type Node,
-  parseAllDocuments,
+  Parser,
   visit,
   type YAMLError,
 } from 'yaml';
@@ -39,7 +41,6 @@ export function parseDocuments(original: string, source: string): unknown[] {
     return new InputError(`${source}: line ${line}, column ${col}: ${problem}`);
   };
   const syntaxFault = ({ code, message, pos: [offset] }: YAMLError): InputError => {
-    if (code === 'RESOURCE_EXHAUSTION') return tooDeep(source);
     const start = lineCounter.lineStarts[lineCounter.linePos(offset).line - 1] ?? 0;
     const [line = ''] = text.slice(start, start + 1000).split('\n');
     const fix = LINE_FIXES.find(([pattern]) => pattern.test(line))?.[1] ?? FIXES[code] ?? 'correct the YAML there';
@@ -47,12 +48,10 @@ export function parseDocuments(original: string, source: string): unknown[] {
     const words = message.replace(/(: |(?<=escape sequence|directive|version|extra characters) ).*/s, '');
     return fault(offset, `${words}; ${fix}`);
   };
-  requireFewTokens(text, source);
-  const documents = withoutStackTraces(
-    () => parseAllDocuments(text, { ...OPTIONS, lineCounter, prettyErrors: false }),
-    source,
-  );
-  if ('empty' in documents && documents.errors[0]) throw syntaxFault(documents.errors[0]);
+  const composer = new Composer(OPTIONS);
+  const documents = withoutStackTraces(() => [...composer.compose(tokensOf(text, source, lineCounter))]);
+  const [stray] = documents.length === 0 ? composer.streamInfo().errors : [];
+  if (stray) throw syntaxFault(stray);
   const total = { values: 0, text: 0 };
   return documents.flatMap((document) => {
     if (document.errors[0]) throw syntaxFault(document.errors[0]);
@@ -72,21 +71,28 @@ type Fault = (offset: number | undefined, problem: string) => InputError;
 const overLimit = (source: string, problem: string): InputError =>
   new InputError(`${source}: has over ${problem}; split or simplify it`);
 
-function requireFewTokens(text: string, source: string): void {
-  let count = 0;
-  for (const tokens = new Lexer().lex(text); !tokens.next().done;)
-    if (++count > LIMITS.yamlTokens) throw overLimit(source, `${LIMITS.yamlTokens} tokens`);
-  requireMemory(source, count * BYTES_A_TOKEN);
+/** Stops at a limit before the costly work begins. The library's one call takes seconds to refuse deep text. */
+function* tokensOf(text: string, source: string, lineCounter: LineCounter): Generator<CST.Token> {
+  const lexemes: string[] = [];
+  for (const lexeme of new Lexer().lex(text))
+    if (lexemes.push(lexeme) > LIMITS.yamlTokens) throw overLimit(source, `${LIMITS.yamlTokens} tokens`);
+  requireMemory(source, lexemes.length * BYTES_A_TOKEN);
+  lineCounter.addNewLine(0);
+  const parser = new Parser(lineCounter.addNewLine);
+  for (const lexeme of lexemes) {
+    yield* parser.next(lexeme);
+    // Besides the collections, the stack holds the document and a scalar.
+    if (parser.stack.length > LIMITS.depth + 2) throw tooDeep(source);
+  }
+  yield* parser.end();
 }
 
 /** The library makes an Error of each fault, and a file may hold little else. */
-function withoutStackTraces<T>(parse: () => T, source: string): T {
+function withoutStackTraces<T>(parse: () => T): T {
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 0;
   try {
     return parse();
-  } catch (error) {
-    throw error instanceof RangeError ? tooDeep(source) : error;
   } finally {
     Error.stackTraceLimit = stackTraceLimit;
   }
