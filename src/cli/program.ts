@@ -2,7 +2,7 @@ import { Command, Option } from 'commander';
 import { INIT_FLAGS } from '../app/init/flags.js';
 import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../rules/flags.js';
 import { VERSION } from '../util/version.js';
-import { type Handler, invoke, type Process } from './invocation.js';
+import type { Handler, Process } from './invocation.js';
 
 /** Makes a command's action. Its code is loaded only when it runs, which keeps `--help` quick. */
 type Run = (load: () => Promise<Handler>) => (this: Command) => Promise<void>;
@@ -12,7 +12,8 @@ const collect = (value: string, earlier: string[] = []): string[] => [...earlier
 export function buildProgram(around: Process): Command {
   const run: Run = (load) =>
     async function () {
-      await invoke(this, await load(), around);
+      const [{ invoke }, handler] = await Promise.all([import('./invocation.js'), load()]);
+      await invoke(this, handler, around);
     };
   const program = new Command('poolscale')
     .description('Keeps each pool of machines the right size for the work on it.')
