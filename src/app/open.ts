@@ -24,11 +24,10 @@ import { Notifier } from '../server/notify/notifier.js';
 import type { Redactor } from '../util/redactor.js';
 import { runProgram } from '../util/run-program.js';
 import { Turns } from '../util/turns.js';
-import { addKnownSecrets } from './config/known-secrets.js';
 import type { Config } from './config/load.js';
 import { createLogger } from './config/log.js';
-import { dataDirOf, type Home, openHome } from './home.js';
-import { claim } from './installation.js';
+import { addKnownSecrets } from './config/schema.js';
+import { claim, dataDirOf, type Home, openHome } from './installation.js';
 import { loadPlugins, type Plugins } from './plugins.js';
 
 const RECONNECT_MS = 2000;

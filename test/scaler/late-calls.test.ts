@@ -153,6 +153,17 @@ test("a cordon that a restore does not lift is an operator's, and is tried only 
   expect(restores).toBe(1);
 });
 
+test("a cordon that lands behind an operator's is lifted once no call can land any longer", async () => {
+  const { world } = await withLateCordon();
+  const undo = intercept(world.cluster, 'restore', () => undefined);
+  await world.pass();
+  undo();
+  await world.watch(3);
+  expect(cordons(world)).toContain(true);
+  await world.watch(3);
+  expect(cordons(world)).toEqual([false, false]);
+});
+
 test('a cordon that comes long after the restore is left alone', async () => {
   const { world, land } = await withLateCordon();
   await world.watch(6);

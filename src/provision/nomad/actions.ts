@@ -49,7 +49,7 @@ export class Actions {
     let latest = progressIn(before);
     const look = async (): Promise<Progress> => (latest = progressIn(await this.reader.state(signal)));
     try {
-      await untilDrained({ waitingBefore: latest.waiting, look, clock: this.clock, signal });
+      await untilDrained({ waitingBefore: latest.waiting, look, awaitsRunning: true, clock: this.clock, signal });
     } catch (error) {
       // A time limit's own error can't tell what held the drain up.
       if (signal.aborted && !latest.done) await action.step(`the drain was waiting for ${listSome(latest.awaited)}`);

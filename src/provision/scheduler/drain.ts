@@ -7,6 +7,8 @@ const SHORTEST_POLL_MS = 200;
 const LONGEST_POLL_MS = 3000;
 /** A scheduler may turn a unit down once, while the one that it replaces still holds its place. */
 const WAITING_GRACE_MS = 5000;
+/** A replacement that crashes as it starts is reported running for a moment. */
+const SETTLING_MS = 2000;
 const MOST_FAILED_READS = 3;
 /** A scheduler gives a node up after some missed heartbeats, which takes longer in a large cluster or after an election. */
 const LONGEST_DYING_MS = 120_000;
@@ -34,6 +36,8 @@ export interface DrainWatch<Progress extends DrainProgress> {
   look(): Promise<Progress>;
   /** Evicts some more, where the scheduler doesn't do so itself. It is not called while a replacement waits. */
   advance?(progress: Progress): Promise<void>;
+  /** `done` says that the replacements run, which must then hold for a moment. */
+  awaitsRunning?: boolean;
   clock: Clock;
   signal: AbortSignal;
 }
@@ -44,13 +48,16 @@ export async function untilDrained<Progress extends DrainProgress>(drain: DrainW
   const startedAt = clock.now();
   const pause = (): Promise<void> =>
     clock.sleep(Math.min(LONGEST_POLL_MS, Math.max(SHORTEST_POLL_MS, (clock.now() - startedAt) / 10)), signal);
+  let doneAt = startedAt;
   for (let waitingSince: number | undefined; ; await pause()) {
     const progress = await lookPatiently(() => drain.look(), pause);
     const stranded = strandedUnit(progress.waiting, drain.waitingBefore);
     waitingSince = stranded && (waitingSince ?? clock.now());
+    if (drain.awaitsRunning && !progress.done) doneAt = Infinity;
+    else if (doneAt === Infinity) doneAt = clock.now() + SETTLING_MS;
     if (!stranded) {
-      if (progress.done) return;
-      await drain.advance?.(progress);
+      if (!progress.done) await drain.advance?.(progress);
+      else if (clock.now() >= doneAt) return;
     } else if (clock.now() - (waitingSince ?? 0) >= WAITING_GRACE_MS) {
       throw new Error(`${stranded.name} is left waiting for a node${stranded.because ? `: ${stranded.because}` : ''}`);
     }

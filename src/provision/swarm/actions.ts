@@ -63,7 +63,13 @@ export class Actions {
     const progressIn = drainTracker(id, before);
     await this.close(id, 'drain', action);
     const look = async (): Promise<DrainProgress> => progressIn(await this.manager.state(signal));
-    await untilDrained({ waitingBefore: progressIn(before).waiting, look, clock: this.clock, signal });
+    await untilDrained({
+      waitingBefore: progressIn(before).waiting,
+      look,
+      awaitsRunning: true,
+      clock: this.clock,
+      signal,
+    });
   }
 
   /** Undoes only what `close` did. */

@@ -8,6 +8,7 @@ async function play(readings: (DrainProgress | Error)[], waitingBefore: WaitingU
   let [now, advances] = [0, 0];
   await untilDrained({
     waitingBefore,
+    awaitsRunning: true,
     async look() {
       const reading = readings.length > 1 ? readings.shift()! : readings[0]!;
       if (reading instanceof Error) throw reading;
@@ -38,4 +39,9 @@ test('as many waiting units as before are no fault of the drain', async () => {
 test('one failed read is borne, and several in a row are not', async () => {
   expect(await play([new Error('reset'), { done: true, waiting: [] }])).toBe(0);
   await expect(play([new Error('reset')])).rejects.toThrow("can't follow the drain: reset");
+});
+
+test('a replacement that runs for a moment and then fails, fails the drain', async () => {
+  const [starting, running] = [false, true].map((done) => ({ done, waiting: [] }));
+  await expect(play([starting, running, { done: false, waiting: [unit('new')] }])).rejects.toThrow('new is left');
 });
