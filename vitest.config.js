@@ -1,19 +1,22 @@
 import { availableParallelism } from 'node:os';
 
-// test/real/run.sh sets this, inside the namespaces that those tests need.
-const real = Boolean(process.env.POOLSCALE_REAL_WORK);
-const timeout = real ? 300_000 : 120_000;
+/** The files of each `--mode`. test/real/run.sh runs the real ones, inside the namespaces that they need. */
+const FILES = {
+  test: { include: ['test/**/*.test.ts'], exclude: ['test/real/**', '**/*.slow.test.ts'] },
+  slow: { include: ['test/**/*.slow.test.ts'] },
+  real: { include: ['test/real/*.test.ts'], testTimeout: 300_000, hookTimeout: 300_000 },
+  record: { include: ['test/db/record-fixture.ts'] },
+};
 
-export default {
+export default ({ mode }) => ({
   test: {
-    include: ['test/**/*.test.ts'],
-    exclude: real ? [] : ['test/real/**'],
     globalSetup: 'test/support/global-setup.mjs',
     setupFiles: 'test/support/file-setup.ts',
     // A worker's files share its loaded modules and its mongod. Most tests wait for other processes.
     isolate: false,
     maxWorkers: availableParallelism() + 1,
-    testTimeout: timeout,
-    hookTimeout: timeout,
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
+    ...FILES[mode],
   },
-};
+});

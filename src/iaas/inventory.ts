@@ -12,6 +12,9 @@ const FAILURE_FRESH_MS = 10_000;
 /** How long those who can do without a cloud's first listing wait for it. */
 const SHORT_WAIT_MS = 3000;
 
+/** A process's idea of the database's clock shifts a little with each reading. */
+const CLOCK_SLACK_MS = 1000;
+
 /** An installation's machines in one cloud, or one group's members, by id. After a failure `machines` says nothing. */
 export interface Listing {
   startedAt: number;
@@ -24,7 +27,7 @@ export interface Listing {
 
 /** Lists in bulk, at a pace that leaves the cloud's rate limit to others. */
 export class Inventory {
-  private latest?: Listing;
+  private stored?: Listing;
   private freshUntil = 0;
   private refreshing?: Promise<Listing>;
   private shortWait?: Promise<unknown>;
@@ -66,7 +69,7 @@ export class Inventory {
       return this.store(startedAt, await this.list());
     } catch (error) {
       this.freshUntil = this.clock.now() + FAILURE_FRESH_MS;
-      return (this.latest = { startedAt, machines: new Map(), denied: new Set(), error: messageOf(error) });
+      return (this.stored = { startedAt, machines: new Map(), denied: new Set(), error: messageOf(error) });
     }
   }
 
@@ -80,7 +83,7 @@ export class Inventory {
     // Expiring early at random keeps several instances from listing in step.
     this.freshUntil =
       this.clock.now() + Math.min(LONGEST_FRESH_MS, pages * FRESH_MS_PER_PAGE) * (1 - Math.random() / 4);
-    return (this.latest = listing);
+    return (this.stored = listing);
   }
 
   /** Records what a look-up by id has shown since the listing. */
@@ -90,10 +93,17 @@ export class Inventory {
     this.latest?.denied[machine ? 'delete' : 'add'](id);
   }
 
-  /** One from the future shows that the clock was set back. */
+  /** One from the future shows that the clock was set back. It must not pass for newer than what has happened since. */
+  private get latest(): Listing | undefined {
+    if (this.stored && this.stored.startedAt > this.clock.now() + CLOCK_SLACK_MS) {
+      this.stored.startedAt = 0;
+      this.expire();
+    }
+    return this.stored;
+  }
+
   private isFresh(): boolean {
-    const leftMs = this.freshUntil - this.clock.now();
-    return leftMs > 0 && leftMs <= LONGEST_FRESH_MS;
+    return this.clock.now() < this.freshUntil;
   }
 
   expire(): void {

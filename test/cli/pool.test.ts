@@ -4,7 +4,7 @@ import { newWorkspace, type Workspace } from '../support/cli.js';
 import { startEmptyEngine } from '../support/docker-engine.js';
 import { codeBlocks } from '../support/docs.js';
 import { type HetznerStandIn, startHetzner } from '../support/hetzner/index.js';
-import { type Mongo, startOwnMongo } from '../support/mongo.js';
+import { type Mongo, startMongo } from '../support/mongo.js';
 import { evaluateMongosh } from '../support/mongosh.js';
 import { eventually } from '../support/wait.js';
 
@@ -24,7 +24,7 @@ let cli: Workspace;
 let engines: Awaited<ReturnType<typeof startEmptyEngine>>[];
 let boots: boolean;
 
-beforeAll(async () => void (mongo = await startOwnMongo()));
+beforeAll(async () => void (mongo = await startMongo({ own: true })));
 afterAll(() => mongo.stop());
 beforeEach(async () => {
   boots = true;

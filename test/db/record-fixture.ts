@@ -7,7 +7,7 @@ import { eventually } from '../support/wait.js';
 import { saveFixture } from './fixture.js';
 
 // Records the fixture of the present schema version, by running the built command line:
-//   npm test -- --testMatch '**/record-fixture.ts' && npm run format
+//   npm test -- --mode record && npm run format
 
 const newSite = useSites();
 const UNAVAILABLE = { status: 503, body: '' };

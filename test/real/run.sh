@@ -3,11 +3,12 @@
 # A file named *.online.test.ts needs the npm registry, so it alone keeps this machine's network.
 #
 # Usage: test/real/run.sh [FILTER [VITEST_OPTION...]]
-# REAL_JOBS files run at a time, two by default. With TEST_REPORT_DIR set, each file's results are also written there as JSON.
+# REAL_JOBS files run at a time, three by default. With TEST_REPORT_DIR set, each file's results are also written there as JSON.
 set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/../.."
 
+LONGEST='/(faults|install.online|docker-provisioner|kubernetes)\.test'
 filter=${1:-}
 options=("${@:2}")
 files=()
@@ -26,11 +27,12 @@ fi
 POOLSCALE_COMPONENTS=$(bash scripts/install-components.sh)
 export POOLSCALE_COMPONENTS
 # Nothing can be fetched from inside the namespaces, so a mongod is found now.
-node --input-type=module --eval 'await (await import("./test/support/global-setup.mjs")).default()'
+node --input-type=module --eval '(await (await import("./test/support/global-setup.mjs")).default())()'
 if ((${#files[@]} > 1)); then
   # The longest first. A file's output is held until it ends, so that it stays in one piece.
   one='out=$(bash test/real/run.sh "${1##*/}" "${@:2}" 2>&1) || out+=$(printf "\nFailed: %s" "$1") failed=1; echo "$out"; exit "${failed:-0}"'
-  ls -S "${files[@]}" | xargs -P "${REAL_JOBS:-2}" -I{} bash -c "$one" - {} "${options[@]}" || exit 1
+  { printf '%s\n' "${files[@]}" | grep -E "$LONGEST" || true; printf '%s\n' "${files[@]}" | grep -vE "$LONGEST" || true; } |
+    xargs -P "${REAL_JOBS:-3}" -I{} bash -c "$one" - {} "${options[@]}" || exit 1
   exit 0
 fi
 for folder in "$POOLSCALE_COMPONENTS"/*/{,usr/}{s,}bin; do PATH=$folder:$PATH; done
@@ -73,7 +75,7 @@ run_file() {
   if [[ $1 == *.online.test.ts ]]; then network=() offline=(); fi
   POOLSCALE_REAL_WORK=$work setpriv --pdeathsig KILL unshare "${network[@]}" --mount --pid --mount-proc --kill-child \
     tini -- "${offline[@]}" \
-    node_modules/.bin/vitest run --reporter=verbose "${report[@]}" "${options[@]}" "$1" &
+    node_modules/.bin/vitest run --mode real --reporter=verbose "${report[@]}" "${options[@]}" "$1" &
   hub=$!
   wait "$hub" || status=$?
   hub=''

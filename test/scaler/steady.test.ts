@@ -24,7 +24,7 @@ async function atRest(rule = {}) {
 test.each<[string, (world: World) => unknown]>([
   ['a unit waits', ({ cluster }) => cluster.setLoad('web', 12)],
   ['a unit ends', ({ cluster }) => cluster.nodesOf('web')[0].units.pop()],
-  ['its nodes go down', (world) => retouch(world, () => ({ state: 'unready' }))],
+  ['its nodes are relabelled', (world) => retouch(world, () => ({ labels: { disk: 'ssd' } }))],
   ['its rule changes', (world) => world.setRule({ minNodes: 2 })],
   ['its ledger changes', ({ ledger }) => ledger.updateOne({}, { $set: { keep: true } })],
   ['it is paused', ({ pools }) => pools.updateOne({}, { $set: { paused: { by: 'test', at: new Date() } } })],

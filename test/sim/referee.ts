@@ -178,7 +178,8 @@ class Conduct {
   /** A holder may send the call that it was about to when its lease ran out, but may not go on to another. */
   acts(verb: string, subject: string, about = subject) {
     const leaseUntil = this.sim.referee.leases.get(this.holders.get(subject) ?? '') ?? Infinity;
-    if (leaseUntil < (this.heardAt.get(about) ?? 0))
+    // What it heard before the clock was set back is dated in the future.
+    if (leaseUntil < Math.min(this.heardAt.get(about) ?? 0, this.sim.time.shown))
       this.sim.fail('fence', `${this.name} goes on to ${verb} ${subject} after its lease has run out`);
   }
 }

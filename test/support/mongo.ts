@@ -1,27 +1,21 @@
 import { MongoClient } from 'mongodb';
 import { MongoMemoryServer } from 'mongodb-memory-server-core';
+import { lazy } from '../../src/util/collections.js';
 
 export type Mongo = Awaited<ReturnType<typeof startMongo>>;
 
 let made = 0;
 
-/** A real mongod on loopback, for a test that stops it. */
-export async function startOwnMongo() {
+function startServer() {
   const args = ['--setParameter', 'diagnosticDataCollectionEnabled=false', '--wiredTigerCacheSizeGB', '0.5'];
-  const server = await MongoMemoryServer.create({ instance: { launchTimeout: 60_000, args } });
-  return connectTo(server, () => server.stop());
+  return MongoMemoryServer.create({ instance: { launchTimeout: 60_000, args } });
 }
 
-let shared: Promise<MongoMemoryServer> | undefined;
+const sharedServer = lazy(startServer);
 
-/** The mongod that this worker's test files share. */
-export async function startMongo() {
-  shared ??= startOwnMongo().then(({ server }) => server);
-  return connectTo(await shared);
-}
-
-/** Each `database()` is a new, empty one. */
-async function connectTo(server: MongoMemoryServer, stopServer?: () => Promise<unknown>) {
+/** A real mongod on loopback, which this worker's test files share. Each `database()` is a new, empty one. */
+export async function startMongo({ own = false } = {}) {
+  const server = await (own ? startServer() : sharedServer());
   const client = await MongoClient.connect(server.getUri());
   const names: string[] = [];
   return {
@@ -32,9 +26,9 @@ async function connectTo(server: MongoMemoryServer, stopServer?: () => Promise<u
       return { url: server.getUri(name), db: client.db(name) };
     },
     async stop() {
-      if (!stopServer) await Promise.all(names.map((name) => client.db(name).dropDatabase()));
+      if (own) await server.stop();
+      else await Promise.all(names.map((name) => client.db(name).dropDatabase()));
       await client.close();
-      await stopServer?.();
     },
   };
 }

@@ -1,5 +1,5 @@
-import { afterAll, afterEach, beforeAll } from 'vitest';
 import { pino } from 'pino';
+import { afterEach } from 'vitest';
 import { parseConfig } from '../../src/app/config/load.js';
 import { type App, openApp } from '../../src/app/open.js';
 import { SimulatedCloud } from '../../src/backtest/sim/cloud.js';
@@ -13,8 +13,11 @@ import type { ClusterView, Provisioner } from '../../src/provision/provisioner.j
 import { runPass } from '../../src/scaler/pass.js';
 import type { PoolState } from '../../src/scaler/pool-store.js';
 import { systemClock } from '../../src/util/clock.js';
+import { lazy } from '../../src/util/collections.js';
 import { Redactor } from '../../src/util/redactor.js';
 import { type Mongo, startMongo } from './mongo.js';
+
+type Database = ReturnType<Mongo['database']>;
 
 export type World = Awaited<ReturnType<typeof newWorld>>;
 
@@ -35,8 +38,7 @@ interface WorldOptions {
 }
 
 /** The real scaler and a real database, on a simulated cloud and cluster whose methods a test may replace. */
-async function newWorld(mongo: Mongo, options: WorldOptions, apps: App[]) {
-  const { url, db } = mongo.database();
+async function newWorld({ url, db }: Database, options: WorldOptions, apps: App[]) {
   const cloud = new SimulatedCloud(systemClock);
   const cluster = new SimulatedCluster(cloud, systemClock, { bootMs: 0, slots: 4 });
   const logs: string[] = [];
@@ -146,14 +148,29 @@ async function newWorld(mongo: Mongo, options: WorldOptions, apps: App[]) {
   };
 }
 
-/** Starts a mongod for the test file, and gives the function that makes a world on it. */
+/** Making a database's indexes takes longer than most tests, so an emptied one is used again. */
+const emptied: Database[] = [];
+const worldsMongo = lazy(startMongo);
+
+/** Gives the function that makes a world, which ends with its test. */
 export function useWorlds() {
   const apps: App[] = [];
-  let mongo: Mongo;
-  beforeAll(async () => void (mongo = await startMongo()));
-  afterEach(() => Promise.all(apps.splice(0).map((app) => app.close())));
-  afterAll(() => mongo.stop());
-  return (options: WorldOptions = {}) => newWorld(mongo, options, apps);
+  const inUse: Database[] = [];
+  afterEach(async () => {
+    await Promise.all(apps.splice(0).map((app) => app.close()));
+    for (const database of inUse.splice(0)) {
+      const collections = await database.db.collections();
+      await Promise.all(
+        collections.map((one) => (one.collectionName.startsWith('system.') ? one.drop() : one.deleteMany())),
+      );
+      emptied.push(database);
+    }
+  });
+  return async (options: WorldOptions = {}) => {
+    const database = emptied.pop() ?? (await worldsMongo()).database();
+    inUse.push(database);
+    return newWorld(database, options, apps);
+  };
 }
 
 /** Wraps a method. `around` gets the original, already bound to its arguments. Returns the function that undoes it. */

@@ -40,18 +40,19 @@ test('a seed gives the same history alone as after others, and another seed give
 });
 
 test.each([
-  ['gate', 'forgotten'],
-  ['doubt', 'units'],
-  ['breaker', 'runaway'],
-  ['passes', 'rest'],
-  ['write-first', 'twice'],
-  ['fence', 'fence'],
-  ['fit', 'fit'],
-  ['remove-by-id', 'shrunk'],
+  // The search begins where a failure is known to be near.
+  ['gate', 'maintenance', 1],
+  ['doubt', 'units', 100],
+  ['breaker', 'runaway', 225],
+  ['passes', 'rest', 1],
+  ['write-first', 'twice', 1],
+  ['fence', 'fence', 10],
+  ['fit', 'fit', 30],
+  ['remove-by-id', 'shrunk', 1],
 ])(
   'without the %s safeguard a seed fails, and fails alike when it is replayed',
-  async (safeguard, check) => {
-    const { failures, history, stderr } = await soak('--without', safeguard, '--seeds', 3000);
+  async (safeguard, check, from) => {
+    const { failures, history, stderr } = await soak('--without', safeguard, '--from', from, '--seeds', 3000);
     expect(failures).toMatchObject([{ check }]);
     const [{ seed }] = failures;
     expect(stderr).toContain(`npm run soak -- --replay ${seed} --without ${safeguard}`);
