@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
 import { defined } from '../util/collections.js';
-import { labels } from '../util/input/quantities.js';
 import { compare } from './numbers.js';
 import { type Template, templateFields } from './rule.js';
 import type { CatalogueEntry, Labels, Resources } from './snapshot.js';
@@ -56,5 +55,5 @@ export function withEntry(template: Template, { offer = {}, learnt }: Omit<Catal
   const offered = Object.fromEntries(Object.entries(learnt?.resources ?? {}).filter(([, amount]) => amount > 0));
   const layers = [learnt?.resources, offer.resources, template.resources];
   const resources = layers.some(Boolean) ? (Object.assign({}, ...layers, offered) as Resources) : undefined;
-  return defined(Object.assign({}, offer, defined(template), learnt, { labels, resources }));
+  return defined(Object.assign({}, offer, defined(template), learnt, { labels, resources }) as Template);
 }

@@ -78,7 +78,7 @@ export async function vacate(job: Job, condemned: Machine, cloud: Evidence['clou
   }
   if (hasJoined(node) && provisioner.cordon && holdsWork(node) && isDrainable(evidence)) {
     await drainLatecomers(job, machine, node);
-    ({ node, evidence } = await examine());
+    ({ evidence } = await examine());
   }
   const { objection } = gate(evidence);
   if (objection !== undefined) {

@@ -68,7 +68,7 @@ export interface ReadOptions {
   signal: AbortSignal;
 }
 
-type DatedView = ClusterView & { asOf: number };
+type DatedView = Omit<ClusterView, 'read'> & { asOf: number; read: OmitThisParameter<ClusterView['read']> };
 
 /** Reads pools against one state of the database, asking each provisioner once for all of them. */
 export class Reader {

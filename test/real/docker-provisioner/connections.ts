@@ -21,7 +21,7 @@ async function outcomes(provisioner: Provisioner, ...machines: KnownMachine[]) {
   return nodes.map(({ state, problem }) => problem ?? state);
 }
 
-const saying = expect.stringMatching;
+const saying = (pattern: RegExp) => expect.stringMatching(pattern);
 
 export function connectionTests() {
   test('a fixed host on a socket is a node with no machine, and check tries the registry through it', async () => {

@@ -131,7 +131,7 @@ function* unmetNeeds({ pool, needs }: Assessment): Generator<Reason> {
     const apps = [...new Set(needs.staying.map(({ unit }) => unit.app ?? nameOf(unit)))];
     const fix = needs.staying.every(({ unit }) => isPinned(unit))
       ? 'they are pinned'
-      : 'let them move (on Docker and Swarm, with the label poolscale.rebalance=true), or reserve their memory';
+      : 'let them move (a container or a service opts in with the label poolscale.rebalance=true), or reserve their memory';
     const over = `${plural(nodes.length, 'node')} (${few(nodes, (id) => nameOf({ id }))})`;
     yield reason(
       'overflow-stays',
