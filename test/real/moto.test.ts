@@ -27,7 +27,8 @@ let image: string;
 let subnet: string;
 
 beforeAll(async () => {
-  const command = ['moto_server', '-H', '127.0.0.1', '-p', String(PORT)];
+  // Python's SDK takes the empty name for a profile's.
+  const command = ['env', '--unset=AWS_PROFILE', 'moto_server', '-H', '127.0.0.1', '-p', String(PORT)];
   moto = await startDaemon(command, join(scratchFolder('moto'), 'moto.log'), () => isListening('127.0.0.1', PORT));
   const { Images } = await ec2.describeImages({ Filters: [{ Name: 'architecture', Values: ['x86_64'] }] });
   image = Images![0].ImageId!;

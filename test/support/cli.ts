@@ -67,9 +67,7 @@ export function newWorkspace(config?: object, extraEnv: Record<string, string | 
     const output = { stdout: '', stderr: '' };
     child.stdout.setEncoding('utf8').on('data', (text) => (output.stdout += text));
     child.stderr.setEncoding('utf8').on('data', (text) => (output.stderr += text));
-    const ended = new Promise<Ended>((resolve) =>
-      child.on('close', (status) => resolve({ status, ...output })),
-    );
+    const ended = new Promise<Ended>((resolve) => child.on('close', (status) => resolve({ status, ...output })));
     const stop = (signal: NodeJS.Signals = 'SIGTERM') => {
       child.kill(signal);
       return ended;
