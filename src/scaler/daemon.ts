@@ -8,7 +8,7 @@ import type { Visit } from './visit.js';
 
 /** With the database away each pass waits for it, and more of them would only queue up. */
 const MOST_PASSES_AT_ONCE = 20;
-/** Units tend to come in bursts. */
+/** How long a wake waits for a pass that is still deciding. */
 const WAKE_DELAY_MS = 100;
 const MOST_REPEATED_WAKES = 4;
 
@@ -63,7 +63,7 @@ export class Daemon {
     // A schedule says when passes may run.
     if (this.waking || this.options.cron !== undefined) return;
     this.waking = true;
-    this.context.clock.sleep(WAKE_DELAY_MS, this.context.shutdown).then(
+    this.context.clock.sleep(this.deciding > 0 ? WAKE_DELAY_MS : 0, this.context.shutdown).then(
       () => {
         this.waking = false;
         this.startPass();
