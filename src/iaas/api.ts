@@ -72,8 +72,3 @@ export const isPassingStatus = (status: number): boolean => status >= 500 || sta
 export function inChunks<T>(items: T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
 }
-
-/** What the first pattern that matches stands for. */
-export function firstMatch<T>(table: [RegExp, T][], text: string): T | undefined {
-  return table.find(([pattern]) => pattern.test(text))?.[1];
-}

@@ -23,6 +23,10 @@ export abstract class Checker<Api> {
     this.findings.push(await findingOf(subject, judge));
   }
 
+  protected async noteEach(setting: string, ids: string[], judge: (id: string) => Promise<Verdict>): Promise<void> {
+    for (const id of ids) await this.note(`${setting} ${id}`, () => judge(id));
+  }
+
   protected get hasFailure(): boolean {
     return this.findings.some(({ status }) => status === 'failed');
   }

@@ -39,27 +39,23 @@ export class Inventory {
 
   /** Only the first call waits for the cloud; after that an old listing serves while the next is fetched. */
   read(): Promise<Listing> {
-    if (this.latest && this.isFresh()) return Promise.resolve(this.latest);
+    const latest = this.peek();
+    if (latest && this.clock.now() < this.freshUntil) return Promise.resolve(latest);
     this.refreshing ??= this.refresh().finally(() => (this.refreshing = undefined));
-    return this.latest ? Promise.resolve(this.latest) : this.refreshing;
+    return latest ? Promise.resolve(latest) : this.refreshing;
   }
 
   /** As `read`, but a cloud that hangs costs one short wait, and gives nothing. */
   async readUnlessSlow(): Promise<Listing | undefined> {
     const reading = this.read();
     await (this.shortWait ??= unlessSlow(reading, SHORT_WAIT_MS));
-    return this.latest;
+    return this.peek();
   }
 
   /** A listing that was begun no earlier than now. Callers that wait at the same time share one. */
   async readAfresh(): Promise<Listing> {
     await this.refreshing;
     return (this.refreshing ??= this.refresh().finally(() => (this.refreshing = undefined)));
-  }
-
-  /** The latest listing, if there is one yet. */
-  peek(): Listing | undefined {
-    return this.latest;
   }
 
   /** Lists now. It never rejects. */
@@ -78,7 +74,8 @@ export class Inventory {
     const { members, ...group } = Array.isArray(listed) ? { members: listed } : listed;
     const machines = new Map(members.map((machine) => [machine.id, machine]));
     const listing: Listing = { startedAt, machines, denied: new Set(), group: 'desired' in group ? group : undefined };
-    if (this.latest && !this.latest.error && this.latest.startedAt > startedAt && this.isFresh()) return listing;
+    const latest = this.peek();
+    if (latest && !latest.error && latest.startedAt > startedAt && this.clock.now() < this.freshUntil) return listing;
     const pages = Math.max(1, Math.ceil(members.length / PAGE_SIZE));
     // Expiring early at random keeps several instances from listing in step.
     this.freshUntil =
@@ -88,22 +85,22 @@ export class Inventory {
 
   /** Records what a look-up by id has shown since the listing. */
   correct(id: string, machine: CloudMachine | undefined): void {
-    if (machine) this.latest?.machines.set(id, machine);
-    else this.latest?.machines.delete(id);
-    this.latest?.denied[machine ? 'delete' : 'add'](id);
+    const latest = this.peek();
+    if (machine) latest?.machines.set(id, machine);
+    else latest?.machines.delete(id);
+    latest?.denied[machine ? 'delete' : 'add'](id);
   }
 
-  /** One from the future shows that the clock was set back. It must not pass for newer than what has happened since. */
-  private get latest(): Listing | undefined {
+  /**
+   * The latest listing, if there is one yet. One from the future shows that the clock was set back, and must not pass
+   * for newer than what has happened since.
+   */
+  peek(): Listing | undefined {
     if (this.stored && this.stored.startedAt > this.clock.now() + CLOCK_SLACK_MS) {
       this.stored.startedAt = 0;
       this.expire();
     }
     return this.stored;
-  }
-
-  private isFresh(): boolean {
-    return this.clock.now() < this.freshUntil;
   }
 
   expire(): void {

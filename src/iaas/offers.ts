@@ -1,9 +1,5 @@
 import type { Labels, Resources } from '../model/snapshot.js';
 import { defined } from '../util/collections.js';
-import type { Offer } from './driver.js';
-
-/** A driver's `describe`, for a template that it has checked. */
-export type Describe<Checked> = (template: Checked, signal: AbortSignal) => Promise<Offer>;
 
 export interface TypeSize {
   name: string;

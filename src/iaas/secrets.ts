@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { codeOf } from '../util/errors.js';
+import { attempt, codeOf } from '../util/errors.js';
 import { decode } from '../util/input/text-file.js';
 import { unknownKeyMessage } from '../util/input/validate.js';
 import type { Redactor } from '../util/redactor.js';
@@ -46,12 +46,7 @@ function secretIn(bytes: Buffer): string {
   return decode(bytes).replaceAll('\r\n', '\n').replace(/\n+$/, '');
 }
 
+/** Reading a pipe would block, and use up its secret. `read` reports a fault, where the secret is needed. */
 function peek(path: string): string | undefined {
-  try {
-    // Reading a pipe would block, and use up its secret.
-    return statSync(path).isFile() ? secretIn(readFileSync(path)) : undefined;
-  } catch {
-    // `read` reports it, where the secret is needed.
-    return undefined;
-  }
+  return attempt(() => (statSync(path).isFile() ? secretIn(readFileSync(path)) : undefined));
 }

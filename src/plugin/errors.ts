@@ -29,6 +29,11 @@ export function kindOf(error: unknown): IaasErrorKind | undefined {
   return error instanceof IaasError ? error.kind : undefined;
 }
 
+/** For `catch`, where a thing that is gone needs nothing more. */
+export function unlessGone(error: unknown): void {
+  if (kindOf(error) !== 'gone') throw error;
+}
+
 /** A refusal that keeps the cloud's own code, for its driver to act on. */
 export class CodedError extends IaasError {
   constructor(
@@ -51,4 +56,9 @@ export function ignore<T = undefined>(code: string | RegExp, fallback?: T): (err
     if (!hasCode(error, code)) throw error;
     return fallback as T;
   };
+}
+
+/** What the first pattern that matches stands for, such as a failure's kind or its fix. */
+export function firstMatch<T>(table: [RegExp, T][], text: string): T | undefined {
+  return table.find(([pattern]) => pattern.test(text))?.[1];
 }

@@ -16,7 +16,10 @@ export interface RetryOptions {
   confirm?: () => Promise<void>;
 }
 
-/** The one retry policy: errors of the kind `retry` only, doubling with jitter, never sooner than the cloud asks. */
+/**
+ * The one retry policy: errors of the kind `retry` only, doubling with jitter, never sooner than the cloud asks. p-retry
+ * sleeps on its own timer, and drops the result of a call that succeeds as its signal aborts.
+ */
 export async function withRetry<T>(
   call: () => Promise<T>,
   { clock, signal, onRetry, except, confirm }: RetryOptions,

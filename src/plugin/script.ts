@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import { DeadlineError } from '../util/deadline.js';
-import { messageOf } from '../util/errors.js';
+import { attempt, messageOf } from '../util/errors.js';
 import { isProgram, onPath } from '../util/find-program.js';
 import { truncate } from '../util/format.js';
 import { parseJson } from '../util/input/documents.js';
@@ -37,8 +37,7 @@ export class Script {
   /** A variable's name need not say that it is secret, so the program's errors lose them all. */
   private readonly variables: Redactor;
 
-  constructor(section: Record<string, unknown>, context: PluginContext) {
-    const { command, timeout, maxOutput, env } = validate(sectionSchema, section, context.origin);
+  constructor({ command, timeout, maxOutput, env }: z.output<typeof sectionSchema>, context: PluginContext) {
     for (const [name, value] of Object.entries(env)) if (isSecretName(name)) context.addSecret(value);
     this.variables = Redactor.of(Object.values(env));
     this.program = {
@@ -62,19 +61,14 @@ export class Script {
       throw new UnansweredError(`${verb} was killed: ${messageOf(error)}; mend the program, or raise ${setting}`);
     });
     if (result.ok) return result.stdout;
-    const reported = reportedFailure(result.stdout);
+    const reported = failureIn(result.stdout) ?? failureIn(result.stdout.trim().split('\n').at(-1) ?? '');
     const said = this.variables.redact(reported?.message ? `failed: ${reported.message}` : result.ending);
     if (!reported) throw new UnsureError(`${verb} ${said}`);
     throw new IaasError(reported.error, `${verb} ${reported.message ? truncate(said, 2000) : said}`);
   }
 
   /** Runs a verb and checks the JSON that it prints. */
-  async ask<Schema extends z.ZodType>(
-    verb: string,
-    input: unknown,
-    reply: Schema,
-    signal: AbortSignal,
-  ): Promise<z.output<Schema>> {
+  async ask<T>(verb: string, input: unknown, reply: z.ZodType<T>, signal: AbortSignal): Promise<T> {
     const stdout = await this.run(verb, input, signal);
     try {
       const source = `the output of ${verb}`;
@@ -100,13 +94,7 @@ export function checkProgram({
   return { subject: 'command', ...(found ? ok(`${file} is executable`) : missing) };
 }
 
-function reportedFailure(stdout: string): z.output<typeof failureSchema> | undefined {
-  for (const text of [stdout, stdout.trim().split('\n').at(-1) ?? '']) {
-    try {
-      return failureSchema.parse(JSON.parse(text));
-    } catch {
-      // A program need not explain itself.
-    }
-  }
-  return undefined;
+/** A program need not explain itself. */
+function failureIn(text: string): z.output<typeof failureSchema> | undefined {
+  return attempt(() => failureSchema.parse(JSON.parse(text)));
 }

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { hostname, networkInterfaces } from 'node:os';
+import { attempt } from '../util/errors.js';
 import { SHORT_ID_LENGTH } from './docker/container.js';
 
 export const RUNS_POOLSCALE = 'runs poolscale itself';
@@ -8,7 +9,7 @@ let ownId: string | undefined;
 
 /** Whether this process runs in that container. */
 export function isOwnContainer(id: string): boolean {
-  ownId ??= containerIdIn(readMounts()) ?? '';
+  ownId ??= attempt(() => containerIdIn(readFileSync('/proc/self/mountinfo', 'utf8'))) ?? '';
   return id === ownId || id.slice(0, SHORT_ID_LENGTH) === hostname();
 }
 
@@ -24,12 +25,4 @@ export function ownHostTest(
 /** Docker mounts /etc/hostname from a folder that is named after the container. */
 export function containerIdIn(mountinfo: string): string | undefined {
   return /\/([0-9a-f]{64})\/hostname \/etc\/hostname /.exec(mountinfo)?.[1];
-}
-
-function readMounts(): string {
-  try {
-    return readFileSync('/proc/self/mountinfo', 'utf8');
-  } catch {
-    return '';
-  }
 }

@@ -2,7 +2,7 @@ import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { PluginContext } from '../plugin/plugin.js';
-import { codeOf, InputError } from '../util/errors.js';
+import { attempt, codeOf, InputError } from '../util/errors.js';
 import { fieldName } from '../util/input/validate.js';
 
 const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
@@ -52,10 +52,8 @@ export class Setting {
 
   private readAs<T>(form: string, parse: (pem: string) => T): T {
     const pem = this.readText();
-    try {
-      return parse(pem);
-    } catch {
-      throw this.error(`must name ${form}, and ${this.value} is none`);
-    }
+    const parsed = attempt(() => parse(pem));
+    if (!parsed) throw this.error(`must name ${form}, and ${this.value} is none`);
+    return parsed;
   }
 }

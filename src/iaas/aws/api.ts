@@ -1,9 +1,9 @@
 import type { z } from 'zod';
-import { CodedError, hasCode, IaasError, type IaasErrorKind } from '../../plugin/errors.js';
+import { CodedError, firstMatch, hasCode, IaasError, type IaasErrorKind } from '../../plugin/errors.js';
 import { remember } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
-import { CloudApi, firstMatch, isPassingStatus } from '../api.js';
+import { CloudApi, isPassingStatus } from '../api.js';
 import type { Settings } from './config.js';
 import { type Page, REPLIES } from './replies.js';
 
@@ -120,7 +120,10 @@ type Input<A extends Action> = A extends `${infer S extends Service}:${infer Nam
 type Reply<A extends Action> = z.output<(typeof REPLIES)[A]>;
 type Item<A extends Action> = Reply<A> extends Page<infer T> ? T : never;
 
-/** AWS's services. The SDK's own retries and paginators would bypass the clock, the metrics and the check of replies. */
+/**
+ * AWS's services. The SDK's retries would bypass the clock and the metrics. Its paginators call the client themselves,
+ * past the time limit and the check of replies, and go on for ever if the pages go round in a circle.
+ */
 export class Api extends CloudApi<Settings> {
   protected readonly cloud = 'AWS';
   readonly region = this.settings.region;

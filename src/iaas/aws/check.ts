@@ -3,12 +3,15 @@ import { failed, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize } from '../../util/format.js';
 import { Checker } from '../checker.js';
 import { type Api, blameTemplate } from './api.js';
-import { type AwsTemplate, parseTemplate } from './config.js';
+import { parseTemplate } from './config.js';
 import { GroupReader, type GroupView, isSuspended, nameGroup } from './group-reader.js';
 import { ailmentOf } from './groups.js';
 import { filter } from './instances.js';
 import { offerReader } from './offers.js';
 import { basicsOf, deprecationOf, Lookups, orderOf } from './order.js';
+
+const existence = (found: unknown[]): Verdict =>
+  found.length > 0 ? ok('exists') : failed('does not exist; change it');
 
 function healthOf({ sizes, scalingGroup, nodegroup }: GroupView): Verdict {
   const ailment = nodegroup && ailmentOf(nodegroup);
@@ -37,20 +40,21 @@ export class AwsChecker extends Checker<Api> {
 
   protected async template(input: Template): Promise<Verdict> {
     const template = parseTemplate(input);
-    if (template.group) return this.group(template, template.group);
+    if (template.group) return this.group(input, template.group);
     const { api, lookups, signal } = this;
-    const { zone, keyName, userData } = template;
+    const { zone, subnets, securityGroups, keyName, userData } = template;
     const { type, image } = await basicsOf(template, lookups, signal);
     await this.note(`type ${type}${zone ? ` in zone ${zone}` : ''}`, () => this.type(type, zone));
     await this.note(`image ${image}`, () => this.image(image, type));
-    for (const id of template.subnets) {
-      await this.note(`subnets ${id}`, async () => ok(`is in ${(await lookups.subnetZones([id], signal)).get(id)}`));
-    }
-    for (const id of template.securityGroups) {
-      await this.exists(`securityGroups ${id}`, api.all('ec2:DescribeSecurityGroups', { GroupIds: [id] }, signal));
-    }
-    if (keyName)
-      await this.exists(`keyName ${keyName}`, api.all('ec2:DescribeKeyPairs', { KeyNames: [keyName] }, signal));
+    await this.noteEach('subnets', subnets, async (id) =>
+      ok(`is in ${(await lookups.subnetZones([id], signal)).get(id)}`),
+    );
+    await this.noteEach('securityGroups', securityGroups, (id) =>
+      api.all('ec2:DescribeSecurityGroups', { GroupIds: [id] }, signal).then(existence),
+    );
+    await this.noteEach('keyName', keyName ? [keyName] : [], (name) =>
+      api.all('ec2:DescribeKeyPairs', { KeyNames: [name] }, signal).then(existence),
+    );
     if (this.hasFailure) return failed("can't be launched until the above is mended");
     await orderOf({ name: 'check', labels: {}, userData }, template, lookups, signal);
     return userData || template.launchTemplate
@@ -82,7 +86,7 @@ export class AwsChecker extends Checker<Api> {
     return deprecation ? warning(deprecation) : ok('is available');
   }
 
-  private async group(template: AwsTemplate, group: string): Promise<Verdict> {
+  private async group(template: Template, group: string): Promise<Verdict> {
     const { api, lookups, signal } = this;
     const reader = new GroupReader(api);
     const view = await reader.view(group, signal).catch(nameGroup(group));
@@ -97,11 +101,5 @@ export class AwsChecker extends Checker<Api> {
     if (unavailable) return failed(unavailable);
     if (memory) return ok(`${cpu} CPU, ${formatSize(memory)}`);
     return template.memory ? ok('is valid') : warning("the group tells no instance type; set the template's type");
-  }
-
-  private exists(subject: string, found: Promise<unknown[]>): Promise<void> {
-    return this.note(subject, async () =>
-      (await found).length > 0 ? ok('exists') : failed('does not exist; change it'),
-    );
   }
 }

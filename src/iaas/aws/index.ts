@@ -2,7 +2,7 @@ import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
 import type { IaasDriver } from '../driver.js';
 import { Api, blameTemplate } from './api.js';
 import { AwsChecker } from './check.js';
-import { parseTemplate, readSettings, sectionSchema, templateSchema } from './config.js';
+import { readSettings, sectionSchema, templateSchema } from './config.js';
 import { GroupReader } from './group-reader.js';
 import { groupDriver } from './groups.js';
 import { Instances, toMachine } from './instances.js';
@@ -19,7 +19,6 @@ export const createAwsDriver: PluginFactory<IaasDriver> = (section, context) => 
   const lookups = new Lookups(api);
   const instances = new Instances(api, lookups);
   const reader = new GroupReader(api);
-  const offerOf = offerReader(api, reader, lookups);
   return {
     // The machine's name is its client token.
     repeatableCreate: true,
@@ -30,7 +29,7 @@ export const createAwsDriver: PluginFactory<IaasDriver> = (section, context) => 
     get: (id, signal) => instances.get(id, signal),
     destroy: (id, signal, confirm) => instances.terminate(id, signal, confirm),
     setLabels: (id, changes, signal) => instances.setLabels(id, changes, signal),
-    describe: async (template, signal) => offerOf(parseTemplate(template), signal),
+    describe: offerReader(api, reader, lookups),
     check: (template, signal) => new AwsChecker(api, signal).run(template),
   };
 };

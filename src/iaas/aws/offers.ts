@@ -4,11 +4,11 @@ import { IaasError } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
 import { parseSize } from '../../util/input/quantities.js';
 import { ExpiringCache } from '../cache.js';
-import type { Offer } from '../driver.js';
-import { type Describe, leastOf, theOnly, usualLabels } from '../offers.js';
+import type { IaasDriver, Offer } from '../driver.js';
+import { leastOf, theOnly, usualLabels } from '../offers.js';
 import { templateFault } from '../template.js';
 import { type Api, blameTemplate } from './api.js';
-import { type AwsTemplate, launchSpecOf } from './config.js';
+import { type AwsTemplate, launchSpecOf, parseTemplate } from './config.js';
 import type { GroupReader, GroupView } from './group-reader.js';
 import { launchSpecName, launchSpecsOf, type Lookups, type TypeInfo } from './order.js';
 import type { ScalingGroup } from './replies.js';
@@ -100,7 +100,7 @@ function archOf({ architectures }: TypeInfo): string | undefined {
 }
 
 /** What templates rent, at no request while the caches are fresh. */
-export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): Describe<AwsTemplate> {
+export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): IaasDriver['describe'] {
   const profiles = new ExpiringCache(api, { lifeMs: PROFILE_LIFE_MS, keeps: 'what AWS said last' });
 
   async function templateProfile(template: AwsTemplate, signal: AbortSignal): Promise<Profile> {
@@ -120,7 +120,8 @@ export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): De
     });
   }
 
-  return async (template, signal) => {
+  return async (given, signal) => {
+    const template = parseTemplate(given);
     const profile = await templateProfile(template, signal);
     // A group's member is described by the group's template with its own type and zone.
     const zone = template.zone ?? profile.zone;

@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
-import { IaasError, kindOf } from '../../plugin/errors.js';
+import { IaasError, unlessGone } from '../../plugin/errors.js';
 import { findingOf, ok, type Plugin, type PluginContext, warning } from '../../plugin/plugin.js';
 import { withRetry } from '../../plugin/retry.js';
 import { Script, sectionSchema } from '../../plugin/script.js';
 import { plural } from '../../util/format.js';
 import { labels } from '../../util/input/quantities.js';
+import { validate } from '../../util/input/validate.js';
 import type { IaasDriver } from '../driver.js';
 import { hasLabels } from '../template.js';
 
@@ -25,7 +26,7 @@ const listed = z.array(
 
 /** A cloud behind a user's program with three verbs: `create`, `list` and `destroy`. */
 export function createExecDriver(section: Record<string, unknown>, context: PluginContext): IaasDriver {
-  const script = new Script(section, context);
+  const script = new Script(validate(sectionSchema, section, context.origin), context);
   const { clock } = context;
 
   async function list(labels: Labels, signal: AbortSignal): Promise<CloudMachine[]> {
@@ -48,11 +49,9 @@ export function createExecDriver(section: Record<string, unknown>, context: Plug
     get: async (wanted, signal) => (await list({}, signal)).find((machine) => machine.id === wanted),
 
     async destroy(wanted, signal, confirm) {
-      try {
-        await withRetry(() => script.run('destroy', { id: wanted }, signal), { clock, signal, confirm });
-      } catch (error) {
-        if (kindOf(error) !== 'gone') throw error;
-      }
+      await withRetry(() => script.run('destroy', { id: wanted }, signal), { clock, signal, confirm }).catch(
+        unlessGone,
+      );
     },
 
     /** Sizes and prices come from the template. One that could never be served is refused before anything is rented. */

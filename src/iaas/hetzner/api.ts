@@ -1,12 +1,12 @@
 import type { Http, HttpReply } from 'hcloud-js';
 import { z } from 'zod';
-import { CodedError, IaasError, type IaasErrorKind } from '../../plugin/errors.js';
+import { CodedError, firstMatch, IaasError, type IaasErrorKind } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
 import { isRecord } from '../../util/input/documents.js';
 import { Redactor } from '../../util/redactor.js';
 import { VERSION } from '../../util/version.js';
-import { CloudApi, firstMatch, isPassingStatus } from '../api.js';
+import { CloudApi, isPassingStatus } from '../api.js';
 import type { Confirm } from '../driver.js';
 import { type IaasRequest, reportRequest } from '../metrics.js';
 import type { Settings } from './config.js';

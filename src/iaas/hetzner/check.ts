@@ -1,17 +1,19 @@
 import type { Template } from '../../model/rule.js';
 import { IaasError } from '../../plugin/errors.js';
 import { failed, type Finding, ok, type Verdict, warning } from '../../plugin/plugin.js';
+import { remember } from '../../util/collections.js';
 import { formatSize, listSome } from '../../util/format.js';
 import { Checker } from '../checker.js';
-import type { Offer, PoolTemplates } from '../driver.js';
+import type { PoolTemplates } from '../driver.js';
 import type { Api } from './api.js';
 import { type HetznerTemplate, parseTemplate } from './config.js';
-import { checkSettings, Lookups, matchType, offerOf, subnetIn } from './order.js';
+import { checkSettings, Lookups, type Match, subnetIn } from './order.js';
 import { named, type ServerType } from './replies.js';
 
 const PLACEMENT_GROUP_SIZE = 10;
 
-function stockOf(offer: Offer, places: ServerType['locations']): Verdict {
+function stockOf({ offer, places, never }: Match): Verdict {
+  if (never) return failed(never);
   const { unavailable, cpu, memory = 0, pricePerHour, currency } = offer;
   if (unavailable) return warning(`${unavailable}; add a template with another type or zone`);
   const ending = places.find(({ deprecation }) => deprecation)?.deprecation?.unavailable_after;
@@ -32,11 +34,10 @@ export class HetznerChecker extends Checker<Api> {
 
   protected async template(input: Template): Promise<Verdict> {
     const template = parseTemplate(input);
-    const [catalogue, now] = [await this.lookups.catalogue(this.signal), this.api.clock.now()];
-    const { type, places, never } = matchType(catalogue, template, now);
+    const match = await this.lookups.match(template, this.signal);
     const subject = `type ${template.type}${template.zone ? ` in zone ${template.zone}` : ''}`;
-    this.findings.push({ subject, ...(never ? failed(never) : stockOf(offerOf(catalogue, template, now), places)) });
-    await this.references(template, type);
+    this.findings.push({ subject, ...stockOf(match) });
+    await this.references(template, match.type);
     checkSettings(template, template.userData);
     return template.userData ? ok('is valid') : warning('has no userData; set it, unless the image joins by itself');
   }
@@ -47,7 +48,7 @@ export class HetznerChecker extends Checker<Api> {
     for (const pool of pools) {
       for (const template of pool.templates) {
         const group = await this.groupOf(template);
-        if (group) members.set(group, (members.get(group) ?? new Set<PoolTemplates>()).add(pool));
+        if (group) remember(members, group, () => new Set()).add(pool);
       }
     }
     return [...members].map(([group, sharing]) => {
@@ -80,11 +81,9 @@ export class HetznerChecker extends Checker<Api> {
       });
     }
     for (const setting of ['sshKeys', 'networks', 'firewalls'] as const) {
-      for (const name of template[setting]) {
-        await this.note(`${setting} ${name}`, async () =>
-          ok(`has id ${(await lookups.find(setting, name, signal)).id}`),
-        );
-      }
+      await this.noteEach(setting, template[setting], async (name) =>
+        ok(`has id ${(await lookups.find(setting, name, signal)).id}`),
+      );
     }
     if (subnetIPRange && template.networks.length > 0) {
       await this.note(`subnetIPRange ${subnetIPRange}`, async () => {

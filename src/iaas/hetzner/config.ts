@@ -12,8 +12,6 @@ import { checkTemplate, oneOrMany } from '../template.js';
 
 const ENDPOINT = 'https://api.hetzner.cloud/v1';
 const CREATION_TIMEOUT_SECONDS = 300;
-const GO_TRUE = ['1', 't', 'T', 'true', 'TRUE', 'True'];
-const GO_FALSE = ['0', 'f', 'F', 'false', 'FALSE', 'False'];
 /** What cluster-autoscaler boots without HCLOUD_IMAGE, and so what such a cloud-init was written for. */
 const LEGACY_IMAGE = 'ubuntu-20.04';
 /** The cluster config describes Kubernetes nodes, and this is the kubelet's default. */
@@ -30,12 +28,7 @@ export const sectionSchema = z.strictObject({
   requestTimeout: timeLimit.prefault('30s'),
 });
 
-export interface Settings {
-  token: string;
-  endpoint: string;
-  /** In seconds, as is `requestTimeout`. */
-  creationTimeout: number;
-  requestTimeout: number;
+export interface Settings extends Required<z.output<typeof sectionSchema>> {
   /** Where the user set each, for messages. */
   names: { token: string; endpoint: string };
 }
@@ -144,12 +137,12 @@ function parseClusterConfig(text: string, source: string): ClusterConfig {
 
 type Env = PluginContext['env'];
 
-function boolean(env: Env, name: string): boolean | undefined {
-  const value = env[name];
-  if (!value) return undefined;
-  if (GO_TRUE.includes(value) || GO_FALSE.includes(value)) return GO_TRUE.includes(value);
-  throw new InputError(`${name} must be true or false (got ${JSON.stringify(value)})`);
-}
+/** A boolean as Go reads one. */
+const goBoolean = z.stringbool({
+  truthy: ['1', 't', 'true'],
+  falsy: ['0', 'f', 'false'],
+  error: 'must be true or false',
+});
 
 /** Node's decoder would skip garbage silently. Line breaks are allowed, as `base64` writes them. */
 function base64(env: Env, name: string): string | undefined {
@@ -205,13 +198,15 @@ interface Environment {
 export function readEnvironment(context: PluginContext): Environment {
   const { env } = context;
   const list = (name: string): string[] | undefined => (env[name] ? [env[name]] : undefined);
+  const boolean = (name: string): boolean | undefined =>
+    env[name] ? validate(goBoolean, env[name], { path: [name] }) : undefined;
   const config = readClusterConfig(context);
   const everyPool = defined({
     sshKeys: list('HCLOUD_SSH_KEY'),
     networks: list('HCLOUD_NETWORK'),
     firewalls: list('HCLOUD_FIREWALL'),
-    publicIPv4: boolean(env, 'HCLOUD_PUBLIC_IPV4'),
-    publicIPv6: boolean(env, 'HCLOUD_PUBLIC_IPV6'),
+    publicIPv4: boolean('HCLOUD_PUBLIC_IPV4'),
+    publicIPv6: boolean('HCLOUD_PUBLIC_IPV6'),
     ...(config ? {} : legacyDefaults(env)),
   });
   return {

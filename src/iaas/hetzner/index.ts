@@ -6,7 +6,7 @@ import { Api } from './api.js';
 import { Builder } from './builder.js';
 import { HetznerChecker } from './check.js';
 import { parseTemplate, readEnvironment, readSettings, sectionSchema, templateSchema } from './config.js';
-import { checkSettings, Lookups, offerOf, type Order, orderOf } from './order.js';
+import { checkSettings, Lookups, type Order, orderOf } from './order.js';
 import { checkLabels, Servers, toMachine } from './servers.js';
 
 export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context) => {
@@ -26,7 +26,7 @@ export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context)
       const fix = "add one, or set the template's userData";
       throw new IaasError('fatal', `HCLOUD_CLUSTER_CONFIG has no nodeConfigs entry for pool ${request.pool}; ${fix}`);
     }
-    return orderOf(request, template, lookups, api.clock.now(), signal);
+    return orderOf(request, template, lookups, signal);
   }
 
   return {
@@ -55,10 +55,7 @@ export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context)
     get: (id, signal) => servers.get(id, signal).then((server) => server && toMachine(server)),
     destroy: async (id, signal, confirm) => void (await servers.delete(id, signal, confirm)),
     setLabels: (id, changes, signal) => servers.setLabels(id, changes, signal),
-    async describe(template, signal) {
-      const parsed = parseTemplate(template);
-      return offerOf(await lookups.catalogue(signal), parsed, api.clock.now());
-    },
+    describe: async (template, signal) => (await lookups.match(parseTemplate(template), signal)).offer,
     check: (template, signal) => new HetznerChecker(api, signal).run(template),
     checkPools: (pools, signal) => new HetznerChecker(api, signal).pools(pools),
   };

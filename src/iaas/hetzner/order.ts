@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { IaasError, ignore } from '../../plugin/errors.js';
+import { defined } from '../../util/collections.js';
 import { withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { formatSize, listSome } from '../../util/format.js';
@@ -28,8 +29,15 @@ const LIFE_MS = 300_000;
 const ARCHITECTURES: Record<string, 'amd64' | 'arm64'> = { x86: 'amd64', arm: 'arm64' };
 const MOST_USER_DATA_BYTES = 32 * 1024;
 
-/** `never` says why the type will never be had there, as opposed to being sold out. */
-type Match = { type?: ServerType; places: ServerType['locations']; never?: string };
+/** What the catalogue has for a template. */
+export interface Match {
+  type?: ServerType;
+  /** The type's locations that the template may use. */
+  places: ServerType['locations'];
+  /** Why the type will never be had there, as opposed to being sold out. */
+  never?: string;
+  offer: Offer;
+}
 
 interface Catalogue {
   types: ServerType[];
@@ -40,55 +48,43 @@ function isCalled({ id, name }: { id: number; name: string }, reference: string)
   return name === reference || String(id) === reference;
 }
 
-/** The template's server type, and its locations that the template may use. */
-export function matchType(catalogue: Catalogue, template: HetznerTemplate, now: number): Match {
-  const type = catalogue.types.find((one) => isCalled(one, template.type));
+function matchIn({ types, currency }: Catalogue, { type: name, zone }: HetznerTemplate, now: number): Match {
+  const type = types.find((one) => isCalled(one, name));
   if (!type) {
-    const known = listSome(catalogue.types.map(({ name }) => name).sort(), 30);
-    return {
-      places: [],
-      never: `Hetzner has no server type ${template.type}; set the template's type to one of ${known}`,
-    };
+    const known = listSome(types.map(({ name }) => name).sort(), 30);
+    const never = `Hetzner has no server type ${name}; set the template's type to one of ${known}`;
+    return { places: [], never, offer: { billing: 'hour', unavailable: never } };
   }
   // Without a zone Hetzner picks the location, so all of the type's count.
-  const places = type.locations.filter((place) => template.zone === undefined || isCalled(place, template.zone));
-  const where = `${type.name} in ${template.zone ?? 'any location'}`;
+  const places = type.locations.filter((place) => zone === undefined || isCalled(place, zone));
+  const where = `${type.name} in ${zone ?? 'any location'}`;
+  let never: string | undefined;
   if (places.length === 0) {
     const known = type.locations.map(({ name }) => name).join(', ');
-    return { type, places, never: `Hetzner does not offer ${where}; set the template's zone to one of ${known}` };
+    never = `Hetzner does not offer ${where}; set the template's zone to one of ${known}`;
+  } else if (places.every(({ deprecation }) => deprecation && Date.parse(deprecation.unavailable_after) <= now)) {
+    never = `Hetzner no longer offers ${where}; change the template's type`;
   }
-  const withdrawn = places.every(({ deprecation }) => deprecation && Date.parse(deprecation.unavailable_after) <= now);
-  return {
-    type,
-    places,
-    never: withdrawn ? `Hetzner no longer offers ${where}; change the template's type` : undefined,
-  };
-}
-
-export function offerOf(catalogue: Catalogue, template: HetznerTemplate, now: number): Offer {
-  const { type, places, never } = matchType(catalogue, template, now);
-  if (!type) return { billing: 'hour', unavailable: never };
   const prices = type.prices.filter(({ location }) => places.some(({ name }) => name === location));
   // A price does not prove that there is stock.
-  const soldOut = places.some(({ available }) => available)
-    ? undefined
-    : `${type.name} is sold out in ${template.zone ?? 'every location'}`;
-  const unavailable = never ?? soldOut;
-  return {
+  const inStock = places.some(({ available }) => available);
+  const offer = defined<Offer>({
     cpu: type.cores,
     memory: Math.round(type.memory * GIB),
     resources: { 'ephemeral-storage': Math.round(type.disk * GIB) },
     billing: 'hour',
-    ...(prices.length > 0 && { pricePerHour: Math.max(...prices.map((price) => price.price_hourly.net)) }),
-    ...(catalogue.currency && { currency: catalogue.currency }),
-    ...(unavailable && { unavailable }),
-  };
+    pricePerHour: prices.length > 0 ? Math.max(...prices.map((price) => price.price_hourly.net)) : undefined,
+    currency,
+    unavailable: never ?? (inStock ? undefined : `${type.name} is sold out in ${zone ?? 'every location'}`),
+  });
+  return { type, places, never, offer };
 }
 
 const SETTINGS = {
   sshKeys: { key: 'ssh_key', noun: 'SSH key', schema: named },
   networks: { key: 'network', noun: 'network', schema: network },
   firewalls: { key: 'firewall', noun: 'firewall', schema: named },
+  image: { key: 'image', noun: 'image', schema: image },
   placementGroup: { key: 'placement_group', noun: 'placement group', schema: placementGroup },
 };
 type Setting = keyof typeof SETTINGS;
@@ -105,19 +101,20 @@ export class Lookups {
     this.types = new ExpiringCache(api, { lifeMs: CATALOGUE_LIFE_MS, keeps: 'the last list of server types' });
   }
 
-  catalogue(signal: AbortSignal): Promise<Catalogue> {
-    return this.types.get<Catalogue>('server types', signal, async (signal, last) => {
+  async match(template: HetznerTemplate, signal: AbortSignal): Promise<Match> {
+    const catalogue = await this.types.get<Catalogue>('server types', signal, async (signal, last) => {
       const reading = this.api.all('/server_types', serverType, {}, signal);
       const [types, currency] = await Promise.all([reading, last?.currency ?? this.currency(signal)]);
       return { types, currency };
     });
+    return matchIn(catalogue, template, this.api.clock.now());
   }
 
   find<S extends Setting>(setting: S, reference: string, signal: AbortSignal): Promise<Found<S>> {
-    const { key, noun, schema } = SETTINGS[setting];
+    const { key, noun } = SETTINGS[setting];
     return this.found.get(`${key} ${reference}`, signal, async (shared) => {
-      const found = await this.byIdOrName<unknown>(key, schema, reference, {}, shared);
-      if (found) return found as Found<S>;
+      const found = await this.byIdOrName(setting, reference, {}, shared);
+      if (found) return found;
       throw new IaasError(
         'fatal',
         `the Hetzner project has no ${noun} "${reference}"; correct the template's ${setting}`,
@@ -141,13 +138,7 @@ export class Lookups {
         this.api
           .page('/images', image, { ...snapshots, label_selector: reference }, shared)
           .catch(ignore('invalid_input'));
-      const named = await this.byIdOrName(
-        'image',
-        image,
-        reference,
-        { architecture, include_deprecated: true },
-        shared,
-      );
+      const named = await this.byIdOrName('image', reference, { architecture, include_deprecated: true }, shared);
       const found = named ?? (await newestSnapshot())?.items[0];
       if (found?.architecture === architecture) return found;
       const fix = `set the template's image to a name, an id or a snapshot's label selector`;
@@ -164,19 +155,19 @@ export class Lookups {
     );
   }
 
-  private async byIdOrName<T>(
-    key: string,
-    schema: z.ZodType<T>,
+  private async byIdOrName<S extends Setting>(
+    setting: S,
     name: string,
     query: Query,
     signal: AbortSignal,
-  ): Promise<T | undefined> {
+  ): Promise<Found<S> | undefined> {
+    const { key, schema } = SETTINGS[setting] as { key: string; schema: z.ZodType };
     if (/^\d{1,16}$/.test(name)) {
       const request = { method: 'GET', path: `/${key}s/${name}`, reply: z.object({ [key]: schema }) } as const;
       const reply = await this.api.retrying(request, signal).catch(ignore('not_found'));
-      if (reply) return reply[key];
+      if (reply) return reply[key] as Found<S>;
     }
-    return (await this.api.page(`/${key}s`, schema, { ...query, name }, signal)).items[0];
+    return (await this.api.page(`/${key}s`, schema, { ...query, name }, signal)).items[0] as Found<S> | undefined;
   }
 }
 
@@ -226,10 +217,9 @@ export async function orderOf(
   request: CreateRequest,
   template: HetznerTemplate,
   lookups: Lookups,
-  now: number,
   signal: AbortSignal,
 ): Promise<Order> {
-  const { type, never } = matchType(await lookups.catalogue(signal), template, now);
+  const { type, never } = await lookups.match(template, signal);
   // A type that was withdrawn looks like a mistyped one, and the pool's other templates may still do.
   if (!type || never) throw new IaasError('capacity', String(never));
   const [image, sshKeys, networks, firewalls, group] = await Promise.all([

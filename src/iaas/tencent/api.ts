@@ -1,11 +1,11 @@
 import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
 import type { z } from 'zod';
-import { CodedError, IaasError, type IaasErrorKind } from '../../plugin/errors.js';
+import { CodedError, firstMatch, IaasError, type IaasErrorKind } from '../../plugin/errors.js';
 import { remember } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
-import { CloudApi, firstMatch, isPassingStatus } from '../api.js';
+import { CloudApi, isPassingStatus } from '../api.js';
 import type { Settings } from './config.js';
 import { type Page, REPLIES } from './replies.js';
 

@@ -59,16 +59,12 @@ export class TencentChecker extends Checker<Api> {
     }
     await this.note(`type ${typeOf(template)}`, () => this.size({ ...template, subnets: zone ? [] : subnets }));
     if (image) await this.note(`image ${image}`, () => this.image(image));
-    for (const id of template.securityGroups) {
-      await this.note(`securityGroups ${id}`, () =>
-        this.lookFor(api.retrying('vpc:DescribeSecurityGroups', { SecurityGroupIds: [id] }, signal)),
-      );
-    }
-    for (const id of template.keyIds) {
-      await this.note(`keyIds ${id}`, () =>
-        this.lookFor(api.retrying('cvm:DescribeKeyPairs', { KeyIds: [id] }, signal)),
-      );
-    }
+    await this.noteEach('securityGroups', template.securityGroups, (id) =>
+      this.lookFor(api.retrying('vpc:DescribeSecurityGroups', { SecurityGroupIds: [id] }, signal)),
+    );
+    await this.noteEach('keyIds', template.keyIds, (id) =>
+      this.lookFor(api.retrying('cvm:DescribeKeyPairs', { KeyIds: [id] }, signal)),
+    );
   }
 
   private async group(template: TencentTemplate, id: string): Promise<void> {
@@ -90,10 +86,10 @@ export class TencentChecker extends Checker<Api> {
   }
 
   private async size(template: TencentTemplate): Promise<Verdict> {
-    const { offerOf, catalogue } = this;
-    const { unavailable, cpu, memory = 0, pricePerHour } = await offerOf(template, this.signal);
-    if (unavailable) return unavailable.includes('sold out') ? warning(unavailable) : failed(unavailable);
-    const family = template.type && (await catalogue.type(template.type, this.signal))?.family;
+    const { offer, isSoldOut } = await this.offerOf(template, this.signal);
+    const { unavailable, cpu, memory = 0, pricePerHour } = offer;
+    if (unavailable) return isSoldOut ? warning(unavailable) : failed(unavailable);
+    const family = template.type && (await this.catalogue.type(template.type, this.signal))?.family;
     const price = pricePerHour === undefined ? 'price unknown' : `${pricePerHour} an hour`;
     return ok(`${family ? `family ${family}, ` : ''}${cpu} CPU, ${formatSize(memory)}, ${price}`);
   }

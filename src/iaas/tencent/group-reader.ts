@@ -1,7 +1,6 @@
 import type { CloudMachine, GroupSizes } from '../../model/machine.js';
-import { IaasError, ignore } from '../../plugin/errors.js';
+import { firstMatch, IaasError, ignore } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
-import { firstMatch } from '../api.js';
 import type { Standing } from '../group.js';
 import { type Api, filter } from './api.js';
 import { idOf, tkeProviderId } from './ids.js';

@@ -24,13 +24,10 @@ export const createTencentDriver: PluginFactory<IaasDriver> = (section, context)
     create: (request, signal) => instances.launch(request, signal),
     list: async (labels, signal) => (await instances.tagged(labels, signal)).map(toMachine),
     find: async (name, labels, signal) => (await instances.named(name, labels, signal)).filter(exists).map(toMachine),
-    async get(reference, signal) {
-      const instance = await instances.get(reference, signal);
-      return instance && toMachine(instance);
-    },
+    get: (reference, signal) => instances.get(reference, signal).then((instance) => instance && toMachine(instance)),
     destroy: (id, signal, confirm) => instances.terminate(id, signal, confirm),
     setLabels: (id, changes, signal) => instances.setLabels(id, changes, signal),
-    describe: async (template, signal) => offerOf(parseTemplate(template), signal),
+    describe: async (template, signal) => (await offerOf(parseTemplate(template), signal)).offer,
     check: (template, signal) => new TencentChecker(api, signal).run(template),
   };
 };

@@ -1,7 +1,7 @@
 import { isIPv4 } from 'node:net';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
-import { IaasError, ignore, kindOf } from '../../plugin/errors.js';
+import { IaasError, ignore, kindOf, unlessGone } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { inChunks } from '../api.js';
 import type { Confirm, CreateRequest } from '../driver.js';
@@ -136,9 +136,7 @@ export class Instances {
       }
       await confirm?.();
       isRepeatable = !instance || !isPrepaid(instance);
-      await this.api.once('cvm:TerminateInstances', { InstanceIds: [id] }, signal).catch((error: unknown) => {
-        if (kindOf(error) !== 'gone') throw error;
-      });
+      await this.api.once('cvm:TerminateInstances', { InstanceIds: [id] }, signal).catch(unlessGone);
     };
     await this.api.retry(attempt, signal, { except: () => !isRepeatable });
   }

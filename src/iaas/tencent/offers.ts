@@ -1,10 +1,9 @@
 import { type Taint, taintSchema } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
-import { IaasError } from '../../plugin/errors.js';
+import { firstMatch, IaasError } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
-import { firstMatch } from '../api.js';
 import type { Offer } from '../driver.js';
-import { type Describe, leastOf, theOnly, usualLabels } from '../offers.js';
+import { leastOf, theOnly, usualLabels } from '../offers.js';
 import type { Api } from './api.js';
 import { chargeTypeOf, type TencentTemplate, typeOf } from './config.js';
 import { type GroupReader, nodePoolOf, stopsMembers } from './group-reader.js';
@@ -54,8 +53,11 @@ async function marksOf(api: Api, group: string, signal: AbortSignal): Promise<Pi
   throw new IaasError('fatal', `group ${group} is not a node pool of the cluster ${ClusterId}; ${fix}`);
 }
 
+/** `isSoldOut` says that `unavailable` will pass by itself. */
+type Describe = (template: TencentTemplate, signal: AbortSignal) => Promise<{ offer: Offer; isSoldOut?: boolean }>;
+
 /** What templates rent. While the catalogue is fresh this costs no request. */
-export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader): Describe<TencentTemplate> {
+export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader): Describe {
   const { region, clusterId } = api.settings;
 
   async function profileOf(template: TencentTemplate, signal: AbortSignal): Promise<Profile> {
@@ -110,7 +112,7 @@ export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader)
     const where = zones.length > 0 ? `zone ${zones.join(' or ')}` : region;
     const known = await Promise.all(profile.types.map((name) => catalogue.type(name, signal)));
     const types = known.filter((type) => type !== undefined);
-    if (types.length === 0) return { unavailable: `${names} does not exist in ${region}; choose another` };
+    if (types.length === 0) return { offer: { unavailable: `${names} does not exist in ${region}; choose another` } };
 
     const everywhere = (await Promise.all(types.map(({ name }) => catalogue.stock(name, chargeType, signal)))).flat();
     const stock = everywhere.filter(({ Zone }) => wanted(Zone));
@@ -120,14 +122,16 @@ export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader)
     const inTke = template.group && clusterId;
     const size = leastOf(inTke ? await Promise.all(types.map((type) => withPodLimits(type, signal))) : types);
     const resources = Object.entries(size.resources).filter(([, amount]) => amount > 0);
-    return defined<Offer>({
+    const isOffered = offeredIn.some(wanted);
+    const offer = defined<Offer>({
       ...size,
       resources: resources.length > 0 ? Object.fromEntries(resources) : undefined,
       labels: { ...(await labelsOf(profile, everywhere, signal)), ...profile.labels },
       taints: taints?.length ? taints : undefined,
       pricePerHour: priceOf(stock),
       billing: 'second',
-      unavailable: !offeredIn.some(wanted) ? elsewhere : soldOut ? `${names} is sold out in ${where}` : undefined,
+      unavailable: !isOffered ? elsewhere : soldOut ? `${names} is sold out in ${where}` : undefined,
     });
+    return { offer, isSoldOut: isOffered && soldOut };
   };
 }

@@ -51,13 +51,18 @@ async function check(config: DockerConfig, hosts: Hosts, now: number, signal: Ab
   const attempt = (subject: string, work: () => Promise<string>): Promise<Finding[]> =>
     findingsOf(subject, signal, async () => [{ subject, ...ok(await work()) }]);
   const engines = config.nodes.map((host) => hosts.ofFixed(host));
-  const reached = await Promise.all(
-    engines.map((engine) => attempt(`node ${engine.label}`, () => tryEngine(engine, signal))),
-  );
+  const tryEngine = (engine: Engine): Promise<Finding[]> =>
+    attempt(`node ${engine.label}`, async () => `runs Docker ${(await readInfo(engine, signal)).ServerVersion}`);
+  const reached = await Promise.all(engines.map(tryEngine));
   // Engines do the pulling, so one of them tries the credentials. It does not store them.
   const engine = engines.find((_, index) => reached[index]?.[0]?.status === 'ok');
-  const logins = [...config.registries].map(async ([serveraddress, login]) =>
-    engine ? attempt(`registry ${serveraddress}`, () => tryLogin(engine, { ...login, serveraddress }, signal)) : [],
+  const logins = [...(engine ? config.registries : [])].map(([serveraddress, login]) =>
+    attempt(`registry ${serveraddress}`, async () => {
+      await engine?.request('logging in', { signal }, (docker) =>
+        docker.checkAuth(withBody({ ...login, serveraddress })),
+      );
+      return `accepts ${login.username}`;
+    }),
   );
   const [sshKey = [], ...registries] = await Promise.all([ssh && attempt('ssh.key', () => trySshKey(ssh)), ...logins]);
   signal.throwIfAborted();
@@ -91,17 +96,4 @@ async function trySshKey({ key, passphrase }: SshAccess): Promise<string> {
   const parsed = ssh2.utils.parseKey(key, passphrase);
   if ('message' in parsed) throw new Error(`${parsed.message}; check the file and ssh.passphrase`);
   return `is an ${parsed.type} key`;
-}
-
-async function tryEngine(engine: Engine, signal: AbortSignal): Promise<string> {
-  return `runs Docker ${(await readInfo(engine, signal)).ServerVersion}`;
-}
-
-async function tryLogin(
-  engine: Engine,
-  login: { username: string; serveraddress: string },
-  signal: AbortSignal,
-): Promise<string> {
-  await engine.request('logging in', { signal }, (docker) => docker.checkAuth(withBody(login)));
-  return `accepts ${login.username}`;
 }

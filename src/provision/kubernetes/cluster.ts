@@ -1,11 +1,4 @@
-import type {
-  V1ListMeta,
-  V1Node,
-  V1PersistentVolume,
-  V1Pod,
-  V1PodDisruptionBudget,
-  V1Status,
-} from '@kubernetes/client-node';
+import type { V1ListMeta, V1Status } from '@kubernetes/client-node';
 import pLimit from 'p-limit';
 import type { Clock } from '../../util/clock.js';
 import { lookalikeFinder, machineMatcher } from '../match.js';
@@ -55,7 +48,7 @@ export class Cluster implements ClusterSource<ClusterState> {
 
   async list({ machines, only, signal }: ObserveRequest): Promise<ClusterState> {
     // Nodes come first: pods that are read after a cordon include all that were bound before it.
-    const { items: nodes } = await this.nodes().list(signal);
+    const nodes = await this.nodes().list(signal);
     if (only) {
       const machineOf = machineMatcher(machines);
       const lookalikeOf = lookalikeFinder([...nodes.values()].filter((node) => node.isAlive && !machineOf(node)));
@@ -66,13 +59,13 @@ export class Cluster implements ClusterSource<ClusterState> {
     const filters = only ? [...nodes.keys()].map((node) => ({ node })) : [{}];
     const pods = await this.listPods(filters, signal);
     const [volumes, budgets] = await Promise.all([this.volumes().list(signal), this.budgets().list(signal)]);
-    return { nodes, pods, volumes: volumes.items, budgets: budgets.items };
+    return { nodes, pods, volumes, budgets };
   }
 
   /** The unfinished pods that pass any of the filters. */
   async listPods(filters: PodFilter[], signal: AbortSignal): Promise<Map<string, Pod>> {
     const lists = await pLimit(LISTS_AT_ONCE).map(filters, (filter) => this.pods(filter).list(signal));
-    return new Map(lists.flatMap(({ items }) => [...items]));
+    return new Map(lists.flatMap((items) => [...items]));
   }
 
   async follow(publish: Publish<ClusterState>, signal: AbortSignal): Promise<void> {
@@ -97,21 +90,21 @@ export class Cluster implements ClusterSource<ClusterState> {
     for (const pod of pods.values()) if (isPending(pod)) yield pod.uid;
   }
 
-  nodes(): Collection<V1Node, KubeNode> {
+  nodes(): Collection<KubeNode> {
     return new Collection(this.api, this.clock, { path: '/api/v1/nodes' }, slimNode);
   }
 
-  private pods({ node, namespace, labelSelector }: PodFilter): Collection<V1Pod, Pod> {
+  private pods({ node, namespace, labelSelector }: PodFilter): Collection<Pod> {
     const path = namespace ? `/api/v1/namespaces/${namespace}/pods` : '/api/v1/pods';
     const fieldSelector = node ? `spec.nodeName=${node},${UNFINISHED}` : UNFINISHED;
     return new Collection(this.api, this.clock, { path, query: { fieldSelector, labelSelector } }, slimPod);
   }
 
-  private volumes(): Collection<V1PersistentVolume, Volume> {
+  private volumes(): Collection<Volume> {
     return new Collection(this.api, this.clock, { path: '/api/v1/persistentvolumes' }, slimVolume);
   }
 
-  private budgets(): Collection<V1PodDisruptionBudget, Budget> {
+  private budgets(): Collection<Budget> {
     return new Collection(this.api, this.clock, { path: '/apis/policy/v1/poddisruptionbudgets' }, slimBudget);
   }
 }
@@ -124,11 +117,11 @@ export function isPending({ phase, profile, because = '' }: Pod): boolean {
   return phase === 'unschedulable' && !profile.unit.daemon && !WAITS_FOR_A_VOLUME.test(because);
 }
 
-type WatchEvent<Raw> =
-  { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: Raw } | { type: 'ERROR'; object: V1Status };
+type WatchEvent =
+  { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: ApiObject } | { type: 'ERROR'; object: V1Status };
 
 /** The objects of one kind, each cut down to what is needed as soon as it is read. */
-class Collection<Raw extends ApiObject, Item> {
+class Collection<Item> {
   readonly items = new Map<string, Item>();
   /** It holds all that happened before this time. */
   asOf = 0;
@@ -138,24 +131,24 @@ class Collection<Raw extends ApiObject, Item> {
     private readonly api: ApiClient,
     private readonly clock: Clock,
     private readonly source: Pick<ApiRequest, 'path' | 'query'>,
-    private readonly slim: (raw: Raw) => Item,
+    private readonly slim: (raw: ApiObject) => Item,
   ) {}
 
-  async list(signal: AbortSignal): Promise<this> {
+  async list(signal: AbortSignal): Promise<Map<string, Item>> {
     const { path, query } = this.source;
     this.asOf = this.clock.now();
     let next: string | undefined;
     do {
-      const page = await this.api.request<{ items?: Raw[]; metadata?: V1ListMeta & { continue?: string } } | null>(
-        { path, query: { ...query, limit: PAGE_SIZE, continue: next } },
-        signal,
-      );
+      const page = await this.api.request<{
+        items?: ApiObject[];
+        metadata?: V1ListMeta & { continue?: string };
+      } | null>({ path, query: { ...query, limit: PAGE_SIZE, continue: next } }, signal);
       if (!Array.isArray(page?.items)) throw new Error(`the reply on ${path} is no list; check the API's address`);
       for (const raw of page.items) this.items.set(idOf(raw), this.slim(raw));
       this.version = page.metadata?.resourceVersion;
       next = page.metadata?.continue;
     } while (next);
-    return this;
+    return this.items;
   }
 
   /** Keeps a listed collection up to date, until that fails. */
@@ -164,7 +157,7 @@ class Collection<Raw extends ApiObject, Item> {
     for (;;) {
       const startedAt = this.clock.now();
       const request = { ...this.source, query: { ...this.source.query, ...watch, resourceVersion: this.version } };
-      await this.api.stream<WatchEvent<Raw>>(request, 2 * WATCH_MS, signal, (event) => {
+      await this.api.stream<WatchEvent>(request, 2 * WATCH_MS, signal, (event) => {
         this.apply(event);
         changed();
       });
@@ -175,7 +168,7 @@ class Collection<Raw extends ApiObject, Item> {
     }
   }
 
-  private apply(event: WatchEvent<Raw>): void {
+  private apply(event: WatchEvent): void {
     if (event.type === 'ERROR') throw new ApiError(event.object.code ?? 500, event.object);
     if (event.type === 'DELETED') this.items.delete(idOf(event.object));
     else if (event.type !== 'BOOKMARK') this.items.set(idOf(event.object), this.slim(event.object));

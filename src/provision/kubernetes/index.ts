@@ -104,7 +104,7 @@ async function check(api: ApiClient, cluster: Cluster, signal: AbortSignal): Pro
   const { gitVersion } = await api.request<VersionInfo>({ path: '/version' }, signal);
   const rights = await Promise.all(RIGHTS.map((right) => checkRight(api, right, signal)));
   const mayRead = rights.every(({ status }) => status !== 'failed');
-  const nodes = mayRead ? [...(await cluster.nodes().list(signal)).items.values()] : [];
+  const nodes = mayRead ? [...(await cluster.nodes().list(signal)).values()] : [];
   const warnings = hostNameWarnings(nodes.filter(({ observed }) => observed.keep === undefined));
   return [{ subject: 'API', status: 'ok', message: `runs Kubernetes ${gitVersion}` }, ...rights, ...warnings];
 }

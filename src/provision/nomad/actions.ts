@@ -1,8 +1,14 @@
 import type { Clock } from '../../util/clock.js';
 import { groupBy } from '../../util/collections.js';
 import { listSome } from '../../util/format.js';
-import type { ActionContext, NodeRef } from '../provisioner.js';
-import { type DrainProgress, untilDrained, untilGivenUp, type WaitingUnit } from '../scheduler/drain.js';
+import type { ActionContext } from '../provisioner.js';
+import {
+  type DrainProgress,
+  type SchedulerActions,
+  untilDrained,
+  untilGivenUp,
+  type WaitingUnit,
+} from '../scheduler/drain.js';
 import { type Call, type NomadApi, unlessAbsent } from './api.js';
 import { NODE_RIGHTS, type Reader } from './reader.js';
 import {
@@ -27,68 +33,64 @@ function nodeCall(id: string, verb: string, body: object): Call {
 }
 
 /** The changes that poolscale makes to nodes. */
-export class Actions {
-  constructor(
-    private readonly api: NomadApi,
-    private readonly reader: Reader,
-    private readonly clock: Clock,
-  ) {}
-
-  async cordon(id: string, action: ActionContext): Promise<void> {
-    const node = await this.known(id, action);
-    if (node.SchedulingEligibility === 'eligible') await this.change(eligibilityCall(id, 'ineligible'), action);
-  }
-
-  /** With no deadline, since at one Nomad kills what is left. System jobs stay, in case the drain is undone. */
-  async drain(id: string, action: ActionContext): Promise<void> {
-    const { signal } = action;
-    const before = await this.reader.state(signal);
-    const progressIn = drainTracker(id, before);
-    const body = { DrainSpec: { Deadline: 0, IgnoreSystemJobs: true }, Meta: { message: OWN_DRAIN } };
-    if (!(await this.known(id, action)).DrainStrategy) await this.change(nodeCall(id, 'drain', body), action);
-    let latest = progressIn(before);
-    const look = async (): Promise<Progress> => (latest = progressIn(await this.reader.state(signal)));
-    try {
-      await untilDrained({ waitingBefore: latest.waiting, look, awaitsRunning: true, clock: this.clock, signal });
-    } catch (error) {
-      // A time limit's own error can't tell what held the drain up.
-      if (signal.aborted && !latest.done) await action.step(`the drain was waiting for ${listSome(latest.awaited)}`);
-      throw error;
-    }
-  }
-
-  /** In two calls, since it is the change of eligibility that has Nomad try its blocked evaluations again. */
-  async restore({ id, keepCordon }: NodeRef, action: ActionContext): Promise<void> {
-    const node = await this.reader.node(id, action.signal);
-    if (!node || isDrainedByOperator(node)) return;
-    if (node.DrainStrategy) await this.change(nodeCall(id, 'drain', { DrainSpec: null }), action).catch(unlessAbsent);
-    if (node.SchedulingEligibility === 'ineligible' && (!keepCordon || isClosedByDrain(node, OWN_DRAIN))) {
-      await this.change(eligibilityCall(id, 'eligible'), action).catch(unlessAbsent);
-    }
-  }
-
-  /** A purge ends a node's allocations, and a node that stays up with work is not the machine that was destroyed. */
-  async forget(id: string, { signal }: ActionContext): Promise<void> {
-    await untilGivenUp(this.clock, signal, async () => {
-      const { nodes, allocations } = await this.reader.state(signal);
-      const node = nodes.find(({ ID }) => ID === id);
-      if (!node) return;
-      const works = allocations.some((each) => each.NodeID === id && !hasEnded(each) && !isDaemon(each));
-      if (node.Status === 'ready' && works) return `Nomad still reports node ${id} ready and at work`;
-      await this.api.send(nodeCall(id, 'purge', {}), signal).catch(unlessAbsent);
-    });
-  }
-
-  private async known(id: string, { signal }: ActionContext): Promise<NomadNode> {
-    const node = await this.reader.node(id, signal);
+export function nodeActions(api: NomadApi, reader: Reader, clock: Clock): SchedulerActions {
+  async function known(id: string, { signal }: ActionContext): Promise<NomadNode> {
+    const node = await reader.node(id, signal);
     if (!node) throw new Error(`Nomad has no node ${id}`);
     return node;
   }
 
-  private async change(call: Call, action: ActionContext): Promise<void> {
+  async function change(call: Call, action: ActionContext): Promise<void> {
     await action.fence();
-    await this.api.send(call, action.signal);
+    await api.send(call, action.signal);
   }
+
+  return {
+    async cordon({ id }, action) {
+      const node = await known(id, action);
+      if (node.SchedulingEligibility === 'eligible') await change(eligibilityCall(id, 'ineligible'), action);
+    },
+
+    /** With no deadline, since at one Nomad kills what is left. System jobs stay, in case the drain is undone. */
+    async drain({ id }, _moves, action) {
+      const { signal } = action;
+      const before = await reader.state(signal);
+      const progressIn = drainTracker(id, before);
+      const body = { DrainSpec: { Deadline: 0, IgnoreSystemJobs: true }, Meta: { message: OWN_DRAIN } };
+      if (!(await known(id, action)).DrainStrategy) await change(nodeCall(id, 'drain', body), action);
+      let latest = progressIn(before);
+      const look = async (): Promise<Progress> => (latest = progressIn(await reader.state(signal)));
+      try {
+        await untilDrained({ waitingBefore: latest.waiting, look, awaitsRunning: true, clock, signal });
+      } catch (error) {
+        // A time limit's own error can't tell what held the drain up.
+        if (signal.aborted && !latest.done) await action.step(`the drain was waiting for ${listSome(latest.awaited)}`);
+        throw error;
+      }
+    },
+
+    /** In two calls, since it is the change of eligibility that has Nomad try its blocked evaluations again. */
+    async restore({ id, keepCordon }, action) {
+      const node = await reader.node(id, action.signal);
+      if (!node || isDrainedByOperator(node)) return;
+      if (node.DrainStrategy) await change(nodeCall(id, 'drain', { DrainSpec: null }), action).catch(unlessAbsent);
+      if (node.SchedulingEligibility === 'ineligible' && (!keepCordon || isClosedByDrain(node, OWN_DRAIN))) {
+        await change(eligibilityCall(id, 'eligible'), action).catch(unlessAbsent);
+      }
+    },
+
+    /** A purge ends a node's allocations, and a node that stays up with work is not the machine that was destroyed. */
+    async forget({ id }, { signal }) {
+      await untilGivenUp(clock, signal, async () => {
+        const { nodes, allocations } = await reader.state(signal);
+        const node = nodes.find(({ ID }) => ID === id);
+        if (!node) return;
+        const works = allocations.some((each) => each.NodeID === id && !hasEnded(each) && !isDaemon(each));
+        if (node.Status === 'ready' && works) return `Nomad still reports node ${id} ready and at work`;
+        await api.send(nodeCall(id, 'purge', {}), signal).catch(unlessAbsent);
+      });
+    },
+  };
 }
 
 interface Progress extends DrainProgress {

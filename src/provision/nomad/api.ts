@@ -4,8 +4,9 @@ import { buffer } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { z } from 'zod';
+import { firstMatch } from '../../plugin/errors.js';
 import { withDeadline } from '../../util/deadline.js';
-import { messageOf } from '../../util/errors.js';
+import { attempt, messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
 import { HttpError, sendRequest } from '../http.js';
 import type { NomadConfig } from './config.js';
@@ -40,6 +41,9 @@ export interface Call {
   waitMs?: number;
 }
 
+/** A list, and its index when it was read. */
+export type ListIndex = { call: Call; index: string };
+
 interface Reply {
   status: number;
   headers: http.IncomingHttpHeaders;
@@ -64,7 +68,7 @@ export class NomadApi {
    * A whole list and its index. It asks for no pages: Nomad compares their tokens as text, which repeats some items and
    * hides others. Pages that come all the same are followed.
    */
-  async list<T>(call: Call, item: z.ZodType<T>, signal: AbortSignal): Promise<{ items: T[]; index: string }> {
+  async list<T>(call: Call, item: z.ZodType<T>, signal: AbortSignal): Promise<ListIndex & { items: T[] }> {
     const pages: T[][] = [];
     const tokens = new Set<string>();
     let index: string | undefined;
@@ -75,16 +79,16 @@ export class NomadApi {
       pages.push(this.parse(call, reply, z.array(item)));
       index ??= this.indexIn(call, reply);
       next = String(reply.headers['x-nomad-nexttoken'] ?? '');
-      if (!next) return { items: pages.flat(), index };
+      if (!next) return { items: pages.flat(), call, index };
     }
     throw new HttpError(`${this.describe(call)} gave the same page twice; check for a proxy that drops the query`);
   }
 
-  /** A blocking query. Gives the list's index once it has passed `index`, or after `waitMs`. */
-  async indexAfter(call: Call, index: string, waitMs: number, signal: AbortSignal): Promise<string> {
+  /** A blocking query. True once the list's index has moved on, and false if it has not after `waitMs`. */
+  async changes({ call, index }: ListIndex, waitMs: number, signal: AbortSignal): Promise<boolean> {
     // Nomad does not block on an index of 0.
     const query = { ...call.query, per_page: '1', index: index === '0' ? '1' : index, wait: `${waitMs}ms` };
-    return this.indexIn(call, await this.send({ ...call, query, waitMs }, signal));
+    return this.indexIn(call, await this.send({ ...call, query, waitMs }, signal)) !== index;
   }
 
   async send(call: Call, signal: AbortSignal): Promise<Reply> {
@@ -92,7 +96,7 @@ export class NomadApi {
     const { status, body } = reply;
     if (status === 200) return reply;
     const words = truncate(body.trim().replace(/\s+/g, ' '), 200);
-    const fix = status === 403 ? await this.fixForRefusal(call, signal) : fixFor(words);
+    const fix = status === 403 ? await this.fixForRefusal(call, signal) : firstMatch(FIXES, words);
     const message = `${this.describe(call)} gave ${status} ${words}${fix ? `; ${fix}` : ''}`;
     throw new (NO_SUCH_THING.test(words) ? AbsentError : HttpError)(message, status);
   }
@@ -113,35 +117,29 @@ export class NomadApi {
   private async exchange(call: Call, signal: AbortSignal): Promise<Reply> {
     const token = this.config.token();
     const bound = { what: 'it', ms: this.config.timeoutMs + (call.waitMs ?? 0), signal };
-    try {
-      return await withDeadline(bound, (bounded) => this.request(call, token, bounded));
-    } catch (error) {
-      signal.throwIfAborted();
-      const cause = messageOf(error).trim();
-      const fix = fixFor(cause) ?? 'check that the agent runs, and that address and tls are right';
-      throw new HttpError(`${this.describe(call)} failed: ${cause}; ${fix}`);
-    }
-  }
-
-  private async request(call: Call, token: string | undefined, signal: AbortSignal): Promise<Reply> {
     const { address, region } = this.config;
     const url = new URL(`v1/${call.path}`, address);
     url.search = new URLSearchParams({ ...call.query, ...(region && { region }) }).toString();
     const headers = { 'accept-encoding': 'gzip', ...(token && { 'x-nomad-token': token }) };
-    const options = { method: methodOf(call), agent: this.agent, headers, signal };
-    const response = await sendRequest(url, options, call.body && JSON.stringify(call.body));
-    const bytes = await buffer(response);
-    const body = response.headers['content-encoding'] === 'gzip' ? await promisify(gunzip)(bytes) : bytes;
-    return { status: response.statusCode ?? 0, headers: response.headers, body: body.toString() };
+    try {
+      return await withDeadline(bound, async (signal) => {
+        const options = { method: methodOf(call), agent: this.agent, headers, signal };
+        const response = await sendRequest(url, options, call.body && JSON.stringify(call.body));
+        const bytes = await buffer(response);
+        const body = response.headers['content-encoding'] === 'gzip' ? await promisify(gunzip)(bytes) : bytes;
+        return { status: response.statusCode ?? 0, headers: response.headers, body: body.toString() };
+      });
+    } catch (error) {
+      signal.throwIfAborted();
+      const cause = messageOf(error).trim();
+      const fix = firstMatch(FIXES, cause) ?? 'check that the agent runs, and that address and tls are right';
+      throw new HttpError(`${this.describe(call)} failed: ${cause}; ${fix}`);
+    }
   }
 
   private parse<T>(call: Call, { body }: Reply, shape: z.ZodType<T>): T {
-    let json: unknown;
-    try {
-      json = JSON.parse(body);
-    } catch {
-      throw this.misshapen(call, 'is not JSON');
-    }
+    const json = attempt((): unknown => JSON.parse(body));
+    if (json === undefined) throw this.misshapen(call, 'is not JSON');
     const { data, error } = shape.safeParse(json);
     if (error) throw this.misshapen(call, `is wrong at ${error.issues[0]?.path.join('.') || 'its top'}`);
     return data;
@@ -166,8 +164,4 @@ export class NomadApi {
 
 function methodOf({ body }: Call): string {
   return body ? 'POST' : 'GET';
-}
-
-function fixFor(cause: string): string | undefined {
-  return FIXES.find(([pattern]) => pattern.test(cause))?.[1];
 }

@@ -3,7 +3,7 @@ import { listSome, plural } from '../../util/format.js';
 import { findingsOf } from '../findings.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
-import { Actions, eligibilityCall } from './actions.js';
+import { eligibilityCall, nodeActions } from './actions.js';
 import { NomadApi, unlessAbsent } from './api.js';
 import { readConfig, sectionSchema } from './config.js';
 import { nomadSource, Reader } from './reader.js';
@@ -17,15 +17,11 @@ export const createNomadProvisioner: PluginFactory<Provisioner> = (section, cont
   const api = new NomadApi(config);
   const reader = new Reader(api);
   const cache = new ClusterCache(nomadSource(api, reader, clock), context);
-  const actions = new Actions(api, reader, clock);
   const settings = { mhzPerCore: config.mhzPerCore, ownAllocation: env.NOMAD_ALLOC_ID };
   return {
     observe: async (request) => viewOf(await cache.read(request), request.machines, settings),
     watch: (wake, signal) => void cache.watch(wake, signal),
-    cordon: ({ id }, action) => actions.cordon(id, action),
-    drain: ({ id }, _moves, action) => actions.drain(id, action),
-    restore: (node, action) => actions.restore(node, action),
-    forget: ({ id }, action) => actions.forget(id, action),
+    ...nodeActions(api, reader, clock),
     check: (signal) => check(api, reader, clock.now(), signal),
     close: () => Promise.resolve(api.close()),
   };

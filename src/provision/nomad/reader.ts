@@ -4,7 +4,7 @@ import type { Clock } from '../../util/clock.js';
 import { remember } from '../../util/collections.js';
 import { tolerate } from '../http.js';
 import type { ClusterSource } from '../scheduler/cache.js';
-import { type Call, type NomadApi, unlessAbsent } from './api.js';
+import { type Call, type ListIndex, type NomadApi, unlessAbsent } from './api.js';
 import {
   type Allocation,
   allocationEntry,
@@ -12,11 +12,10 @@ import {
   evaluationEntry,
   hostOf,
   type Job,
+  JOB_REPLIES,
   jobEntry,
   type JobEntry,
   jobKey,
-  jobOfAllocation,
-  jobReply,
   membersReply,
   named,
   nodeEntry,
@@ -53,7 +52,7 @@ const POOLS: Call = { path: 'node/pools', needs: 'node_pool "*" { policy = "read
 
 interface Listing extends NomadState {
   /** The lists that it was made from, each with its index at the time. */
-  indexes: [list: Call, index: string][];
+  indexes: ListIndex[];
 }
 
 /** Lists lack a node's attributes and a job's groups. Those are fetched one by one, and again only once they change. */
@@ -113,13 +112,7 @@ export class Reader {
       pools: pools.items.map(({ Name }) => Name),
       servers: peers.map(hostOf),
       recentServers: Members.flatMap(({ Addr, Tags }) => [Addr, Tags.rpc_addr ?? Addr]),
-      indexes: [
-        [NODES, nodeList.index],
-        [ALLOCATIONS, allocations.index],
-        [JOBS, entries.index],
-        [BLOCKED, blocked.index],
-        [POOLS, pools.index],
-      ],
+      indexes: [nodeList, allocations, entries, blocked, pools].map(({ call, index }) => ({ call, index })),
     };
   }
 
@@ -128,20 +121,20 @@ export class Reader {
     return this.api.read(call, nodeReply, signal).catch(unlessAbsent);
   }
 
-  private find(
-    kind: string,
-    { ID, Namespace }: JobEntry | Allocation,
-    shape: z.ZodType<Job>,
+  /** A job by its own id, or the copy that an allocation holds. */
+  private job(
+    kind: keyof typeof JOB_REPLIES,
+    of: JobEntry | Allocation,
     signal: AbortSignal,
   ): Promise<Job | undefined> {
-    const call = { path: `${kind}/${encodeURIComponent(ID)}`, query: { namespace: Namespace }, needs };
-    return this.api.read(call, shape, signal).catch(unlessAbsent);
+    const call = { path: `${kind}/${encodeURIComponent(of.ID)}`, query: { namespace: of.Namespace }, needs };
+    return this.api.read(call, JOB_REPLIES[kind], signal).catch(unlessAbsent);
   }
 
   private async latestJobs(entries: JobEntry[], users: OfJob[], signal: AbortSignal): Promise<Map<string, Job>> {
     const inUse = new Set(users.map(keyOfJobOf));
     const wanted = entries.filter(({ ID, Namespace, Type }) => Type === 'service' || inUse.has(jobKey(Namespace, ID)));
-    const jobs = await this.jobs.load(wanted, (entry) => this.find('job', entry, jobReply, signal));
+    const jobs = await this.jobs.load(wanted, (entry) => this.job('job', entry, signal));
     return new Map([...jobs.values()].map((job) => [jobKey(job.Namespace, job.ID), job]));
   }
 
@@ -153,9 +146,7 @@ export class Reader {
       return job?.Version === allocation.JobVersion && job.CreateIndex < allocation.CreateIndex ? job : undefined;
     };
     const outdated = allocations.filter((allocation) => !latestFor(allocation));
-    const copies = await this.earlierJobs.load(outdated, (entry) =>
-      this.find('allocation', entry, jobOfAllocation, signal),
-    );
+    const copies = await this.earlierJobs.load(outdated, (entry) => this.job('allocation', entry, signal));
     return allocations.flatMap((allocation) => {
       const job = latestFor(allocation) ?? copies.get(this.earlierJobs.keyOf(allocation));
       if (!job) return [];
@@ -229,8 +220,8 @@ async function changes(api: NomadApi, { indexes }: Listing, signal: AbortSignal)
   signal.addEventListener('abort', end);
   try {
     return await new Promise<boolean>((resolve, reject) => {
-      const waits = indexes.map(async ([list, index]) => {
-        if ((await api.indexAfter(list, index, WAIT_MS, round.signal)) !== index) resolve(true);
+      const waits = indexes.map(async (list) => {
+        if (await api.changes(list, WAIT_MS, round.signal)) resolve(true);
       });
       Promise.all(waits).then(() => resolve(false), reject);
     });

@@ -85,7 +85,7 @@ export const allocationEntry = z.object({
   CreateIndex: z.number(),
 });
 
-export const jobOfAllocation = z.object({ Job: jobReply }).transform(({ Job }) => Job);
+export const JOB_REPLIES = { job: jobReply, allocation: z.object({ Job: jobReply }).transform(({ Job }) => Job) };
 
 const counts = mapOf(z.number());
 

@@ -22,18 +22,14 @@ import {
 
 /** Turns one reading's allocations into units. */
 export class Units {
-  private readonly placements = new Map<Group, Placement>();
+  /** Those of all groups that run or wait. */
+  readonly placements = new Map<Group, Placement>();
   private readonly queued: Map<string, number>;
 
   constructor(private readonly state: NomadState) {
     this.queued = new Map(state.queues.map((queue) => [groupKey(queue), queue.count]));
     const working = state.allocations.filter((allocation) => !hasEnded(allocation));
     for (const spec of [...working, ...state.queues]) this.placementOf(spec);
-  }
-
-  /** Those of all groups that run or wait. */
-  allPlacements(): Placement[] {
-    return [...this.placements.values()];
   }
 
   waiting(queue: Queue, mhzPerCore: number): Unit[] {

@@ -30,7 +30,7 @@ export function viewOf(
     settings.mhzPerCore ?? remember(rates, pool, () => slowestCore(members.get(pool) ?? []));
 
   const units = new Units(state);
-  const marksOf = marker(units.allPlacements());
+  const marksOf = marker([...units.placements.values()]);
   const keepOf = keeper(state, settings.ownAllocation);
   const allocationsOn = groupBy(state.allocations, ({ NodeID }) => NodeID);
   const nodes = state.nodes.map((node): ClusterNode => {

@@ -6,7 +6,7 @@ import type { ClusterView } from '../provisioner.js';
 
 /** A node as its scheduler reports it. */
 export interface ClusterNode extends NodeIdentity {
-  node: Omit<ObservedNode, 'machine'>;
+  node: ObservedNode;
   /** The pool that the cluster has it in. */
   pool?: string;
 }
@@ -42,9 +42,24 @@ export function totals(amounts: [name: string, count: number][]): Resources | un
 
 /** Sorts nodes into pools: a machine's node into that machine's pool, and any other into the pool that it names. */
 export function clusterView(contents: ClusterContents, machines: KnownMachine[]): ClusterView {
-  const owners = machinesOfNodes(contents.nodes, machines);
-  const standIns = keepLookalikes(contents.nodes, machines, owners);
-  const nodes = groupBy([...contents.nodes, ...standIns], (entry) => owners.get(entry)?.pool ?? entry.pool);
+  const claims = groupBy(contents.nodes, machineMatcher(machines));
+  const lookalikeOf = lookalikeFinder(claims.get(undefined)?.filter(isLive) ?? []);
+  const owned = new Map<ClusterNode, Pick<ClusterNode, 'pool' | 'node'>>();
+  const standIns: ClusterNode[] = [];
+  for (const machine of machines) {
+    const { key, name, pool } = machine;
+    const claimants = claims.get(machine) ?? [];
+    const [own, rival] = candidatesAmong(claimants);
+    // A machine that may be a live node of no machine is kept: through its dead node, or else through a stand-in.
+    const lookalike = own && isLive(own) ? undefined : lookalikeOf(machine);
+    const standIn = lookalike && unmatchedNode(machine, lookalike);
+    const keep = rival && isLive(rival) ? `can't be told from node ${rival.node.id}` : standIn?.keep;
+    for (const entry of claimants) owned.set(entry, { pool, node: entry.node });
+    if (own) owned.set(own, { pool, node: { ...own.node, machine: key, ...(keep && { keep }) } });
+    else if (standIn) standIns.push({ name, pool, node: standIn });
+  }
+  const placed = contents.nodes.map((entry) => owned.get(entry) ?? asStranger(entry));
+  const nodes = groupBy([...placed, ...standIns], ({ pool }) => pool);
   const pending = groupBy(contents.pending, ({ pool }) => pool);
   const unitsOf = (pool: string | undefined): Unit[] => pending.get(pool)?.map(({ unit }) => unit) ?? [];
   // A pool that only a pending unit names may be a slip of the pen, and must not be rented for under the default rule.
@@ -54,10 +69,7 @@ export function clusterView(contents: ClusterContents, machines: KnownMachine[])
     unassigned: unitsOf(undefined),
     lagMs: contents.lagMs,
     read(pool) {
-      const members = (nodes.get(pool) ?? []).map((entry) => ({
-        ...entry.node,
-        ...(owners.has(entry) ? owners.get(entry)?.marks : strangerMarks(entry)),
-      }));
+      const members = (nodes.get(pool) ?? []).map(({ node }) => ({ ...node }));
       const newNodeLabels = contents.newNodeLabels?.(pool, members);
       return Promise.resolve({ nodes: members, pending: unitsOf(pool), newNodeLabels });
     },
@@ -69,49 +81,20 @@ export function clusterView(contents: ClusterContents, machines: KnownMachine[])
  * taken. If several are live, nothing tells which the machine runs: one stands for it and is never removed.
  * If none is live, one that repair must spare comes first.
  */
-function machinesOfNodes(nodes: ClusterNode[], machines: KnownMachine[]): Map<ClusterNode, Owner> {
-  const owners = new Map<ClusterNode, Owner>();
-  for (const [machine, claimants] of groupBy(nodes, machineMatcher(machines))) {
-    if (!machine) continue;
-    const live = claimants.filter(({ node }) => node.state !== 'unready');
-    const candidates = [live, claimants.filter(isAnchored)].find((some) => some.length > 0) ?? claimants;
-    const [chosen, rival] = candidates.sort((a, b) => a.node.id.localeCompare(b.node.id));
-    for (const entry of claimants) owners.set(entry, { pool: machine.pool });
-    if (!chosen) continue;
-    const keep = rival && live.length > 1 ? `can't be told from node ${rival.node.id}` : undefined;
-    owners.set(chosen, { pool: machine.pool, marks: defined({ machine: machine.key, keep }) });
-  }
-  return owners;
+function candidatesAmong(claimants: ClusterNode[]): ClusterNode[] {
+  const best = [claimants.filter(isLive), claimants.filter(isAnchored)].find((some) => some.length > 0) ?? claimants;
+  return best.toSorted((a, b) => a.node.id.localeCompare(b.node.id));
 }
 
-/** Keeps each machine that may be a live node of no machine: through its dead node, or else a stand-in that this gives. */
-function keepLookalikes(
-  nodes: ClusterNode[],
-  machines: KnownMachine[],
-  owners: Map<ClusterNode, Owner>,
-): ClusterNode[] {
-  const lookalikeOf = lookalikeFinder(nodes.filter((entry) => !owners.has(entry) && entry.node.state !== 'unready'));
-  const nodeOf = new Map([...owners].map(([entry, { marks }]) => [marks?.machine, entry]));
-  return machines.flatMap((machine) => {
-    const { key, name, pool } = machine;
-    const own = nodeOf.get(key);
-    const lookalike = !own || own.node.state === 'unready' ? lookalikeOf(machine) : undefined;
-    if (!lookalike) return [];
-    const node = unmatchedNode(machine, lookalike);
-    if (own) owners.set(own, { pool, marks: { machine: key, keep: node.keep } });
-    return own ? [] : { name, pool, node };
-  });
+function isLive({ node }: ClusterNode): boolean {
+  return node.state !== 'unready';
 }
 
-function strangerMarks({ node, name, providerId }: ClusterNode): Pick<ObservedNode, 'identity'> {
-  return node.state === 'unready' ? { identity: defined({ name, providerId }) } : {};
+function asStranger(entry: ClusterNode): ClusterNode {
+  const { node, name, providerId } = entry;
+  return isLive(entry) ? entry : { ...entry, node: { ...node, identity: defined({ name, providerId }) } };
 }
 
 function isAnchored({ node }: ClusterNode): boolean {
   return Boolean(node.keep ?? node.localData) || (node.units?.some((unit) => unit.pinned && !unit.daemon) ?? false);
-}
-
-interface Owner {
-  pool: string;
-  marks?: Pick<ObservedNode, 'machine' | 'keep'>;
 }

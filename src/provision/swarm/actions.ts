@@ -1,8 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Clock } from '../../util/clock.js';
 import { groupBy } from '../../util/collections.js';
-import type { ActionContext, NodeRef } from '../provisioner.js';
-import { type DrainProgress, untilDrained, untilGivenUp, type WaitingUnit } from '../scheduler/drain.js';
+import { withBody } from '../docker/engine/engine.js';
+import { tolerate } from '../http.js';
+import type { ActionContext } from '../provisioner.js';
+import {
+  type DrainProgress,
+  type SchedulerActions,
+  untilDrained,
+  untilGivenUp,
+  type WaitingUnit,
+} from '../scheduler/drain.js';
 import { type Manager, retryOutOfSequence } from './manager.js';
 import { settableOf } from './placement.js';
 import {
@@ -20,6 +28,7 @@ import {
   type SwarmState,
   type Task,
   taskName,
+  taskReply,
   wholeServiceReply,
 } from './replies.js';
 import { REBALANCED_OVER, Swarm } from './swarm.js';
@@ -34,21 +43,10 @@ const POLL_MS = 1000;
 type Edit = (node: SwarmNode) => Partial<SwarmNode['Spec']>;
 
 /** The changes that poolscale makes to a swarm. */
-export class Actions {
-  constructor(
-    private readonly manager: Manager,
-    private readonly poolLabel: string,
-    private readonly clock: Clock,
-  ) {}
-
-  async admit({ id, pool, machine }: NodeRef, action: ActionContext): Promise<void> {
-    const labels = { ...settableOf(machine?.labels ?? {}), [this.poolLabel]: pool };
-    await this.changeKnown(id, action, ({ Spec }) => ({ Labels: { ...Spec.Labels, ...labels } }));
-  }
-
+export function swarmActions(manager: Manager, poolLabel: string, clock: Clock): SchedulerActions {
   /** `pause` closes a node and leaves its tasks alone; `drain` stops them all, whether or not they fit elsewhere. */
-  async close(id: string, availability: 'pause' | 'drain', action: ActionContext): Promise<void> {
-    await this.changeKnown(id, action, (node) => {
+  async function close(id: string, availability: 'pause' | 'drain', action: ActionContext): Promise<void> {
+    await changeKnown(id, action, (node) => {
       if (isManager(node)) throw new Error('it is a Swarm manager');
       const { Availability: now, Labels } = node.Spec;
       if (now === 'drain' || now === availability) return {};
@@ -57,79 +55,37 @@ export class Actions {
     });
   }
 
-  async drain(id: string, action: ActionContext): Promise<void> {
-    const { signal } = action;
-    const before = await this.manager.state(signal);
-    const progressIn = drainTracker(id, before);
-    await this.close(id, 'drain', action);
-    const look = async (): Promise<DrainProgress> => progressIn(await this.manager.state(signal));
-    await untilDrained({
-      waitingBefore: progressIn(before).waiting,
-      look,
-      awaitsRunning: true,
-      clock: this.clock,
-      signal,
-    });
-  }
-
-  /** Undoes only what `close` did. */
-  async open(id: string, action: ActionContext): Promise<void> {
-    await this.change(id, action, ({ Spec }) => {
-      const { [CLOSED_FROM]: from, ...Labels } = Spec.Labels ?? {};
-      if (from === undefined) return {};
-      return { Labels, Availability: from === 'pause' && Spec.Availability !== 'active' ? 'pause' : 'active' };
-    });
-  }
-
-  /** Never by force: a node that stays up is not the machine that was destroyed. */
-  forget(id: string, { signal }: ActionContext): Promise<void> {
-    return untilGivenUp(this.clock, signal, async () => {
-      const node = await this.manager.node(id, signal);
-      if (!node) return;
-      if (isManager(node)) throw new Error(`node ${id} is a manager; run "docker node demote ${id}" to let it go`);
-      if (node.Status.State !== 'down') return `Swarm still reports node ${id} ${node.Status.State}`;
-      await this.manager.removeNode(node.ID, signal);
-    });
-  }
-
-  /** Spreads a service by a rolling update. That replaces all of its tasks, so its other moves find no work. */
-  async rebalance(taskId: string, action: ActionContext): Promise<void> {
-    const task = await this.manager.task(taskId, action.signal);
-    if (!task || !isLive(task)) return;
-    await retryOutOfSequence(MOST_SERVICE_UPDATES, async () => {
-      if (await this.startUpdate(taskId, action)) await this.untilRolledOut(task.ServiceID, action.signal);
-    });
-  }
-
-  private async changeKnown(id: string, action: ActionContext, edit: Edit): Promise<void> {
-    if (!(await this.change(id, action, edit))) throw new Error(`the swarm has no node ${id}`);
+  async function changeKnown(id: string, action: ActionContext, edit: Edit): Promise<void> {
+    if (!(await change(id, action, edit))) throw new Error(`the swarm has no node ${id}`);
   }
 
   /** A node's version also changes with its status, so an update may lose a race. Gives whether the node exists. */
-  private change(id: string, action: ActionContext, edit: Edit): Promise<boolean> {
+  function change(id: string, action: ActionContext, edit: Edit): Promise<boolean> {
     return retryOutOfSequence(MOST_NODE_UPDATES, async () => {
-      const node = await this.manager.node(id, action.signal);
+      const node = await manager.node(id, action.signal);
       if (!node) return false;
       const Spec = { ...node.Spec, ...edit(node) };
       if (isDeepStrictEqual(Spec, node.Spec)) return true;
       // After the read, so that the version refuses a call that arrives once another instance has changed the node.
       await action.fence();
-      await this.manager.updateNode({ ...node, Spec }, action.signal);
+      const update = withBody(Spec, { version: node.Version.Index });
+      await manager.call(`updating node ${id}`, action.signal, (docker) => docker.getNode(node.ID).update(update));
       return true;
     });
   }
 
   /** Starts an update if that would still help, and gives whether it did. */
-  private async startUpdate(taskId: string, action: ActionContext): Promise<boolean> {
-    const swarm = new Swarm(await this.manager.state(action.signal), this.poolLabel);
+  async function startUpdate(taskId: string, action: ActionContext): Promise<boolean> {
+    const swarm = new Swarm(await manager.state(action.signal), poolLabel);
     const task = swarm.state.tasks.find(({ ID }) => ID === taskId);
     const service = task && swarm.serviceOf(task);
     if (!task || !service) return false;
+    const { ID } = service;
     const { Name } = service.Spec;
     if (!hasFlag('rebalance', task.Spec, service)) throw new Error(`${Name} lacks the label poolscale.rebalance=true`);
     const { pinnedBecause } = placedUnit(task, service, swarm.whereaboutsOf(task.Spec));
     if (pinnedBecause) throw new Error(`it ${pinnedBecause}`);
-    const whole = swarm.wouldMove(task) && (await this.manager.service(service.ID, wholeServiceReply, action.signal));
+    const whole = swarm.wouldMove(task) && (await manager.service(ID, wholeServiceReply, action.signal));
     if (!whole) return false;
 
     const { Labels, TaskTemplate } = whole.Spec;
@@ -139,27 +95,84 @@ export class Actions {
       TaskTemplate: { ...TaskTemplate, ForceUpdate: (TaskTemplate.ForceUpdate ?? 0) + 1 },
     };
     await action.fence();
-    // The version that was judged: a deploy or another move since then makes Swarm refuse this.
-    await this.manager.updateService(service.ID, { Version: service.Version, Spec }, action.signal);
+    // The version that was judged: a deploy or another move since then makes Swarm refuse
+    const update = withBody(Spec, { version: service.Version.Index });
+    // The service keeps its registry credentials.
+    await manager.call(`updating service ${ID}`, action.signal, (docker) => docker.getService(ID).update(update));
     await action.step(`Started a rolling update of ${Name}, so that Swarm spreads its tasks`);
     return true;
   }
 
-  private async untilRolledOut(id: string, signal: AbortSignal): Promise<void> {
-    for (; ; await this.clock.sleep(POLL_MS, signal)) {
-      const service = await this.manager.service(id, serviceReply, signal);
+  async function untilRolledOut(id: string, signal: AbortSignal): Promise<void> {
+    for (; ; await clock.sleep(POLL_MS, signal)) {
+      const service = await manager.service(id, serviceReply, signal);
       if (!service) return;
       const { State, Message } = service.UpdateStatus ?? {};
-      if (State === 'completed' || (!State && (await this.isUpToDate(service, signal)))) return;
+      if (State === 'completed' || (!State && (await isUpToDate(service, signal)))) return;
       if (State && State !== 'updating') throw new Error(`the update of ${service.Spec.Name} failed: ${Message}`);
     }
   }
 
   /** Any change to a service clears its update's status, which comes back only if there are tasks to replace. */
-  private async isUpToDate({ ID, Spec }: Service, signal: AbortSignal): Promise<boolean> {
-    const tasks = (await this.manager.tasksOf(ID, signal)) ?? [];
-    return tasks.filter(isLive).every((task) => task.Spec.ForceUpdate === Spec.TaskTemplate.ForceUpdate);
+  async function isUpToDate({ ID, Spec }: Service, signal: AbortSignal): Promise<boolean> {
+    const filters = { service: [ID] };
+    const tasks = await manager.find(`the tasks of ${ID}`, taskReply.array(), signal, (docker) =>
+      docker.listTasks({ filters }),
+    );
+    return (tasks ?? []).filter(isLive).every((task) => task.Spec.ForceUpdate === Spec.TaskTemplate.ForceUpdate);
   }
+
+  return {
+    async admit({ id, pool, machine }, action) {
+      const labels = { ...settableOf(machine?.labels ?? {}), [poolLabel]: pool };
+      await changeKnown(id, action, ({ Spec }) => ({ Labels: { ...Spec.Labels, ...labels } }));
+    },
+
+    cordon: ({ id }, action) => close(id, 'pause', action),
+
+    async drain({ id }, _moves, action) {
+      const { signal } = action;
+      const before = await manager.state(signal);
+      const progressIn = drainTracker(id, before);
+      await close(id, 'drain', action);
+      const look = async (): Promise<DrainProgress> => progressIn(await manager.state(signal));
+      await untilDrained({ waitingBefore: progressIn(before).waiting, look, awaitsRunning: true, clock, signal });
+    },
+
+    /** Undoes only what `close` did. */
+    async restore({ id }, action) {
+      await change(id, action, ({ Spec }) => {
+        const { [CLOSED_FROM]: from, ...Labels } = Spec.Labels ?? {};
+        if (from === undefined) return {};
+        return { Labels, Availability: from === 'pause' && Spec.Availability !== 'active' ? 'pause' : 'active' };
+      });
+    },
+
+    /** Never by force: a node that stays up is not the machine that was destroyed. */
+    forget({ id }, { signal }) {
+      return untilGivenUp(clock, signal, async () => {
+        const node = await manager.node(id, signal);
+        if (!node) return;
+        if (isManager(node)) throw new Error(`node ${id} is a manager; run "docker node demote ${id}" to let it go`);
+        if (node.Status.State !== 'down') return `Swarm still reports node ${id} ${node.Status.State}`;
+        await manager
+          .call(`removing node ${id}`, signal, (docker) => docker.getNode(node.ID).remove())
+          .catch(tolerate(404));
+      });
+    },
+
+    /** Spreads a service by a rolling update. That replaces all of its tasks, so its other moves find no work. */
+    async move({ unit: id }, action) {
+      const { signal } = action;
+      const task = await manager.find(`task ${id}`, taskReply, signal, (docker) =>
+        docker.getTask(encodeURIComponent(id)).inspect(),
+      );
+      if (!task || !isLive(task)) return;
+      await retryOutOfSequence(MOST_SERVICE_UPDATES, async () => {
+        if (await startUpdate(id, action)) await untilRolledOut(task.ServiceID, signal);
+      });
+    },
+  };
 }
 
 /** Gives the function that tells how far a drain has come. It is done once what ran on the node runs elsewhere. */

@@ -2,16 +2,16 @@ import { z } from 'zod';
 import { type Finding, ok, type Plugin, type PluginContext, type PluginFactory } from '../../plugin/plugin.js';
 import { plural } from '../../util/format.js';
 import { validate } from '../../util/input/validate.js';
-import { type Access, accessFields, loadAccess, missingAccess } from '../docker/engine/access.js';
+import { accessFields, loadAccess, missingAccess } from '../docker/engine/access.js';
 import { engineAddress } from '../docker/engine/address.js';
-import { type Endpoint, Engine } from '../docker/engine/engine.js';
+import { Engine } from '../docker/engine/engine.js';
 import { parseHostKey } from '../docker/engine/ssh.js';
 import { findingsOf, warningAbout } from '../findings.js';
 import { hostNameWarnings } from '../match.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
 import { settingError } from '../setting.js';
-import { Actions } from './actions.js';
+import { swarmActions } from './actions.js';
 import { Manager, swarmSource } from './manager.js';
 import { isAttribute } from './placement.js';
 import { isManager, type SwarmNode } from './replies.js';
@@ -28,13 +28,10 @@ const sectionSchema = z.strictObject({
     .default('pool'),
 });
 
-interface SwarmConfig {
-  manager: Endpoint;
-  access: Access;
-  poolLabel: string;
-}
-
-export function readConfig(section: Record<string, unknown>, context: PluginContext): SwarmConfig {
+export function readConfig(
+  section: Record<string, unknown>,
+  context: PluginContext,
+): { engine: Engine; poolLabel: string } {
   const { address, hostKey, poolLabel, ...rest } = validate(sectionSchema, section, context.origin);
   const access = loadAccess(rest, context);
   const missing = missingAccess(address, access);
@@ -47,27 +44,20 @@ export function readConfig(section: Record<string, unknown>, context: PluginCont
   if (address.scheme === 'ssh' && !key && !access.ssh?.knownHosts) {
     throw settingError(context, 'address', "can't be verified; set hostKey or ssh.knownHosts");
   }
-  return { manager: { label: address.text, address, hostKeys: key && [key] }, access, poolLabel };
+  return { engine: new Engine({ label: address.text, address, hostKeys: key && [key] }, access), poolLabel };
 }
 
 /** A Docker swarm, through one manager's engine. Swarm finishes an update by itself, so no move needs settling. */
 export const createSwarmProvisioner: PluginFactory<Provisioner> = (section, context) => {
   const { clock } = context;
-  const { manager: endpoint, access, poolLabel } = readConfig(section, context);
-  const engine = new Engine(endpoint, access);
+  const { engine, poolLabel } = readConfig(section, context);
   const manager = new Manager(engine);
   const cache = new ClusterCache(swarmSource(manager, clock), context);
-  const actions = new Actions(manager, poolLabel, clock);
   return {
     observe: async (request) =>
       viewOf(await cache.read(request), { poolLabel, machines: request.machines, now: clock.now() }),
     watch: (wake, signal) => void cache.watch(wake, signal),
-    admit: (node, action) => actions.admit(node, action),
-    cordon: ({ id }, action) => actions.close(id, 'pause', action),
-    drain: ({ id }, _moves, action) => actions.drain(id, action),
-    restore: ({ id }, action) => actions.open(id, action),
-    forget: ({ id }, action) => actions.forget(id, action),
-    move: ({ unit }, action) => actions.rebalance(unit, action),
+    ...swarmActions(manager, poolLabel, clock),
     check: (signal) => check(`manager ${engine.label}`, manager, poolLabel, signal),
     close: () => Promise.resolve(engine.close()),
   };

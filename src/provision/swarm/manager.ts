@@ -1,20 +1,12 @@
 import type { Readable } from 'node:stream';
 import type Docker from 'dockerode';
 import { z } from 'zod';
+import { firstMatch } from '../../plugin/errors.js';
 import type { Clock } from '../../util/clock.js';
-import { Engine, withBody } from '../docker/engine/engine.js';
+import { Engine } from '../docker/engine/engine.js';
 import { HttpError, tolerate } from '../http.js';
 import type { ClusterSource, Publish } from '../scheduler/cache.js';
-import {
-  isWaiting,
-  nodeReply,
-  serviceReply,
-  type SwarmNode,
-  type SwarmState,
-  type Task,
-  taskReply,
-  type WholeService,
-} from './replies.js';
+import { isWaiting, nodeReply, serviceReply, type SwarmNode, type SwarmState, taskReply } from './replies.js';
 
 const QUORUM_FIX =
   'the swarm has lost its quorum: bring more than half of its managers back, or run "docker swarm init --force-new-cluster" on one';
@@ -61,32 +53,8 @@ export class Manager {
     return this.find(`node ${id}`, nodeReply, signal, (docker) => docker.getNode(encodeURIComponent(id)).inspect());
   }
 
-  task(id: string, signal: AbortSignal): Promise<Task | undefined> {
-    return this.find(`task ${id}`, taskReply, signal, (docker) => docker.getTask(encodeURIComponent(id)).inspect());
-  }
-
   service<T>(id: string, reply: z.ZodType<T>, signal: AbortSignal): Promise<T | undefined> {
     return this.find(`service ${id}`, reply, signal, (docker) => docker.getService(id).inspect());
-  }
-
-  tasksOf(id: string, signal: AbortSignal): Promise<Task[] | undefined> {
-    const filters = { service: [id] };
-    return this.find(`the tasks of ${id}`, z.array(taskReply), signal, (docker) => docker.listTasks({ filters }));
-  }
-
-  async updateNode({ ID, Version, Spec }: SwarmNode, signal: AbortSignal): Promise<void> {
-    const update = withBody(Spec, { version: Version.Index });
-    await this.call(`updating node ${ID}`, signal, (docker) => docker.getNode(ID).update(update));
-  }
-
-  /** The service keeps its registry credentials. */
-  async updateService(id: string, { Version, Spec }: WholeService, signal: AbortSignal): Promise<void> {
-    const update = withBody(Spec, { version: Version.Index });
-    await this.call(`updating service ${id}`, signal, (docker) => docker.getService(id).update(update));
-  }
-
-  async removeNode(id: string, signal: AbortSignal): Promise<void> {
-    await this.call(`removing node ${id}`, signal, (docker) => docker.getNode(id).remove()).catch(tolerate(404));
   }
 
   /** The events of nodes and services from now on. The caller must destroy the stream. */
@@ -95,7 +63,7 @@ export class Manager {
     return (await this.call('following events', signal, open)) as Readable;
   }
 
-  private find<T>(thing: string, reply: z.ZodType<T>, signal: AbortSignal, work: Work): Promise<T | undefined> {
+  find<T>(thing: string, reply: z.ZodType<T>, signal: AbortSignal, work: Work): Promise<T | undefined> {
     return this.read(`reading ${thing}`, reply, signal, work).catch(tolerate(404));
   }
 
@@ -108,7 +76,7 @@ export class Manager {
     );
   }
 
-  private async call(what: string, signal: AbortSignal, work: Work): Promise<unknown> {
+  async call(what: string, signal: AbortSignal, work: Work): Promise<unknown> {
     try {
       return await this.engine.request(what, { signal }, work);
     } catch (error) {
@@ -119,8 +87,8 @@ export class Manager {
   }
 
   private async fixFor({ message, status }: HttpError, signal: AbortSignal): Promise<string | undefined> {
-    const known = FIXES.find(([cause]) => cause.test(message));
-    if (known) return known[1];
+    const known = firstMatch(FIXES, message);
+    if (known) return known;
     if (status === 401 || status === 403) return 'have whatever guards the engine allow this call';
     if (UNANSWERED.test(message) && (await this.answersPing(signal))) {
       return `the engine itself answers, so raise timeout if it is only slow; otherwise ${QUORUM_FIX}`;

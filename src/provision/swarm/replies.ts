@@ -104,7 +104,6 @@ export const taskReply = z.object({
 
 export type SwarmNode = z.output<typeof nodeReply>;
 export type Service = z.output<typeof serviceReply>;
-export type WholeService = z.output<typeof wholeServiceReply>;
 export type Task = z.output<typeof taskReply>;
 export type TaskSpec = z.output<typeof taskSpec>;
 export type Mount = z.output<typeof mount>;

@@ -54,7 +54,7 @@ export interface SshTarget {
   byAddress: boolean;
 }
 
-/** Opens streams to an engine as the Docker client does. dockerode's own SSH agent would log in anew for each request. */
+/** Opens streams to an engine as `docker` does. docker-modem makes a new SSH client, and logs in, for each request. */
 export function sshDialer(target: SshTarget, access: SshAccess): () => Duplex {
   let connections: Connection[] = [];
   return () => {

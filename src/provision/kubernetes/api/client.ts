@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import type { V1Status } from '@kubernetes/client-node';
 import type { PluginContext } from '../../../plugin/plugin.js';
 import { unlessAborted, withDeadline } from '../../../util/deadline.js';
-import { codeOf, messageOf } from '../../../util/errors.js';
+import { attempt, codeOf, messageOf } from '../../../util/errors.js';
 import { truncate } from '../../../util/format.js';
 import { VERSION } from '../../../util/version.js';
 import { HttpError, sendRequest, tolerate } from '../../http.js';
@@ -83,7 +83,8 @@ export class ApiClient {
           const status = reply.statusCode ?? 0;
           if (status >= 200 && status < 300) return await read(reply);
           if (status === 401) this.loaded = undefined;
-          throw ApiError.from(status, await text(reply));
+          const body = await text(reply);
+          throw attempt(() => new ApiError(status, JSON.parse(body) as V1Status)) ?? new ApiError(status, {});
         } catch (error) {
           if (!codeOf(error)) throw error;
           const fix = 'check its address, its certificate and the network';
@@ -127,11 +128,9 @@ export class ApiClient {
 }
 
 function parse<Reply>(json: string): Reply {
-  try {
-    return JSON.parse(json) as Reply;
-  } catch {
-    throw new Error('the reply is not JSON; check that the address is that of a Kubernetes API');
-  }
+  const reply = attempt(() => JSON.parse(json) as Reply);
+  if (reply === undefined) throw new Error('the reply is not JSON; check that the address is that of a Kubernetes API');
+  return reply;
 }
 
 export const GRANT_RIGHTS = 'grant the rights in deploy/kubernetes/rbac.yaml';
@@ -144,14 +143,6 @@ export class ApiError extends HttpError {
   constructor(status: number, { message = `status ${status}`, details }: V1Status) {
     super(explain(status, truncate(message, 400)), status);
     this.budget = details?.causes?.find(({ reason }) => reason === 'DisruptionBudget')?.message;
-  }
-
-  static from(status: number, body: string): ApiError {
-    try {
-      return new ApiError(status, JSON.parse(body) as V1Status);
-    } catch {
-      return new ApiError(status, {});
-    }
   }
 }
 
