@@ -1,5 +1,6 @@
 import { IaasError } from '../plugin/errors.js';
 import type { PluginContext } from '../plugin/plugin.js';
+import { remember } from '../util/collections.js';
 import { unlessAborted, withDeadline } from '../util/deadline.js';
 import { messageOf } from '../util/errors.js';
 
@@ -43,7 +44,10 @@ export class ExpiringCache {
     const entry = this.entries.get(key);
     if (entry && this.context.clock.now() < entry.expires) return entry.value as T;
 
-    const load = this.loads.get(key) ?? this.start(key, loader);
+    const load = remember(this.loads, key, () => {
+      const controller = new AbortController();
+      return { controller, callers: 0, result: this.refresh(key, loader, controller) };
+    });
     load.callers++;
     try {
       return (await unlessAborted(load.result, signal)) as T;
@@ -71,13 +75,6 @@ export class ExpiringCache {
   clear(): void {
     this.entries.clear();
     this.loads.clear();
-  }
-
-  private start<T>(key: string, loader: Loader<T>): Load {
-    const controller = new AbortController();
-    const load = { controller, callers: 0, result: this.refresh(key, loader, controller) };
-    this.loads.set(key, load);
-    return load;
   }
 
   private async refresh<T>(key: string, loader: Loader<T>, controller: AbortController): Promise<unknown> {

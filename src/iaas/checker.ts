@@ -1,5 +1,5 @@
 import type { Template } from '../model/rule.js';
-import { type Finding, findingOf, type Verdict } from '../plugin/plugin.js';
+import { type Finding, findingsOf, type Verdict } from '../plugin/plugin.js';
 
 /** One run of a cloud's checks. It has caches of its own, so that it sees the account as it is now. */
 export abstract class Checker<Api> {
@@ -20,7 +20,7 @@ export abstract class Checker<Api> {
   protected abstract template(template: Template): Promise<Verdict>;
 
   protected async note(subject: string, judge: () => Promise<Verdict>): Promise<void> {
-    this.findings.push(await findingOf(subject, judge));
+    this.findings.push(...(await findingsOf(subject, this.signal, judge)));
   }
 
   protected async noteEach(setting: string, ids: string[], judge: (id: string) => Promise<Verdict>): Promise<void> {

@@ -29,9 +29,11 @@ export function kindOf(error: unknown): IaasErrorKind | undefined {
   return error instanceof IaasError ? error.kind : undefined;
 }
 
-/** For `catch`, where a thing that is gone needs nothing more. */
-export function unlessGone(error: unknown): void {
-  if (kindOf(error) !== 'gone') throw error;
+/** For `catch`: gives `undefined` for a failure of this kind, or of any kind if none is named. */
+export function ignoreKind(kind?: IaasErrorKind): (error: unknown) => undefined {
+  return (error) => {
+    if (!(error instanceof IaasError) || (kind && error.kind !== kind)) throw error;
+  };
 }
 
 /** A refusal that keeps the cloud's own code, for its driver to act on. */

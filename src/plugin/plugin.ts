@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
 import type { z } from 'zod';
 import type { Clock } from '../util/clock.js';
-import { IaasError } from './errors.js';
+import { messageOf } from '../util/errors.js';
+import { listSome } from '../util/format.js';
 
 /** What a driver or a provisioner is made with, besides its own section of the config. */
 export interface PluginContext {
@@ -48,12 +49,22 @@ export const ok = (message: string): Verdict => ({ status: 'ok', message });
 export const warning = (message: string): Verdict => ({ status: 'warning', message });
 export const failed = (message: string): Verdict => ({ status: 'failed', message });
 
-/** What `judge` finds, or the cloud's error as a failure. */
-export async function findingOf(subject: string, judge: () => Promise<Verdict>): Promise<Finding> {
+/** What `look` finds: its verdict on `subject`, or findings of its own. Its error is a failure of `subject`. */
+export async function findingsOf(
+  subject: string,
+  signal: AbortSignal,
+  look: () => Promise<Verdict | Finding[]>,
+): Promise<Finding[]> {
   try {
-    return { subject, ...(await judge()) };
+    const found = await look();
+    return Array.isArray(found) ? found : [{ subject, ...found }];
   } catch (error) {
-    if (error instanceof IaasError) return { subject, ...failed(error.message) };
-    throw error;
+    signal.throwIfAborted();
+    return [{ subject, ...failed(messageOf(error)) }];
   }
+}
+
+/** A warning that names the nodes with a problem, if there are any. */
+export function warningAbout(subject: string, names: string[], problem: string): Finding[] {
+  return names.length > 0 ? [{ subject, ...warning(`${listSome(names)}: ${problem}`) }] : [];
 }

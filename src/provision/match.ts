@@ -1,8 +1,7 @@
 import { isIP } from 'node:net';
 import type { KnownMachine, ObservedNode } from '../model/observation.js';
-import type { Finding } from '../plugin/plugin.js';
+import { type Finding, warningAbout } from '../plugin/plugin.js';
 import { groupBy } from '../util/collections.js';
-import { warningAbout } from './findings.js';
 import type { NodeRef } from './provisioner.js';
 
 /** A provider id of these kinds only repeats the node's name. */

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { hostname, networkInterfaces } from 'node:os';
 import { attempt } from '../util/errors.js';
-import { SHORT_ID_LENGTH } from './docker/container.js';
+import { shortId } from './docker/container.js';
 
 export const RUNS_POOLSCALE = 'runs poolscale itself';
 
@@ -10,7 +10,7 @@ let ownId: string | undefined;
 /** Whether this process runs in that container. */
 export function isOwnContainer(id: string): boolean {
   ownId ??= attempt(() => containerIdIn(readFileSync('/proc/self/mountinfo', 'utf8'))) ?? '';
-  return id === ownId || id.slice(0, SHORT_ID_LENGTH) === hostname();
+  return id === ownId || shortId(id) === hostname();
 }
 
 /** Gives the test of whether this process runs on a host, outside a container or on the host's network. */

@@ -17,7 +17,7 @@ const NAME_TAGS = [
 const CLUSTER_TAG = 'alpha.eksctl.io/cluster-name';
 const TYPE_TAG = 'alpha.eksctl.io/nodegroup-type';
 
-export interface NodegroupName {
+interface NodegroupName {
   clusterName: string;
   nodegroupName: string;
 }

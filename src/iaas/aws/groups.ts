@@ -8,21 +8,13 @@ import {
   inService,
   type Look,
   requireDesired,
-  type ResizeStep,
   sendEscorted,
   sizesAfter,
+  type Standing,
   waitForResize,
 } from '../group.js';
 import { type Api, BUSY, kindOfReason, THROTTLED } from './api.js';
-import {
-  type GroupReader,
-  type GroupView,
-  isSuspended,
-  membersOf,
-  nameGroup,
-  type NodegroupName,
-  standingOf,
-} from './group-reader.js';
+import { type GroupReader, type GroupView, isSuspended, membersOf, nameGroup, standingOf } from './group-reader.js';
 import type { Instances } from './instances.js';
 import type { Lookups } from './order.js';
 import type { Activity, Nodegroup, ScalingGroup, Update } from './replies.js';
@@ -49,28 +41,6 @@ function activitiesBackTo(api: Api, group: ScalingGroup, since: Date, signal: Ab
   return api.all('autoscaling:DescribeScalingActivities', input, signal, isOld);
 }
 
-/** A resize is accepted whether or not there is capacity, and only its activities tell. */
-async function failedLaunch(
-  api: Api,
-  group: ScalingGroup,
-  since: Date,
-  signal: AbortSignal,
-): Promise<GroupFailure | undefined> {
-  const activities = await activitiesBackTo(api, group, since, signal);
-  const failed = activities.find((one) => one.StartTime >= since && hasFailed(one) && !isTermination(one));
-  if (!failed) return undefined;
-  const reason = failed.StatusMessage ?? failed.Description;
-  return { kind: kindOfReason(reason), message: `a launch failed: ${truncate(reason, 400)}` };
-}
-
-interface AcceptedResize {
-  group: string;
-  desired: number;
-  since: Date;
-  /** For a managed node group. */
-  eks?: { name: NodegroupName; update: Update };
-}
-
 function failure(what: string, reasons: { code?: string; message?: string }[] = []): IaasError {
   const text = reasons.map(({ code, message }) => [code, message].filter(Boolean).join(': ')).join('; ');
   return new IaasError(kindOfReason(text), `${what}: ${truncate(text || 'no reason given', 400)}`);
@@ -81,64 +51,77 @@ export function ailmentOf({ status, health }: Nodegroup): IaasError | undefined 
   return failure(`the node group is ${status}`, health?.issues);
 }
 
-/** Follows one resize: EKS's update first, then the members. The SDK's waiters are slow and swallow errors. */
-function resizeWatcher(api: Api, reader: GroupReader, resize: AcceptedResize): Look {
-  const { group, desired, since, eks } = resize;
-  let laggingReads = 0;
-
-  async function updated(eks: NonNullable<AcceptedResize['eks']>, signal: AbortSignal): Promise<boolean> {
-    if (eks.update.status === 'InProgress') {
-      const input = { name: eks.name.clusterName, nodegroupName: eks.name.nodegroupName, updateId: eks.update.id };
-      eks.update = (await api.retrying('eks:DescribeUpdate', input, signal)).update;
-    }
-    const { id, status, errors } = eks.update;
-    if (status === 'Successful' || status === 'InProgress') return status === 'Successful';
-    const reasons = errors.map(({ errorCode, errorMessage }) => ({ code: errorCode, message: errorMessage }));
-    throw failure(`update ${id} is ${status}`, reasons);
-  }
-
-  async function countMembers(group: ScalingGroup, signal: AbortSignal): Promise<ResizeStep> {
-    laggingReads = group.DesiredCapacity === desired ? 0 : laggingReads + 1;
-    if (laggingReads > MOST_LAGGING_READS) {
-      throw new IaasError('fatal', `something else has set its size to ${group.DesiredCapacity}, not ${desired}`);
-    }
-    const weightsOf = (standing: string): number[] =>
-      group.Instances.filter((one) => standingOf(one) === standing).map((one) => Number(one.WeightedCapacity ?? 1));
-    const sum = (weights: number[]): number => weights.reduce((total, weight) => total + weight, 0);
-    const serving = sum(weightsOf('serving'));
-    const starting = sum(weightsOf('starting'));
-    if (serving + starting < desired) {
-      if (isSuspended(group, 'Launch')) throw new IaasError('fatal', 'its Launch process is suspended; resume it');
-      const failed = await failedLaunch(api, group, since, signal);
-      if (failed) throw new IaasError(failed.kind, failed.message);
-    }
-    // With weights, a group may rest above its size by less than one member.
-    const reached = serving >= desired && serving - Math.max(1, ...weightsOf('serving')) < desired;
-    return {
-      message: inService(serving, starting, desired),
-      done: reached && starting === 0 && laggingReads === 0,
-    };
-  }
-
-  return async (signal) => {
-    if (eks && !(await updated(eks, signal))) return { message: `update ${eks.update.id} is in progress` };
-    const { nodegroup, scalingGroup } = await reader.view(group, signal);
-    if (nodegroup && nodegroup.status !== 'ACTIVE') {
-      const ailment = ailmentOf(nodegroup);
-      if (ailment) throw ailment;
-      return { message: `the node group is ${nodegroup.status}` };
-    }
-    if (scalingGroup) return countMembers(scalingGroup, signal);
-    return {
-      done: true,
-      message: 'the node group is ACTIVE; without an Auto Scaling group its members were not counted',
-    };
-  };
+/** How much of the group's size each member in this standing fills. */
+function weightsOf({ Instances }: ScalingGroup, standing: Standing): number[] {
+  return Instances.filter((one) => standingOf(one) === standing).map((one) => Number(one.WeightedCapacity ?? 1));
 }
+
+const sum = (weights: number[]): number => weights.reduce((total, weight) => total + weight, 0);
 
 /** Auto Scaling groups, by their name, and EKS node groups, as `CLUSTER/NODEGROUP`. */
 export function groupDriver(api: Api, reader: GroupReader, instances: Instances, lookups: Lookups): GroupDriver {
   const { clock, region } = api;
+
+  /** A resize is accepted whether or not there is capacity, and only its activities tell. */
+  async function failedLaunch(
+    group: ScalingGroup,
+    since: Date,
+    signal: AbortSignal,
+  ): Promise<GroupFailure | undefined> {
+    const activities = await activitiesBackTo(api, group, since, signal);
+    const failed = activities.find((one) => one.StartTime >= since && hasFailed(one) && !isTermination(one));
+    if (!failed) return undefined;
+    const reason = failed.StatusMessage ?? failed.Description;
+    return { kind: kindOfReason(reason), message: `a launch failed: ${truncate(reason, 400)}` };
+  }
+
+  /** Follows one resize: EKS's update first, then the members. The SDK's waiters are slow and swallow errors. */
+  function watchResize(name: string, { location }: GroupView, desired: number, since: Date, update?: Update): Look {
+    let laggingReads = 0;
+    return async (signal) => {
+      if (update?.status === 'InProgress' && location.kind === 'managed') {
+        const input = {
+          name: location.eks.clusterName,
+          nodegroupName: location.eks.nodegroupName,
+          updateId: update.id,
+        };
+        ({ update } = await api.retrying('eks:DescribeUpdate', input, signal));
+      }
+      if (update?.status === 'InProgress') return { message: `update ${update.id} is in progress` };
+      if (update && update.status !== 'Successful') {
+        const reasons = update.errors.map(({ errorCode, errorMessage }) => ({
+          code: errorCode,
+          message: errorMessage,
+        }));
+        throw failure(`update ${update.id} is ${update.status}`, reasons);
+      }
+
+      const { nodegroup, scalingGroup: group } = await reader.view(name, signal);
+      const ailment = nodegroup && ailmentOf(nodegroup);
+      if (ailment) throw ailment;
+      if (nodegroup && nodegroup.status !== 'ACTIVE') return { message: `the node group is ${nodegroup.status}` };
+      if (!group)
+        return {
+          done: true,
+          message: 'the node group is ACTIVE; without an Auto Scaling group its members were not counted',
+        };
+
+      laggingReads = group.DesiredCapacity === desired ? 0 : laggingReads + 1;
+      if (laggingReads > MOST_LAGGING_READS) {
+        throw new IaasError('fatal', `something else has set its size to ${group.DesiredCapacity}, not ${desired}`);
+      }
+      const serving = sum(weightsOf(group, 'serving'));
+      const starting = sum(weightsOf(group, 'starting'));
+      if (serving + starting < desired) {
+        if (isSuspended(group, 'Launch')) throw new IaasError('fatal', 'its Launch process is suspended; resume it');
+        const failed = await failedLaunch(group, since, signal);
+        if (failed) throw new IaasError(failed.kind, failed.message);
+      }
+      // With weights, a group may rest above its size by less than one member.
+      const reached = serving >= desired && serving - Math.max(1, ...weightsOf(group, 'serving')) < desired;
+      return { message: inService(serving, starting, desired), done: reached && starting === 0 && laggingReads === 0 };
+    };
+  }
 
   /** Whether the call is still to be sent. Throws if the member must stay. */
   async function mustRemove(view: GroupView, id: string, since: Date, signal: AbortSignal): Promise<boolean> {
@@ -191,11 +174,11 @@ export function groupDriver(api: Api, reader: GroupReader, instances: Instances,
       // One token for every try, or EKS would take a repeat for a second update.
       const clientRequestToken = randomUUID();
       const { min, max, desired } = sizes;
-      const send = async ({ location }: GroupView): Promise<AcceptedResize['eks']> => {
+      const send = async ({ location }: GroupView): Promise<Update | undefined> => {
         if (location.kind === 'managed') {
           const scalingConfig = { minSize: min, maxSize: max, desiredSize: desired };
           const input = { ...location.eks, scalingConfig, clientRequestToken };
-          return { name: location.eks, ...(await api.once('eks:UpdateNodegroupConfig', input, signal)) };
+          return (await api.once('eks:UpdateNodegroupConfig', input, signal)).update;
         }
         const input = {
           AutoScalingGroupName: location.scalingGroupName,
@@ -212,13 +195,13 @@ export function groupDriver(api: Api, reader: GroupReader, instances: Instances,
           const after = sizesAfter(group, view.sizes, sizes);
           const warnings = await review(view, after, signal);
           const since = new Date(clock.now());
-          const eks = await api.retry(async () => {
+          const update = await api.retry(async () => {
             // Read again, as the AMI check takes several requests.
             if (from !== undefined) requireDesired(group, (await reader.view(group, signal)).sizes, from);
             const sending = { escort, refusals: REFUSALS, once: from !== undefined };
             return sendEscorted(() => send(view), sending);
           }, signal);
-          const look = resizeWatcher(api, reader, { group, desired: after.desired, since, eks });
+          const look = watchResize(group, view, after.desired, since, update);
           const wait = waitForResize(look, { clock, ...RESIZE_POLLS });
           return { warnings, wait: (progress, signal) => wait(progress, signal).catch(nameGroup(group)) };
         } catch (error) {
@@ -242,15 +225,12 @@ export function groupDriver(api: Api, reader: GroupReader, instances: Instances,
     occupancy(group, signal) {
       return reader.about(group, signal, async ({ scalingGroup: before }) => {
         if (!before || !isSuspended(before, 'Launch')) return undefined;
-        const running = (await activitiesBackTo(api, before, new Date(clock.now()), signal)).filter(
-          (one) => !hasEnded(one),
-        );
-        if (!running.every(isTermination)) return undefined;
+        const activities = await activitiesBackTo(api, before, new Date(clock.now()), signal);
+        if (activities.some((one) => !hasEnded(one) && !isTermination(one))) return undefined;
         // Read again, for a launch that ended in between. A stopped member still fills its place.
         const { scalingGroup } = await reader.view(group, signal);
-        if ((scalingGroup?.DesiredCapacityType ?? 'units') !== 'units') return undefined;
-        const counted = scalingGroup?.Instances.filter((one) => ['starting', 'serving'].includes(standingOf(one)));
-        return counted?.reduce((sum, one) => sum + Number(one.WeightedCapacity ?? 1), 0);
+        if (!scalingGroup || (scalingGroup.DesiredCapacityType ?? 'units') !== 'units') return undefined;
+        return sum(weightsOf(scalingGroup, 'starting')) + sum(weightsOf(scalingGroup, 'serving'));
       });
     },
 
@@ -259,13 +239,8 @@ export function groupDriver(api: Api, reader: GroupReader, instances: Instances,
       return zone.startsWith(region) ? id : undefined;
     },
 
-    launchFailure(group, since, signal) {
-      return reader.about(
-        group,
-        signal,
-        (view) => view.scalingGroup && failedLaunch(api, view.scalingGroup, since, signal),
-      );
-    },
+    launchFailure: (group, since, signal) =>
+      reader.about(group, signal, ({ scalingGroup }) => scalingGroup && failedLaunch(scalingGroup, since, signal)),
 
     remove(group, id, signal, confirm) {
       const since = new Date(clock.now() - SKEW_MS);

@@ -1,7 +1,7 @@
 import type { Filter } from '@aws-sdk/client-ec2';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
-import { hasCode, IaasError, ignore, kindOf } from '../../plugin/errors.js';
+import { hasCode, IaasError, ignore, ignoreKind } from '../../plugin/errors.js';
 import { inChunks } from '../api.js';
 import type { Confirm, CreateRequest } from '../driver.js';
 import { hasLabels, splitChanges } from '../template.js';
@@ -153,21 +153,15 @@ export class Instances {
 
   /** A shortage of capacity or of volumes may show only when the pending instance dies. */
   private async untilStarted(launched: Instance, signal: AbortSignal): Promise<Instance> {
-    const deadline = this.api.clock.now() + START_MS;
+    const { clock } = this.api;
+    const deadline = clock.now() + START_MS;
     let instance = launched;
-    for (
-      let waitMs = FIRST_POLL_MS;
-      instance.State.Name === 'pending' && this.api.clock.now() < deadline;
-      waitMs *= 2
-    ) {
-      await this.api.clock.sleep(Math.min(waitMs, LONGEST_POLL_MS), signal);
-      try {
-        [instance = launched] = await this.withIds([launched.InstanceId], signal);
-      } catch (error) {
-        // The instance exists, and its id is worth more to the caller than this error.
-        if (kindOf(error)) break;
-        throw error;
-      }
+    for (let waitMs = FIRST_POLL_MS; instance.State.Name === 'pending' && clock.now() < deadline; waitMs *= 2) {
+      await clock.sleep(Math.min(waitMs, LONGEST_POLL_MS), signal);
+      // The instance exists, and its id is worth more to the caller than a read's error.
+      const read = await this.withIds([launched.InstanceId], signal).catch(ignoreKind());
+      if (!read) break;
+      instance = read[0] ?? launched;
     }
     return instance;
   }

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
-import { IaasError, unlessGone } from '../../plugin/errors.js';
-import { findingOf, ok, type Plugin, type PluginContext, warning } from '../../plugin/plugin.js';
+import { IaasError, ignoreKind } from '../../plugin/errors.js';
+import { findingsOf, ok, type Plugin, type PluginContext, warning } from '../../plugin/plugin.js';
 import { withRetry } from '../../plugin/retry.js';
 import { Script, sectionSchema } from '../../plugin/script.js';
 import { plural } from '../../util/format.js';
@@ -50,7 +50,7 @@ export function createExecDriver(section: Record<string, unknown>, context: Plug
 
     async destroy(wanted, signal, confirm) {
       await withRetry(() => script.run('destroy', { id: wanted }, signal), { clock, signal, confirm }).catch(
-        unlessGone,
+        ignoreKind('gone'),
       );
     },
 
@@ -72,10 +72,10 @@ export function createExecDriver(section: Record<string, unknown>, context: Plug
       }
       const program = script.check();
       if (program.status !== 'ok') return [program];
-      return [
-        program,
-        await findingOf('list', async () => ok(`gives ${plural((await list({}, signal)).length, 'machine')}`)),
-      ];
+      const listing = await findingsOf('list', signal, async () =>
+        ok(`gives ${plural((await list({}, signal)).length, 'machine')}`),
+      );
+      return [program, ...listing];
     },
   };
 }

@@ -85,7 +85,7 @@ function redacted(body: unknown): unknown {
   return { ...body, ...Object.fromEntries(secrets.map((key) => [key, '[secret]'])) };
 }
 
-export interface Page<T> {
+interface Page<T> {
   items: T[];
   next: number | null;
   total?: number | null;

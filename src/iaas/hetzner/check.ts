@@ -1,5 +1,5 @@
 import type { Template } from '../../model/rule.js';
-import { IaasError } from '../../plugin/errors.js';
+import { ignoreKind } from '../../plugin/errors.js';
 import { failed, type Finding, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { remember } from '../../util/collections.js';
 import { formatSize, listSome } from '../../util/format.js';
@@ -8,7 +8,7 @@ import type { PoolTemplates } from '../driver.js';
 import type { Api } from './api.js';
 import { type HetznerTemplate, parseTemplate } from './config.js';
 import { checkSettings, Lookups, type Match, subnetIn } from './order.js';
-import { named, type ServerType } from './replies.js';
+import { named } from './replies.js';
 
 const PLACEMENT_GROUP_SIZE = 10;
 
@@ -47,7 +47,8 @@ export class HetznerChecker extends Checker<Api> {
     const members = new Map<string, Set<PoolTemplates>>();
     for (const pool of pools) {
       for (const template of pool.templates) {
-        const group = await this.groupOf(template);
+        // A bad template or an unknown group is for that template's own check to report.
+        const group = await this.groupOf(template).catch(ignoreKind('fatal'));
         if (group) remember(members, group, () => new Set()).add(pool);
       }
     }
@@ -60,18 +61,12 @@ export class HetznerChecker extends Checker<Api> {
     });
   }
 
-  /** A bad template or an unknown group is for that template's own check to report. */
   private async groupOf(template: Template): Promise<string | undefined> {
-    try {
-      const { placementGroup } = parseTemplate(template);
-      return placementGroup && (await this.lookups.find('placementGroup', placementGroup, this.signal)).name;
-    } catch (error) {
-      if (error instanceof IaasError && error.kind === 'fatal') return undefined;
-      throw error;
-    }
+    const { placementGroup } = parseTemplate(template);
+    return placementGroup && (await this.lookups.find('placementGroup', placementGroup, this.signal)).name;
   }
 
-  private async references(template: HetznerTemplate, type: ServerType | undefined): Promise<void> {
+  private async references(template: HetznerTemplate, type: Match['type']): Promise<void> {
     const { lookups, signal } = this;
     const { placementGroup, subnetIPRange } = template;
     if (type) {

@@ -6,19 +6,9 @@ import { messageOf } from '../../util/errors.js';
 import { formatSize, listSome } from '../../util/format.js';
 import { ExpiringCache, OPTIONAL_READ_MS } from '../cache.js';
 import type { CreateRequest, Offer } from '../driver.js';
-import type { Api, Page, Query } from './api.js';
+import type { Api, Query } from './api.js';
 import type { HetznerTemplate } from './config.js';
-import {
-  image,
-  type Image,
-  named,
-  network,
-  type Network,
-  placementGroup,
-  pricingReply,
-  serverType,
-  type ServerType,
-} from './replies.js';
+import { named } from './replies.js';
 import { checkLabels } from './servers.js';
 
 /** Hetzner writes GB for it. */
@@ -28,6 +18,30 @@ const LIFE_MS = 300_000;
 /** Hetzner's names for architectures, and the template's. */
 const ARCHITECTURES: Record<string, 'amd64' | 'arm64'> = { x86: 'amd64', arm: 'arm64' };
 const MOST_USER_DATA_BYTES = 32 * 1024;
+
+const decimal = z
+  .string()
+  .regex(/^\d+(\.\d+)?$/)
+  .transform(Number);
+
+const serverType = named.extend({
+  cores: z.number(),
+  memory: z.number(),
+  disk: z.number(),
+  architecture: z.string(),
+  prices: z.array(z.object({ location: z.string(), price_hourly: z.object({ net: decimal }) })),
+  locations: z.array(
+    named.extend({ available: z.boolean(), deprecation: z.object({ unavailable_after: z.string() }).nullish() }),
+  ),
+});
+
+const image = z.object({ id: z.int(), architecture: z.string(), deprecated: z.string().nullish() });
+
+const network = named.extend({ subnets: z.array(z.object({ ip_range: z.string().optional() })) });
+const placementGroup = named.extend({ servers: z.array(z.int()) });
+const pricingReply = z.object({ pricing: z.object({ currency: z.string().regex(/^[A-Z]{3}$/) }) });
+
+type ServerType = z.output<typeof serverType>;
 
 /** What the catalogue has for a template. */
 export interface Match {
@@ -123,7 +137,7 @@ export class Lookups {
   }
 
   /** By id, by name, or else the newest snapshot that matches it as a label selector. */
-  async image(template: HetznerTemplate, type: ServerType, signal: AbortSignal): Promise<Image> {
+  async image(template: HetznerTemplate, type: ServerType, signal: AbortSignal): Promise<Found<'image'>> {
     const { architecture } = type;
     const arch = ARCHITECTURES[architecture];
     const reference = template.image ?? (arch && template.imagesForArch?.[arch]);
@@ -132,14 +146,17 @@ export class Lookups {
       throw new IaasError('fatal', `there is no image ${forType}; set the template's image, such as debian-12`);
     }
     return this.found.get(`image ${architecture} ${reference}`, signal, async (shared) => {
-      const snapshots = { architecture, type: 'snapshot', status: 'available', sort: 'created:desc' };
-      // A mistyped name need not be a well-formed selector.
-      const newestSnapshot = (): Promise<Page<Image> | undefined> =>
-        this.api
-          .page('/images', image, { ...snapshots, label_selector: reference }, shared)
-          .catch(ignore('invalid_input'));
-      const named = await this.byIdOrName('image', reference, { architecture, include_deprecated: true }, shared);
-      const found = named ?? (await newestSnapshot())?.items[0];
+      const snapshots = {
+        architecture,
+        type: 'snapshot',
+        status: 'available',
+        sort: 'created:desc',
+        label_selector: reference,
+      };
+      const found =
+        (await this.byIdOrName('image', reference, { architecture, include_deprecated: true }, shared)) ??
+        // A mistyped name need not be a well-formed selector.
+        (await this.api.page('/images', image, snapshots, shared).catch(ignore('invalid_input')))?.items[0];
       if (found?.architecture === architecture) return found;
       const fix = `set the template's image to a name, an id or a snapshot's label selector`;
       throw new IaasError('fatal', `the Hetzner project has no image "${reference}" ${forType}; ${fix}`);
@@ -203,7 +220,7 @@ export function checkSettings(template: HetznerTemplate, userData = ''): void {
   }
 }
 
-export function subnetIn(networks: Network[], range: string): Subnet {
+export function subnetIn(networks: Found<'networks'>[], range: string): Subnet {
   const network = networks.find(({ subnets }) => subnets.some(({ ip_range }) => ip_range === range));
   if (network) return { network: network.id, ip_range: range };
   const known = networks.flatMap(({ subnets }) => subnets.flatMap(({ ip_range }) => ip_range ?? []));

@@ -24,37 +24,10 @@ export const action = z.object({
   error: z.object({ code: z.string(), message: z.string() }).nullish(),
 });
 
-const decimal = z
-  .string()
-  .regex(/^\d+(\.\d+)?$/)
-  .transform(Number);
-
-export const serverType = named.extend({
-  cores: z.number(),
-  memory: z.number(),
-  disk: z.number(),
-  architecture: z.string(),
-  prices: z.array(z.object({ location: z.string(), price_hourly: z.object({ net: decimal }) })),
-  locations: z.array(
-    named.extend({ available: z.boolean(), deprecation: z.object({ unavailable_after: z.string() }).nullish() }),
-  ),
-});
-
-export const image = z.object({
-  id,
-  name: z.string().nullable(),
-  architecture: z.string(),
-  deprecated: z.string().nullish(),
-});
-
-export const network = named.extend({ subnets: z.array(z.object({ ip_range: z.string().optional() })) });
-export const placementGroup = named.extend({ servers: z.array(id) });
-
 export const serverReply = z.object({ server });
 export const actionReply = z.object({ action });
 export const actionsReply = z.object({ actions: z.array(action) });
 export const createReply = z.object({ server: z.object({ id }), action, next_actions: z.array(action) });
-export const pricingReply = z.object({ pricing: z.object({ currency: z.string().regex(/^[A-Z]{3}$/) }) });
 
 export const pageMeta = z.object({
   pagination: z.object({ next_page: id.nullable(), total_entries: id.nullish() }),
@@ -75,6 +48,3 @@ export const errorReply = z.object({
 
 export type Server = z.output<typeof server>;
 export type Action = z.output<typeof action>;
-export type ServerType = z.output<typeof serverType>;
-export type Image = z.output<typeof image>;
-export type Network = z.output<typeof network>;

@@ -1,7 +1,7 @@
 import { isIPv4 } from 'node:net';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
-import { IaasError, ignore, kindOf, unlessGone } from '../../plugin/errors.js';
+import { IaasError, ignore, ignoreKind } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { inChunks } from '../api.js';
 import type { Confirm, CreateRequest } from '../driver.js';
@@ -136,7 +136,7 @@ export class Instances {
       }
       await confirm?.();
       isRepeatable = !instance || !isPrepaid(instance);
-      await this.api.once('cvm:TerminateInstances', { InstanceIds: [id] }, signal).catch(unlessGone);
+      await this.api.once('cvm:TerminateInstances', { InstanceIds: [id] }, signal).catch(ignoreKind('gone'));
     };
     await this.api.retry(attempt, signal, { except: () => !isRepeatable });
   }
@@ -182,9 +182,7 @@ export class Instances {
     let instance: Instance | undefined;
     for (let pauseMs = POLL_MS.first; clock.now() < giveUpAt; pauseMs = Math.min(2 * pauseMs, POLL_MS.longest)) {
       // The instance is bought, so a failed read must not cost the caller its id.
-      const read = await this.withIds([id], signal).catch((error: unknown) => {
-        if (!kindOf(error)) throw error;
-      });
+      const read = await this.withIds([id], signal).catch(ignoreKind());
       if (!read) break;
       instance = read[0] ?? instance;
       const lacksAddress = instance?.InstanceState === 'RUNNING' && instance.PrivateIpAddresses.length === 0;

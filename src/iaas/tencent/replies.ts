@@ -16,11 +16,7 @@ const flag = maybe(z.boolean());
 const id = z.string().min(1);
 const count = z.int().min(0);
 const time = maybe(z.coerce.date());
-const many = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
-  z
-    .array(item)
-    .nullish()
-    .transform((items) => items ?? []);
+const many = <T>(item: z.ZodType<T>): z.ZodType<T[]> => z.preprocess((value) => value ?? [], z.array(item));
 
 /** A list that must be there. */
 function setOf<T>(key: string, item: z.ZodType<T>): z.ZodType<T[]> {
@@ -115,7 +111,6 @@ const activity = z.object({
 
 const nodeLabels = many(z.object({ Name: id, Value: text }));
 const nodePool = z.object({
-  NodePoolId: text,
   // Only here is it spelt with a small s.
   AutoscalingGroupId: text,
   LifeState: text,

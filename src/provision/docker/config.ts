@@ -5,8 +5,7 @@ import { validate } from '../../util/input/validate.js';
 import { settingError } from '../setting.js';
 import { registryName } from './container.js';
 import { type Access, accessFields, loadAccess, missingAccess } from './engine/access.js';
-import { engineAddress } from './engine/address.js';
-import { parseHostKey } from './engine/ssh.js';
+import { engineAddress, parseHostKey } from './engine/address.js';
 
 const hostKey = z
   .string()
@@ -28,6 +27,7 @@ export const sectionSchema = z.strictObject({
   connectBy: z.enum(['private', 'public']).optional(),
   registries: z.record(z.string(), login).default({}),
   nodes: z.array(fixedHost).default([]),
+  /** How long a copy with no health check must stay running. */
   steadyFor: timeLimit.default(5),
 });
 
@@ -35,31 +35,27 @@ export type FixedHost = z.output<typeof fixedHost>;
 /** Credentials by `registryName`. */
 export type Registries = Map<string, z.output<typeof login>>;
 
-export interface DockerConfig extends Pick<z.output<typeof sectionSchema>, 'port' | 'connectBy' | 'nodes'> {
+export interface DockerConfig extends Omit<z.output<typeof sectionSchema>, keyof typeof accessFields | 'registries'> {
   access: Access;
   /** How machines are reached. */
   scheme: 'tcp' | 'ssh';
   registries: Registries;
-  /** How long a copy with no health check must stay running. */
-  steadyMs: number;
 }
 
 export function readConfig(section: Record<string, unknown>, context: PluginContext): DockerConfig {
-  const { port, connectBy, registries, nodes, steadyFor, ...rest } = validate(sectionSchema, section, context.origin);
+  const given = validate(sectionSchema, section, context.origin);
+  const { registries, nodes } = given;
   for (const { password } of Object.values(registries)) context.addSecret(password);
-  const access = loadAccess(rest, context);
+  const access = loadAccess(given, context);
   nodes.forEach((node, index) => {
     const problem = problemWith(node, nodes.slice(0, index), access);
     if (problem) throw settingError(context, `nodes[${index}]`, problem);
   });
   return {
+    ...given,
     access,
     scheme: access.ssh && !access.tls?.authority ? 'ssh' : 'tcp',
-    port,
-    connectBy,
     registries: new Map(Object.entries(registries).map(([name, entry]) => [registryName(name), entry])),
-    nodes,
-    steadyMs: steadyFor * 1000,
   };
 }
 

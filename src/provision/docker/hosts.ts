@@ -7,8 +7,8 @@ import { messageOf } from '../../util/errors.js';
 import { ownHostTest, RUNS_POOLSCALE } from '../own-host.js';
 import type { NodeRef, ObserveRequest, PoolObservation } from '../provisioner.js';
 import type { DockerConfig, FixedHost } from './config.js';
-import { type Endpoint, Engine, EngineDownError } from './engine/engine.js';
-import { parseHostKey } from './engine/ssh.js';
+import { type Endpoint, parseHostKey } from './engine/address.js';
+import { Engine, EngineDownError } from './engine/engine.js';
 import { type EngineInfo, type Inventory, readInfo, readInventory } from './inventory.js';
 import { isWork, workloadOf } from './units.js';
 

@@ -1,13 +1,13 @@
 import {
   failed,
   type Finding,
+  findingsOf,
   ok,
   type Plugin,
   type PluginFactory,
   type Verdict,
   warning,
 } from '../../plugin/plugin.js';
-import { findingsOf } from '../findings.js';
 import type { Provisioner } from '../provisioner.js';
 import { certificatesIn } from '../setting.js';
 import { type DockerConfig, readConfig, sectionSchema } from './config.js';
@@ -48,30 +48,32 @@ export const plugin: Plugin<Provisioner> = { sectionSchema, create: createDocker
 
 async function check(config: DockerConfig, hosts: Hosts, now: number, signal: AbortSignal): Promise<Finding[]> {
   const { tls, ssh } = config.access;
-  const attempt = (subject: string, work: () => Promise<string>): Promise<Finding[]> =>
-    findingsOf(subject, signal, async () => [{ subject, ...ok(await work()) }]);
   const engines = config.nodes.map((host) => hosts.ofFixed(host));
-  const tryEngine = (engine: Engine): Promise<Finding[]> =>
-    attempt(`node ${engine.label}`, async () => `runs Docker ${(await readInfo(engine, signal)).ServerVersion}`);
-  const reached = await Promise.all(engines.map(tryEngine));
+  const checkEngine = (engine: Engine): Promise<Finding[]> =>
+    findingsOf(`node ${engine.label}`, signal, async () =>
+      ok(`runs Docker ${(await readInfo(engine, signal)).ServerVersion}`),
+    );
+  const reached = await Promise.all(engines.map(checkEngine));
   // Engines do the pulling, so one of them tries the credentials. It does not store them.
   const engine = engines.find((_, index) => reached[index]?.[0]?.status === 'ok');
-  const logins = [...(engine ? config.registries : [])].map(([serveraddress, login]) =>
-    attempt(`registry ${serveraddress}`, async () => {
-      await engine?.request('logging in', { signal }, (docker) =>
-        docker.checkAuth(withBody({ ...login, serveraddress })),
-      );
-      return `accepts ${login.username}`;
-    }),
+  const logins = await Promise.all(
+    [...(engine ? config.registries : [])].map(([serveraddress, login]) =>
+      findingsOf(`registry ${serveraddress}`, signal, async () => {
+        await engine?.request('logging in', { signal }, (docker) =>
+          docker.checkAuth(withBody({ ...login, serveraddress })),
+        );
+        return ok(`accepts ${login.username}`);
+      }),
+    ),
   );
-  const [sshKey = [], ...registries] = await Promise.all([ssh && attempt('ssh.key', () => trySshKey(ssh)), ...logins]);
+  const sshKey = ssh ? await findingsOf('ssh.key', signal, () => judgeSshKey(ssh)) : [];
   signal.throwIfAborted();
   return [
     { subject: 'new machines', ...judgeEnrolment(config) },
     ...(tls ? (['ca', 'cert'] as const).map((key) => ({ subject: `tls.${key}`, ...judgeExpiry(tls[key], now) })) : []),
     ...sshKey,
     ...reached.flat(),
-    ...registries.flat(),
+    ...logins.flat(),
   ];
 }
 
@@ -91,9 +93,10 @@ function judgeExpiry(pem: string, now: number): Verdict {
   return end - now < EXPIRY_WARNING_MS ? warning(`expires on ${day}; renew it`) : ok(`is valid until ${day}`);
 }
 
-async function trySshKey({ key, passphrase }: SshAccess): Promise<string> {
+async function judgeSshKey({ key, passphrase }: SshAccess): Promise<Verdict> {
   const { default: ssh2 } = await import('ssh2');
   const parsed = ssh2.utils.parseKey(key, passphrase);
-  if ('message' in parsed) throw new Error(`${parsed.message}; check the file and ssh.passphrase`);
-  return `is an ${parsed.type} key`;
+  return 'message' in parsed
+    ? failed(`${parsed.message}; check the file and ssh.passphrase`)
+    : ok(`is an ${parsed.type} key`);
 }

@@ -1,9 +1,10 @@
 import type Docker from 'dockerode';
-import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Clock } from '../../util/clock.js';
+import { remember } from '../../util/collections.js';
+import { Details } from '../details.js';
 import { tolerate } from '../http.js';
-import { type Container, isBuiltInNetwork, networksOf } from './container.js';
+import { type Container, ownNetworksOf } from './container.js';
 import type { Engine } from './engine/engine.js';
 
 const INSPECTIONS_AT_ONCE = 4;
@@ -33,13 +34,6 @@ export interface Inventory {
   now: number;
 }
 
-interface Inspection {
-  container: Container;
-  /** What the listing said of it. */
-  summary: string;
-  time: number;
-}
-
 export function readInfo(engine: Engine, signal: AbortSignal): Promise<EngineInfo> {
   return engine.request('reaching Docker', { signal }, async (docker) => {
     const { data } = infoSchema.safeParse(await docker.info());
@@ -63,7 +57,7 @@ export function listNetworks(engine: Engine, signal?: AbortSignal): Promise<Dock
   return engine.request('listing networks', { signal }, (docker) => docker.listNetworks());
 }
 
-const inspections = new WeakMap<Engine, Map<string, Inspection>>();
+const inspections = new WeakMap<Engine, { since: number; details: Details<Docker.ContainerInfo, Container> }>();
 
 /** Inspects only the containers that are new, have changed or were last inspected a while ago. */
 export async function readInventory(
@@ -72,37 +66,28 @@ export async function readInventory(
   clock: Clock,
   { fresh, signal }: { fresh: boolean; signal: AbortSignal },
 ): Promise<Inventory> {
-  if (fresh) inspections.delete(engine);
+  if (fresh || clock.now() - (inspections.get(engine)?.since ?? 0) >= INSPECTION_LIFE_MS) inspections.delete(engine);
   const containers = await readContainers(engine, clock, signal);
-  const hasOwnNetwork = containers.flatMap(networksOf).some(([name]) => !isBuiltInNetwork(name));
-  const networks = hasOwnNetwork ? await listNetworks(engine, signal) : [];
+  const networks = containers.flatMap(ownNetworksOf).length > 0 ? await listNetworks(engine, signal) : [];
   const networkDrivers = new Map(networks.map(({ Name, Driver }) => [Name, Driver]));
   return { containers, networkDrivers, now: Date.parse(info.SystemTime) };
 }
 
 async function readContainers(engine: Engine, clock: Clock, signal: AbortSignal): Promise<Container[]> {
-  const limit = pLimit(INSPECTIONS_AT_ONCE);
-  let known = inspections.get(engine);
-  const inspectUnlessKnown = async (entry: Docker.ContainerInfo): Promise<Inspection | undefined> => {
-    const [last, summary, time] = [known?.get(entry.Id), summaryOf(entry), clock.now()];
-    if (last?.summary === summary && time - last.time < INSPECTION_LIFE_MS) return last;
-    const container = await inspect(engine, entry.Id, signal);
-    return container && { container, summary, time };
-  };
+  const { details } = remember(inspections, engine, () => ({
+    since: clock.now(),
+    details: new Details<Docker.ContainerInfo, Container>(summaryOf, INSPECTIONS_AT_ONCE),
+  }));
   for (let listing = 1; listing <= MOST_LISTINGS; listing++) {
-    const results = await limit
-      .map(await listContainers(engine, signal), inspectUnlessKnown)
-      .finally(() => limit.clearQueue());
-    const found = results.filter((result) => result !== undefined);
-    known = new Map(found.map((result) => [result.container.Id, result]));
-    inspections.set(engine, known);
+    const entries = await listContainers(engine, signal);
+    const found = await details.load(entries, ({ Id }) => inspect(engine, Id, signal));
     // One that vanished may have a successor that the listing missed.
-    if (found.length === results.length) return found.map(({ container }) => container);
+    if (found.size === entries.length) return [...found.values()];
   }
   throw new Error(`the containers on ${engine.label} changed while they were read`);
 }
 
-function summaryOf({ State, Names, Ports, NetworkSettings }: Docker.ContainerInfo): string {
+function summaryOf({ Id, State, Names, Ports, NetworkSettings }: Docker.ContainerInfo): string {
   const ports = (Ports ?? []).map(({ PublicPort }) => PublicPort).sort();
-  return JSON.stringify([State, Names, ports, Object.keys(NetworkSettings?.Networks ?? {})]);
+  return JSON.stringify([Id, State, Names, ports, Object.keys(NetworkSettings?.Networks ?? {})]);
 }

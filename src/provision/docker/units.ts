@@ -1,19 +1,8 @@
+import type Docker from 'dockerode';
 import type { ObservedNode } from '../../model/observation.js';
 import type { Labels, Unit } from '../../model/snapshot.js';
 import { isOwnContainer, RUNS_POOLSCALE } from '../own-host.js';
-import {
-  boundAddresses,
-  claimsOf,
-  type Container,
-  hasFlag,
-  heldBy,
-  labelOf,
-  LABELS,
-  nameOf,
-  networksOf,
-  referenceOf,
-  SHORT_ID_LENGTH,
-} from './container.js';
+import { type Container, hasFlag, labelOf, LABELS, nameOf, networksOf, referenceOf, shortId } from './container.js';
 import type { Inventory } from './inventory.js';
 
 /** A container that is never started stops counting as work after this long. */
@@ -82,6 +71,39 @@ function selectorOf(container: Container): Labels {
   );
 }
 
+type PortMap = Record<string, Docker.PortBinding[] | null>;
+
+/** The name and host ports that a container needs wherever it runs. */
+function claimsOf(container: Container): string[] {
+  const ports =
+    container.HostConfig.NetworkMode === 'host'
+      ? Object.keys(container.Config.ExposedPorts ?? {}).map((port) => `port:${port}`)
+      : portClaims(container.HostConfig.PortBindings as PortMap | null);
+  return [...new Set([`name:${nameOf(container)}`, ...ports])];
+}
+
+/** Its claims, and the ports that the engine chose for it. */
+function heldBy(container: Container): string[] {
+  return [...new Set([...claimsOf(container), ...portClaims(container.NetworkSettings.Ports)])];
+}
+
+/** The addresses of its host that it publishes a port on, where they are that host's alone. */
+function boundAddresses(container: Container): string[] {
+  return Object.values((container.HostConfig.PortBindings as PortMap | null) ?? {})
+    .flatMap((bindings) => bindings ?? [])
+    .map(({ HostIp = '' }) => HostIp)
+    .filter((address) => !['', '0.0.0.0', '::', '::1'].includes(address) && !address.startsWith('127.'));
+}
+
+/** A binding to no port, to port 0 or to a range leaves the choice to the engine. */
+function portClaims(ports: PortMap | null): string[] {
+  return Object.entries(ports ?? {}).flatMap(([port, bindings]) =>
+    (bindings ?? [])
+      .filter(({ HostPort = '' }) => /^[1-9]\d*$/.test(HostPort))
+      .map(({ HostPort }) => `port:${HostPort}/${port.split('/')[1] ?? 'tcp'}`),
+  );
+}
+
 const STATE_PHRASES: Record<string, string> = {
   created: 'has not started yet',
   paused: 'is paused',
@@ -99,8 +121,17 @@ function localDataOf(container: Container): string | undefined {
   return undefined;
 }
 
+/** Why a container can't move from one engine to another, if it can't. */
+export function obstacleTo(container: Container, here: Inventory, there: Inventory): string | undefined {
+  const pin = hasFlag(container, LABELS.daemon) ? 'is a daemon' : pinOf(container, here);
+  if (pin) return `it ${pin}`;
+  const held = new Set(there.containers.flatMap(heldBy));
+  const taken = claimsOf(container).find((claim) => held.has(claim));
+  return taken && `the ${taken.replace(':', ' ')} is taken there`;
+}
+
 /** Why a container must stay where it is, as a phrase. */
-export function pinOf(container: Container, inventory: Inventory): string | undefined {
+function pinOf(container: Container, inventory: Inventory): string | undefined {
   if (isOwnContainer(container.Id)) return 'is poolscale itself';
   return (
     localDataOf(container) ??
@@ -133,7 +164,8 @@ function containerTie(container: Container, neighbours: Container[]): string | u
   const [own] = tiesOf(container);
   if (own) return `${own.phrase} another container`;
   const isThis = (reference: string): boolean =>
-    reference === nameOf(container) || (reference.length >= SHORT_ID_LENGTH && container.Id.startsWith(reference));
+    reference === nameOf(container) ||
+    (reference.startsWith(shortId(container.Id)) && container.Id.startsWith(reference));
   const dependant = neighbours.find((other) => other.State.Running && tiesOf(other).some(({ to }) => isThis(to)));
   return dependant && `is needed on its host by ${nameOf(dependant)}`;
 }

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { KnownMachine } from '../../model/observation.js';
-import { parseSnapshots } from '../../model/snapshot-file.js';
+import { parseSnapshots, type SnapshotInput } from '../../model/snapshot-file.js';
 import type { Node } from '../../model/snapshot.js';
-import { kindOf, unlessGone } from '../../plugin/errors.js';
+import { ignoreKind, kindOf } from '../../plugin/errors.js';
 import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
 import { withRetry } from '../../plugin/retry.js';
 import { Script, sectionSchema as scriptSchema } from '../../plugin/script.js';
@@ -54,16 +54,16 @@ export const createExecProvisioner: PluginFactory<Provisioner> = (section, conte
     drain: (node, _moves, { signal }) => act('drain', node, signal, NO_LIMIT_MS),
     /** The verb opens a node whoever closed it. */
     async restore(node, { signal }) {
-      if (!node.keepCordon) await act('restore', node, signal).catch(unlessGone);
+      if (!node.keepCordon) await act('restore', node, signal).catch(ignoreKind('gone'));
     },
-    forget: (node, { signal }) => act('forget', node, signal).catch(unlessGone),
+    forget: (node, { signal }) => act('forget', node, signal).catch(ignoreKind('gone')),
     check: () => Promise.resolve([script.check()]),
   };
 };
 
 function viewOf(reply: z.output<typeof pools>, machines: KnownMachine[]): ClusterView {
   const machineOf = machineMatcher(machines);
-  const entries = new Map<string, ReturnType<typeof parseSnapshots>[number] | undefined>();
+  const entries = new Map<string, SnapshotInput | undefined>();
   const errors = new Map<string, Error>();
   for (const entry of reply) {
     const { pool } = entry;

@@ -1,14 +1,8 @@
 import type { Clock } from '../../util/clock.js';
 import { groupBy } from '../../util/collections.js';
 import { listSome } from '../../util/format.js';
-import type { ActionContext } from '../provisioner.js';
-import {
-  type DrainProgress,
-  type SchedulerActions,
-  untilDrained,
-  untilGivenUp,
-  type WaitingUnit,
-} from '../scheduler/drain.js';
+import type { ActionContext, Provisioner } from '../provisioner.js';
+import { type DrainProgress, untilDrained, untilGivenUp, type WaitingUnit } from '../scheduler/drain.js';
 import { type Call, type NomadApi, unlessAbsent } from './api.js';
 import { NODE_RIGHTS, type Reader } from './reader.js';
 import {
@@ -33,7 +27,7 @@ function nodeCall(id: string, verb: string, body: object): Call {
 }
 
 /** The changes that poolscale makes to nodes. */
-export function nodeActions(api: NomadApi, reader: Reader, clock: Clock): SchedulerActions {
+export function nodeActions(api: NomadApi, reader: Reader, clock: Clock): Omit<Provisioner, 'observe' | 'check'> {
   async function known(id: string, { signal }: ActionContext): Promise<NomadNode> {
     const node = await reader.node(id, signal);
     if (!node) throw new Error(`Nomad has no node ${id}`);

@@ -1,6 +1,5 @@
-import { type Finding, ok, type Plugin, type PluginFactory, warning } from '../../plugin/plugin.js';
+import { type Finding, findingsOf, ok, type Plugin, type PluginFactory, warning } from '../../plugin/plugin.js';
 import { listSome, plural } from '../../util/format.js';
-import { findingsOf } from '../findings.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
 import { eligibilityCall, nodeActions } from './actions.js';

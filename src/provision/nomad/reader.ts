@@ -1,7 +1,7 @@
-import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Clock } from '../../util/clock.js';
 import { remember } from '../../util/collections.js';
+import { Details } from '../details.js';
 import { tolerate } from '../http.js';
 import type { ClusterSource } from '../scheduler/cache.js';
 import { type Call, type ListIndex, type NomadApi, unlessAbsent } from './api.js';
@@ -29,8 +29,6 @@ import {
   waitingIn,
 } from './state.js';
 
-/** An agent takes 100 connections from one address. */
-const MOST_AT_ONCE = 8;
 /** Far more than one pass rents for. It keeps a mistyped count from filling the memory. */
 const LONGEST_QUEUE = 10_000;
 
@@ -55,33 +53,7 @@ interface Listing extends NomadState {
   indexes: ListIndex[];
 }
 
-/** Lists lack a node's attributes and a job's groups. Those are fetched one by one, and again only once they change. */
-class Details<Entry, Detail> {
-  private known = new Map<string, Detail>();
-
-  /** `keyOf` gives another key once an entry's details have changed. */
-  constructor(readonly keyOf: (entry: Entry) => string) {}
-
-  /** Gives the details of these entries by key, and forgets all others. */
-  async load(entries: Entry[], fetch: (entry: Entry) => Promise<Detail | undefined>): Promise<Map<string, Detail>> {
-    const { known } = this;
-    const found = new Map<string, Detail>();
-    const limit = pLimit(MOST_AT_ONCE);
-    const loadOne = async (entry: Entry): Promise<void> => {
-      const key = this.keyOf(entry);
-      const detail = known.get(key) ?? (await limit(fetch, entry));
-      if (detail === undefined) return;
-      found.set(key, detail);
-      // A first reading that is cut short leaves less for the next.
-      known.set(key, detail);
-    };
-    await Promise.all(entries.map(loadOne)).finally(() => limit.clearQueue());
-    this.known = new Map(found);
-    return found;
-  }
-}
-
-/** Reads a cluster in full. */
+/** Reads a cluster in full. Lists lack a node's attributes and a job's groups. */
 export class Reader {
   private readonly nodes = new Details<NodeEntry, NomadNode>(({ ID, ModifyIndex }) => `${ID}@${ModifyIndex}`);
   private readonly jobs = new Details<JobEntry, Job>((job) => `${jobKey(job.Namespace, job.ID)}@${job.JobModifyIndex}`);

@@ -2,16 +2,9 @@ import { z } from 'zod';
 
 // The parts of Nomad's replies that poolscale reads. Go writes an empty list or map as null.
 
-const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
-  z
-    .array(item)
-    .nullish()
-    .transform((items) => items ?? []);
+const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> => z.preprocess((value) => value ?? [], z.array(item));
 const mapOf = <T>(item: z.ZodType<T>): z.ZodType<Record<string, T>> =>
-  z
-    .record(z.string(), item)
-    .nullish()
-    .transform((entries) => entries ?? {});
+  z.preprocess((value) => value ?? {}, z.record(z.string(), item));
 
 const texts = mapOf(z.string());
 const figure = z.number().default(0);
@@ -47,17 +40,13 @@ const group = z.object({
   Tasks: z.array(task),
 });
 
-const jobHead = {
+export const jobReply = z.object({
   ID: z.string(),
   Namespace: z.string(),
   Type: z.string(),
   Stop: z.boolean(),
   CreateIndex: z.number(),
   JobModifyIndex: z.number(),
-};
-
-export const jobReply = z.object({
-  ...jobHead,
   Version: z.number(),
   NodePool: z.string(),
   Datacenters: listOf(z.string()),
@@ -66,8 +55,7 @@ export const jobReply = z.object({
   TaskGroups: z.array(group),
 });
 
-export const jobEntry = z.object({
-  ...jobHead,
+export const jobEntry = jobReply.pick({ ID: true, Namespace: true, Type: true, JobModifyIndex: true }).extend({
   JobSummary: z.object({ Summary: mapOf(z.object({ Queued: z.number() })) }),
 });
 

@@ -2,7 +2,6 @@ import type { Clock } from '../../util/clock.js';
 import { groupBy } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
-import type { Provisioner } from '../provisioner.js';
 
 const SHORTEST_POLL_MS = 200;
 const LONGEST_POLL_MS = 3000;
@@ -13,9 +12,6 @@ const SETTLING_MS = 2000;
 const MOST_FAILED_READS = 3;
 /** A scheduler gives a node up after some missed heartbeats, which takes longer in a large cluster or after an election. */
 const LONGEST_DYING_MS = 120_000;
-
-/** The part of a provisioner that changes its scheduler's nodes. */
-export type SchedulerActions = Pick<Provisioner, 'admit' | 'cordon' | 'drain' | 'restore' | 'forget' | 'move'>;
 
 /** A unit for which the scheduler has found no node. */
 export interface WaitingUnit {

@@ -3,14 +3,8 @@ import type { Clock } from '../../util/clock.js';
 import { groupBy } from '../../util/collections.js';
 import { withBody } from '../docker/engine/engine.js';
 import { tolerate } from '../http.js';
-import type { ActionContext } from '../provisioner.js';
-import {
-  type DrainProgress,
-  type SchedulerActions,
-  untilDrained,
-  untilGivenUp,
-  type WaitingUnit,
-} from '../scheduler/drain.js';
+import type { ActionContext, Provisioner } from '../provisioner.js';
+import { type DrainProgress, untilDrained, untilGivenUp, type WaitingUnit } from '../scheduler/drain.js';
 import { type Manager, retryOutOfSequence } from './manager.js';
 import { settableOf } from './placement.js';
 import {
@@ -43,7 +37,11 @@ const POLL_MS = 1000;
 type Edit = (node: SwarmNode) => Partial<SwarmNode['Spec']>;
 
 /** The changes that poolscale makes to a swarm. */
-export function swarmActions(manager: Manager, poolLabel: string, clock: Clock): SchedulerActions {
+export function swarmActions(
+  manager: Manager,
+  poolLabel: string,
+  clock: Clock,
+): Omit<Provisioner, 'observe' | 'check'> {
   /** `pause` closes a node and leaves its tasks alone; `drain` stops them all, whether or not they fit elsewhere. */
   async function close(id: string, availability: 'pause' | 'drain', action: ActionContext): Promise<void> {
     await changeKnown(id, action, (node) => {

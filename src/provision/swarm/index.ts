@@ -1,12 +1,18 @@
 import { z } from 'zod';
-import { type Finding, ok, type Plugin, type PluginContext, type PluginFactory } from '../../plugin/plugin.js';
+import {
+  type Finding,
+  findingsOf,
+  ok,
+  type Plugin,
+  type PluginContext,
+  type PluginFactory,
+  warningAbout,
+} from '../../plugin/plugin.js';
 import { plural } from '../../util/format.js';
 import { validate } from '../../util/input/validate.js';
 import { accessFields, loadAccess, missingAccess } from '../docker/engine/access.js';
-import { engineAddress } from '../docker/engine/address.js';
+import { engineAddress, parseHostKey } from '../docker/engine/address.js';
 import { Engine } from '../docker/engine/engine.js';
-import { parseHostKey } from '../docker/engine/ssh.js';
-import { findingsOf, warningAbout } from '../findings.js';
 import { hostNameWarnings } from '../match.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { knownKeys, parseHostKey } from '../../../src/provision/docker/engine/ssh.js';
+import { parseHostKey } from '../../../src/provision/docker/engine/address.js';
+import { knownKeys } from '../../../src/provision/docker/engine/ssh.js';
 
 const base64 = (fill: string) => btoa(`\0\0\0\x0bssh-ed25519\0\0\0\x20${fill.repeat(32)}`);
 const key = (fill: string) => `ssh-ed25519 ${base64(fill)}`;

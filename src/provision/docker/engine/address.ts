@@ -29,3 +29,32 @@ export const engineAddress = z.string().transform((text, context) => {
   context.issues.push({ code: 'custom', message, input: text.includes('@') ? null : text });
   return z.NEVER;
 });
+
+/** An SSH host's public key. */
+export interface HostKey {
+  type: string;
+  base64: string;
+}
+
+/** Reads `ssh-ed25519 AAAA… comment`, as in a .pub file. */
+export function parseHostKey(text: string): HostKey | undefined {
+  const [type = '', base64 = ''] = text.trim().split(/\s+/);
+  if (!/^(ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp(256|384|521))$/.test(type)) return undefined;
+  // A key begins with its own type, after four bytes of length.
+  return Buffer.from(base64, 'base64').toString('latin1').startsWith(type, 4) ? { type, base64 } : undefined;
+}
+
+/** Where an engine listens, and how it proves who it is. */
+export interface Endpoint {
+  /** What messages call it. */
+  label: string;
+  address: EngineAddress;
+  /** A name that its certificate may be for. */
+  name?: string;
+  hostKeys?: HostKey[];
+  /** Refuses a certificate or known-hosts entry that is only for the address, since addresses are reused. */
+  enrolled?: boolean;
+}
+
+/** One that is reached over the network, with its port filled in. */
+export type Remote = Endpoint & { host: string; port: number; user?: string };

@@ -11,26 +11,14 @@ import { codeOf, messageOf } from '../../../util/errors.js';
 import { truncate } from '../../../util/format.js';
 import { HttpError } from '../../http.js';
 import { type Access, missingAccess, type TlsAccess } from './access.js';
-import type { EngineAddress } from './address.js';
-import { type HostKey, sshDialer } from './ssh.js';
+import type { Endpoint, Remote } from './address.js';
+import { sshDialer } from './ssh.js';
 
 const IDLE_CONNECTION_MS = 60_000;
 /** A reset is not among them: that is also how a live host turns away a certificate or a login. */
 const NOBODY_THERE = ['ECONNREFUSED', 'EHOSTUNREACH', 'EHOSTDOWN', 'ETIMEDOUT'];
 /** What the Docker client says at the far end of SSH. */
 const NO_DAEMON = /connect: (connection refused|no such file)|Is the docker daemon running/;
-
-/** Where an engine listens, and how it proves who it is. */
-export interface Endpoint {
-  /** What messages call it. */
-  label: string;
-  address: EngineAddress;
-  /** A name that its certificate may be for. */
-  name?: string;
-  hostKeys?: HostKey[];
-  /** Refuses a certificate or known-hosts entry that is only for the address, since addresses are reused. */
-  enrolled?: boolean;
-}
 
 /** The engine is silent or broken. Any other failure may be poolscale's own, such as an expired certificate. */
 export class EngineDownError extends HttpError {}
@@ -82,13 +70,11 @@ export class Engine {
 }
 
 function dialerFor(endpoint: Endpoint, access: Access): () => Duplex {
-  const { label, address, hostKeys = [], enrolled } = endpoint;
+  const { label, address } = endpoint;
   if (address.scheme === 'unix') return () => connect({ path: address.path });
   const { scheme, host, port, user } = address;
-  if (scheme === 'ssh' && access.ssh) {
-    return sshDialer({ host, port: port ?? 22, user, hostKeys, byAddress: !enrolled }, access.ssh);
-  }
-  if (scheme === 'tcp' && access.tls) return tlsDialer(host, port ?? 2376, endpoint, access.tls);
+  if (scheme === 'ssh' && access.ssh) return sshDialer({ ...endpoint, host, port: port ?? 22, user }, access.ssh);
+  if (scheme === 'tcp' && access.tls) return tlsDialer({ ...endpoint, host, port: port ?? 2376 }, access.tls);
   if (scheme === 'tcp' && access.insecure) return () => connect({ host, port: port ?? 2375 });
   throw new Error(`${label} ${missingAccess(address, access)}`);
 }
@@ -140,12 +126,7 @@ function withoutDockerHost<T>(construct: () => T): T {
   }
 }
 
-function tlsDialer(
-  host: string,
-  port: number,
-  { name, enrolled }: Endpoint,
-  { ca, cert, key }: TlsAccess,
-): () => Duplex {
+function tlsDialer({ host, port, name, enrolled }: Remote, { ca, cert, key }: TlsAccess): () => Duplex {
   const secureContext = tls.createSecureContext({ ca, cert, key });
   const checkServerIdentity = (_: string, peer: tls.PeerCertificate): Error | undefined => {
     if (name && new X509Certificate(peer.raw).checkHost(name, { subject: 'never', wildcards: false })) return undefined;

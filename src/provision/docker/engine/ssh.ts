@@ -5,20 +5,7 @@ import { Duplex } from 'node:stream';
 import type { Client, ClientChannel, ServerHostKeyAlgorithm } from 'ssh2';
 import { truncate } from '../../../util/format.js';
 import type { SshAccess } from './access.js';
-
-/** An SSH host's public key. */
-export interface HostKey {
-  type: string;
-  base64: string;
-}
-
-/** Reads `ssh-ed25519 AAAA… comment`, as in a .pub file. */
-export function parseHostKey(text: string): HostKey | undefined {
-  const [type = '', base64 = ''] = text.trim().split(/\s+/);
-  if (!/^(ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp(256|384|521))$/.test(type)) return undefined;
-  // A key begins with its own type, after four bytes of length.
-  return Buffer.from(base64, 'base64').toString('latin1').startsWith(type, 4) ? { type, base64 } : undefined;
-}
+import { type HostKey, parseHostKey, type Remote } from './address.js';
 
 /** As `ssh-keygen -l` prints it. */
 function fingerprint(key: Buffer): string {
@@ -45,17 +32,8 @@ function isEntryFor(entry: string, name: string): boolean {
 /** sshd allows ten sessions on a connection by default. */
 const TUNNELS_PER_CONNECTION = 8;
 
-export interface SshTarget {
-  host: string;
-  port: number;
-  user?: string;
-  hostKeys: HostKey[];
-  /** Whether a key that the known-hosts file has for `host` will do. */
-  byAddress: boolean;
-}
-
 /** Opens streams to an engine as `docker` does. docker-modem makes a new SSH client, and logs in, for each request. */
-export function sshDialer(target: SshTarget, access: SshAccess): () => Duplex {
+export function sshDialer(target: Remote, access: SshAccess): () => Duplex {
   let connections: Connection[] = [];
   return () => {
     connections = connections.filter((connection) => !connection.closed);
@@ -72,7 +50,7 @@ class Connection {
   closed = false;
   private socket?: Socket;
 
-  constructor(target: SshTarget, access: SshAccess) {
+  constructor(target: Remote, access: SshAccess) {
     this.client = this.logIn(target, access);
     this.client.catch((error: Error) => this.close(error));
   }
@@ -90,7 +68,7 @@ class Connection {
     for (const tunnel of this.tunnels) tunnel.destroy(error);
   }
 
-  private async logIn(target: SshTarget, access: SshAccess): Promise<Client> {
+  private async logIn(target: Remote, access: SshAccess): Promise<Client> {
     const [{ default: ssh2 }, keys] = await Promise.all([import('ssh2'), trustedKeys(target, access)]);
     if (this.closed) throw new Error('the connection was given up');
     const client = new ssh2.Client();
@@ -118,8 +96,8 @@ class Connection {
   }
 }
 
-async function trustedKeys({ host, port, hostKeys, byAddress }: SshTarget, access: SshAccess): Promise<HostKey[]> {
-  const file = byAddress && access.knownHosts ? await readFile(access.knownHosts, 'utf8') : '';
+async function trustedKeys({ host, port, hostKeys = [], enrolled }: Remote, access: SshAccess): Promise<HostKey[]> {
+  const file = !enrolled && access.knownHosts ? await readFile(access.knownHosts, 'utf8') : '';
   const keys = [...hostKeys, ...knownKeys(file, host, port)];
   if (keys.length === 0) throw new Error(`no SSH host key is known for ${host}; add it to the file ssh.knownHosts`);
   return keys;

@@ -7,13 +7,13 @@ import { tolerate } from '../../http.js';
 import type { Registries } from '../config.js';
 import {
   type Container,
-  isBuiltInNetwork,
   LABELS,
   nameOf,
   networksOf,
+  ownNetworksOf,
   parseReference,
   referenceOf,
-  SHORT_ID_LENGTH,
+  shortId,
 } from '../container.js';
 import type { Engine } from '../engine/engine.js';
 import { listNetworks } from '../inventory.js';
@@ -105,7 +105,7 @@ const turns = new WeakMap<Engine, LimitFunction>();
 
 /** Creates those of a container's networks that the target lacks. */
 export async function placeNetworks(container: Container, { source, target, signal }: Route): Promise<void> {
-  const names = networksOf(container).flatMap(([name]) => (isBuiltInNetwork(name) ? [] : name));
+  const names = ownNetworksOf(container);
   if (names.length === 0) return;
   const wanted = (await listNetworks(source, signal)).filter(({ Name }) => names.includes(Name));
   const inTurn = remember(turns, target, () => pLimit(1));
@@ -142,15 +142,14 @@ export interface ContainerSpec {
 /** How to make a container like `original`, less what its engine chose for it. */
 export function specOf(original: Container, image: PlacedImage, labels: Labels = {}): ContainerSpec {
   const { Config, HostConfig } = original;
-  const shortId = original.Id.slice(0, SHORT_ID_LENGTH);
   const networks = networksOf(original).map(([name, endpoint]): ContainerSpec['furtherNetworks'][number] => {
     const { Aliases, DriverOpts } = endpoint as { Aliases?: string[] | null; DriverOpts?: Labels };
-    return [name, { Aliases: Aliases?.filter((alias) => alias !== shortId), DriverOpts }];
+    return [name, { Aliases: Aliases?.filter((alias) => alias !== shortId(original.Id)), DriverOpts }];
   });
   const mode = HostConfig.NetworkMode === 'default' ? 'bridge' : HostConfig.NetworkMode;
   // The mode may be a network's id, or a network that the container has since left.
   const first = networks.find(([name]) => name === mode) ?? networks[0];
-  const hostnameIsGiven = Config.Hostname !== shortId && mode !== 'host' && HostConfig.UTSMode !== 'host';
+  const hostnameIsGiven = Config.Hostname !== shortId(original.Id) && mode !== 'host' && HostConfig.UTSMode !== 'host';
   // Made from a bare id, the copy would no longer count as the same app.
   const newApp = referenceOf({ Image: image.id, Config: { Image: image.reference } })?.canonical;
   const app: Labels = newApp === referenceOf(original)?.canonical ? {} : { [LABELS.app]: appOf(original) };

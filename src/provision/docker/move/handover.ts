@@ -88,13 +88,13 @@ function faultOf(copy: Container): string | undefined {
   return Health?.Status === 'unhealthy' ? 'failed its health check' : undefined;
 }
 
-/** Waits until a copy passes its health check or, if it has none, has stayed running. Rejects with its fault otherwise. */
-export async function awaitHealth(id: string, steadyMs: number, { target, action, clock }: MoveScope): Promise<void> {
+/** Waits until a copy passes its health check or, if it has none, has run for `seconds`. Else rejects with its fault. */
+export async function awaitHealth(id: string, seconds: number, { target, action, clock }: MoveScope): Promise<void> {
   for (const began = clock.now(); ; await clock.sleep(POLL_MS, action.signal)) {
     const waited = clock.now() - began;
     const copy = await soundCopy(target, id, action.signal);
     const { Health } = copy.State;
-    if (Health ? Health.Status === 'healthy' : waited >= steadyMs) return;
+    if (Health ? Health.Status === 'healthy' : waited >= seconds * 1000) return;
     if (Health && waited > verdictDueMs(copy))
       throw new Error(`the copy was not healthy after ${formatDuration(waited / 1000)}`);
   }

@@ -2,22 +2,11 @@ import pLimit from 'p-limit';
 import type { Clock } from '../../../util/clock.js';
 import { messageOf } from '../../../util/errors.js';
 import type { ActionContext, UnitMove } from '../../provisioner.js';
-import {
-  claimsOf,
-  type Container,
-  hasFlag,
-  heldBy,
-  isMarked,
-  isRunning,
-  labelOf,
-  LABELS,
-  nameOf,
-  SHORT_ID_LENGTH,
-} from '../container.js';
+import { type Container, isMarked, isRunning, labelOf, LABELS, nameOf, shortId } from '../container.js';
 import type { Engine } from '../engine/engine.js';
 import type { Hosts } from '../hosts.js';
 import { inspect, type Inventory, listContainers, readInfo, readInventory } from '../inventory.js';
-import { pinOf } from '../units.js';
+import { obstacleTo } from '../units.js';
 import { placeImage, placeNetworks, specOf } from './copy.js';
 import { awaitHealth, discardCopy, findCopy, Handover, launch, type MoveScope, rename } from './handover.js';
 
@@ -48,13 +37,14 @@ export class Mover {
     const { source, target } = scope;
     const original = await inspect(source, move.unit, action.signal);
     if (!original || !(original.State.Running || original.State.Status === 'created')) {
-      return action.step(
-        `${move.unit.slice(0, SHORT_ID_LENGTH)} no longer runs on ${source.label}, so there is nothing to move`,
-      );
+      return action.step(`${shortId(move.unit)} no longer runs on ${source.label}, so there is nothing to move`);
     }
     const name = nameOf(original);
     try {
-      await this.refuseUnlessPossible(original, scope);
+      // The plan may be older than a change on either engine.
+      const [here, there] = await Promise.all([this.read(source, action.signal), this.read(target, action.signal)]);
+      const obstacle = obstacleTo(original, here, there);
+      if (obstacle) throw new Error(obstacle);
       await action.step(`Moving ${name} from ${source.label} to ${target.label}`);
       await this.copyAndHandOver(original, scope);
     } catch (error) {
@@ -81,7 +71,7 @@ export class Mover {
     await handover.resume();
     try {
       if (!copy) throw new Error('the copy is gone');
-      await awaitHealth(copy.Id, this.hosts.config.steadyMs, scope);
+      await awaitHealth(copy.Id, this.hosts.config.steadyFor, scope);
       await handover.finish(copy.Id);
       await action.step(`Finished the interrupted move of ${nameOf(original)} to ${scope.target.label}`);
     } catch (error) {
@@ -103,16 +93,6 @@ export class Mover {
     return namesake !== undefined && isRunning(namesake) && !labelOf(namesake, LABELS.movedFrom);
   }
 
-  /** The plan may be older than a change on either engine. */
-  private async refuseUnlessPossible(original: Container, { source, target, action }: MoveScope): Promise<void> {
-    const [here, there] = await Promise.all([this.read(source, action.signal), this.read(target, action.signal)]);
-    const pin = hasFlag(original, LABELS.daemon) ? 'is a daemon' : pinOf(original, here);
-    if (pin) throw new Error(`it ${pin}`);
-    const held = new Set(there.containers.flatMap(heldBy));
-    const taken = claimsOf(original).find((claim) => held.has(claim));
-    if (taken) throw new Error(`the ${taken.replace(':', ' ')} is taken there`);
-  }
-
   private async read(engine: Engine, signal: AbortSignal): Promise<Inventory> {
     return readInventory(engine, await readInfo(engine, signal), this.clock, { fresh: false, signal });
   }
@@ -127,7 +107,7 @@ export class Mover {
     try {
       const copyId = await launch(target, specOf(original, image, { [LABELS.movedFrom]: original.Id }));
       await action.step(`Started a copy of ${nameOf(original)} on ${target.label}`);
-      await awaitHealth(copyId, this.hosts.config.steadyMs, scope);
+      await awaitHealth(copyId, this.hosts.config.steadyFor, scope);
       await handover.finish(copyId);
     } catch (error) {
       await handover.undo().catch((failure: unknown) => {
