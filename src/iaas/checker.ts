@@ -1,5 +1,6 @@
 import type { Template } from '../model/rule.js';
-import { type Finding, findingsOf, type Verdict } from '../plugin/plugin.js';
+import { findingsOf } from '../plugin/findings.js';
+import type { Finding, Verdict } from '../plugin/plugin.js';
 
 /** One run of a cloud's checks. It has caches of its own, so that it sees the account as it is now. */
 export abstract class Checker<Api> {

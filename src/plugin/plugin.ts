@@ -1,8 +1,6 @@
 import type { Logger } from 'pino';
 import type { z } from 'zod';
 import type { Clock } from '../util/clock.js';
-import { messageOf } from '../util/errors.js';
-import { listSome } from '../util/format.js';
 
 /** What a driver or a provisioner is made with, besides its own section of the config. */
 export interface PluginContext {
@@ -48,23 +46,3 @@ export type Verdict = Omit<Finding, 'subject'>;
 export const ok = (message: string): Verdict => ({ status: 'ok', message });
 export const warning = (message: string): Verdict => ({ status: 'warning', message });
 export const failed = (message: string): Verdict => ({ status: 'failed', message });
-
-/** What `look` finds: its verdict on `subject`, or findings of its own. Its error is a failure of `subject`. */
-export async function findingsOf(
-  subject: string,
-  signal: AbortSignal,
-  look: () => Promise<Verdict | Finding[]>,
-): Promise<Finding[]> {
-  try {
-    const found = await look();
-    return Array.isArray(found) ? found : [{ subject, ...found }];
-  } catch (error) {
-    signal.throwIfAborted();
-    return [{ subject, ...failed(messageOf(error)) }];
-  }
-}
-
-/** A warning that names the nodes with a problem, if there are any. */
-export function warningAbout(subject: string, names: string[], problem: string): Finding[] {
-  return names.length > 0 ? [{ subject, ...warning(`${listSome(names)}: ${problem}`) }] : [];
-}

@@ -17,8 +17,8 @@ export interface RetryOptions {
 }
 
 /**
- * The one retry policy: errors of the kind `retry` only, doubling with jitter, never sooner than the cloud asks. p-retry
- * sleeps on its own timer, and drops the result of a call that succeeds as its signal aborts.
+ * The one retry policy: errors of the kind `retry` only, doubling with jitter, never sooner than the cloud asks.
+ * p-retry sleeps on its own timer, and drops the result of a call that succeeds as its signal aborts.
  */
 export async function withRetry<T>(
   call: () => Promise<T>,

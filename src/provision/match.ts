@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import type { KnownMachine, ObservedNode } from '../model/observation.js';
-import { type Finding, warningAbout } from '../plugin/plugin.js';
+import { warningAbout } from '../plugin/findings.js';
+import type { Finding } from '../plugin/plugin.js';
 import { groupBy } from '../util/collections.js';
 import type { NodeRef } from './provisioner.js';
 

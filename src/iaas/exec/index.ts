@@ -2,7 +2,8 @@ import { z } from 'zod';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
 import { IaasError, ignoreKind } from '../../plugin/errors.js';
-import { findingsOf, ok, type Plugin, type PluginContext, warning } from '../../plugin/plugin.js';
+import { findingsOf } from '../../plugin/findings.js';
+import { ok, type Plugin, type PluginContext, warning } from '../../plugin/plugin.js';
 import { withRetry } from '../../plugin/retry.js';
 import { Script, sectionSchema } from '../../plugin/script.js';
 import { plural } from '../../util/format.js';
@@ -49,9 +50,8 @@ export function createExecDriver(section: Record<string, unknown>, context: Plug
     get: async (wanted, signal) => (await list({}, signal)).find((machine) => machine.id === wanted),
 
     async destroy(wanted, signal, confirm) {
-      await withRetry(() => script.run('destroy', { id: wanted }, signal), { clock, signal, confirm }).catch(
-        ignoreKind('gone'),
-      );
+      const send = (): Promise<string> => script.run('destroy', { id: wanted }, signal);
+      await withRetry(send, { clock, signal, confirm }).catch(ignoreKind('gone'));
     },
 
     /** Sizes and prices come from the template. One that could never be served is refused before anything is rented. */

@@ -137,7 +137,7 @@ function parseClusterConfig(text: string, source: string): ClusterConfig {
 
 type Env = PluginContext['env'];
 
-/** A boolean as Go reads one. */
+/** The words that Go reads as a boolean, in any case. */
 const goBoolean = z.stringbool({
   truthy: ['1', 't', 'true'],
   falsy: ['0', 'f', 'false'],

@@ -1,7 +1,7 @@
+import { findingsOf } from '../../plugin/findings.js';
 import {
   failed,
   type Finding,
-  findingsOf,
   ok,
   type Plugin,
   type PluginFactory,
@@ -56,16 +56,15 @@ async function check(config: DockerConfig, hosts: Hosts, now: number, signal: Ab
   const reached = await Promise.all(engines.map(checkEngine));
   // Engines do the pulling, so one of them tries the credentials. It does not store them.
   const engine = engines.find((_, index) => reached[index]?.[0]?.status === 'ok');
-  const logins = await Promise.all(
-    [...(engine ? config.registries : [])].map(([serveraddress, login]) =>
-      findingsOf(`registry ${serveraddress}`, signal, async () => {
-        await engine?.request('logging in', { signal }, (docker) =>
-          docker.checkAuth(withBody({ ...login, serveraddress })),
-        );
-        return ok(`accepts ${login.username}`);
-      }),
-    ),
-  );
+  const logins = [...config.registries].map(async ([serveraddress, login]) => {
+    if (!engine) return [];
+    const credentials = withBody({ ...login, serveraddress });
+    return findingsOf(`registry ${serveraddress}`, signal, async () => {
+      await engine.request('logging in', { signal }, (docker) => docker.checkAuth(credentials));
+      return ok(`accepts ${login.username}`);
+    });
+  });
+  const registries = await Promise.all(logins);
   const sshKey = ssh ? await findingsOf('ssh.key', signal, () => judgeSshKey(ssh)) : [];
   signal.throwIfAborted();
   return [
@@ -73,7 +72,7 @@ async function check(config: DockerConfig, hosts: Hosts, now: number, signal: Ab
     ...(tls ? (['ca', 'cert'] as const).map((key) => ({ subject: `tls.${key}`, ...judgeExpiry(tls[key], now) })) : []),
     ...sshKey,
     ...reached.flat(),
-    ...logins.flat(),
+    ...registries.flat(),
   ];
 }
 

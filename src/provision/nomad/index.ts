@@ -1,4 +1,5 @@
-import { type Finding, findingsOf, ok, type Plugin, type PluginFactory, warning } from '../../plugin/plugin.js';
+import { findingsOf } from '../../plugin/findings.js';
+import { type Finding, ok, type Plugin, type PluginFactory, warning } from '../../plugin/plugin.js';
 import { listSome, plural } from '../../util/format.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';

@@ -1,13 +1,6 @@
 import { z } from 'zod';
-import {
-  type Finding,
-  findingsOf,
-  ok,
-  type Plugin,
-  type PluginContext,
-  type PluginFactory,
-  warningAbout,
-} from '../../plugin/plugin.js';
+import { findingsOf, warningAbout } from '../../plugin/findings.js';
+import { type Finding, ok, type Plugin, type PluginContext, type PluginFactory } from '../../plugin/plugin.js';
 import { plural } from '../../util/format.js';
 import { validate } from '../../util/input/validate.js';
 import { accessFields, loadAccess, missingAccess } from '../docker/engine/access.js';

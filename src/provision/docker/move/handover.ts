@@ -88,7 +88,7 @@ function faultOf(copy: Container): string | undefined {
   return Health?.Status === 'unhealthy' ? 'failed its health check' : undefined;
 }
 
-/** Waits until a copy passes its health check or, if it has none, has run for `seconds`. Else rejects with its fault. */
+/** Waits until a copy passes its health check or, if it has none, has run for `seconds`. Rejects with any fault. */
 export async function awaitHealth(id: string, seconds: number, { target, action, clock }: MoveScope): Promise<void> {
   for (const began = clock.now(); ; await clock.sleep(POLL_MS, action.signal)) {
     const waited = clock.now() - began;
