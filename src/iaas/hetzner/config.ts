@@ -137,10 +137,11 @@ function parseClusterConfig(text: string, source: string): ClusterConfig {
 
 type Env = PluginContext['env'];
 
-/** The words that Go reads as a boolean, in any case. */
+/** A boolean as Go reads one. */
 const goBoolean = z.stringbool({
-  truthy: ['1', 't', 'true'],
-  falsy: ['0', 'f', 'false'],
+  truthy: ['1', 't', 'T', 'true', 'TRUE', 'True'],
+  falsy: ['0', 'f', 'F', 'false', 'FALSE', 'False'],
+  case: 'sensitive',
   error: 'must be true or false',
 });
 

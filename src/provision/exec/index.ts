@@ -113,7 +113,7 @@ function clusterNode(node: Node, pool: string): ClusterNode {
     units = node.unseen ? null : [],
     ...rest
   } = node;
-  return { name: node.id, pool, node: { ...rest, state, units } };
+  return { name: node.id, pool, node: { ...rest, state, units, machine: undefined } };
 }
 
 export const plugin: Plugin<Provisioner> = { sectionSchema, create: createExecProvisioner };
