@@ -1,7 +1,6 @@
 import type { Logger } from 'pino';
 import type { z } from 'zod';
 import type { Clock } from '../util/clock.js';
-import { IaasError } from './errors.js';
 
 /** What a driver or a provisioner is made with, besides its own section of the config. */
 export interface PluginContext {
@@ -47,13 +46,3 @@ export type Verdict = Omit<Finding, 'subject'>;
 export const ok = (message: string): Verdict => ({ status: 'ok', message });
 export const warning = (message: string): Verdict => ({ status: 'warning', message });
 export const failed = (message: string): Verdict => ({ status: 'failed', message });
-
-/** What `judge` finds, or the cloud's error as a failure. */
-export async function findingOf(subject: string, judge: () => Promise<Verdict>): Promise<Finding> {
-  try {
-    return { subject, ...(await judge()) };
-  } catch (error) {
-    if (error instanceof IaasError) return { subject, ...failed(error.message) };
-    throw error;
-  }
-}

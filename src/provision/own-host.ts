@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { hostname, networkInterfaces } from 'node:os';
-import { SHORT_ID_LENGTH } from './docker/container.js';
+import { attempt } from '../util/errors.js';
+import { shortId } from './docker/container.js';
 
 export const RUNS_POOLSCALE = 'runs poolscale itself';
 
@@ -8,8 +9,8 @@ let ownId: string | undefined;
 
 /** Whether this process runs in that container. */
 export function isOwnContainer(id: string): boolean {
-  ownId ??= containerIdIn(readMounts()) ?? '';
-  return id === ownId || id.slice(0, SHORT_ID_LENGTH) === hostname();
+  ownId ??= attempt(() => containerIdIn(readFileSync('/proc/self/mountinfo', 'utf8'))) ?? '';
+  return id === ownId || shortId(id) === hostname();
 }
 
 /** Gives the test of whether this process runs on a host, outside a container or on the host's network. */
@@ -24,12 +25,4 @@ export function ownHostTest(
 /** Docker mounts /etc/hostname from a folder that is named after the container. */
 export function containerIdIn(mountinfo: string): string | undefined {
   return /\/([0-9a-f]{64})\/hostname \/etc\/hostname /.exec(mountinfo)?.[1];
-}
-
-function readMounts(): string {
-  try {
-    return readFileSync('/proc/self/mountinfo', 'utf8');
-  } catch {
-    return '';
-  }
 }

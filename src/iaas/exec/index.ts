@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
-import { IaasError, kindOf } from '../../plugin/errors.js';
-import { findingOf, ok, type Plugin, type PluginContext, warning } from '../../plugin/plugin.js';
+import { IaasError, ignoreKind } from '../../plugin/errors.js';
+import { findingsOf } from '../../plugin/findings.js';
+import { ok, type Plugin, type PluginContext, warning } from '../../plugin/plugin.js';
 import { withRetry } from '../../plugin/retry.js';
 import { Script, sectionSchema } from '../../plugin/script.js';
 import { plural } from '../../util/format.js';
 import { labels } from '../../util/input/quantities.js';
+import { validate } from '../../util/input/validate.js';
 import type { IaasDriver } from '../driver.js';
 import { hasLabels } from '../template.js';
 
@@ -25,7 +27,7 @@ const listed = z.array(
 
 /** A cloud behind a user's program with three verbs: `create`, `list` and `destroy`. */
 export function createExecDriver(section: Record<string, unknown>, context: PluginContext): IaasDriver {
-  const script = new Script(section, context);
+  const script = new Script(validate(sectionSchema, section, context.origin), context);
   const { clock } = context;
 
   async function list(labels: Labels, signal: AbortSignal): Promise<CloudMachine[]> {
@@ -48,11 +50,8 @@ export function createExecDriver(section: Record<string, unknown>, context: Plug
     get: async (wanted, signal) => (await list({}, signal)).find((machine) => machine.id === wanted),
 
     async destroy(wanted, signal, confirm) {
-      try {
-        await withRetry(() => script.run('destroy', { id: wanted }, signal), { clock, signal, confirm });
-      } catch (error) {
-        if (kindOf(error) !== 'gone') throw error;
-      }
+      const send = (): Promise<string> => script.run('destroy', { id: wanted }, signal);
+      await withRetry(send, { clock, signal, confirm }).catch(ignoreKind('gone'));
     },
 
     /** Sizes and prices come from the template. One that could never be served is refused before anything is rented. */
@@ -73,10 +72,10 @@ export function createExecDriver(section: Record<string, unknown>, context: Plug
       }
       const program = script.check();
       if (program.status !== 'ok') return [program];
-      return [
-        program,
-        await findingOf('list', async () => ok(`gives ${plural((await list({}, signal)).length, 'machine')}`)),
-      ];
+      const listing = await findingsOf('list', signal, async () =>
+        ok(`gives ${plural((await list({}, signal)).length, 'machine')}`),
+      );
+      return [program, ...listing];
     },
   };
 }

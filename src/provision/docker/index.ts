@@ -1,3 +1,4 @@
+import { findingsOf } from '../../plugin/findings.js';
 import {
   failed,
   type Finding,
@@ -7,7 +8,6 @@ import {
   type Verdict,
   warning,
 } from '../../plugin/plugin.js';
-import { findingsOf } from '../findings.js';
 import type { Provisioner } from '../provisioner.js';
 import { certificatesIn } from '../setting.js';
 import { type DockerConfig, readConfig, sectionSchema } from './config.js';
@@ -48,18 +48,24 @@ export const plugin: Plugin<Provisioner> = { sectionSchema, create: createDocker
 
 async function check(config: DockerConfig, hosts: Hosts, now: number, signal: AbortSignal): Promise<Finding[]> {
   const { tls, ssh } = config.access;
-  const attempt = (subject: string, work: () => Promise<string>): Promise<Finding[]> =>
-    findingsOf(subject, signal, async () => [{ subject, ...ok(await work()) }]);
   const engines = config.nodes.map((host) => hosts.ofFixed(host));
-  const reached = await Promise.all(
-    engines.map((engine) => attempt(`node ${engine.label}`, () => tryEngine(engine, signal))),
-  );
+  const checkEngine = (engine: Engine): Promise<Finding[]> =>
+    findingsOf(`node ${engine.label}`, signal, async () =>
+      ok(`runs Docker ${(await readInfo(engine, signal)).ServerVersion}`),
+    );
+  const reached = await Promise.all(engines.map(checkEngine));
   // Engines do the pulling, so one of them tries the credentials. It does not store them.
   const engine = engines.find((_, index) => reached[index]?.[0]?.status === 'ok');
-  const logins = [...config.registries].map(async ([serveraddress, login]) =>
-    engine ? attempt(`registry ${serveraddress}`, () => tryLogin(engine, { ...login, serveraddress }, signal)) : [],
-  );
-  const [sshKey = [], ...registries] = await Promise.all([ssh && attempt('ssh.key', () => trySshKey(ssh)), ...logins]);
+  const logins = [...config.registries].map(async ([serveraddress, login]) => {
+    if (!engine) return [];
+    const credentials = withBody({ ...login, serveraddress });
+    return findingsOf(`registry ${serveraddress}`, signal, async () => {
+      await engine.request('logging in', { signal }, (docker) => docker.checkAuth(credentials));
+      return ok(`accepts ${login.username}`);
+    });
+  });
+  const registries = await Promise.all(logins);
+  const sshKey = ssh ? await findingsOf('ssh.key', signal, () => judgeSshKey(ssh)) : [];
   signal.throwIfAborted();
   return [
     { subject: 'new machines', ...judgeEnrolment(config) },
@@ -86,22 +92,10 @@ function judgeExpiry(pem: string, now: number): Verdict {
   return end - now < EXPIRY_WARNING_MS ? warning(`expires on ${day}; renew it`) : ok(`is valid until ${day}`);
 }
 
-async function trySshKey({ key, passphrase }: SshAccess): Promise<string> {
+async function judgeSshKey({ key, passphrase }: SshAccess): Promise<Verdict> {
   const { default: ssh2 } = await import('ssh2');
   const parsed = ssh2.utils.parseKey(key, passphrase);
-  if ('message' in parsed) throw new Error(`${parsed.message}; check the file and ssh.passphrase`);
-  return `is an ${parsed.type} key`;
-}
-
-async function tryEngine(engine: Engine, signal: AbortSignal): Promise<string> {
-  return `runs Docker ${(await readInfo(engine, signal)).ServerVersion}`;
-}
-
-async function tryLogin(
-  engine: Engine,
-  login: { username: string; serveraddress: string },
-  signal: AbortSignal,
-): Promise<string> {
-  await engine.request('logging in', { signal }, (docker) => docker.checkAuth(withBody(login)));
-  return `accepts ${login.username}`;
+  return 'message' in parsed
+    ? failed(`${parsed.message}; check the file and ssh.passphrase`)
+    : ok(`is an ${parsed.type} key`);
 }

@@ -2,10 +2,10 @@ import { accessSync, constants } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
 import type { V1ResourceAttributes, V1SelfSubjectAccessReview, VersionInfo } from '@kubernetes/client-node';
 import { z } from 'zod';
+import { findingsOf } from '../../plugin/findings.js';
 import type { Finding, Plugin, PluginContext, PluginFactory } from '../../plugin/plugin.js';
 import { codeOf } from '../../util/errors.js';
 import { validate } from '../../util/input/validate.js';
-import { findingsOf } from '../findings.js';
 import { hostNameWarnings } from '../match.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
@@ -104,7 +104,7 @@ async function check(api: ApiClient, cluster: Cluster, signal: AbortSignal): Pro
   const { gitVersion } = await api.request<VersionInfo>({ path: '/version' }, signal);
   const rights = await Promise.all(RIGHTS.map((right) => checkRight(api, right, signal)));
   const mayRead = rights.every(({ status }) => status !== 'failed');
-  const nodes = mayRead ? [...(await cluster.nodes().list(signal)).items.values()] : [];
+  const nodes = mayRead ? [...(await cluster.nodes().list(signal)).values()] : [];
   const warnings = hostNameWarnings(nodes.filter(({ observed }) => observed.keep === undefined));
   return [{ subject: 'API', status: 'ok', message: `runs Kubernetes ${gitVersion}` }, ...rights, ...warnings];
 }

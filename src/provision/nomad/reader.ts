@@ -1,10 +1,10 @@
-import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Clock } from '../../util/clock.js';
 import { remember } from '../../util/collections.js';
+import { Details } from '../details.js';
 import { tolerate } from '../http.js';
 import type { ClusterSource } from '../scheduler/cache.js';
-import { type Call, type NomadApi, unlessAbsent } from './api.js';
+import { type Call, type ListIndex, type NomadApi, unlessAbsent } from './api.js';
 import {
   type Allocation,
   allocationEntry,
@@ -12,11 +12,10 @@ import {
   evaluationEntry,
   hostOf,
   type Job,
+  JOB_REPLIES,
   jobEntry,
   type JobEntry,
   jobKey,
-  jobOfAllocation,
-  jobReply,
   membersReply,
   named,
   nodeEntry,
@@ -30,8 +29,6 @@ import {
   waitingIn,
 } from './state.js';
 
-/** An agent takes 100 connections from one address. */
-const MOST_AT_ONCE = 8;
 /** Far more than one pass rents for. It keeps a mistyped count from filling the memory. */
 const LONGEST_QUEUE = 10_000;
 
@@ -53,36 +50,10 @@ const POOLS: Call = { path: 'node/pools', needs: 'node_pool "*" { policy = "read
 
 interface Listing extends NomadState {
   /** The lists that it was made from, each with its index at the time. */
-  indexes: [list: Call, index: string][];
+  indexes: ListIndex[];
 }
 
-/** Lists lack a node's attributes and a job's groups. Those are fetched one by one, and again only once they change. */
-class Details<Entry, Detail> {
-  private known = new Map<string, Detail>();
-
-  /** `keyOf` gives another key once an entry's details have changed. */
-  constructor(readonly keyOf: (entry: Entry) => string) {}
-
-  /** Gives the details of these entries by key, and forgets all others. */
-  async load(entries: Entry[], fetch: (entry: Entry) => Promise<Detail | undefined>): Promise<Map<string, Detail>> {
-    const { known } = this;
-    const found = new Map<string, Detail>();
-    const limit = pLimit(MOST_AT_ONCE);
-    const loadOne = async (entry: Entry): Promise<void> => {
-      const key = this.keyOf(entry);
-      const detail = known.get(key) ?? (await limit(fetch, entry));
-      if (detail === undefined) return;
-      found.set(key, detail);
-      // A first reading that is cut short leaves less for the next.
-      known.set(key, detail);
-    };
-    await Promise.all(entries.map(loadOne)).finally(() => limit.clearQueue());
-    this.known = new Map(found);
-    return found;
-  }
-}
-
-/** Reads a cluster in full. */
+/** Reads a cluster in full. Lists lack a node's attributes and a job's groups. */
 export class Reader {
   private readonly nodes = new Details<NodeEntry, NomadNode>(({ ID, ModifyIndex }) => `${ID}@${ModifyIndex}`);
   private readonly jobs = new Details<JobEntry, Job>((job) => `${jobKey(job.Namespace, job.ID)}@${job.JobModifyIndex}`);
@@ -113,13 +84,7 @@ export class Reader {
       pools: pools.items.map(({ Name }) => Name),
       servers: peers.map(hostOf),
       recentServers: Members.flatMap(({ Addr, Tags }) => [Addr, Tags.rpc_addr ?? Addr]),
-      indexes: [
-        [NODES, nodeList.index],
-        [ALLOCATIONS, allocations.index],
-        [JOBS, entries.index],
-        [BLOCKED, blocked.index],
-        [POOLS, pools.index],
-      ],
+      indexes: [nodeList, allocations, entries, blocked, pools].map(({ call, index }) => ({ call, index })),
     };
   }
 
@@ -128,20 +93,20 @@ export class Reader {
     return this.api.read(call, nodeReply, signal).catch(unlessAbsent);
   }
 
-  private find(
-    kind: string,
-    { ID, Namespace }: JobEntry | Allocation,
-    shape: z.ZodType<Job>,
+  /** A job by its own id, or the copy that an allocation holds. */
+  private job(
+    kind: keyof typeof JOB_REPLIES,
+    of: JobEntry | Allocation,
     signal: AbortSignal,
   ): Promise<Job | undefined> {
-    const call = { path: `${kind}/${encodeURIComponent(ID)}`, query: { namespace: Namespace }, needs };
-    return this.api.read(call, shape, signal).catch(unlessAbsent);
+    const call = { path: `${kind}/${encodeURIComponent(of.ID)}`, query: { namespace: of.Namespace }, needs };
+    return this.api.read(call, JOB_REPLIES[kind], signal).catch(unlessAbsent);
   }
 
   private async latestJobs(entries: JobEntry[], users: OfJob[], signal: AbortSignal): Promise<Map<string, Job>> {
     const inUse = new Set(users.map(keyOfJobOf));
     const wanted = entries.filter(({ ID, Namespace, Type }) => Type === 'service' || inUse.has(jobKey(Namespace, ID)));
-    const jobs = await this.jobs.load(wanted, (entry) => this.find('job', entry, jobReply, signal));
+    const jobs = await this.jobs.load(wanted, (entry) => this.job('job', entry, signal));
     return new Map([...jobs.values()].map((job) => [jobKey(job.Namespace, job.ID), job]));
   }
 
@@ -153,9 +118,7 @@ export class Reader {
       return job?.Version === allocation.JobVersion && job.CreateIndex < allocation.CreateIndex ? job : undefined;
     };
     const outdated = allocations.filter((allocation) => !latestFor(allocation));
-    const copies = await this.earlierJobs.load(outdated, (entry) =>
-      this.find('allocation', entry, jobOfAllocation, signal),
-    );
+    const copies = await this.earlierJobs.load(outdated, (entry) => this.job('allocation', entry, signal));
     return allocations.flatMap((allocation) => {
       const job = latestFor(allocation) ?? copies.get(this.earlierJobs.keyOf(allocation));
       if (!job) return [];
@@ -229,8 +192,8 @@ async function changes(api: NomadApi, { indexes }: Listing, signal: AbortSignal)
   signal.addEventListener('abort', end);
   try {
     return await new Promise<boolean>((resolve, reject) => {
-      const waits = indexes.map(async ([list, index]) => {
-        if ((await api.indexAfter(list, index, WAIT_MS, round.signal)) !== index) resolve(true);
+      const waits = indexes.map(async (list) => {
+        if (await api.changes(list, WAIT_MS, round.signal)) resolve(true);
       });
       Promise.all(waits).then(() => resolve(false), reject);
     });

@@ -1,15 +1,16 @@
-import { failed, type Finding, warning } from '../plugin/plugin.js';
 import { messageOf } from '../util/errors.js';
 import { listSome } from '../util/format.js';
+import { failed, type Finding, type Verdict, warning } from './plugin.js';
 
-/** What `look` finds, or its error as a failure of `subject`. */
+/** What `look` finds: its verdict on `subject`, or findings of its own. Its error is a failure of `subject`. */
 export async function findingsOf(
   subject: string,
   signal: AbortSignal,
-  look: () => Promise<Finding[]>,
+  look: () => Promise<Verdict | Finding[]>,
 ): Promise<Finding[]> {
   try {
-    return await look();
+    const found = await look();
+    return Array.isArray(found) ? found : [{ subject, ...found }];
   } catch (error) {
     signal.throwIfAborted();
     return [{ subject, ...failed(messageOf(error)) }];
