@@ -1,15 +1,10 @@
-import type { Addresses, Machine } from './machine.js';
-import type { Labels, Node, Unit } from './snapshot.js';
+import type { Machine } from './machine.js';
+import type { Capacity, Labels, Node, NodeState, Unit } from './snapshot.js';
 
 /** What a provisioner is told of a machine in the ledger. */
-export interface KnownMachine {
+export interface KnownMachine extends Pick<Machine, 'name' | 'pool' | 'cloudId' | 'providerId' | 'addresses'> {
   /** The ledger's key. It is the name, for a machine that poolscale made. */
   key: string;
-  name: string;
-  pool: string;
-  cloudId?: string;
-  providerId?: string;
-  addresses: Addresses;
   /** Its template's node labels. */
   labels: Labels;
   /** What was rented: its IaaS, type, zone and the like. */
@@ -18,23 +13,9 @@ export interface KnownMachine {
   identities: string[];
 }
 
-export interface ObservedNode extends Pick<
-  Node,
-  | 'id'
-  | 'memory'
-  | 'cpu'
-  | 'resources'
-  | 'maxUnits'
-  | 'labels'
-  | 'taints'
-  | 'claimed'
-  | 'keep'
-  | 'localData'
-  | 'closed'
-  | 'problem'
-  | 'unseen'
-> {
-  state: NonNullable<Node['state']>;
+export interface ObservedNode
+  extends Capacity, Pick<Node, 'id' | 'claimed' | 'keep' | 'localData' | 'closed' | 'problem' | 'unseen'> {
+  state: NodeState;
   /** All work that is assigned to it, started or not. `null` where that could not be read in full. */
   units: Unit[] | null;
   /** The `key` of the machine that it runs on. A node without one is counted and never removed. */

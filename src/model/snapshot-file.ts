@@ -1,11 +1,9 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import { InputError } from '../util/errors.js';
 import { truncate } from '../util/format.js';
 import { isRecord } from '../util/input/documents.js';
-import { duration, labels, labelValue, size } from '../util/input/quantities.js';
 import { fieldName, validate } from '../util/input/validate.js';
-import { exchangeSchema, taintSchema } from './rule.js';
-import type { Node, Snapshot, Unit } from './snapshot.js';
+import { nodeSchema, type Snapshot, snapshotSchema, type Unit, unitSchema } from './snapshot.js';
 
 /** A snapshot as a file has it. Its rule is not parsed yet, since a bad rule is only that pool's error. */
 export type SnapshotInput = Omit<Snapshot, 'rule'> & { rule: unknown };
@@ -16,136 +14,6 @@ interface IdList {
   items: readonly { id: string }[];
   path: Path;
 }
-
-const id = z.string().min(1);
-const amount = z.number().min(0);
-const resources = z.record(z.string(), amount);
-/** Python and SQL put a space before the time, and `date +%z` leaves the colon out of an offset. */
-const time = z.preprocess(
-  (value) =>
-    typeof value === 'string' ? value.replace(/^(.{10}) /, '$1T').replace(/([+-]\d\d)(\d\d)$/, '$1:$2') : value,
-  z.iso.datetime({ offset: true, error: 'must be a time with its zone, such as "2027-01-04T09:00:00Z"' }),
-);
-
-const requirementSchema = z.strictObject({
-  key: id,
-  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist', 'Gt', 'Lt', 'IfSet']),
-  values: z.array(labelValue).optional(),
-});
-
-const unitSchema = z
-  .strictObject({
-    id,
-    name: z.string(),
-    app: z.string(),
-    memory: size,
-    cpu: amount,
-    resources,
-    selector: labels,
-    affinity: z.array(z.array(requirementSchema)),
-    tolerations: z.array(z.strictObject({ key: z.string(), value: z.string(), effect: z.string() }).partial()),
-    claims: z.record(z.string(), z.int().positive()),
-    pinned: z.boolean(),
-    pinnedBecause: z.string(),
-    localData: z.boolean(),
-    daemon: z.boolean(),
-    rebalance: z.boolean(),
-    movingTo: id,
-    refusedBy: z.array(id),
-    barredFrom: z.array(z.int().min(0)),
-    refusedBecause: z.string(),
-    movesToNewNode: z.boolean(),
-  })
-  .partial()
-  .extend({ id });
-
-/** Units are checked apart, by `parseUnits`. */
-const unitList = z.custom<unknown[]>(Array.isArray, 'must be a list of units');
-
-const nodeSchema = z
-  .strictObject({
-    id,
-    state: z.enum(['ready', 'booting', 'draining', 'cordoned', 'unready']),
-    stateSince: time,
-    createdAt: time,
-    leaving: z.enum(['surplus', 'repair', 'age', 'consolidation', 'operator']),
-    replaces: z.array(id),
-    metadata: labels,
-    memory: size,
-    cpu: amount,
-    resources,
-    maxUnits: z.int().min(0),
-    labels,
-    taints: z.array(taintSchema),
-    pricePerHour: amount,
-    currency: z.string(),
-    billing: z.enum(['hour', 'second']),
-    units: unitList.nullable(),
-    claimed: z.array(z.string()),
-    keep: z.string(),
-    localData: z.boolean(),
-    closed: z.boolean(),
-    problem: z.string(),
-    unseen: z.boolean(),
-    deadSince: time,
-    useless: z.boolean(),
-  })
-  .partial()
-  .extend({ id });
-
-const offerSchema = nodeSchema.pick({
-  memory: true,
-  cpu: true,
-  resources: true,
-  maxUnits: true,
-  labels: true,
-  taints: true,
-  pricePerHour: true,
-  currency: true,
-  billing: true,
-});
-
-const snapshotSchema = z.strictObject({
-  pool: id,
-  rule: z.custom<unknown>((rule) => rule !== undefined, 'is missing; set it, such as { "maxContainerCount": 10 }'),
-  // One by one, so that a million bad nodes make one error.
-  nodes: z.array(z.unknown()),
-  pending: unitList.optional(),
-  now: time.optional(),
-  surplusSince: time.optional(),
-  savingSince: time.optional(),
-  consolidatedAt: time.optional(),
-  bootTime: duration.optional(),
-  interval: duration.optional(),
-  paused: z.string().optional(),
-  exchange: exchangeSchema.optional(),
-  expected: z
-    .strictObject({ units: z.int().min(0), message: z.string(), standsDown: z.boolean().optional() })
-    .optional(),
-  daemons: z.array(unitSchema.transform((unit) => ({ ...unit, daemon: true }))).optional(),
-  unavailable: z.array(labels).optional(),
-  groupsFull: z.boolean().optional(),
-  groups: z
-    .array(
-      z
-        .strictObject({ iaas: id, group: id, gain: z.int(), lose: z.int(), unlaunched: z.int().min(0).max(100_000) })
-        .partial({ gain: true, lose: true, unlaunched: true }),
-    )
-    .optional(),
-  catalogue: z
-    .array(z.strictObject({ metadata: labels, offer: offerSchema.optional(), learnt: offerSchema.optional() }))
-    .optional(),
-  notices: z.array(z.strictObject({ code: z.string(), message: z.string() })).optional(),
-  templateLimits: z
-    .array(z.strictObject({ template: z.int().min(0).optional(), metadata: labels, most: z.int().min(0) }))
-    .optional(),
-  paidHours: z
-    .array(nodeSchema.pick({ pricePerHour: true, currency: true, billing: true }).extend({ until: time }))
-    .optional(),
-  doubt: z.string().optional(),
-  holds: z.strictObject({ add: z.string(), remove: z.string(), rebalance: z.string() }).partial().optional(),
-  newNodeLabels: labels.optional(),
-});
 
 /** The pools of a snapshot file, or an InputError that names the file, the field and the fix. */
 export function parseSnapshots(json: unknown, source: string): SnapshotInput[] {
@@ -170,7 +38,7 @@ function parseSnapshot(entry: unknown, source: string, path: Path): SnapshotInpu
   const parsedNodes = nodes.map((input, index) => {
     const node = parseItem(nodeSchema, input, source, [...path, 'nodes', index]);
     node.units &&= parseUnits(node.units, [...path, 'nodes', index, 'units']);
-    return node as Node;
+    return node;
   });
   const snapshot = {
     ...rest,

@@ -1,210 +1,235 @@
-import type { Rule, Taint } from './rule.js';
+import { z } from 'zod';
+import { duration, labels, labelValue, size } from '../util/input/quantities.js';
+import { exchangeSchema, type Rule, taintSchema } from './rule.js';
 
 export type Labels = Record<string, string>;
 export type Resources = Record<string, number>;
 /** An ISO 8601 time. A snapshot in memory has the same shape as in a file. */
 export type Timestamp = string;
 
-/** A test of one node label. */
-export interface Requirement {
-  key: string;
+const id = z.string().min(1);
+const amount = z.number().min(0);
+const count = z.int().min(0);
+const resources = z.record(z.string(), amount);
+/** Python and SQL put a space before the time, and `date +%z` leaves the colon out of an offset. */
+const time = z.preprocess(
+  (value) =>
+    typeof value === 'string' ? value.replace(/^(.{10}) /, '$1T').replace(/([+-]\d\d)(\d\d)$/, '$1:$2') : value,
+  z.iso.datetime({ offset: true, error: 'must be a time with its zone, such as "2027-01-04T09:00:00Z"' }),
+);
+
+const requirementSchema = z.strictObject({
+  key: id,
   /** `IfSet` passes an absent label, and otherwise applies `values`: one of Nomad's operators, and its operand. */
-  operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist' | 'Gt' | 'Lt' | 'IfSet';
-  values?: string[];
-}
+  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist', 'Gt', 'Lt', 'IfSet']),
+  values: z.array(labelValue).optional(),
+});
+/** A test of one node label. */
+export type Requirement = z.output<typeof requirementSchema>;
 
+const tolerationSchema = z.strictObject({ key: z.string(), value: z.string(), effect: z.string() }).partial();
 /** Matches a taint. An absent part matches anything. */
-export interface Toleration {
-  key?: string;
-  value?: string;
-  effect?: string;
-}
+export type Toleration = z.output<typeof tolerationSchema>;
 
-/** A container, task, pod or allocation. */
-export interface Unit {
-  id: string;
+export const unitSchema = z.strictObject({
+  id,
   /** What people call it, where the id is opaque. */
-  name?: string;
+  name: z.string().optional(),
   /** Units of one app are spread over nodes. */
-  app?: string;
-  memory?: number;
-  cpu?: number;
-  resources?: Resources;
+  app: z.string().optional(),
+  memory: size.optional(),
+  cpu: amount.optional(),
+  resources: resources.optional(),
   /** Labels that its node must have. */
-  selector?: Labels;
+  selector: labels.optional(),
   /** Alternatives: its node must meet every requirement of at least one. */
-  affinity?: Requirement[][];
-  tolerations?: Toleration[];
+  affinity: z.array(z.array(requirementSchema)).optional(),
+  tolerations: z.array(tolerationSchema).optional(),
   /** What it holds on its node, such as `port:80/tcp`, each with the most units that may hold it there (often 1). */
-  claims?: Record<string, number>;
+  claims: z.record(z.string(), z.int().positive()).optional(),
   /** Never moved, and keeps its node. */
-  pinned?: boolean;
+  pinned: z.boolean().optional(),
   /** Why it is pinned, as a phrase: "has the local volume pgdata". */
-  pinnedBecause?: string;
+  pinnedBecause: z.string().optional(),
   /** Has data that would be lost with its node. */
-  localData?: boolean;
+  localData: z.boolean().optional(),
   /** Overhead that runs on every node. */
-  daemon?: boolean;
+  daemon: z.boolean().optional(),
   /** `false` where it may move only in a drain. */
-  rebalance?: boolean;
-  /** With `rebalance: false`: it stays only for want of an emptier node. */
-  movesToNewNode?: boolean;
+  rebalance: z.boolean().optional(),
   /** The node that a running action is moving it to. */
-  movingTo?: string;
+  movingTo: id.optional(),
   /** New nodes that were rented for this pending unit and had room, yet did not get it. */
-  refusedBy?: string[];
+  refusedBy: z.array(id).optional(),
   /** The templates, by index, that it may not rent for now. Where this is given, `refusedBy` alone stops no growth. */
-  barredFrom?: number[];
+  barredFrom: z.array(count).optional(),
   /** What was wrong with the last machine that was rented for it, as a clause. */
-  refusedBecause?: string;
-}
+  refusedBecause: z.string().optional(),
+  /** With `rebalance: false`: it stays only for want of an emptier node. */
+  movesToNewNode: z.boolean().optional(),
+});
+/** A container, task, pod or allocation. */
+export type Unit = z.output<typeof unitSchema>;
 
-export type NodeState = 'ready' | 'booting' | 'draining' | 'cordoned' | 'unready';
-export type LeavingCause = 'surplus' | 'repair' | 'age' | 'consolidation' | 'operator';
+/** `parseSnapshots` checks the units apart. */
+const unitList = z.custom<Unit[]>(Array.isArray, 'must be a list of units');
 
-/** What a node offers to units. An absent figure is unknown, and limits nothing. */
-export interface Capacity {
-  memory?: number;
-  cpu?: number;
-  resources?: Resources;
+const capacitySchema = z.strictObject({
+  memory: size.optional(),
+  cpu: amount.optional(),
+  resources: resources.optional(),
   /** The scheduler's own limit on units, daemons included. */
-  maxUnits?: number;
-  labels?: Labels;
-  taints?: Taint[];
-}
+  maxUnits: count.optional(),
+  labels: labels.optional(),
+  taints: z.array(taintSchema).optional(),
+});
+/** What a node offers to units. An absent figure is unknown, and limits nothing. */
+export type Capacity = z.output<typeof capacitySchema>;
 
-export interface Price {
-  pricePerHour?: number;
-  currency?: string;
-  billing?: 'hour' | 'second';
-}
+const priceSchema = z.strictObject({
+  pricePerHour: amount.optional(),
+  currency: z.string().optional(),
+  billing: z.enum(['hour', 'second']).optional(),
+});
+export type Price = z.output<typeof priceSchema>;
+
+const offerSchema = capacitySchema.extend(priceSchema.shape);
 
 /** What one unit of each other currency is worth in `currency`. */
-export interface Exchange {
-  currency: string;
-  rates?: Record<string, number>;
-}
+export type Exchange = z.input<typeof exchangeSchema>;
 
-export interface Node extends Capacity, Price {
-  id: string;
+export const nodeSchema = z.strictObject({
+  id,
   /** Default: `ready`. */
-  state?: NodeState;
-  stateSince?: Timestamp;
-  createdAt?: Timestamp;
+  state: z.enum(['ready', 'booting', 'draining', 'cordoned', 'unready']).optional(),
+  stateSince: time.optional(),
+  createdAt: time.optional(),
   /** Why poolscale is draining it. */
-  leaving?: LeavingCause;
+  leaving: z.enum(['surplus', 'repair', 'age', 'consolidation', 'operator']).optional(),
   /** The dearer nodes that it was rented to replace. */
-  replaces?: string[];
+  replaces: z.array(id).optional(),
   /** How to rent another like it. Only a node with `iaas` here can be removed or copied. */
-  metadata?: Labels;
+  metadata: labels.optional(),
+  ...offerSchema.shape,
   /** `null` where they could not be read. Default: none. */
-  units?: Unit[] | null;
+  units: unitList.nullish(),
   /** Claims held by something that is no unit, such as a stopped container's name. */
-  claimed?: string[];
+  claimed: z.array(z.string()).optional(),
   /** Why it must not be removed, as a phrase: "is delete-protected". */
-  keep?: string;
+  keep: z.string().optional(),
   /** Holds data outside its units, or held local data when it was last seen. */
-  localData?: boolean;
+  localData: z.boolean().optional(),
   /** It is `unready`, and also closed to new work. */
-  closed?: boolean;
+  closed: z.boolean().optional(),
   /** Why it is unready, or why its units are unknown. */
-  problem?: string;
+  problem: z.string().optional(),
   /** It is `unready` only in that it can't be reached or is not reported. It may well be at work. */
-  unseen?: boolean;
+  unseen: z.boolean().optional(),
   /** For an unready node: from when `repairAfter` counts. Default: `stateSince`. */
-  deadSince?: Timestamp;
+  deadSince: time.optional(),
   /** It took none of the work that it was rented for, so it is given back while it is empty. */
-  useless?: boolean;
-}
+  useless: z.boolean().optional(),
+});
+export type Node = z.output<typeof nodeSchema>;
+export type NodeState = NonNullable<Node['state']>;
+export type LeavingCause = NonNullable<Node['leaving']>;
 
 export type Action = 'add' | 'remove' | 'rebalance';
 
-/** A forecast's outcome. */
-export interface Expected {
+const expectedSchema = z.strictObject({
   /** The units to have room for, the present ones included. */
-  units: number;
+  units: count,
   /** What the forecast is doing and why. */
-  message: string;
-  standsDown?: boolean;
-}
+  message: z.string(),
+  standsDown: z.boolean().optional(),
+});
+/** A forecast's outcome. */
+export type Expected = z.output<typeof expectedSchema>;
 
-/** How many machines of one template may be rented at present. */
-export interface TemplateLimit {
+const templateLimitSchema = z.strictObject({
   /** Its index in the rule. Without templates, `metadata` says which copies are meant. */
-  template?: number;
-  metadata: Labels;
-  most: number;
-}
+  template: count.optional(),
+  metadata: labels,
+  most: count,
+});
+/** How many machines of one template may be rented at present. */
+export type TemplateLimit = z.output<typeof templateLimitSchema>;
 
+const paidHourSchema = priceSchema.extend({ until: time });
 /** A machine that has gone, and whose last hour is still paid for. */
-export interface PaidHour extends Price {
-  until: Timestamp;
-}
+export type PaidHour = z.output<typeof paidHourSchema>;
 
-/** How far a cloud's own group lets a plan go. */
-export interface GroupBounds {
-  iaas: string;
-  group: string;
+const groupBoundsSchema = z.strictObject({
+  iaas: id,
+  group: id,
   /** How many members it may gain and lose, beyond those that are on their way in or out. Default: any number. */
-  gain?: number;
-  lose?: number;
+  gain: z.int().optional(),
+  lose: z.int().optional(),
   /** Members that it has been raised for and that no node stands for. It launches them as soon as it can. */
-  unlaunched?: number;
-}
+  unlaunched: count.max(100_000).optional(),
+});
+/** How far a cloud's own group lets a plan go. */
+export type GroupBounds = z.output<typeof groupBoundsSchema>;
 
-/** What is known of a template apart from what its rule says, so that another rule can be planned with it. */
-export interface CatalogueEntry {
-  metadata: Labels;
+const catalogueEntrySchema = z.strictObject({
+  metadata: labels,
   /** From its cloud. What a template states wins over this. */
-  offer?: Capacity & Price;
+  offer: offerSchema.optional(),
   /** From its nodes. This wins over what a template states. */
-  learnt?: Pick<Capacity, 'memory' | 'cpu' | 'resources' | 'maxUnits'>;
-}
+  learnt: offerSchema.optional(),
+});
+/** What is known of a template apart from what its rule says, so that another rule can be planned with it. */
+export type CatalogueEntry = z.output<typeof catalogueEntrySchema>;
 
-/** All that the planner knows of one pool. */
-export interface Snapshot {
-  pool: string;
-  rule: Rule;
-  nodes: Node[];
-  pending?: Unit[];
+const reasonSchema = z.strictObject({ code: z.string(), message: z.string() });
+export type Reason = z.output<typeof reasonSchema>;
+
+export const snapshotSchema = z.strictObject({
+  pool: id,
+  rule: z.custom<Rule>((rule) => rule !== undefined, 'is missing; set it, such as { "maxContainerCount": 10 }'),
+  // `parseSnapshots` checks them one by one, so that a million bad nodes make one error.
+  nodes: z.array(z.custom<Node>()),
+  pending: unitList.optional(),
   /** Without it no timer has run. */
-  now?: Timestamp;
+  now: time.optional(),
   /** When the present surplus began. Default: now. */
-  surplusSince?: Timestamp;
+  surplusSince: time.optional(),
   /** Since when a cheaper set could have replaced some nodes. Default: now. */
-  savingSince?: Timestamp;
+  savingSince: time.optional(),
   /** When a cheaper set was last rented. */
-  consolidatedAt?: Timestamp;
+  consolidatedAt: time.optional(),
   /** Seconds from needing a machine to its joining. */
-  bootTime?: number;
+  bootTime: duration.optional(),
   /** Seconds between passes. */
-  interval?: number;
+  interval: duration.optional(),
   /** Who stopped the pool's actions and when, as a sentence. */
-  paused?: string;
-  exchange?: Exchange;
+  paused: z.string().optional(),
+  exchange: z.optional<z.ZodType<Exchange>>(exchangeSchema),
   /** It counts under a rule with `forecast`. */
-  expected?: Expected;
+  expected: expectedSchema.optional(),
   /** What every new node runs, as it was learnt. It counts while no node is ready to show it. */
-  daemons?: Unit[];
+  daemons: z.array(unitSchema.transform((unit): Unit => ({ ...unit, daemon: true }))).optional(),
   /** What can't be rented at present: whatever has all the values of an entry. A template's index counts as `template`. */
-  unavailable?: Labels[];
+  unavailable: z.array(labels).optional(),
   /** Each template is a cloud's own group that is at its maximum, which is a limit like `maxNodes`. */
-  groupsFull?: boolean;
-  groups?: GroupBounds[];
+  groupsFull: z.boolean().optional(),
+  groups: z.array(groupBoundsSchema).optional(),
   /** For each of the rule's templates. */
-  catalogue?: CatalogueEntry[];
+  catalogue: z.array(catalogueEntrySchema).optional(),
   /** What the reading of the pool has to say. The plan repeats it. */
-  notices?: Reason[];
-  templateLimits?: TemplateLimit[];
+  notices: z.array(reasonSchema).optional(),
+  templateLimits: z.array(templateLimitSchema).optional(),
   /** They count toward `maxHourlyCost`. */
-  paidHours?: PaidHour[];
+  paidHours: z.array(paidHourSchema).optional(),
   /** Why what was read can't be believed, as a clause. Nothing is removed or moved, and only waiting units rent. */
-  doubt?: string;
+  doubt: z.string().optional(),
   /** Kinds of action that must wait, each with its cause as a sentence. `remove` does not hold a `restore` back. */
-  holds?: Partial<Record<Action, string>>;
+  holds: z.strictObject({ add: z.string(), remove: z.string(), rebalance: z.string() }).partial().optional(),
   /** Labels that every new node of the pool gets, beneath its template's. */
-  newNodeLabels?: Labels;
-}
+  newNodeLabels: labels.optional(),
+});
+/** All that the planner knows of one pool. */
+export type Snapshot = z.output<typeof snapshotSchema>;
 
 export function stateOf(node: Node): NodeState {
   return node.state ?? 'ready';
@@ -220,9 +245,4 @@ export function zoneOf({ metadata }: { metadata?: Labels }): string {
 
 export function groupKey({ iaas, group }: { iaas?: string; group?: string }): string | undefined {
   return group === undefined ? undefined : `${iaas}/${group}`;
-}
-
-export interface Reason {
-  code: string;
-  message: string;
 }
