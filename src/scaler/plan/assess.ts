@@ -3,7 +3,7 @@ import type { Snapshot } from '../../model/snapshot.js';
 import { isReserve, type Item } from './fit/bin.js';
 import { largestFirst, runsOf } from './fit/packing-order.js';
 import type { Layout } from './fit/packing.js';
-import { type Change, foresee } from './foresee.js';
+import { type Change, foresee, type Transfer } from './foresee.js';
 import { choosesByPrice, tariffOf } from './grow/choose-offer.js';
 import { costOf, layOut } from './grow/layout.js';
 import { type Needs, needsOf } from './needs.js';
@@ -72,6 +72,13 @@ function weigh(pool: Pool, needs: Needs): Assessment {
   const wanted = Math.max(layout.rentals.length, shortfall?.nodes ?? 0, shortOfMinimum);
   const unmet = layout.homeless.length + sum(layout.rentals, ({ bin }) => bin.guests.length);
   return { pool, needs, layout, housed, unmet, shortfall, shortOfMinimum, wanted };
+}
+
+/** Moves the chosen items just where growth counted on them going. */
+export function asLaidOut({ pool, layout }: Assessment, isChosen: (item: Item) => boolean): Transfer[] {
+  return layout.bins
+    .filter((bin) => pool.takesMoves(bin))
+    .flatMap((bin) => bin.guests.filter(isChosen).map((item) => ({ item, to: bin.id })));
 }
 
 /** Whether the change leaves the next pass more to rent, or more without a place. */

@@ -6,7 +6,7 @@ import type { Rental } from './grow/choose-offer.js';
 
 /** A move, with the unit at hand. */
 export interface Transfer {
-  item: Item;
+  item: Pick<Item, 'unit' | 'from'>;
   to: string;
 }
 

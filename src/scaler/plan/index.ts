@@ -1,11 +1,10 @@
 import type { Addition, Plan } from '../../model/plan.js';
 import type { Rule } from '../../model/rule.js';
 import type { Node, Price, Reason, Snapshot, Unit } from '../../model/snapshot.js';
-import { groupBy } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
 import { assess, type Assessment } from './assess.js';
 import { acts, planDepartures } from './departures.js';
-import { movesOf } from './foresee.js';
+import { foresee, movesOf } from './foresee.js';
 import { withinGroups } from './groups.js';
 import { additionOf, planGrowth } from './grow/growth.js';
 import { planRestore } from './grow/restore.js';
@@ -31,11 +30,8 @@ export function planPool(given: Snapshot): Plan {
   const snapshot = heldIfPaused(inOneCurrency(given));
   const prices = new Map<Addition, Price>();
   const plan = snapshot.rule.enabled ? withinGroups(decide(snapshot, prices), snapshot) : disabledPlan(snapshot);
-  const cost = costOf(
-    snapshot,
-    plan.add.map((addition) => prices.get(addition) ?? {}),
-    plan.remove,
-  );
+  const added = plan.add.map((addition) => prices.get(addition) ?? {});
+  const cost = costOf(snapshot, added, plan.remove);
   return { ...plan, reasons: plan.reasons.concat(snapshot.notices ?? []), ...(cost && { cost }) };
 }
 
@@ -61,7 +57,7 @@ function decide(snapshot: Snapshot, prices: Map<Addition, Price>): Plan {
     remove,
     ...(leaving && { leaving }),
     restore,
-    moves: movesOf(rebalancing?.transfers ?? departures.transfers ?? []),
+    moves: movesOf((rebalancing ?? departures).transfers ?? []),
     unplaceable: [...needs.impossible.map((item) => item.unit.id), ...needs.refused.map((unit) => unit.id)],
     reasons: mostTellingFirst([
       ...(snapshot.paused === undefined ? [] : [reason('paused', snapshot.paused)]),
@@ -87,16 +83,13 @@ function heldIfPaused(snapshot: Snapshot): Snapshot {
 /** Whether the pool still has a node to spare once these have gone. If not, a later surplus waits its own time. */
 export function surplusRemains(snapshot: Snapshot, { remove, moves }: Pick<Plan, 'remove' | 'moves'>): boolean {
   const leaving = new Set(remove);
-  const units = new Map(
-    snapshot.nodes.flatMap((node) => (leaving.has(node.id) ? (node.units ?? []) : [])).map((unit) => [unit.id, unit]),
-  );
-  const arrivals = groupBy(moves, (move) => move.to);
-  const withArrivals = (node: Node): Node => {
-    const arriving = arrivals.get(node.id)?.flatMap((move) => units.get(move.unit) ?? []);
-    return arriving ? { ...node, units: (node.units ?? []).concat(arriving) } : node;
-  };
-  return planPool({ ...snapshot, nodes: snapshot.nodes.filter(({ id }) => !leaving.has(id)).map(withArrivals) })
-    .surplus;
+  const moving = snapshot.nodes.flatMap((node) => (leaving.has(node.id) ? (node.units ?? []) : []));
+  const items = new Map(moving.map((unit) => [unit.id, { unit, from: undefined }]));
+  const transfers = moves.flatMap(({ unit, to }) => {
+    const item = items.get(unit);
+    return item ? { item, to } : [];
+  });
+  return planPool(foresee(snapshot, { remove, transfers })).surplus;
 }
 
 /** Whether the planner would put the unit on the node as it stands. */
@@ -135,10 +128,8 @@ function* unknowns({ unreadable, unmeasured, snapshot: { doubt } }: Pool): Gener
 function* restoreReasons({ wanted }: Assessment, restore: string[]): Generator<Reason> {
   if (restore.length === 0) return;
   const nodes = `${plural(restore.length, 'draining node')} (${few(restore, (id) => nameOf({ id }))})`;
-  yield reason(
-    'restore',
-    `The pool is short of ${plural(Math.max(1, wanted), 'node')}: putting ${nodes} back into service before renting`,
-  );
+  const shortage = `The pool is short of ${plural(Math.max(1, wanted), 'node')}`;
+  yield reason('restore', `${shortage}: putting ${nodes} back into service before renting`);
 }
 
 function forecastReasons({ rule, expected }: Snapshot): Reason[] {

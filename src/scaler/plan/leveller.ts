@@ -53,8 +53,11 @@ export class Leveller {
       // The smallest unit that cures it alone, else the largest.
       const stack =
         largest.shape.memory < excess ? largest : (stacks.find(({ shape }) => shape.memory >= excess) ?? largest);
-      if (this.moveAnywhere(donor, stack)) excess -= stack.shape.memory;
-      else stacks.splice(stacks.lastIndexOf(stack), 1);
+      const target = stack.items.length > 0 ? this.index.emptiest(stack.shape) : undefined;
+      if (target) {
+        this.move(donor, stack, target);
+        excess -= stack.shape.memory;
+      } else stacks.splice(stacks.lastIndexOf(stack), 1);
     }
     while (donor.load > this.pool.scaler.slots && this.giveOne(donor, Infinity));
   }
@@ -68,12 +71,6 @@ export class Leveller {
       const all = donors.concat(byLoad.get(level) ?? []);
       donors = all.filter((donor) => !this.takers.has(donor) && this.giveOne(donor, level - 1));
     }
-  }
-
-  private moveAnywhere(donor: Bin, stack: Stack): boolean {
-    const target = stack.items.length > 0 ? this.index.emptiest(stack.shape) : undefined;
-    if (target) this.move(donor, stack, target);
-    return target !== undefined;
   }
 
   /** Moves a unit to a node with fewer than `below`, of the app that is most lopsided between the two. */

@@ -35,16 +35,11 @@ interface Reach {
 
 export function needsOf(pool: Pool, keeps: Keeps): Needs {
   const reach = reachOf(pool);
-  const running = pool.leaving.slice();
-  const impossible: Item[] = [];
-  const staying: Item[] = [];
-  for (const bin of pool.bins) {
-    if (!pool.scaler.goesByMemory || bin.memory >= 0) continue;
-    const overflow = overflowOf(pool, bin, reach, keeps);
-    for (const item of overflow.items) running.push(item);
-    for (const item of overflow.oversized) impossible.push(item);
-    for (const item of overflow.staying) staying.push(item);
-  }
+  const overfull = pool.scaler.goesByMemory ? pool.bins.filter((bin) => bin.memory < 0) : [];
+  const overflows = overfull.map((bin) => overflowOf(pool, bin, reach, keeps));
+  const running = pool.leaving.concat(overflows.flatMap(({ items }) => items));
+  const impossible = overflows.flatMap(({ oversized }) => oversized);
+  const staying = overflows.flatMap((overflow) => overflow.staying);
   const { waiting, refused } = waitingByShape(pool, reach);
   const runs: Runs = new Map();
   const enter = (shape: Shape, items: Item[]): void => {

@@ -1,7 +1,8 @@
 import type { Reason } from '../../model/snapshot.js';
 import { best } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
-import { type Assessment, makesWorse } from './assess.js';
+import { asLaidOut, type Assessment, makesWorse } from './assess.js';
+import type { Step } from './departures.js';
 import type { Bin } from './fit/bin.js';
 import type { Transfer } from './foresee.js';
 import type { Rental } from './grow/choose-offer.js';
@@ -12,40 +13,32 @@ import { few, heldReason, nameOf, reason } from './wording.js';
 /** A difference in units between two nodes that is left alone. */
 const TOLERATED_GAP = 2;
 
-export interface Rebalancing {
-  transfers: Transfer[];
-  reasons: Reason[];
-}
-
 interface Moves {
   shed: Transfer[];
   evened: Transfer[];
 }
 
 /** `rentals` are the nodes that the same plan adds. */
-export function planRebalance(assessment: Assessment, rentals: readonly Rental[]): Rebalancing {
+export function planRebalance(assessment: Assessment, rentals: readonly Rental[]): Step {
   const { pool } = assessment;
   const ready = pool.bins.filter((bin) => bin.isReady);
   const fullest = best(ready, (a, b) => b.load - a.load);
   const emptiest = best(ready, (a, b) => a.load - b.load);
-  if (!fullest || !emptiest || ready.length < 2) return without();
+  if (!fullest || !emptiest || ready.length < 2) return { reasons: [] };
   const over = ready.filter((bin) => bin.memory < 0 || bin.load > pool.scaler.slots);
   const isUneven = fullest.load - emptiest.load > TOLERATED_GAP;
   const gap = `${nameOf(fullest)} runs ${plural(fullest.load, 'unit')} and ${nameOf(emptiest)} runs ${emptiest.load}`;
   if (!isUneven && over.length === 0) {
-    return without(
-      reason(
-        'balanced',
-        `No rebalance: ready nodes run from ${emptiest.load} to ${plural(fullest.load, 'unit')}, a gap of at most ${TOLERATED_GAP}`,
-      ),
-    );
+    const range = `ready nodes run from ${emptiest.load} to ${plural(fullest.load, 'unit')}`;
+    return { reasons: [reason('balanced', `No rebalance: ${range}, a gap of at most ${TOLERATED_GAP}`)] };
   }
 
   const excess = `${plural(over.length, 'node')} over the count or memory limit (${few(over, nameOf)})`;
   const trouble = over.length > 0 ? `The pool has ${excess}` : `Node ${gap}`;
-  if (pool.rule.preventRebalance) return without(reason('rebalance-off', `${trouble}, but preventRebalance is set`));
+  if (pool.rule.preventRebalance)
+    return { reasons: [reason('rebalance-off', `${trouble}, but preventRebalance is set`)] };
   const held = heldReason(pool.snapshot, 'rebalance', over.length > 0 ? excess : gap);
-  if (held) return without(held);
+  if (held) return { reasons: [held] };
 
   const { shed, evened } = safeMoves(assessment, rentals, over, isUneven && pool.draining.length === 0);
   const reasons: Reason[] = [];
@@ -54,10 +47,6 @@ export function planRebalance(assessment: Assessment, rentals: readonly Rental[]
     reasons.push(reason('rebalance', `Moving ${plural(evened.length, 'unit')} to even out the nodes: ${gap}`));
   if (reasons.length === 0) reasons.push(reason('rebalance-blocked', `${trouble}, but ${obstacle(pool, over)}`));
   return { transfers: shed.concat(evened), reasons };
-}
-
-function without(...reasons: Reason[]): Rebalancing {
-  return { transfers: [], reasons };
 }
 
 function obstacle({ draining }: Pool, over: readonly Bin[]): string {
@@ -79,20 +68,12 @@ function safeMoves(assessment: Assessment, rentals: readonly Rental[], over: rea
 
   const isSafe = (moves: Moves): boolean => {
     const transfers = moves.shed.concat(moves.evened);
-    if (transfers.length === 0) return false;
-    return !makesWorse(assessment, { rentals, transfers });
+    return transfers.length > 0 && !makesWorse(assessment, { rentals, transfers });
   };
   const options = [
     { shed, evened },
     { shed: evened.length > 0 ? shed : [], evened: [] },
-    { ...none, shed: asLaidOut(assessment) },
+    { ...none, shed: asLaidOut(assessment, canShed) },
   ];
   return options.find(isSafe) ?? none;
-}
-
-/** Overflow goes just where growth counted on it going. */
-function asLaidOut({ pool, layout }: Assessment): Transfer[] {
-  return layout.bins
-    .filter((bin) => pool.takesMoves(bin))
-    .flatMap((bin) => bin.guests.filter(canShed).map((item) => ({ item, to: bin.id })));
 }

@@ -3,12 +3,13 @@ import type { Reason, Unit } from '../../../model/snapshot.js';
 import { best } from '../../../util/collections.js';
 import { formatSize, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';
-import { MOST_REFUSALS } from '../needs.js';
 import { isReserve, type Item } from '../fit/bin.js';
 import { isPinned } from '../fit/usage.js';
+import { MOST_REFUSALS } from '../needs.js';
 import type { Pool } from '../pool.js';
 import { few, heldReason, labelsText, MOST_NAMES, nameOf, reason, unitText } from '../wording.js';
-import type { Growth } from './growth.js';
+import type { Allowed } from './budget.js';
+import type { Rental } from './choose-offer.js';
 
 const CAUSES = [
   ['pending', 'pending'],
@@ -26,9 +27,12 @@ interface Summary {
   spare: number;
 }
 
-export function explainGrowth(assessment: Assessment, growth: Growth): Reason[] {
+/** `needed` is what the pool needs and could rent, before any limit. */
+export function explainGrowth(assessment: Assessment, needed: Rental[], allowed: Allowed): Reason[] {
   const isShort = assessment.wanted > 0 || assessment.layout.homeless.length > 0;
-  const reasons = isShort ? [...shortages(assessment), ...obstacles(assessment, growth)] : [whyEnough(assessment)];
+  const reasons = isShort
+    ? [...shortages(assessment), ...obstacles(assessment, needed, allowed)]
+    : [whyEnough(assessment)];
   return [...reasons, ...unmetNeeds(assessment), headroomReason(assessment)].filter((each) => each !== undefined);
 }
 
@@ -56,19 +60,18 @@ function* shortages(assessment: Assessment): Generator<Reason> {
   }
 }
 
-function* obstacles(assessment: Assessment, growth: Growth): Generator<Reason | undefined> {
+function* obstacles(assessment: Assessment, needed: Rental[], allowed: Allowed): Generator<Reason | undefined> {
   const { pool, layout, wanted } = assessment;
-  const { needed, allowed } = growth;
-  if (growth.isProbing) {
-    const kinds = [...new Set(needed.map(({ offer }) => offer))].filter((offer) => !offer.capacity.memory);
-    const unknown = few(kinds, (offer) => labelsText(offer.metadata));
+  const unsized = pool.scaler.goesByMemory ? needed.filter(({ offer }) => !offer.capacity.memory) : [];
+  if (unsized.length > 0) {
+    const unknown = few([...new Set(unsized.map(({ offer }) => offer))], (offer) => labelsText(offer.metadata));
     yield reason(
       'size-unknown',
       `The memory of ${unknown} is unknown, so nodes are rented one at a time; set memory in the template`,
     );
   }
-  yield* growth.limits;
-  if (allowed.length > 0) yield heldReason(pool.snapshot, 'add', plural(allowed.length, 'node'));
+  yield* allowed.reasons;
+  if (allowed.rentals.length > 0) yield heldReason(pool.snapshot, 'add', plural(allowed.rentals.length, 'node'));
   if (layout.homeless.length > 0 || needed.length < wanted) yield* nothingToRent(assessment, wanted - needed.length);
 }
 

@@ -10,18 +10,9 @@ import { type Allowed, isAtLimit, withinLimits } from './budget.js';
 import { emptyRental, OfferChooser, type Rental, tariffOf } from './choose-offer.js';
 import { explainGrowth } from './growth-reasons.js';
 
-export interface Growth {
-  /** What the pool needs and could rent, before any limit. */
-  needed: Rental[];
-  /** A node of unknown size must join before more are rented. */
-  isProbing: boolean;
-  /** What the limits allow. */
-  allowed: Rental[];
+export interface GrowthPlan extends Allowed {
   /** Each limit that keeps out a node that is needed. */
   limits: Reason[];
-}
-
-export interface GrowthPlan extends Allowed, Pick<Growth, 'limits'> {
   /** The pool needs nodes, and a limit lets none in. */
   isCapped: boolean;
 }
@@ -29,11 +20,13 @@ export interface GrowthPlan extends Allowed, Pick<Growth, 'limits'> {
 export function planGrowth(assessment: Assessment): GrowthPlan {
   const { pool } = assessment;
   const needed = neededRentals(assessment);
-  const { rentals: allowed, reasons: limits } = withinLimits(pool, oneOfUnknownSize(assessment, needed));
-  const isCapped = allowed.length === 0 && isAtLimit(limits);
-  const isProbing = pool.scaler.goesByMemory && needed.some(({ offer }) => !offer.capacity.memory);
-  const reasons = explainGrowth(assessment, { needed, isProbing, limits, allowed });
-  return { rentals: pool.snapshot.holds?.add === undefined ? allowed : [], limits, reasons, isCapped };
+  const allowed = withinLimits(pool, oneOfUnknownSize(assessment, needed));
+  return {
+    rentals: pool.snapshot.holds?.add === undefined ? allowed.rentals : [],
+    reasons: explainGrowth(assessment, needed, allowed),
+    limits: allowed.reasons,
+    isCapped: allowed.rentals.length === 0 && isAtLimit(allowed.reasons),
+  };
 }
 
 export function additionOf({ offer, bin }: Rental): Addition {

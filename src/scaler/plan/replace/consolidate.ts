@@ -106,10 +106,8 @@ function bestSwap(assessment: Assessment): Swap | undefined {
   const { consolidate } = pool.rule;
   const leastShare = (typeof consolidate === 'string' ? parseFloat(consolidate) : DEFAULT_SAVING_PERCENT) / 100;
   const swaps = victimSets(pool, leastShare).flatMap((victims): Swap[] => {
-    const { rentals } = planEmptying(
-      assessment,
-      victims.map(({ id }) => id),
-    );
+    const ids = victims.map(({ id }) => id);
+    const { rentals } = planEmptying(assessment, ids);
     if (!rentals?.every(({ offer }) => isPriced(offer)) || withinLimits(pool, rentals).rentals.length < rentals.length)
       return [];
     const saving = rounded(priceOf(victims) - priceOf(rentals.map(({ offer }) => offer)));

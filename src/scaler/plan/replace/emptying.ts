@@ -1,18 +1,12 @@
-import { assess, type Assessment, isWorse } from '../assess.js';
+import { asLaidOut, assess, type Assessment, isWorse } from '../assess.js';
+import type { Step } from '../departures.js';
+import type { Item } from '../fit/bin.js';
 import { foresee, type Transfer } from '../foresee.js';
-import type { Rental } from '../grow/choose-offer.js';
 import { neededRentals } from '../grow/growth.js';
 import { spreadTransfers } from '../shrink/evacuation.js';
 
-/** What it takes for nodes to go. With neither field, their units fit nowhere. */
-export interface Emptying {
-  /** New nodes that must join first. */
-  rentals?: Rental[];
-  /** They can go now, with these moves. */
-  transfers?: Transfer[];
-}
-
-export function planEmptying(before: Assessment, victims: readonly string[]): Emptying {
+/** The `rentals` that must join before the nodes go, or the `transfers` that let them go now. Neither if nothing fits. */
+export function planEmptying(before: Assessment, victims: readonly string[]): Pick<Step, 'rentals' | 'transfers'> {
   const leaving = new Set(victims);
   const { snapshot } = before.pool;
   const nodes = snapshot.nodes.map((node) => (leaving.has(node.id) ? { ...node, state: 'draining' as const } : node));
@@ -25,14 +19,9 @@ export function planEmptying(before: Assessment, victims: readonly string[]): Em
   }
   const isSafe = (transfers: Transfer[] | undefined): boolean =>
     transfers !== undefined && !isWorse(before, assess(foresee(snapshot, { remove: victims, transfers })));
-  return { transfers: [spreadTransfers(before, victims), asLaidOut(after, leaving)].find(isSafe) };
-}
-
-/** The places that growth counted on, which can be a tighter fit than spreading finds. */
-function asLaidOut({ pool, layout, needs }: Assessment, victims: ReadonlySet<string>): Transfer[] | undefined {
-  const transfers = layout.bins
-    .filter((bin) => pool.takesMoves(bin))
-    .flatMap((bin) => bin.guests.filter(({ from = '' }) => victims.has(from)).map((item) => ({ item, to: bin.id })));
-  const toMove = [...needs.items, ...needs.impossible].filter(({ from = '' }) => victims.has(from));
-  return transfers.length === toMove.length ? transfers : undefined;
+  // The places that growth counted on can be a tighter fit than spreading finds.
+  const isLeaving = ({ from = '' }: Item): boolean => leaving.has(from);
+  const laidOut = asLaidOut(after, isLeaving);
+  const isWhole = laidOut.length === [...after.needs.items, ...after.needs.impossible].filter(isLeaving).length;
+  return { transfers: [spreadTransfers(before, victims), isWhole ? laidOut : undefined].find(isSafe) };
 }

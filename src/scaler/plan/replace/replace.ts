@@ -1,7 +1,6 @@
 import { hasAll } from '../../../model/matching.js';
 import { compare } from '../../../model/numbers.js';
-import { type Node, stateOf } from '../../../model/snapshot.js';
-import { groupBy } from '../../../util/collections.js';
+import { type Node, type Reason, stateOf } from '../../../model/snapshot.js';
 import { formatDuration, plural } from '../../../util/format.js';
 import { assess, type Assessment } from '../assess.js';
 import type { Step } from '../departures.js';
@@ -11,12 +10,13 @@ import { successorTo } from '../grow/growth.js';
 import type { Pool } from '../pool.js';
 import { allowanceOf } from '../scalers/index.js';
 import { secondsSince } from '../schedule.js';
-import { type Kept, keptReason, whyIrremovable, whyMustStay } from '../shrink/victims.js';
+import { type Kept, keptReasons, whyIrremovable, whyMustStay } from '../shrink/victims.js';
 import { heldReason, nameOf, reason } from '../wording.js';
 import { planEmptying } from './emptying.js';
 
 /** Each try is a whole assessment. */
 const MOST_TRIES = 5;
+const FORBIDDEN = 'a limit forbids a new node';
 
 /** A node that is to be replaced. */
 interface Due {
@@ -46,8 +46,8 @@ export function planReplacement(assessment: Assessment, isCapped: boolean): Step
     steps.push(step ?? waiting(due, 'its units fit on no other node, old or new'));
     if (step) break;
   }
-  const notes = [...groupBy(kept, ({ cause }) => cause)].map(([cause, nodes]) =>
-    reason('not-replaced', `Due for replacement, but left alone. ${keptReason(cause, nodes).message}`),
+  const notes = keptReasons(kept).map(({ message }) =>
+    reason('not-replaced', `Due for replacement, but left alone. ${message}`),
   );
   const reasons = steps.toReversed().flatMap((step) => step.reasons);
   return { ...steps.at(-1), reasons: [...reasons, ...notes] };
@@ -80,10 +80,8 @@ function stepFor(assessment: Assessment, due: Due, isCapped: boolean): Step | un
   const passing = pool.nodes.find(({ state }) => state === 'booting' || state === 'draining');
   if (passing)
     return { ...waiting(due, `${nameOf(passing)} is still ${passing.state}`), isUnderWay: passing.state === 'booting' };
-  if (isCapped || (cause === 'repair' && pool.snapshot.groupsFull))
-    return cause === 'repair'
-      ? removal(pool, due, 'first, as a limit forbids a new node')
-      : waiting(due, 'a limit forbids a new node');
+  if (cause === 'repair' && (isCapped || pool.snapshot.groupsFull)) return removal(pool, due, `first, as ${FORBIDDEN}`);
+  if (isCapped) return waiting(due, FORBIDDEN);
   if (assessment.wanted > 0) return waiting(due, 'the pool is short of nodes');
 
   const emptying = cause === 'age' ? planEmptying(assessment, [node.id]) : { transfers: [] };
@@ -135,31 +133,24 @@ function wouldBeSurplus(assessment: Assessment, { node, cause }: Due): boolean {
 function renting(pool: Pool, due: Due, rentals: Rental[]): Step {
   const { rentals: allowed, reasons: limits } = withinLimits(pool, rentals);
   if (allowed.length < rentals.length) {
-    if (due.cause === 'repair' && isAtLimit(limits)) return removal(pool, due, 'first, as a limit forbids a new node');
-    return { reasons: [...waiting(due, 'a limit forbids a new node').reasons, ...limits] };
+    if (due.cause === 'repair' && isAtLimit(limits)) return removal(pool, due, `first, as ${FORBIDDEN}`);
+    return { reasons: [...waiting(due, FORBIDDEN).reasons, ...limits] };
   }
   const held = heldReason(pool.snapshot, 'add', `to replace ${nameOf(due.node)}`);
   if (held) return { reasons: [held] };
-  return {
-    rentals,
-    reasons: [reason(due.cause, `${subject(due)}: renting ${plural(rentals.length, 'node')} before it goes`)],
-  };
+  return { rentals, reasons: [dueReason(due, `renting ${plural(rentals.length, 'node')} before it goes`)] };
 }
 
 function removal(pool: Pool, due: Due, how: string): Step {
   const held = heldReason(pool.snapshot, 'remove', `of ${nameOf(due.node)}, which ${due.why}`);
   if (held) return { reasons: [held] };
-  return {
-    remove: [due.node.id],
-    leaving: due.cause,
-    reasons: [reason(due.cause, `${subject(due)}: removing it ${how}`)],
-  };
+  return { remove: [due.node.id], leaving: due.cause, reasons: [dueReason(due, `removing it ${how}`)] };
 }
 
-function waiting(due: Due, obstacle: string): Step {
-  return { reasons: [reason('replacement-waits', `${subject(due)}, but ${obstacle}`)] };
+function waiting({ node, why }: Due, obstacle: string): Step {
+  return { reasons: [reason('replacement-waits', `Node ${nameOf(node)} ${why}, but ${obstacle}`)] };
 }
 
-function subject({ node, why }: Due): string {
-  return `Node ${nameOf(node)} ${why}`;
+function dueReason({ node, cause, why }: Due, action: string): Reason {
+  return reason(cause, `Node ${nameOf(node)} ${why}: ${action}`);
 }

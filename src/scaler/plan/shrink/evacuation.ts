@@ -82,14 +82,8 @@ export class Evacuation {
 
 /** Places for the units of nodes that are known to be able to go, spread over the others. */
 export function spreadTransfers(assessment: Assessment, victims: readonly string[]): Transfer[] | undefined {
-  const evacuation = evacuationOf(assessment, readyCopies(assessment).sort(tightestFirst));
+  const evacuation = evacuationOf(assessment);
   return evacuation.spread(victims) ? undefined : evacuation.transfers();
-}
-
-/** The units of all victims packed together, largest first, which often works where one node at a time did not. */
-export function packedAtOnce(assessment: Assessment, victims: readonly string[]): Evacuation | undefined {
-  const evacuation = evacuationOf(assessment, readyCopies(assessment).sort(tightestFirst));
-  return evacuation.pack(victims) ? undefined : evacuation;
 }
 
 export function readyCopies({ layout }: Assessment): Bin[] {
@@ -97,7 +91,9 @@ export function readyCopies({ layout }: Assessment): Bin[] {
 }
 
 /** Keeps room for the spare too, unless it has none now and none can be rented. */
-export function evacuationOf({ pool, needs: { spare }, layout }: Assessment, bins: readonly Bin[]): Evacuation {
+export function evacuationOf(assessment: Assessment, bins = readyCopies(assessment).sort(tightestFirst)): Evacuation {
+  const { pool, layout } = assessment;
+  const { spare } = assessment.needs;
   return new Evacuation(pool, bins, spare && !layout.homeless.includes(spare) ? spare : undefined);
 }
 
@@ -113,19 +109,16 @@ export function planDrain(snapshot: Snapshot, nodeId: string): { moves: Move[] }
   if (obstacle) return { blocked: `Node ${keptText(obstacle)}.` };
   if (pool.unreadable.length > 0) return { blocked: `The units of ${few(pool.unreadable, nameOf)} could not be read.` };
 
-  const spread = evacuate(pool, victim, 'spread');
-  const outcome = 'moves' in spread ? spread : evacuate(pool, victim, 'pack');
-  return 'moves' in outcome
-    ? outcome
-    : { blocked: `Removing ${name} ${strandedText(outcome)} on the other ready nodes.` };
+  const evacuation = evacuationBeside(pool, victim);
+  const stranded = evacuation.spread([nodeId]) && evacuation.pack([nodeId]);
+  if (stranded) return { blocked: `Removing ${name} ${strandedText(stranded)} on the other ready nodes.` };
+  return { moves: movesOf(evacuation.transfers()) };
 }
 
-/** The moves, or the unit that has nowhere to go. Units of nodes that are draining already get their room first. */
-function evacuate(pool: Pool, victim: Node, manner: 'spread' | 'pack'): { moves: Move[] } | Item {
+/** Units of nodes that are draining already get their room first. */
+function evacuationBeside(pool: Pool, victim: Node): Evacuation {
   const others = pool.bins.filter((bin) => bin.isReady && bin.id !== victim.id).map((bin) => bin.copy());
   others.sort(tightestFirst);
   new BinIndex(others, pool.extremes).pack(pool.inPackingOrder(pool.leaving));
-  const evacuation = new Evacuation(pool, [...others, Bin.of(victim, pool.contentsOf(victim), pool.scaler)]);
-  const stranded = evacuation[manner]([victim.id]);
-  return stranded ?? { moves: movesOf(evacuation.transfers()) };
+  return new Evacuation(pool, [...others, Bin.of(victim, pool.contentsOf(victim), pool.scaler)]);
 }

@@ -4,8 +4,8 @@ import { type Assessment, makesWorse } from '../assess.js';
 import type { Bin, Item } from '../fit/bin.js';
 import type { Transfer } from '../foresee.js';
 import { unitText } from '../wording.js';
-import { evacuationOf, packedAtOnce, readyCopies, spreadTransfers } from './evacuation.js';
-import { whyMustStay, type Kept, VictimQueue } from './victims.js';
+import { evacuationOf, readyCopies, spreadTransfers } from './evacuation.js';
+import { type Kept, VictimQueue, whyMustStay } from './victims.js';
 
 /** Each check is a whole assessment of the pool as it would be. */
 const MOST_CHECKS = 12;
@@ -74,8 +74,9 @@ function emptyNodes(
       continue;
     }
     const stranded = onTrust ? undefined : evacuation.pack([bin.id]);
-    const repacked = stranded && victims.length > 0 && repacks-- > 0 && packedAtOnce(assessment, [...victims, bin.id]);
-    if (repacked) evacuation = repacked;
+    // Packing the units of all victims together, largest first, often works where one node at a time did not.
+    const afresh = stranded && victims.length > 0 && repacks-- > 0 && evacuationOf(assessment);
+    if (afresh && !afresh.pack([...victims, bin.id])) evacuation = afresh;
     else if (stranded) {
       kept.push({ cause: 'no-fit', node, detail: () => strandedText(stranded) });
       continue;

@@ -1,6 +1,5 @@
 import { countOrShareOf } from '../../../model/numbers.js';
 import type { Reason } from '../../../model/snapshot.js';
-import { groupBy } from '../../../util/collections.js';
 import { formatDuration, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';
 import { acts, type Step } from '../departures.js';
@@ -11,7 +10,7 @@ import type { Allowance } from '../scalers/scaler.js';
 import { paidTimeLeft, secondsSince } from '../schedule.js';
 import { few, heldReason, nameOf, reason } from '../wording.js';
 import { findRemoval, type Removal } from './removal.js';
-import { type Kept, keptReason } from './victims.js';
+import { type Kept, keptReasons } from './victims.js';
 
 /** Useless nodes go first, whatever the formula makes of their room. */
 export function planShrinking(assessment: Assessment): Step {
@@ -83,7 +82,7 @@ function atOnceReason({ rule, nodes, draining }: Pool, atOnce: number): Reason {
 }
 
 function whyKept({ kept, wouldGrow }: Removal): Reason[] {
-  const reasons = [...groupBy(kept, ({ cause }) => cause)].map(([cause, nodes]) => keptReason(cause, nodes));
+  const reasons = keptReasons(kept);
   if (wouldGrow) reasons.push(reason('would-grow', 'No more nodes are removed, since the next pass would rent again'));
   return reasons;
 }

@@ -10,7 +10,7 @@ import { few, nameOf, reason } from '../wording.js';
 
 /** Why a node stays. */
 export interface Kept {
-  cause: KeptCause;
+  cause: keyof typeof KEPT_FOR;
   node: Node;
   /** A phrase that follows the node's name. It is built only for the few nodes that a reason names. */
   detail?: () => string;
@@ -29,15 +29,16 @@ const KEPT_FOR = {
   'no-fit': 'needed for its room',
 };
 
-type KeptCause = keyof typeof KEPT_FOR;
-
 export function keptText({ cause, node, detail }: Kept): string {
   return `${nameOf(node)} ${detail ? detail() : `is ${KEPT_FOR[cause]}`}`;
 }
 
-export function keptReason(cause: KeptCause, all: readonly Kept[]): Reason {
-  const names = few(all, (kept) => (kept.detail ? keptText(kept) : nameOf(kept.node)));
-  return reason(`kept-${cause}`, `Keeping ${plural(all.length, 'node')} as ${KEPT_FOR[cause]}: ${names}`);
+/** One for each cause. */
+export function keptReasons(all: readonly Kept[]): Reason[] {
+  return [...groupBy(all, ({ cause }) => cause)].map(([cause, some]) => {
+    const names = few(some, (kept) => (kept.detail ? keptText(kept) : nameOf(kept.node)));
+    return reason(`kept-${cause}`, `Keeping ${plural(some.length, 'node')} as ${KEPT_FOR[cause]}: ${names}`);
+  });
 }
 
 /** What keeps a node even from an operator's removal. */
