@@ -1,4 +1,5 @@
 import type { Backoff } from '../model/machine.js';
+import { remember } from '../util/collections.js';
 import { formatDuration, plural, truncate } from '../util/format.js';
 import type { Uses } from './context.js';
 import { backoffKey, type BackoffSubject } from './pool-store.js';
@@ -36,10 +37,14 @@ export class PoolBackoffs {
   }
 
   raise(subject: BackoffSubject, error: string, leastSeconds?: number): Promise<void> {
+    const { pool, context } = this;
     const key = backoffKey(subject);
-    const raising = this.raised.get(key) ?? this.store(key, subject, error, leastSeconds);
-    this.raised.set(key, raising);
-    return raising;
+    return remember(this.raised, key, async () => {
+      const [state] = await context.pools.list(pool);
+      const since = new Date(context.clock.now());
+      const backoff = { ...subject, ...nextBackoff(context, state?.backoffs?.[key], error, leastSeconds), since };
+      await context.pools.apply([{ pool, update: { $set: { [`backoffs.${key}`]: backoff } } }]);
+    });
   }
 
   /** Forgets the failures that came before this event, for each subject that it has now succeeded in. */
@@ -50,13 +55,5 @@ export class PoolBackoffs {
       ([key, backoff]) => !this.raised.has(key) && backoff.since.getTime() <= this.startedAt && succeeded(backoff),
     );
     await context.pools.apply(over.map(([key]) => ({ pool, update: { $unset: { [`backoffs.${key}`]: '' } } })));
-  }
-
-  private async store(key: string, subject: BackoffSubject, error: string, leastSeconds?: number): Promise<void> {
-    const { pool, context } = this;
-    const [state] = await context.pools.list(pool);
-    const since = new Date(context.clock.now());
-    const backoff = { ...subject, ...nextBackoff(context, state?.backoffs?.[key], error, leastSeconds), since };
-    await context.pools.apply([{ pool, update: { $set: { [`backoffs.${key}`]: backoff } } }]);
   }
 }

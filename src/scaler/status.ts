@@ -1,52 +1,22 @@
 import type { History } from '../events/history.js';
+import { Cloud } from '../iaas/cloud.js';
 import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../model/labels.js';
 import { sum } from '../model/numbers.js';
-import type { Cost } from '../model/plan.js';
-import type { Node, NodeState, Reason } from '../model/snapshot.js';
+import { type Node, type Reason, stateOf } from '../model/snapshot.js';
 import { groupBy } from '../util/collections.js';
 import { listSome, plural } from '../util/format.js';
 import type { ScalerContext } from './context.js';
 import { converted, isPriced, perMonth, priceOf } from './plan/money.js';
 import { preview } from './preview.js';
-import type { OpenBreaker } from './read/breakers.js';
-import { type HeldMachine, heldMachines } from './read/held.js';
+import { heldMachines } from './read/held.js';
 import type { Reading } from './read/reading.js';
+import type { PoolStatus } from './reports.js';
 import { NO_RULE } from './visit.js';
-
-export interface PoolStatus {
-  pool: string;
-  /** All of its nodes, or where they could not be read its machines. */
-  size: number;
-  /** Absent, like `load`, where the pool could not be read. */
-  nodes?: Record<NodeState, number>;
-  load?: { units: number; pending: number; slots?: number; reservedMemory: number; memory: number };
-  /** By currency; `unknown` holds prices that have none. */
-  costPerHour: Record<string, number>;
-  /** At that price for 730 hours. */
-  costPerMonth: Record<string, number>;
-  /** Machines whose price is unknown. */
-  unpriced: number;
-  stale: boolean;
-  paused: boolean;
-  /** What a pass would do now. */
-  next?: { add: number; remove: number; restore: number; moves: number; cost?: Cost };
-  reasons: Reason[];
-  lastDecision?: { id: string; action: string; startTime: Date; running: boolean; error?: string; reasons: Reason[] };
-  /** Machines that are paid for and are no node. */
-  orphans: string[];
-  held: HeldMachine[];
-  /** The open ones. */
-  breakers: OpenBreaker[];
-  warnings: string[];
-  error?: string;
-}
 
 export async function readStatus(context: ScalerContext & { history: History }, pool?: string): Promise<PoolStatus[]> {
   const readings = await preview(context, { pool });
-  const foreign = await foreignMachines(
-    context,
-    readings.map(({ record }) => record.pool),
-  );
+  const pools = readings.map(({ record }) => record.pool);
+  const foreign = await foreignMachines(context, pools);
   return Promise.all(
     readings.map(async (reading) => {
       const status = statusOf(reading);
@@ -66,7 +36,8 @@ export async function lastDecisionOf(history: History, pool: string): Promise<Po
 export function statusOf(reading: Reading): PoolStatus {
   const { record, nodes: merged, snapshot, plan, errors } = reading;
   const nodes = merged?.map(({ node }) => node);
-  const count = (state: NodeState): number => nodes?.filter((node) => (node.state ?? 'ready') === state).length ?? 0;
+  const counts = { ready: 0, booting: 0, draining: 0, cordoned: 0, unready: 0 };
+  for (const node of nodes ?? []) counts[stateOf(node)]++;
   const rented = nodes?.filter((node) => node.metadata?.iaas) ?? [];
   const priced = groupBy(
     rented.filter(isPriced).map((node) => converted(node, snapshot?.exchange)),
@@ -90,14 +61,8 @@ export function statusOf(reading: Reading): PoolStatus {
   return {
     pool: record.pool,
     size: nodes?.length ?? record.machines.length,
-    nodes: nodes && {
-      ready: count('ready'),
-      booting: count('booting'),
-      draining: count('draining'),
-      cordoned: count('cordoned'),
-      unready: count('unready'),
-    },
-    load: nodes && { ...loadOf(nodes, record.rule?.maxContainerCount), pending: snapshot?.pending?.length ?? 0 },
+    nodes: nodes && counts,
+    load: nodes && loadOf(nodes, reading),
     costPerHour: Object.fromEntries([...priced].map(([currency, some]) => [currency, priceOf(some)])),
     costPerMonth: Object.fromEntries([...priced].map(([currency, some]) => [currency, perMonth(priceOf(some))])),
     paused: record.paused !== undefined,
@@ -119,14 +84,15 @@ export function statusOf(reading: Reading): PoolStatus {
   };
 }
 
-function loadOf(nodes: Node[], slotsEach: number | undefined): Omit<NonNullable<PoolStatus['load']>, 'pending'> {
+function loadOf(nodes: Node[], { record: { rule }, snapshot }: Reading): PoolStatus['load'] {
   const ready = nodes.filter((node) => node.state === 'ready');
   const units = nodes.flatMap((node) => node.units ?? []);
   return {
     units: units.filter((unit) => !unit.daemon).length,
-    slots: slotsEach === undefined ? undefined : slotsEach * ready.length,
+    slots: rule?.maxContainerCount && rule.maxContainerCount * ready.length,
     reservedMemory: sum(units, (unit) => unit.memory ?? 0),
     memory: sum(ready, (node) => node.memory ?? 0),
+    pending: snapshot?.pending?.length ?? 0,
   };
 }
 
@@ -135,31 +101,23 @@ export async function foreignMachines(context: ScalerContext, pools: string[]): 
   const warnings = new Map(pools.map((pool) => [pool, [] as string[]]));
   const byLabel = new Map(pools.map((pool) => [poolLabel(pool), pool]));
   const adopted = new Set((await context.ledger.list()).map((machine) => `${machine.iaas}/${machine.cloudId}`));
-  const reachable = [...context.clouds].filter(
-    ([, cloud]) => cloud.inventory.peek()?.error === undefined && cloud.inventory.peek(),
-  );
-  await Promise.all(
-    reachable.map(async ([iaas, { driver }]) => {
-      const machines = await driver.list({}, context.shutdown).catch(() => []);
-      const others = machines.filter(
-        ({ id, labels }) =>
-          (labels[INSTALLATION_LABEL] ?? context.installation) !== context.installation &&
-          !adopted.has(`${iaas}/${id}`),
-      );
-      for (const some of groupBy(
-        others,
-        ({ labels }) => `${labels[INSTALLATION_LABEL]}/${labels[POOL_LABEL]}`,
-      ).values()) {
-        const { [INSTALLATION_LABEL]: installation, [POOL_LABEL]: label = '' } = some[0]?.labels ?? {};
-        const pool = byLabel.get(label) ?? '';
+  const warnOf = async ([iaas, { driver, inventory }]: [string, Cloud]): Promise<void> => {
+    const listing = inventory.peek();
+    if (!listing || listing.error !== undefined) return;
+    const machines = await driver.list({}, context.shutdown).catch(() => []);
+    const others = machines.filter(({ id }) => !adopted.has(`${iaas}/${id}`));
+    for (const [installation, all] of groupBy(others, ({ labels }) => labels[INSTALLATION_LABEL])) {
+      if (installation === undefined || installation === context.installation) continue;
+      for (const [pool = '', some] of groupBy(all, ({ labels }) => byLabel.get(labels[POOL_LABEL] ?? ''))) {
         const names = `${plural(some.length, 'machine')} (${listSome(some.map(({ name }) => name))})`;
         const fix = `poolscale machine adopt --pool ${pool} --iaas ${iaas} --installation ${installation}`;
         warnings
           .get(pool)
           ?.push(`installation ${installation} has ${names} with this pool's label; if they are yours: ${fix}`);
       }
-    }),
-  );
+    }
+  };
+  await Promise.all([...context.clouds].map(warnOf));
   return warnings;
 }
 

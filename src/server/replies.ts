@@ -1,25 +1,15 @@
 import { z } from 'zod';
 import { eventSummarySchema, reasonSchema, stepSchema, time } from '../events/schemas.js';
+import { costSchema, nodeStateSchema, poolStatusSchema } from '../scaler/reports.js';
 
 // A schema's output is what a route returns, with dates, and its input is what is sent.
 const count = z.int().min(0);
 const names = z.array(z.string());
 const labels = z.record(z.string(), z.string());
-const money = z.record(z.string(), z.number()).describe('By currency');
 const document = z.record(z.string(), z.unknown());
 const reasons = z.array(reasonSchema);
-const nodeState = z.enum(['ready', 'booting', 'draining', 'cordoned', 'unready']);
 
 export const errorReply = z.object({ error: z.string().describe('What is wrong, and the fix') });
-
-const cost = z.object({
-  currency: z.string().optional(),
-  perHour: z.number(),
-  perMonth: z.number(),
-  changePerHour: z.number(),
-  changePerMonth: z.number(),
-  unpriced: count,
-});
 
 const actions = {
   add: z.array(z.object({ metadata: labels })),
@@ -33,18 +23,12 @@ export const planReply = z.object({
   pool: z.string(),
   ...actions,
   reasons,
-  cost: cost.optional(),
+  cost: costSchema.optional(),
   error: z.string().optional(),
 });
 
-export const poolReply = z.object({
-  pool: z.string(),
+export const poolReply = poolStatusSchema.extend({
   observedAt: time.describe('When the daemon last read the pool'),
-  size: count,
-  nodes: z.record(nodeState, count).optional().describe('Absent, like load, where the pool could not be read'),
-  load: z
-    .object({ units: count, pending: count, slots: count.optional(), reservedMemory: z.number(), memory: z.number() })
-    .optional(),
   limits: z
     .object({
       minNodes: count,
@@ -54,49 +38,7 @@ export const poolReply = z.object({
     })
     .optional()
     .describe("The rule's own, before any schedule"),
-  costPerHour: money,
-  costPerMonth: money,
-  unpriced: count,
-  stale: z.boolean(),
-  paused: z.boolean(),
   stuck: reasons.describe('Those of the reasons that need an operator'),
-  next: z.object({ add: count, remove: count, restore: count, moves: count, cost: cost.optional() }).optional(),
-  reasons,
-  lastDecision: z
-    .object({
-      id: z.string(),
-      action: z.string(),
-      startTime: time,
-      running: z.boolean(),
-      error: z.string().optional(),
-      reasons,
-    })
-    .optional(),
-  orphans: names,
-  held: z
-    .array(
-      z.object({
-        machine: z.string(),
-        why: z.string(),
-        pricePerHour: z.number().optional(),
-        currency: z.string().optional(),
-        command: z.string(),
-      }),
-    )
-    .describe('Machines that are paid for and wait for an operator'),
-  breakers: z
-    .array(
-      z.object({
-        template: count.optional(),
-        metadata: labels,
-        misses: count,
-        cause: z.string(),
-        nextTrialAt: time,
-      }),
-    )
-    .describe('The open ones'),
-  warnings: names,
-  error: z.string().optional(),
 });
 
 export const poolDetailReply = poolReply.extend({
@@ -104,7 +46,7 @@ export const poolDetailReply = poolReply.extend({
     .array(
       z.object({
         id: z.string(),
-        state: nodeState,
+        state: nodeStateSchema,
         metadata: labels.optional(),
         createdAt: z.string().optional(),
         units: count.optional().describe('Daemons aside; absent where they could not be read'),
@@ -177,14 +119,6 @@ export const savedReply = z.object({
   pool: z.string(),
   result: z.enum(['created', 'updated', 'unchanged', 'removed']),
   warnings: names,
-});
-
-export const pauseReply = z.object({
-  pool: z.string(),
-  paused: z.boolean(),
-  changed: z.boolean(),
-  clearedMisses: z.boolean().optional(),
-  warning: z.string().optional(),
 });
 
 export const runReply = z.array(

@@ -1,6 +1,7 @@
 import { requirePool } from '../../scaler/named-pool.js';
 import { describeHeld } from '../../scaler/read/held.js';
-import { type PoolStatus, readStatus } from '../../scaler/status.js';
+import type { PoolStatus } from '../../scaler/reports.js';
+import { readStatus } from '../../scaler/status.js';
 import { formatDuration, formatMoney, formatSize } from '../../util/format.js';
 import type { ExitStatus, Invocation } from '../invocation.js';
 import type { Output } from '../output.js';

@@ -1,12 +1,11 @@
-import type { RunningEvent } from '../../events/running-event.js';
 import { signatureOfFailure } from '../../events/signature.js';
 import type { EventDocument } from '../../events/types.js';
 import type { Machine } from '../../model/machine.js';
 import type { Reason } from '../../model/snapshot.js';
 import { messageOf } from '../../util/errors.js';
-import type { ScalerContext, Uses } from '../context.js';
+import type { ScalerContext } from '../context.js';
 import type { Reading } from '../read/reading.js';
-import { commit, type Decision } from './decision.js';
+import { commit, type Decision, keysOf } from './decision.js';
 import { Job } from './job.js';
 import { beginEvent, type LockedReadOptions, readUnderLock } from './lock.js';
 import { perform } from './perform.js';
@@ -37,11 +36,8 @@ export interface AttemptOptions extends LockedReadOptions {
 
 /** Locks the pool, reads it and commits to what `choose` decides. Resolves once the lock is free; the work goes on. */
 export async function attemptAction(context: ScalerContext, pool: string, options: AttemptOptions): Promise<Attempt> {
-  const event = await beginEvent(
-    context,
-    { kind: 'autoscale', action: 'plan', target: { type: 'pool', value: pool } },
-    options.patient,
-  );
+  const target = { type: 'pool', value: pool } as const;
+  const event = await beginEvent(context, { kind: 'autoscale', action: 'plan', target }, options.patient);
   let reading: Reading;
   let decision: Decision | undefined;
   try {
@@ -80,33 +76,23 @@ async function finish(job: Job, decision: Decision, held: Machine[]): Promise<Ac
   const error = await event.close(outcome);
   if (error === undefined) event.log.info(`${action} done`);
   else event.log[outcome.interrupted ? 'warn' : 'error'](`${action} failed: ${error}`);
-  const machines = [
-    ...(decision.entries ?? []).map(({ _id }) => _id),
-    ...(decision.changes ?? []).map(({ key }) => key),
-  ];
+  const machines = keysOf(decision);
   if (error !== undefined && !outcome.partial && !outcome.interrupted)
-    await foldRepeat(job.context, event, action, signatureOfFailure(error, machines));
+    await foldRepeat(job, action, signatureOfFailure(error, machines));
   const result = { id: event.holder, action, reasons, machines, error, interrupted: outcome.interrupted };
   job.context.news.tell('ended', { ...result, pool: event.pool });
   return result;
 }
 
 /** An earlier failure that rented or destroyed a machine is history worth keeping; one that did nothing is not. */
-async function foldRepeat(
-  { events }: Uses<'events'>,
-  event: RunningEvent,
-  action: string,
-  signature: string,
-): Promise<void> {
+async function foldRepeat({ context, event }: Job, action: string, signature: string): Promise<void> {
+  const idsIn = ({ nodes }: EventDocument): string[] => nodes.map(({ id }) => id);
   const isSame = (previous: EventDocument): boolean =>
     previous.action === action &&
-    signatureOfFailure(
-      previous.error ?? '',
-      previous.nodes.map(({ id }) => id),
-    ) === signature &&
+    signatureOfFailure(previous.error ?? '', idsIn(previous)) === signature &&
     !previous.partial &&
     !previous.nodes.some((node) => ['gone', 'unjoined', 'forgetting'].includes(node.state)) &&
     (action !== 'add' || previous.nodes.every((node) => node.cloudId === undefined)) &&
     (action !== 'remove' || previous.nodes.every((node) => node.state === 'active'));
-  await events.fold(event.id, event.pool, isSame).catch(() => undefined);
+  await context.events.fold(event.id, event.pool, isSame).catch(() => undefined);
 }

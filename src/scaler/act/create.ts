@@ -46,27 +46,19 @@ export async function create(job: Job, machine: Machine): Promise<Machine> {
 export async function drop(job: Job, machine: Machine, error: unknown, isUnanswered = false): Promise<Machine> {
   const hasOthers = (job.record.rule?.templates?.length ?? 0) > 1;
   const { scope, template } = ruledOut(machine, error, hasOthers);
+  const cause = messageOf(error);
   // Before the entry goes, or the next pass would see the shortage and order again at once.
-  await job.backoffs.raise(
-    { action: 'add', scope, template },
-    messageOf(error),
-    scope && hasOthers ? AVOID_SECONDS : 0,
-  );
+  await job.backoffs.raise({ action: 'add', scope, template }, cause, scope && hasOthers ? AVOID_SECONDS : 0);
   const kind = kindOf(error);
-  await job.fail(
-    machine._id,
-    `not created: ${kind === 'quota' || kind === 'capacity' ? `${kind}: ` : ''}${messageOf(error)}`,
-  );
+  await job.fail(machine._id, `not created: ${kind === 'quota' || kind === 'capacity' ? `${kind}: ` : ''}${cause}`);
   if (scope) job.refused.add(machine._id);
   return job.become(machine, 'dropped', { unanswered: isUnanswered || undefined });
 }
 
 /** What a refusal rules out: the whole account, one offer, or a template as it stands. Any other failure holds all growth back. */
 function ruledOut(machine: Machine, error: unknown, hasOthers: boolean): Omit<BackoffSubject, 'action'> {
-  const {
-    iaas,
-    metadata: { type, zone, group },
-  } = machine;
+  const { iaas } = machine;
+  const { type, zone, group } = machine.metadata;
   const scope = group === undefined ? (defined({ iaas, type, zone }) as Labels) : { iaas, group };
   if (kindOf(error) === 'quota') return { scope: { iaas } };
   if (kindOf(error) === 'capacity') return { scope, template: group === undefined ? machine.templateId : undefined };
@@ -197,9 +189,8 @@ class Creation {
     const { driver } = this.cloud;
     for (const startedAt = clock.now(); ; await clock.sleep(pollDelay(clock.now() - startedAt), signal)) {
       const lastTry = driver.repeatableCreate || clock.now() >= until();
-      const found = (await driver.find(this.machine.name, this.labels, signal)).find(
-        ({ state }) => state !== 'deleting',
-      );
+      const namesakes = await driver.find(this.machine.name, this.labels, signal);
+      const found = namesakes.find(({ state }) => state !== 'deleting');
       if (found || lastTry) return found;
     }
   }

@@ -27,6 +27,16 @@ export interface Decision {
   more?: boolean;
 }
 
+/** An action that puts the ledger or a cloud right, after which the pool is planned again. */
+export function upkeep(action: string, code: string, message: string, kind: EventKind = 'machine'): Decision {
+  return { kind, action, reasons: [{ code, message }], more: true };
+}
+
+/** The keys of the machines that it concerns. */
+export function keysOf({ entries = [], changes = [] }: Decision): string[] {
+  return [...entries.map(({ _id }) => _id), ...changes.map(({ key }) => key)];
+}
+
 /** Has the event take a machine over in the state that it is in. */
 export function claim(machine: Machine): MachineChange {
   return amend(machine, { holder: undefined });
@@ -73,10 +83,7 @@ export async function commit(
       : { $set: { ...committed, kind, action, reasons, plan, rule, ...(evidence.length > 0 && { evidence }) } },
   );
   await context.ledger.apply(entries, changes);
-  const held = await context.ledger.heldBy(holder, [
-    ...entries.map((entry) => entry._id),
-    ...changes.map((change) => change.key),
-  ]);
+  const held = await context.ledger.heldBy(holder, keysOf(decision));
   // A restore takes the machine from the event that is draining it, which still has its lock.
   const taken = new Set(record.events.flatMap((other) => other.locks ?? []));
   const nodes = [...held.map((machine) => machine._id), ...(moves ?? []).map((move) => move.fromMachine ?? move.from)];
@@ -88,9 +95,6 @@ export async function commit(
 export async function completeEarlierDecisions(context: Uses<'events' | 'ledger'>, pool: string): Promise<void> {
   const earlier = (await context.events.unfinished(pool)).filter((event) => event.decision);
   for (const { decision } of earlier) await context.ledger.apply(decision?.entries ?? [], decision?.changes ?? []);
-  if (earlier.length > 0)
-    await context.events.clear(
-      earlier.map((event) => event._id),
-      'decision',
-    );
+  const ids = earlier.map((event) => event._id);
+  if (ids.length > 0) await context.events.clear(ids, 'decision');
 }

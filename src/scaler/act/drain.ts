@@ -8,8 +8,16 @@ import type { UnitMove } from '../../provision/provisioner.js';
 import { DeadlineError, withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { plural } from '../../util/format.js';
-import { cloudNamed } from '../context.js';
-import { evidenceIn, lookAt, namesOf, obstacleOn, onRecord, shutOut, whyNotDestroyable } from './gate-checks.js';
+import {
+  evidenceIn,
+  type Facts,
+  lookAt,
+  namesOf,
+  obstacleOn,
+  onRecord,
+  shutOut,
+  whyNotDestroyable,
+} from './gate-checks.js';
 import { announceMove, runAfterHook, runHook, stopTraffic } from './hooks.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
@@ -61,11 +69,8 @@ export class Drains {
       if (error instanceof SupersededError || job.event.lease.lost) await undoLateCordon(job, machine);
       job.checkHolding();
       if (error instanceof SupersededError) throw error;
-      return abandonDrain(
-        job,
-        machine,
-        `${messageOf(error)}${(error instanceof DeadlineError && this.blockers.get(machine._id)) || ''}`,
-      );
+      const blocker = error instanceof DeadlineError ? this.blockers.get(machine._id) : undefined;
+      return abandonDrain(job, machine, blocker ? `${messageOf(error)}; ${blocker}` : messageOf(error));
     }
   }
 
@@ -105,7 +110,7 @@ export class Drains {
     await job.event.lease.fence();
     signal.throwIfAborted();
     if (moves.length > 0)
-      this.blockers.set(machine._id, `; it held ${namesOf(before?.units?.filter(({ id }) => planned.has(id)) ?? [])}`);
+      this.blockers.set(machine._id, `it held ${namesOf(before?.units?.filter(({ id }) => planned.has(id)) ?? [])}`);
     let announced = false;
     const moved = (move: UnitMove): Promise<void> => ((announced = true), announceMove(job, move));
     await provisioner.drain(job.nodeOf(machine), moves, { ...job.actionContext(signal, machine), moved });
@@ -123,13 +128,9 @@ export class Drains {
         return evidence;
       }
       const left = node?.units?.filter((unit) => !unit.daemon) ?? [];
-      const blocker =
-        left.length > 0
-          ? `it still holds ${namesOf(left)}`
-          : homeless.length > 0
-            ? `${namesOf(homeless)} found no other node`
-            : 'it is not closed';
-      this.blockers.set(machine._id, `; ${blocker}`);
+      if (left.length > 0) this.blockers.set(machine._id, `it still holds ${namesOf(left)}`);
+      else if (homeless.length > 0) this.blockers.set(machine._id, `${namesOf(homeless)} found no other node`);
+      else this.blockers.set(machine._id, 'it is not closed');
     }
   }
 
@@ -170,10 +171,9 @@ export class Drains {
   }
 }
 
-async function factsOfDeath(job: Job, machine: Machine): Promise<Pick<Evidence, 'ground' | 'cloud' | 'watched'>> {
-  const { context, record } = job;
-  const cloud = cloudWord(await cloudNamed(context.clouds, machine.iaas).lookUp(machine, job.signal));
-  const seconds = (context.clock.now() - (machine.deadSince?.getTime() ?? context.clock.now())) / 1000;
-  const needed = record.rule?.repairAfter;
+async function factsOfDeath(job: Job, machine: Machine): Promise<Facts> {
+  const cloud = cloudWord(await job.cloudOf(machine).lookUp(machine, job.signal));
+  const seconds = machine.deadSince ? (job.clock.now() - machine.deadSince.getTime()) / 1000 : 0;
+  const needed = job.record.rule?.repairAfter;
   return { ground: 'dead', cloud, watched: typeof needed === 'number' ? { seconds, needed } : undefined };
 }

@@ -6,7 +6,7 @@ import { newMachineName } from '../../model/labels.js';
 import type { Machine } from '../../model/machine.js';
 import { hasAll } from '../../model/matching.js';
 import type { Addition, Move, Plan } from '../../model/plan.js';
-import type { LeavingCause, Reason } from '../../model/snapshot.js';
+import type { LeavingCause } from '../../model/snapshot.js';
 import { templateHash } from '../../model/template.js';
 import { groupBy } from '../../util/collections.js';
 import type { Uses } from '../context.js';
@@ -137,8 +137,8 @@ export function newEntries(
   });
 }
 
-export function operatorDecision(action: string, reason: Reason, actions: Partial<Decision['plan']> = {}): Decision {
-  return { kind: 'machine', action, reasons: [reason], plan: { ...NO_ACTIONS, ...actions } };
+export function operatorDecision(action: string, message: string, actions: Partial<Decision['plan']> = {}): Decision {
+  return { kind: 'machine', action, reasons: [{ code: 'operator', message }], plan: { ...NO_ACTIONS, ...actions } };
 }
 
 function scaling(action: string, plan: Plan, actions: Partial<Decision['plan']>): Decision {

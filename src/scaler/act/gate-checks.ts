@@ -15,7 +15,7 @@ import type { Look } from './node-watch.js';
 /** How long a read of a condemned node holds. */
 const VERDICT_MS = 2000;
 
-type Facts = Pick<Evidence, 'ground' | 'cloud' | 'watched'>;
+export type Facts = Pick<Evidence, 'ground' | 'cloud' | 'watched'>;
 
 /** The evidence of a look that has just been taken. */
 export function evidenceIn(job: Job, machine: Machine, { node, doubt }: Look, facts: Facts): Evidence {
@@ -57,12 +57,8 @@ export async function vacate(job: Job, condemned: Machine, cloud: Evidence['clou
   const examine = async (): Promise<{ node?: ObservedNode; evidence: Evidence }> => {
     const look = await lookAt(job, machine);
     const { node } = look;
-    const evidence = evidenceIn(
-      job,
-      machine,
-      look,
-      hasJoined(node) ? { ground: 'drained' } : { ground, cloud, watched },
-    );
+    const facts: Facts = hasJoined(node) ? { ground: 'drained' } : { ground, cloud, watched };
+    const evidence = evidenceIn(job, machine, look, facts);
     const { lastSeen, localData } = evidence;
     if (node) machine = await job.update(machine, { node: node.id, provisioner: name, lastSeen, localData });
     return { node, evidence };

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { groupLock } from '../../events/types.js';
+import { Cloud } from '../../iaas/cloud.js';
 import type { Escort, Resize } from '../../iaas/group.js';
-import type { GroupSizes, Machine } from '../../model/machine.js';
+import type { GroupSizes } from '../../model/machine.js';
 import { DEFAULT_POOL } from '../../model/rule.js';
 import { groupKey } from '../../model/snapshot.js';
 import { IaasError, UnsureError } from '../../plugin/errors.js';
@@ -23,9 +24,13 @@ const SEND_WITHIN_MS = 10_000;
 export class GroupCalls {
   constructor(
     private readonly context: Uses<'pools' | 'clouds' | 'clock'>,
-    private readonly of: Pick<GroupRecord, 'iaas' | 'group' | 'pool'>,
+    readonly of: Pick<GroupRecord, 'iaas' | 'group' | 'pool'>,
     private readonly fence: () => Promise<void>,
   ) {}
+
+  get cloud(): Cloud {
+    return cloudNamed(this.context.clouds, this.of.iaas);
+  }
 
   async records(): Promise<GroupRecord[]> {
     const [state] = await this.context.pools.list(DEFAULT_POOL);
@@ -36,9 +41,7 @@ export class GroupCalls {
   async openSizes(signal: AbortSignal): Promise<SizeRecord[]> {
     const sizes = sizesIn(await this.records());
     if (sizes.every(({ isRepeat }) => isRepeat)) return sizes;
-    const group = await cloudNamed(this.context.clouds, this.of.iaas)
-      .readGroup(this.of.group, signal)
-      .catch(() => undefined);
+    const group = await this.cloud.readGroup(this.of.group, signal).catch(() => undefined);
     await this.strike(sizes.filter((record) => hasLanded(record, group)));
     return sizes.filter((record) => !hasLanded(record, group));
   }
@@ -58,12 +61,11 @@ export class GroupCalls {
     { from, exactly }: { from: number; exactly: boolean },
     signal: AbortSignal,
   ): Promise<Resize> {
-    const { groups } = cloudNamed(this.context.clouds, this.of.iaas);
     const size = sizes.desired;
     const isOpen = sizesIn(await this.records()).some((record) => record.size === size);
     const { result, record } = await this.escorted(
       (isRetry) => ({ kind: 'size', size, from, ...((isOpen || isRetry) && { isRepeat: true }) }),
-      (escort) => groups.resize(this.of.group, sizes, signal, exactly ? from : undefined, escort),
+      (escort) => this.cloud.groups.resize(this.of.group, sizes, signal, exactly ? from : undefined, escort),
     );
     // A repeat's record stands for the request before it, of which this answer says nothing.
     if (record.kind === 'size' && !record.isRepeat) await this.strike([record]);
@@ -80,8 +82,7 @@ export class GroupCalls {
   }
 
   private async setLaunching(isOn: boolean, signal: AbortSignal): Promise<GroupRecord> {
-    const { groups } = cloudNamed(this.context.clouds, this.of.iaas);
-    const send = (escort: Escort): Promise<void> => groups.setLaunching(this.of.group, isOn, signal, escort);
+    const send = (escort: Escort): Promise<void> => this.cloud.groups.setLaunching(this.of.group, isOn, signal, escort);
     return (await this.escorted(() => ({ kind: 'pause' }), send)).record;
   }
 
@@ -127,19 +128,16 @@ export function callsTo({ context, record, event }: Job, of: { iaas: string; gro
 /** Runs `work` as the only one, in any process, that changes this group's size or takes its members. */
 export function withGroupLock<T>(
   job: Job,
-  { iaas, group }: { iaas: string; group: string },
+  of: { iaas: string; group: string },
   signal: AbortSignal,
   work: (calls: GroupCalls, open: SizeRecord[]) => Promise<T>,
 ): Promise<T> {
-  const key = groupKey({ iaas, group }) ?? '';
-  const calls = callsTo(job, { iaas, group });
+  const key = groupKey(of) ?? '';
+  const calls = callsTo(job, of);
   return job.groupTurns.take(key, async () => {
     await takeLock(job, key, signal);
     try {
-      const awaiting = (await job.context.ledger.list()).filter(
-        ({ state, metadata }) => state === 'creating' && groupKey(metadata) === key,
-      );
-      await shutOutFormerHolders(job, awaiting);
+      await shutOutFormerHolders(job, key);
       return await work(calls, await outwaitSizes(job, calls, signal));
     } finally {
       await job.event.unlock(groupLock(key));
@@ -159,16 +157,14 @@ async function takeLock({ context, record, event }: Job, key: string, signal: Ab
 }
 
 /** One that stalled could wake and give its entry a member that another entry has got meanwhile. */
-async function shutOutFormerHolders({ context, event }: Job, awaiting: Machine[]): Promise<void> {
+async function shutOutFormerHolders({ context, event }: Job, key: string): Promise<void> {
+  const ledger = await context.ledger.list();
+  const awaiting = ledger.filter(({ state, metadata }) => state === 'creating' && groupKey(metadata) === key);
   const others = awaiting.filter(({ holder }) => holder !== undefined && holder !== event.holder);
   if (others.length === 0) return;
   const running = (await context.events.unfinished()).filter((other) => other.running);
   const holders = new Set<string | undefined>(running.map(({ _id }) => _id.toHexString()));
-  const abandoned = others.filter(({ holder }) => !holders.has(holder));
-  await context.ledger.apply(
-    [],
-    abandoned.map((machine) => claim(machine)),
-  );
+  await context.ledger.apply([], others.filter(({ holder }) => !holders.has(holder)).map(claim));
 }
 
 /**

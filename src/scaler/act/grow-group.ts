@@ -12,27 +12,28 @@ import { resumeIfLeftPaused } from './take-back.js';
 const CLOCK_SLACK_MS = 1000;
 const MOST_UNANSWERED = 3;
 
-/** A ledger entry with its member, or why it got none. */
-export type Enlistment = { machine: Machine } | { machine: Machine; error: unknown };
+/** A ledger entry with its member, or why it got none. One that is `creating` and has no error is still waiting. */
+type Enlistments = Map<string, { machine: Machine; error?: unknown }>;
 
 /** Raises a group's size for these entries, and gives each one of the members that appear. Only the database rejects it. */
-export async function growGroup(job: Job, entries: Machine[]): Promise<Map<string, Enlistment>> {
-  const results = new Map<string, Enlistment>();
-  const latest = new Map(entries.map((entry) => [entry._id, entry]));
-  const [first] = entries;
-  if (!first) return results;
-  const of = { iaas: first.iaas, group: first.metadata.group ?? '' };
+export async function growGroup(job: Job, entries: Machine[]): Promise<Enlistments> {
+  const results: Enlistments = new Map(entries.map((machine) => [machine._id, { machine }]));
+  const { iaas, metadata } = entries[0] as Machine;
+  const of = { iaas, group: metadata.group ?? '' };
   try {
-    await withGroupLock(job, of, job.signal, async (calls) => {
-      await resumeIfLeftPaused(job, calls, of);
-      await new GroupGrowth(job, calls, first, latest, results).run();
-    });
+    await withGroupLock(job, of, job.signal, (calls) => new GroupGrowth(job, calls, results).run());
   } catch (error) {
-    for (const [key, machine] of latest) if (!results.has(key)) results.set(key, { machine, error });
+    for (const machine of waitingIn(results)) results.set(machine._id, { machine, error });
   }
   const isUnmet = [...results.values()].some((result) => 'error' in result && result.machine.groupTarget !== undefined);
   if (isUnmet && !job.undoSignal.aborted) await callsTo(job, of).markUnmet();
   return results;
+}
+
+function waitingIn(results: Enlistments): Machine[] {
+  return [...results.values()].flatMap((one) =>
+    'error' in one || one.machine.state !== 'creating' ? [] : one.machine,
+  );
 }
 
 /** A group as just read, and how many of its members the ledger has. */
@@ -52,21 +53,20 @@ class GroupGrowth {
   constructor(
     private readonly job: Job,
     private readonly calls: GroupCalls,
-    private readonly like: Machine,
-    private readonly entries: Map<string, Machine>,
-    private readonly results: Map<string, Enlistment>,
+    private readonly results: Enlistments,
   ) {
-    this.name = like.metadata.group ?? '';
+    this.name = calls.of.group;
   }
 
   private get waiting(): Machine[] {
-    return [...this.entries.values()].filter(({ _id }) => !this.results.has(_id));
+    return waitingIn(this.results);
   }
 
   async run(): Promise<void> {
-    const { job, name } = this;
+    const { job, name, calls } = this;
     const { clock } = job;
-    const { groups } = job.cloudOf(this.like);
+    await resumeIfLeftPaused(job, calls);
+    const { groups } = calls.cloud;
     const waitMs = job.record.waitNewNodeMs;
     const since = new Date(clock.now() - CLOCK_SLACK_MS);
     await this.raise(await this.enlistNewcomers());
@@ -101,7 +101,7 @@ class GroupGrowth {
     const desired = Math.max(group.desired, known + this.waiting.length);
     const requestedAt = new Date(job.clock.now());
     for (const machine of this.waiting)
-      this.entries.set(machine._id, await job.update(machine, { groupTarget: desired, requestedAt }));
+      this.results.set(machine._id, { machine: await job.update(machine, { groupTarget: desired, requestedAt }) });
     if (desired > group.desired) await this.send(group.desired, desired);
   }
 
@@ -128,12 +128,11 @@ class GroupGrowth {
 
   /** Gives waiting entries the members that the ledger lacks. Also says how many members it then has. */
   private async enlistNewcomers(): Promise<Count> {
-    const { job } = this;
-    const { iaas } = this.like;
+    const { job, calls } = this;
     // The ledger first: a member that leaves it in between has left the group before that.
-    const ledger = (await job.context.ledger.list()).filter((machine) => machine.iaas === iaas);
+    const ledger = (await job.context.ledger.list()).filter((machine) => machine.iaas === calls.of.iaas);
     const taken = new Map(ledger.map((machine) => [machine.cloudId, machine]));
-    const group = await job.cloudOf({ iaas }).readGroup(this.name, job.signal);
+    const group = await calls.cloud.readGroup(this.name, job.signal);
     // A group that has lowered its size for a removed member may go on showing it for a while.
     const members = group.members.filter(({ id, state }) => state !== 'deleting' && !this.isRemoved(taken.get(id)));
     const newcomers = members.filter(({ id }) => !taken.has(id));
@@ -163,11 +162,8 @@ class GroupGrowth {
     // One that was there before the order may be a node of something that this provisioner can't see.
     const keep = machine.keep ?? (machine.requestedAt === undefined || undefined);
     const facts = { ...cloudFacts(member, machine.metadata), name: member.name || member.id, keep };
-    const booting = await job.become(machine, 'booting', {
-      ...facts,
-      madeBy: new Date(job.clock.now()),
-      backoff: undefined,
-    });
+    const madeBy = new Date(job.clock.now());
+    const booting = await job.become(machine, 'booting', { ...facts, madeBy, backoff: undefined });
     await job.step(booting, `is the new member ${member.id} of group ${this.name}; waiting for it to join`);
     return booting;
   }

@@ -1,5 +1,4 @@
 import type { Machine } from '../../model/machine.js';
-import type { Template } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
 import { kindOf } from '../../plugin/errors.js';
 import type { NodeRef, UnitMove } from '../../provision/provisioner.js';
@@ -54,7 +53,7 @@ export function announceMove(job: Job, { unit, from, to }: UnitMove): Promise<vo
 
 /** Labels the machine for its load balancer. The ledger has the labels first, so that they can always be taken off. */
 export async function startTraffic(job: Job, machine: Machine): Promise<Machine> {
-  const trafficLabels = templateOf(job, machine).trafficLabels ?? machine.trafficLabels;
+  const trafficLabels = templateFor(job.context.clouds, job.record, machine).trafficLabels ?? machine.trafficLabels;
   if (!trafficLabels) return machine;
   const noted = await job.update(machine, { trafficLabels: { ...machine.trafficLabels, ...trafficLabels } });
   await setLabels(job, machine, trafficLabels, job.undoSignal);
@@ -64,16 +63,12 @@ export async function startTraffic(job: Job, machine: Machine): Promise<Machine>
 
 /** Takes the labels off, and says how long the load balancer needs to notice. */
 export async function stopTraffic(job: Job, machine: Machine): Promise<number> {
-  const { trafficLabels, trafficGrace = DEFAULT_GRACE_SECONDS } = templateOf(job, machine);
+  const { trafficLabels, trafficGrace = DEFAULT_GRACE_SECONDS } = templateFor(job.context.clouds, job.record, machine);
   const keys = Object.keys({ ...machine.trafficLabels, ...trafficLabels });
   if (keys.length === 0) return 0;
   await setLabels(job, machine, Object.fromEntries(keys.map((key) => [key, null])), job.signal);
   await job.step(machine, `its traffic labels are off; its drain starts in ${formatDuration(trafficGrace)}`);
   return trafficGrace * 1000;
-}
-
-function templateOf({ context, record }: Job, machine: Machine): Template {
-  return templateFor(context.clouds, record, machine);
 }
 
 async function setLabels(

@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { InterruptedError } from '../../events/lease.js';
 import type { RunningEvent } from '../../events/running-event.js';
-import { Cloud } from '../../iaas/cloud.js';
+import type { Cloud } from '../../iaas/cloud.js';
 import { transition } from '../../machines/states.js';
 import type { Backoff, Machine, MachinePatch, MachineState } from '../../model/machine.js';
 import { toKnownMachine } from '../../model/observation.js';

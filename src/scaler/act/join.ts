@@ -7,7 +7,6 @@ import type { ObservedNode } from '../../model/observation.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration, truncate } from '../../util/format.js';
 import { Stopwatch } from '../../util/watched-time.js';
-import type { Uses } from '../context.js';
 import { evidenceIn, onRecord } from './gate-checks.js';
 import { runAfterHook, startTraffic } from './hooks.js';
 import type { Job } from './job.js';
@@ -79,27 +78,24 @@ async function markJoined(job: Job, booting: Machine, node: ObservedNode, provis
   const machine = await startTraffic(job, seen);
   await runAfterHook(job, 'afterJoin', job.nodeOf(machine));
   const active = await job.become(machine, 'active', { keep: undefined, backoff: undefined });
-  await job.step(
-    active,
-    `joined as node ${node.id} after ${formatDuration((joinedAt.getTime() - machine.createdAt.getTime()) / 1000)}`,
-  );
+  const took = formatDuration((joinedAt.getTime() - machine.createdAt.getTime()) / 1000);
+  await job.step(active, `joined as node ${node.id} after ${took}`);
   return active;
 }
 
 async function giveUp(job: Job, machine: Machine, look: Look, watchedMs: number): Promise<Machine> {
-  const { context, record } = job;
   const { node } = look;
   if (machine.joinedAt) {
     await job.step(machine, 'was lost just after it joined, so it counts as unready');
     return job.become(machine, 'unjoined');
   }
   const isCancelled = job.signal.aborted;
-  const watched = { seconds: watchedMs / 1000, needed: isCancelled ? 0 : record.waitNewNodeMs / 1000 };
+  const watched = { seconds: watchedMs / 1000, needed: isCancelled ? 0 : job.record.waitNewNodeMs / 1000 };
   const evidence = evidenceIn(job, machine, look, { ground: 'never-joined', watched });
   if (evidence.doubt !== undefined) throw new Error(`can't tell whether it has joined: ${evidence.doubt}`);
   const lateness = `did not join within ${formatDuration(watched.needed)}${node?.problem ? ` (${node.problem})` : ''}`;
   const cause = isCancelled ? messageOf(job.signal.reason) : lateness;
-  if (!isCancelled) await recordMiss(context, machine, lateness);
+  if (!isCancelled) await recordMiss(job, machine, lateness);
   await job.backoffs.raise({ action: 'add' }, `a new machine: ${cause}`);
   const isKept = machine.keep || gate(evidence).objection !== undefined;
   await job.fail(machine._id, isKept ? `${cause}; it is kept until "poolscale machine remove ${machine._id}"` : cause);
@@ -107,13 +103,9 @@ async function giveUp(job: Job, machine: Machine, look: Look, watchedMs: number)
   return job.become(machine, 'destroying', { ...onRecord(evidence), node: node?.id });
 }
 
-async function recordMiss(
-  { pools, redactor, clock }: Uses<'pools' | 'redactor' | 'clock'>,
-  machine: Machine,
-  cause: string,
-): Promise<void> {
+async function recordMiss({ context }: Job, machine: Machine, cause: string): Promise<void> {
   if (machine.templateHash === undefined) return;
-  const miss = missOf(machine, truncate(redactor.redact(cause), 300), clock.now());
+  const miss = missOf(machine, truncate(context.redactor.redact(cause), 300), context.clock.now());
   const update = { $push: { [`misses.${machine.templateHash}`]: { $each: [miss], $slice: -MISSES_KEPT } } };
-  await pools.apply([{ pool: machine.pool, update }]);
+  await context.pools.apply([{ pool: machine.pool, update }]);
 }

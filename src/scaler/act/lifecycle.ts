@@ -14,7 +14,7 @@ import { join } from './join.js';
 import { restore, resumeDrain } from './restore.js';
 
 /** Takes a machine from one state to the next, in the ledger and in the world. */
-export type Stage = (job: Job, machine: Machine) => Promise<Machine>;
+type Stage = (job: Job, machine: Machine) => Promise<Machine>;
 
 const STAGES: Record<PassingState, Stage> = {
   creating: create,
@@ -35,10 +35,7 @@ export interface Course {
 
 /** Starts each machine's course. Those that await members of one group share one resize. */
 export function runAll(job: Job, machines: Machine[]): Course[] {
-  const awaiting = groupBy(
-    machines.filter(({ state }) => state === 'creating'),
-    ({ metadata }) => groupKey(metadata),
-  );
+  const awaiting = groupBy(machines, ({ state, metadata }) => (state === 'creating' ? groupKey(metadata) : undefined));
   awaiting.delete(undefined);
   const growths = new Map([...awaiting].map(([key, entries]) => [key, growGroup(job, entries)]));
   return machines.map((start) => {
@@ -86,15 +83,11 @@ async function stopShort(job: Job, machine: Machine, error: unknown): Promise<vo
   }
 }
 
-export function recordEnd(
-  job: Job,
-  { _id: id, name, iaas, cloudId, node, addresses, state, pool }: Machine,
-): Promise<void> {
+export function recordEnd(job: Job, machine: Machine): Promise<void> {
+  const { _id: id, name, iaas, cloudId, node, addresses, state, pool } = machine;
   const address = addresses.private ?? addresses.public;
-  return job.event.nodeDone(
-    { id, name, iaas, cloudId, node, address, state, error: job.failures.get(id) },
-    nodeLock(pool, id),
-  );
+  const error = job.failures.get(id);
+  return job.event.nodeDone({ id, name, iaas, cloudId, node, address, state, error }, nodeLock(pool, id));
 }
 
 /** How a removal is taken up again. A drain is undone, as its proof of fit was lost with the ledger. */

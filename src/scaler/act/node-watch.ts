@@ -73,19 +73,12 @@ export class NodeWatch {
       const peers = batch.whole ? ledger.filter((machine) => machine.pool === this.pool && mayBeNode(machine)) : [];
       const only = [...batch.machines, ...peers].map(({ _id }) => _id);
       const leaving = batch.machines.filter((machine) => !mayBeNode(machine)).map(toKnownMachine);
-      const request = {
-        machines: [...machinesOf(context, name, ledger), ...leaving],
-        fresh: batch.fresh,
-        only,
-        signal,
-      };
-      const view = await provisionerNamed(context, name).provisioner.observe(request);
+      const machines = [...machinesOf(context, name, ledger), ...leaving];
+      const { provisioner } = provisionerNamed(context, name);
+      const view = await provisioner.observe({ machines, fresh: batch.fresh, only, signal });
       const { nodes, pending } = await view.read(this.pool);
-      return {
-        nodes,
-        pending,
-        doubt: doubtAboutCluster(name, nodes, peers, (peer) => isStopped(context.clouds, peer)),
-      };
+      const doubt = doubtAboutCluster(name, nodes, peers, (peer) => isStopped(context.clouds, peer));
+      return { nodes, pending, doubt };
     };
     const batch: Batch = { machines: [], fresh: false, whole: false, read: this.inTurn(read) };
     this.gathering.set(key, batch);

@@ -1,6 +1,8 @@
+import type { ObjectId } from 'mongodb';
 import { poolLock } from '../../events/types.js';
 import { isPassing, type Machine } from '../../model/machine.js';
 import { hasAll } from '../../model/matching.js';
+import type { UnitMove } from '../../provision/provisioner.js';
 import { plural } from '../../util/format.js';
 import type { BackoffSubject } from '../pool-store.js';
 import type { Reading } from '../read/reading.js';
@@ -18,6 +20,8 @@ const RELOCK_GAP_MS = 250;
 /** After this long a move that can't be settled is given up, so that it does not keep its nodes for ever. */
 const LONGEST_UNSETTLED_MS = 24 * 3600_000;
 
+const isDraining = ({ state }: Machine): boolean => state === 'draining';
+
 /** Carries out a committed decision. Failures are noted in the job; it rejects only if the event can't go on at all. */
 export async function perform(job: Job, decision: Decision, held: Machine[]): Promise<void> {
   if (decision.work) return decision.work(job);
@@ -27,11 +31,11 @@ export async function perform(job: Job, decision: Decision, held: Machine[]): Pr
     case 'add':
       return add(job, held, decision.kind === 'autoscale');
     case 'remove':
-      return remove(job, decision, held);
+      return remove(job, held, moves);
     case 'rebalance':
       return rebalance(job, moves);
     case 'resume':
-      return resume(job, decision, held);
+      return resume(job, held, moves, decision.settles);
     default:
       await Promise.all(runAll(job, held).map(({ ended }) => ended));
   }
@@ -85,13 +89,8 @@ async function resetAddBackoffs(job: Job, started: Machine[], ended: Machine[]):
   await job.backoffs.reset((subject) => subject.action === 'add' && joined.some((machine) => isLike(machine, subject)));
 }
 
-async function remove(job: Job, decision: Decision, held: Machine[]): Promise<void> {
-  const moves = withMachines(job, decision.moves ?? []);
-  const drains = new Drains(
-    job,
-    held.filter(({ state }) => state === 'draining'),
-    moves,
-  );
+async function remove(job: Job, held: Machine[], moves: UnitMove[]): Promise<void> {
+  const drains = new Drains(job, held.filter(isDraining), moves);
   const ended = await Promise.all(
     held.map((machine) => runStages(job, machine, { draining: (_, victim) => drains.drain(victim) }).ended),
   );
@@ -99,36 +98,30 @@ async function remove(job: Job, decision: Decision, held: Machine[]): Promise<vo
   const stayed = new Set(
     ended.filter(({ state }) => !['destroying', 'forgetting', 'gone'].includes(state)).map(({ node }) => node),
   );
-  await settle(
-    job,
-    moves.filter((move) => stayed.has(move.from.id)),
-  );
+  const unfinished = moves.filter((move) => stayed.has(move.from.id));
+  await settle(job, unfinished);
 }
 
-async function resume(job: Job, decision: Decision, held: Machine[]): Promise<void> {
-  const [draining, others] = [
-    held.filter(({ state }) => state === 'draining'),
-    held.filter(({ state }) => state !== 'draining'),
-  ];
+async function resume(job: Job, held: Machine[], moves: UnitMove[], settles: ObjectId[] = []): Promise<void> {
+  const others = held.filter((machine) => !isDraining(machine));
   const endings = runAll(job, others).map(({ ended }) => ended);
   try {
     // First, or a node could look empty while a unit is half way off it.
-    await settleEarlier(job, decision);
-    endings.push(...draining.map((machine) => runStages(job, machine).ended));
+    await settleEarlier(job, moves, settles);
+    endings.push(...held.filter(isDraining).map((machine) => runStages(job, machine).ended));
   } finally {
     await Promise.all(endings);
   }
   await resetAddBackoffs(job, held, await Promise.all(endings));
 }
 
-async function settleEarlier(job: Job, { moves = [], settles = [] }: Decision): Promise<void> {
+async function settleEarlier(job: Job, moves: UnitMove[], settles: ObjectId[]): Promise<void> {
   job.hasUnsettledMoves = job.record.events.some(
     (event) => !event.running && event.openMoves && !settles.includes(event._id),
   );
   if (settles.length === 0) return;
-  const cause = await settle(job, withMachines(job, moves));
-  const overdue = (id: (typeof settles)[number]): boolean =>
-    job.clock.now() - id.getTimestamp().getTime() > LONGEST_UNSETTLED_MS;
+  const cause = await settle(job, moves);
+  const overdue = (id: ObjectId): boolean => job.clock.now() - id.getTimestamp().getTime() > LONGEST_UNSETTLED_MS;
   await job.context.events.clear(cause === undefined ? settles : settles.filter(overdue), 'openMoves');
   if (cause === undefined) return job.backoffs.reset(({ action }) => action === 'resume');
   job.subjects.add('moves');

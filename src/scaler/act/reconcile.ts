@@ -20,7 +20,7 @@ import { backoffKey, type BackoffSubject } from '../pool-store.js';
 import { adoptedEntry, belongsToAnother, type Stray } from '../read/mismatches.js';
 import type { Reading } from '../read/reading.js';
 import { omission } from '../read/watch.js';
-import type { Decision } from './decision.js';
+import { type Decision, upkeep } from './decision.js';
 import { withinBudget } from './from-plan.js';
 import type { Job } from './job.js';
 
@@ -41,6 +41,7 @@ export const FORGOTTEN: MachinePatch = {
   removal: undefined,
   backoff: undefined,
 };
+
 /** Brings the ledger into line with the clouds: strays come in, and machines that are no longer there go out. */
 export async function reconcileDecision(
   context: ScalerContext,
@@ -84,28 +85,17 @@ async function adoptDecision(
       madeBy: new Date(context.clock.now()),
       unanswered: undefined,
     };
+    const { provisioner, identities, price } = namesake ?? entry;
     if (remembered) changes.set(key, transition(remembered, state, facts));
-    else
-      entries.set(key, {
-        ...entry,
-        _id: key,
-        state,
-        ...(twin && { provisioner: namesake.provisioner, identities: namesake.identities, price: namesake.price }),
-      });
+    else entries.set(key, { ...entry, _id: key, state, ...(twin && { provisioner, identities, price }) });
     names.push(entry.name);
   }
   if (names.length === 0) return undefined;
   const members = mismatches.strays.every(({ group }) => group !== undefined);
   const whose = members ? "in the rule's group" : "with this installation's label";
   const message = `The cloud has ${plural(names.length, 'machine')} ${whose} that the ledger lacked: ${listSome(names)}.`;
-  return {
-    kind: 'machine',
-    action: 'adopt',
-    reasons: [{ code: members ? 'member' : 'orphan', message }],
-    entries: [...entries.values()],
-    changes: [...changes.values()],
-    more: true,
-  };
+  const adoption = upkeep('adopt', members ? 'member' : 'orphan', message);
+  return { ...adoption, entries: [...entries.values()], changes: [...changes.values()] };
 }
 
 /** Whether it is a second machine from its namesake's create. The first may be gone by now, or just be coming in. */
@@ -136,11 +126,8 @@ export function vanished(context: ScalerContext, reading: Reading): { machine: M
     .filter((machine) => !isPassing(machine))
     .flatMap((machine) => {
       const node = observed.get(machine._id);
-      const facts = {
-        at: new Date(watch.now),
-        cloud: 'missing',
-        watched: omission(context.clouds, machine, watch),
-      } as const;
+      const watched = omission(context.clouds, machine, watch);
+      const facts = { at: new Date(watch.now), cloud: 'missing', watched } as const;
       const evidence =
         machine.metadata.group !== undefined && hasJoined(node)
           ? evidenceOf(machine, node, { ...facts, ground: 'left-group', doubt })
@@ -209,5 +196,5 @@ export function strangersDecision({ record, deadStrangers = [], provisioner, wat
     }
   };
   const message = `The cloud has no machine for the dead ${listSome(due.map(({ node }) => node))}.`;
-  return { kind: 'machine', action: 'forget', reasons: [{ code: 'vanished', message }], work, more: true };
+  return { ...upkeep('forget', 'vanished', message), work };
 }

@@ -10,15 +10,10 @@ import { awaitingAdmission } from '../read/notes.js';
 import type { Reading } from '../read/reading.js';
 import type { PoolRecord } from '../read/stored.js';
 import { mayCloseLate } from '../read/watch.js';
-import { claim, type Decision } from './decision.js';
+import { claim, type Decision, upkeep } from './decision.js';
 import { withinBudget } from './from-plan.js';
 import { strangersDecision, vanished } from './reconcile.js';
 import { takeBackDecision } from './take-back.js';
-
-/** A cause to take the pool's lock, which closes expired events. The lease may have been extended since it was read. */
-function seemsAlive(event: UnfinishedEvent, now: number): boolean {
-  return event.running && (event.leaseUntil?.getTime() ?? 0) > now;
-}
 
 /** Machines that are part-way through something that no event is doing. Only a closed event has let its work go. */
 function abandonedMachines({ pool, machines, events }: PoolRecord, now: number): Machine[] {
@@ -61,17 +56,15 @@ export function hasUnfinishedWork(context: ScalerContext, reading: Reading): boo
     mismatches.strays.length + mismatches.taken.length + vanished(context, reading).length > 0 ||
     reading.renames.length + awaitingAdmission(context, reading).length > 0 ||
     (takeBackDecision(reading) ?? strangersDecision(reading)) !== undefined ||
-    record.events.some((event) => (event.running ? !seemsAlive(event, now) : event.decision)) ||
+    // Taking the lock closes expired events. A lease may have been extended since it was read.
+    record.events.some(({ running, leaseUntil, decision }) => (running ? Number(leaseUntil ?? 0) <= now : decision)) ||
     abandonedMachines(record, now).length + unsettledEvents(record, now).length + closedLate(reading).length > 0
   );
 }
 
 /** Files machines under the new name of their IaaS or provisioner. */
-export function renameDecision({ renames }: Reading): Decision | undefined {
-  const [rename] = renames;
-  if (!rename) return undefined;
-  const reasons = [{ code: 'renamed', message: rename.message }];
-  return { kind: 'machine', action: 'adopt', reasons, changes: withinBudget(rename.changes), more: true };
+export function renameDecision({ renames: [rename] }: Reading): Decision | undefined {
+  return rename && { ...upkeep('adopt', 'renamed', rename.message), changes: withinBudget(rename.changes) };
 }
 
 /** Takes over what an interrupted or failed event left. */
@@ -86,13 +79,10 @@ export function resumeDecision(reading: Reading, now: number): Decision | undefi
   );
   if (moves.length > 0) left.unshift(plural(moves.length, 'move'));
   return {
-    kind: 'autoscale',
-    action: 'resume',
-    reasons: [{ code: 'unfinished', message: `An earlier event left unfinished: ${listSome(left)}.` }],
+    ...upkeep('resume', 'unfinished', `An earlier event left unfinished: ${listSome(left)}.`, 'autoscale'),
     changes: machines.map((machine) => (isPassing(machine) ? claim(machine) : transition(machine, 'restoring'))),
     moves,
     settles: unsettled.map((event) => event._id),
-    more: true,
   };
 }
 
@@ -106,5 +96,5 @@ export function admissionDecision(context: ScalerContext, reading: Reading): Dec
     return transition(machine, 'booting', { keep: true, provisioner, labels });
   });
   const message = `Now in the cluster: ${listSome(machines.map(({ name }) => name))}.`;
-  return { kind: 'machine', action: 'join', reasons: [{ code: 'joined', message }], changes, more: true };
+  return { ...upkeep('join', 'joined', message), changes };
 }

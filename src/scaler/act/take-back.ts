@@ -4,11 +4,10 @@ import { kindOf, UnsureError } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { plural } from '../../util/format.js';
 import { isWaiting } from '../backoff.js';
-import { cloudNamed } from '../context.js';
 import { backoffKey, type BackoffSubject, type GroupRecord, type SizeRecord } from '../pool-store.js';
 import { openSizesOf, type PoolGroup, sizesIn, unfilledPlaces } from '../read/groups.js';
 import type { Reading } from '../read/reading.js';
-import type { Decision } from './decision.js';
+import { type Decision, upkeep } from './decision.js';
 import { type GroupCalls, outwaitSizes, withGroupLock } from './group-calls.js';
 import type { Job } from './job.js';
 
@@ -31,8 +30,7 @@ export function takeBackDecision({ record, groups, plan, watch }: Reading): Deci
     const isWanted = plan?.add.some(({ metadata }) => groupKey(metadata) === key) ?? false;
     const message = whyTakeBack(group, isWanted);
     if (message === undefined) continue;
-    const work = (job: Job): Promise<void> => takeBack(job, group);
-    return { kind: 'autoscale', action: ACTION, reasons: [{ code: 'unmet-raise', message }], work, more: true };
+    return { ...upkeep(ACTION, 'unmet-raise', message, 'autoscale'), work: (job) => takeBack(job, group) };
   }
   return undefined;
 }
@@ -54,8 +52,8 @@ async function takeBack(job: Job, group: PoolGroup): Promise<void> {
   const subject = subjectOf(group);
   try {
     await withGroupLock(job, { iaas, group: name }, job.signal, async (calls) => {
-      await resumeIfLeftPaused(job, calls, { iaas, group: name });
-      await lowerToMembers(job, calls, group);
+      await resumeIfLeftPaused(job, calls);
+      await lowerToMembers(job, calls);
     });
     await job.backoffs.reset((one) => backoffKey(one) === backoffKey(subject));
   } catch (error) {
@@ -67,14 +65,11 @@ async function takeBack(job: Job, group: PoolGroup): Promise<void> {
 }
 
 /** For the holder of the group's lock. */
-export async function resumeIfLeftPaused(
-  job: Job,
-  calls: GroupCalls,
-  { iaas, group }: { iaas: string; group: string },
-): Promise<void> {
+export async function resumeIfLeftPaused(job: Job, calls: GroupCalls): Promise<void> {
+  const { group } = calls.of;
   const records = await calls.records();
   if (!has(records, 'pause') || sizesIn(records).some(lowers)) return;
-  if (!(await job.cloudOf({ iaas }).readGroup(group, job.undoSignal)).paused) return;
+  if (!(await calls.cloud.readGroup(group, job.undoSignal)).paused) return;
   await calls.resume(job.undoSignal);
   await job.event.step(`group ${group} launches members again`);
 }
@@ -83,9 +78,10 @@ export async function resumeIfLeftPaused(
  * A group with more members than its size ends some of its own choosing. So it launches none from before they are counted
  * until the lower size has landed or no longer can.
  */
-async function lowerToMembers(job: Job, calls: GroupCalls, { iaas, name }: PoolGroup): Promise<void> {
+async function lowerToMembers(job: Job, calls: GroupCalls): Promise<void> {
   const { context, undoSignal: signal } = job;
-  const cloud = cloudNamed(context.clouds, iaas);
+  const { cloud } = calls;
+  const { iaas, group: name } = calls.of;
   const records = await calls.records();
   const entries = (await context.ledger.list()).filter(
     ({ state, metadata }) => metadata.iaas === iaas && metadata.group === name && state !== 'forgetting',

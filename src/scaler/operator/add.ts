@@ -37,8 +37,10 @@ export async function addMachine(context: ScalerContext, order: AddOrder): Promi
       requireRoom(reading, addition);
       const { name } = provisionerNamed(context, record.rule?.provisioner);
       const entries = newEntries(context, reading, name, [addition]).map((entry) => ({ ...entry, keep: order.keep }));
-      const reason = { code: 'operator', message: `${context.owner} asked for one more machine.` };
-      return { ...operatorDecision('add', reason, { add: [addition] }), entries };
+      return {
+        ...operatorDecision('add', `${context.owner} asked for one more machine.`, { add: [addition] }),
+        entries,
+      };
     },
   });
 }
@@ -70,10 +72,7 @@ function additionFor(context: ScalerContext, reading: Reading, wanted: Labels): 
   const suits = ({ metadata }: Addition): boolean =>
     Object.entries(wanted).every(([key, value]) => metadata[key] === value);
   const planned = plannersChoice(reading);
-  const templates = record.templates.map((template, index) => ({
-    metadata: metadataOf(template),
-    template: index,
-  }));
+  const templates = record.templates.map((each, template) => ({ metadata: metadataOf(each), template }));
   if (templates.length > 0) {
     const chosen = [...planned, ...templates].find(suits);
     if (chosen) return chosen;
@@ -97,20 +96,11 @@ function additionFor(context: ScalerContext, reading: Reading, wanted: Labels): 
 function plannersChoice({ snapshot }: Reading): Addition[] {
   if (!snapshot) return [];
   const minNodes = snapshot.nodes.length + 1;
-  const rule = {
-    maxMemoryRatio: 1,
-    ...snapshot.rule,
-    enabled: true,
-    minNodes,
-    maxNodes: minNodes,
-    schedules: [],
-    maxHourlyCost: undefined,
-  };
+  const limits = { minNodes, maxNodes: minNodes, schedules: [], maxHourlyCost: undefined };
+  const rule = { maxMemoryRatio: 1, ...snapshot.rule, enabled: true, ...limits };
   try {
-    return planPool({ ...snapshot, rule, pending: [], holds: {}, paused: undefined, groups: undefined }).add.slice(
-      0,
-      1,
-    );
+    const { add } = planPool({ ...snapshot, rule, pending: [], holds: {}, paused: undefined, groups: undefined });
+    return add.slice(0, 1);
   } catch {
     return [];
   }

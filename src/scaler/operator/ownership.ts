@@ -39,12 +39,10 @@ export async function findCandidates(context: ScalerContext, order: AdoptOrder):
     installation === undefined ? order.selector : { [INSTALLATION_LABEL]: installation, [POOL_LABEL]: poolLabel(pool) };
   const listed = (await driver.list(selector ?? {}, context.shutdown)).filter(({ state }) => state !== 'deleting');
   const named = order.ids.map((id) => {
-    const [machine, other] =
-      [listed.filter((m) => m.id === id), listed.filter((m) => m.name === id)].find((some) => some.length > 0) ?? [];
-    if (!machine || other)
-      throw new InputError(
-        `${iaas} has ${machine ? 'several machines named' : 'no machine'} ${id}; give the cloud's id`,
-      );
+    const key = listed.some((machine) => machine.id === id) ? 'id' : 'name';
+    const [machine, other] = listed.filter((each) => each[key] === id);
+    if (!machine) throw new InputError(`${iaas} has no machine ${id}; give the cloud's id`);
+    if (other) throw new InputError(`${iaas} has several machines named ${id}; give the cloud's id`);
     return machine;
   });
   const chosen = selector ? listed : [...new Set(named)];
@@ -101,7 +99,7 @@ export async function adoptMachines(
       }
       const names = candidates.map(({ found }) => found.name || found.id);
       const message = `${context.owner} adopted ${plural(names.length, 'machine')}: ${listSome(names)}.`;
-      return { ...operatorDecision('adopt', { code: 'operator', message }), entries: [...entries.values()], changes };
+      return { ...operatorDecision('adopt', message), entries: [...entries.values()], changes };
     },
   });
 }
@@ -125,10 +123,7 @@ export async function releaseMachine(context: ScalerContext, id: string): Promis
         await cloud?.driver.setLabels?.(current.id, { [INSTALLATION_LABEL]: null, [POOL_LABEL]: null }, signal);
       }
       const message = `${context.owner} released ${key}, which goes on running.`;
-      return {
-        ...operatorDecision('release', { code: 'operator', message }),
-        changes: [transition(machine, 'released')],
-      };
+      return { ...operatorDecision('release', message), changes: [transition(machine, 'released')] };
     },
   });
 }

@@ -5,17 +5,7 @@ import type { ScalerContext, Uses } from '../context.js';
 import { checkPoolName } from '../named-pool.js';
 import type { PoolUpdate } from '../pool-store.js';
 import { readStored } from '../read/stored.js';
-
-export interface PauseResult {
-  /** `*` for every pool. */
-  pool: string;
-  paused: boolean;
-  changed: boolean;
-  /** Breakers were closed, and units that had stopped renting may rent again. */
-  clearedMisses?: true;
-  /** Set where the name may be misspelt. */
-  warning?: string;
-}
+import type { PauseResult } from '../reports.js';
 
 /** Stops new actions in one pool, or in all. Those that are running carry on. */
 export async function pause(context: ScalerContext, pool = DEFAULT_POOL): Promise<PauseResult> {

@@ -2,8 +2,8 @@ import { cloudWord, evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
 import { holdsWork } from '../../machines/sighting.js';
 import { transition } from '../../machines/states.js';
 import type { Evidence, Ground } from '../../model/evidence.js';
-import type { Machine } from '../../model/machine.js';
 import { parseRule } from '../../model/rule.js';
+import type { Node } from '../../model/snapshot.js';
 import type { ActionResult } from '../act/action.js';
 import { claim, type Decision } from '../act/decision.js';
 import { drainOf, operatorDecision } from '../act/from-plan.js';
@@ -34,11 +34,8 @@ export async function removeMachine(context: ScalerContext, id: string, force: b
       const obstacle = await whyNotDestroyable(context.clouds, machine, signal);
       if (obstacle) throw new Error(`${key} ${obstacle}, so it is not removed`);
       const current = await cloudNamed(context.clouds, machine.iaas).lookUp(machine, signal);
-      const order = {
-        code: 'operator',
-        message: `${context.owner} asked for ${key} to be removed${force ? ' by force' : ''}.`,
-      };
-      const observed = reading.nodes?.find((merged) => merged.machine?._id === key)?.observed;
+      const order = `${context.owner} asked for ${key} to be removed${force ? ' by force' : ''}.`;
+      const { observed, node: planned } = reading.nodes?.find((merged) => merged.machine?._id === key) ?? {};
       const node = observed?.id ?? machine.node;
       const decision = operatorDecision('remove', order, { remove: [node ?? key] });
       if (machine.state === 'forgetting' || (machine.state === 'destroying' && !force))
@@ -57,17 +54,14 @@ export async function removeMachine(context: ScalerContext, id: string, force: b
       if (reading.nodes && passes('gone')) return condemning('gone');
       if (reading.nodes && !machine.joinedAt && !holdsWork(observed) && passes('never-joined'))
         return condemning('never-joined');
-      return withDrain(decision, reading, machine);
+      return withDrain(decision, reading, key, planned);
     },
   });
 }
 
-function withDrain(decision: Decision, reading: Reading, machine: Machine): Decision {
+function withDrain(decision: Decision, reading: Reading, key: string, node: Node | undefined): Decision {
   const refuse = (cause: string): Error =>
-    new Error(
-      `${machine._id} can't be drained: ${cause.replace(/\.$/, '')}; --force destroys it with whatever it holds`,
-    );
-  const node = reading.nodes?.find((merged) => merged.machine?._id === machine._id)?.node;
+    new Error(`${key} can't be drained: ${cause.replace(/\.$/, '')}; --force destroys it with whatever it holds`);
   if (!node || !reading.snapshot) throw refuse(reading.errors.join('; '));
   if (node.state === 'unready') throw refuse(`its node is unready${node.problem ? ` (${node.problem})` : ''}`);
   const proof = planDrain(reading.snapshot, node.id);

@@ -69,11 +69,8 @@ async function vet(context: ScalerContext, pool: string, rule: Rule): Promise<st
         `${field}.memory can't be known (${cause}), and maxMemoryRatio needs it; set it, or correct the type`,
       );
     }
-    if (
-      mayMix &&
-      offer.pricePerHour !== undefined &&
-      (template.pricePerHour ?? template.currency ?? offer.currency) === undefined
-    ) {
+    const isStated = (template.pricePerHour ?? template.currency ?? offer.currency) !== undefined;
+    if (mayMix && offer.pricePerHour !== undefined && !isStated) {
       throw new InputError(
         `${field}.currency is needed, since iaas ${template.iaas} does not say what its prices are in; set it, such as USD`,
       );
@@ -105,12 +102,10 @@ function requireReachableMinimums({ schedules = [], minNodes, maxNodes }: Rule):
 async function lookUp(context: ScalerContext, template: Template): Promise<{ offer?: Offer; problem?: string }> {
   const cloud = context.clouds.get(template.iaas);
   if (!cloud) return {};
-  const bounded = <T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> =>
-    withDeadline({ what: `iaas ${template.iaas}`, ms: LONGEST_LOOK_UP_MS, signal: context.shutdown }, (signal) =>
-      unlessAborted(work(signal), signal),
-    );
+  const bound = { what: `iaas ${template.iaas}`, ms: LONGEST_LOOK_UP_MS, signal: context.shutdown };
   try {
-    return { offer: await bounded((signal) => cloud.driver.describe(template, signal)) };
+    const offer = await withDeadline(bound, (signal) => unlessAborted(cloud.driver.describe(template, signal), signal));
+    return { offer };
   } catch (error) {
     context.shutdown.throwIfAborted();
     // Wrong credentials are as fatal as a wrong type, and fail the listing too.

@@ -6,7 +6,7 @@ import { withDeadline } from '../../util/deadline.js';
 import { InputError, messageOf } from '../../util/errors.js';
 import { GroupCalls } from '../act/group-calls.js';
 import { beginEvent } from '../act/lock.js';
-import { cloudNamed, type ScalerContext } from '../context.js';
+import type { ScalerContext } from '../context.js';
 import { describeOpen } from '../read/groups.js';
 
 export interface GroupOrder {
@@ -36,35 +36,26 @@ export async function scaleGroup(context: ScalerContext, order: GroupOrder): Pro
     );
   if (!cloud.driver.groups)
     throw new InputError(`iaas ${iaas} has no node groups; "poolscale machine add" rents a machine there`);
-  const event = await beginEvent(
-    context,
-    { kind: 'group', action: 'scale', target: { type: 'group', value: `${iaas}/${group}` } },
-    true,
-  );
+  const target = { type: 'group', value: `${iaas}/${group}` } as const;
+  const event = await beginEvent(context, { kind: 'group', action: 'scale', target }, true);
   const result: GroupResult = { id: event.holder, warnings: [] };
   try {
-    const given = Object.entries(sizes)
-      .map(([name, size]) => `${name} ${size}`)
-      .join(', ');
-    await event.write({
-      $set: { reasons: [{ code: 'operator', message: `${context.owner} asked for ${given}.` }], sizes },
-    });
+    const given = Object.entries(sizes).map(([name, size]) => `${name} ${size}`);
+    const reasons = [{ code: 'operator', message: `${context.owner} asked for ${given.join(', ')}.` }];
+    await event.write({ $set: { reasons, sizes } });
     await withDeadline({ what: 'the resize', ms: order.timeoutMs, signal: event.lease.signal }, (signal) =>
       resize(context, event, order, result, signal),
     );
     await event.close({});
-    return result;
   } catch (error) {
     if (error instanceof InputError) {
       await event.discard();
       throw error;
     }
     const interrupted = error instanceof InterruptedError || undefined;
-    return {
-      ...result,
-      error: await event.close({ error: `group ${group} at ${iaas}: ${messageOf(error)}`, interrupted }),
-    };
+    result.error = await event.close({ error: `group ${group} at ${iaas}: ${messageOf(error)}`, interrupted });
   }
+  return result;
 }
 
 async function resize(
@@ -75,8 +66,8 @@ async function resize(
   signal: AbortSignal,
 ): Promise<void> {
   const { iaas, group, sizes } = order;
-  const cloud = cloudNamed(context.clouds, iaas);
   const calls = new GroupCalls(context, { iaas, group }, () => event.lease.fence());
+  const { cloud } = calls;
   const { min, max, desired } = await cloud.readGroup(group, signal);
   result.before = { min, max, desired };
   try {

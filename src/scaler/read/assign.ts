@@ -1,22 +1,17 @@
+import type { Plan } from '../../model/plan.js';
 import type { Snapshot, Unit } from '../../model/snapshot.js';
 import { planPool } from '../plan/index.js';
-import type { PoolRecord } from './stored.js';
+import type { Reading } from './reading.js';
 
 /** Reasons that say that a pool needs nodes and can't have them at present. */
 const STUCK = new Set(['max-nodes', 'max-hourly-cost', 'price-unknown', 'unavailable', 'cannot-grow', 'held']);
 
-/** A pool that could take waiting units, as it stands without them. */
-export interface Taker {
-  record: PoolRecord;
-  /** Absent where it could not be read. It keeps the units that it has rented for. */
-  snapshot?: Snapshot;
-}
-
 /**
  * Gives each unit that is tied to no pool to exactly one, the same whichever pool asks. It stays with a pool that has
  * rented for it. Otherwise it goes to the first that has or can get room, else to the first that could ever hold it.
+ * `takers` stand as they do without these units. One that could not be read keeps those that it has rented for.
  */
-export function assignUnits(units: Unit[], takers: Taker[]): Map<string, Unit[]> {
+export function assignUnits(units: Unit[], takers: Pick<Reading, 'record' | 'snapshot'>[]): Map<string, Unit[]> {
   const homes = new Map<string, string>();
   for (const { record } of takers.toReversed()) {
     const rented = record.machines.flatMap((machine) => machine.rentedFor ?? []);
@@ -28,10 +23,14 @@ export function assignUnits(units: Unit[], takers: Taker[]): Map<string, Unit[]>
     const { pool } = snapshot;
     const offered = units.filter(({ id }) => (homes.get(id) ?? pool) === pool);
     if (offered.every(({ id }) => homes.has(id))) continue;
-    const { couldHold, willHold } = prospects(snapshot, offered);
+    const plan = planWith(snapshot, offered);
+    if (!plan) continue;
+    const unplaceable = new Set(plan.unplaceable);
+    const rentedFor = new Set(plan.add.flatMap((addition) => addition.units ?? []));
+    const stuck = plan.reasons.some(({ code }) => STUCK.has(code));
     for (const { id } of offered) {
-      if (willHold(id)) homes.set(id, pool);
-      else if (couldHold(id) && !fallbacks.has(id)) fallbacks.set(id, pool);
+      if (rentedFor.has(id) || (!stuck && !unplaceable.has(id))) homes.set(id, pool);
+      else if (!unplaceable.has(id) && !fallbacks.has(id)) fallbacks.set(id, pool);
     }
   }
   const assigned = new Map(takers.map(({ record }) => [record.pool, [] as Unit[]]));
@@ -40,18 +39,11 @@ export function assignUnits(units: Unit[], takers: Taker[]): Map<string, Unit[]>
   return assigned;
 }
 
-function prospects(snapshot: Snapshot, units: Unit[]): Record<'couldHold' | 'willHold', (id: string) => boolean> {
+function planWith(snapshot: Snapshot, units: Unit[]): Plan | undefined {
+  const { holds, pending = [] } = snapshot;
   try {
-    const holds = { add: snapshot.holds?.add };
-    const plan = planPool({ ...snapshot, holds, pending: [...(snapshot.pending ?? []), ...units] });
-    const unplaceable = new Set(plan.unplaceable);
-    const rentedFor = new Set(plan.add.flatMap((addition) => addition.units ?? []));
-    const stuck = plan.reasons.some(({ code }) => STUCK.has(code));
-    return {
-      couldHold: (id) => !unplaceable.has(id),
-      willHold: (id) => rentedFor.has(id) || (!stuck && !unplaceable.has(id)),
-    };
+    return planPool({ ...snapshot, holds: { add: holds?.add }, pending: [...pending, ...units] });
   } catch {
-    return { couldHold: () => false, willHold: () => false };
+    return undefined;
   }
 }

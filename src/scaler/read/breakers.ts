@@ -9,35 +9,15 @@ import {
 } from '../../machines/breaker.js';
 import { holdsWork } from '../../machines/sighting.js';
 import type { Machine } from '../../model/machine.js';
-import type { Template } from '../../model/rule.js';
-import type { Labels, TemplateLimit, Unit } from '../../model/snapshot.js';
+import type { TemplateLimit, Unit } from '../../model/snapshot.js';
 import { metadataOf } from '../../model/template.js';
 import { defined } from '../../util/collections.js';
 import { COPIES } from '../plan/grow/offers.js';
 import { labelsText } from '../plan/wording.js';
+import type { OpenBreaker } from '../reports.js';
 import { identityOf } from './catalogue.js';
 import type { Findings } from './new-nodes.js';
 import type { PoolRecord } from './stored.js';
-
-/** A template that rents only trials, one at a time. */
-export interface OpenBreaker {
-  /** Its index in the rule. */
-  template?: number;
-  metadata: Labels;
-  /** In a row. */
-  misses: number;
-  cause: string;
-  nextTrialAt: Date;
-}
-
-interface Sources {
-  record: PoolRecord;
-  templates: Template[];
-  findings: Findings;
-  waiting: ReadonlySet<string>;
-  now: number;
-  waitNewNodeMs: number;
-}
 
 /** What a pool's misses let it rent at present. */
 export class Breakers {
@@ -45,22 +25,25 @@ export class Breakers {
   readonly misses: Misses = {};
   readonly open: OpenBreaker[] = [];
   readonly limits: TemplateLimit[] = [];
-  private readonly openHashes = new Set<string>();
   private readonly hashes: string[];
   private readonly barred: Map<string, string[]>;
   /** Barred units that a trial is due or under way for. */
   private readonly onTrial = new Set<string>();
   private readonly refusedBy: Map<string, string[]>;
 
-  constructor(private readonly sources: Sources) {
-    const { record, templates, findings, waiting } = sources;
-    this.hashes = templates.map((template) => identityOf(template)?.hash ?? '');
+  constructor(
+    private readonly record: PoolRecord,
+    private readonly findings: Findings,
+    waiting: ReadonlySet<string>,
+    private readonly now: number,
+  ) {
+    this.hashes = record.templates.map((template) => identityOf(template)?.hash ?? '');
     this.refusedBy = new Map(findings.refusals.map(({ unit, nodes }) => [unit, nodes]));
     const all = { ...record.state.misses };
     for (const [{ templateHash: hash }, miss] of findings.judged)
       if (miss && hash !== undefined) all[hash] = withMiss(all[hash] ?? [], miss);
     for (const [hash, misses] of Object.entries(all)) {
-      if (templates.length > 0 && !this.hashes.includes(hash)) continue;
+      if (this.hashes.length > 0 && !this.hashes.includes(hash)) continue;
       const successes = findings.successes.filter(({ machine }) => machine.templateHash === hash);
       const standing = standingMisses(misses, successes, waiting);
       if (standing.length > 0) this.misses[hash] = standing;
@@ -91,18 +74,17 @@ export class Breakers {
   /** Whether a new machine of this template, for these units, is a trial. */
   trialKind(hash: string, units: string[]): Machine['trial'] {
     if (units.length > 0 && units.every((unit) => this.barred.has(unit))) return 'units';
-    return this.openHashes.has(hash) ? 'template' : undefined;
+    return openingMisses(this.misses[hash] ?? []).length > 0 ? 'template' : undefined;
   }
 
   private weighTemplate(hash: string, row: Miss[]): void {
     const last = row.at(-1);
     if (!last) return;
-    const at = nextTrialAt(row, this.sources.waitNewNodeMs);
+    const at = nextTrialAt(row, this.record.waitNewNodeMs);
     const isDue = this.isDue(at) && !this.unproven().some((machine) => machine.templateHash === hash);
     const indexes = this.hashes.flatMap((each, index) => (each === hash ? index : []));
-    this.openHashes.add(hash);
     for (const template of indexes.length > 0 ? indexes : [undefined]) {
-      const source = this.sources.templates[template ?? -1];
+      const source = this.record.templates[template ?? -1];
       const which = defined({ template, metadata: source ? metadataOf(source) : last.metadata });
       this.limits.push({ ...which, most: Number(isDue) });
       this.open.push({ ...which, misses: row.length, cause: `${last.machine} ${last.cause}`, nextTrialAt: at });
@@ -116,21 +98,21 @@ export class Breakers {
     const misses = Object.values(this.misses)
       .flat()
       .filter(({ units }) => units.some((unit) => this.barred.has(unit)));
-    if (trials.length > 0 || !this.isDue(nextTrialAt(misses, this.sources.waitNewNodeMs))) return;
+    if (trials.length > 0 || !this.isDue(nextTrialAt(misses, this.record.waitNewNodeMs))) return;
     const units = [...this.barred.keys()].sort();
     this.onTrial.add(units[misses.filter(({ trial }) => trial).length % units.length] ?? '');
   }
 
   /** No trial adds to useless nodes that have yet to be given back. */
   private isDue(at: Date): boolean {
-    const { findings, record, now } = this.sources;
+    const { findings, record, now } = this;
     const useless = findings.nodes.filter(({ node }) => node.useless && node.state !== 'unready' && !holdsWork(node));
     return at.getTime() <= now && useless.length <= Math.max(1, record.rule?.minNodes ?? 0);
   }
 
   /** The machines that have yet to show whether they are misses. */
   private unproven(): Machine[] {
-    const { record, findings } = this.sources;
+    const { record, findings } = this;
     const isOpenCase = (machine: Machine): boolean =>
       machine.state === 'active' && machine.rentedFor !== undefined && !findings.judged.has(machine);
     return record.machines.filter((machine) => ['creating', 'booting'].includes(machine.state) || isOpenCase(machine));

@@ -115,14 +115,14 @@ export async function readCatalogue(clouds: Clouds, record: PoolRecord, signal: 
     const template = templateFor(clouds, record, machine);
     return withEntry(template, { offer: await describe(template).catch(() => ({})) });
   };
-  const sizeMachines = async ([first, ...others]: Machine[]): Promise<void> => {
-    const machine = first as Machine;
+  const sizeMachines = async (alike: Machine[]): Promise<void> => {
+    const machine = alike[0] as Machine;
     const offer = await offerOf(machine);
     const { memory, cpu, resources, maxUnits, labels, taints } = offer;
     const { pricePerHour, currency, billing } =
       offer.pricePerHour === undefined ? { ...offer, ...machine.price } : offer;
     const figures = defined({ memory, cpu, resources, maxUnits, labels, taints, pricePerHour, currency, billing });
-    for (const { _id } of [machine, ...others]) catalogue.offers.set(_id, figures);
+    for (const { _id } of alike) catalogue.offers.set(_id, figures);
   };
   const kinds = groupBy(record.machines, (m) =>
     JSON.stringify([m.template, m.templateId, m.templateHash, m.metadata, m.price]),

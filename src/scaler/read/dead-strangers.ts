@@ -46,14 +46,7 @@ export async function deadStrangers(
 async function isDenied(clouds: Clouds, group: PoolGroup, id: string, signal: AbortSignal): Promise<boolean> {
   const { iaas, listing } = group;
   if (!listing.group || listing.machines.has(id)) return false;
-  const byId = answers.get(listing) ?? new Map<string, Promise<boolean>>();
-  answers.set(listing, byId);
-  return remember(byId, id, () =>
-    cloudNamed(clouds, iaas)
-      .driver.get(id, signal)
-      .then(
-        (found) => !found,
-        () => false,
-      ),
-  );
+  const { driver } = cloudNamed(clouds, iaas);
+  const byId = remember(answers, listing, () => new Map<string, Promise<boolean>>());
+  return remember(byId, id, async () => !(await driver.get(id, signal))).catch(() => false);
 }

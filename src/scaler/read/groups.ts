@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Listing } from '../../iaas/inventory.js';
 import type { GroupSizes, Machine } from '../../model/machine.js';
-import type { Template } from '../../model/rule.js';
 import { type GroupBounds, groupKey, type Labels, type Reason } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import type { Clouds, Uses } from '../context.js';
@@ -48,12 +47,8 @@ export async function readGroups(
 ): Promise<Map<string, PoolGroup>> {
   const { templates } = record;
   const recorded = Object.values(record.groupRecords ?? {}).filter(({ pool }) => pool === record.pool);
-  const used = new Map(
-    [...recorded, ...record.machines.map(({ metadata }) => metadata), ...templates].map((user) => [
-      groupKey(user),
-      user,
-    ]),
-  );
+  const users = [...recorded, ...record.machines.map(({ metadata }) => metadata), ...templates];
+  const used = new Map(users.map((user) => [groupKey(user), user]));
   const groups = new Map<string, PoolGroup>();
   await Promise.all(
     [...used].map(async ([key, { iaas = '', group: name }]) => {
@@ -102,12 +97,6 @@ export function fullGroups(groups: Map<string, PoolGroup>): { unavailable: Label
         ? { code: 'group-unanswered', message: `Group ${name} keeps its size while ${describeOpen(overdue)}.` }
         : { code: 'group-max', message: `Group ${name} is at its own maximum of ${listing.group?.max}.` },
     }));
-}
-
-/** Whether nothing can be rented until a member has gone. */
-export function areAllFull(templates: Template[], groups: Map<string, PoolGroup>): boolean {
-  const isFull = (group: PoolGroup | undefined): boolean => group !== undefined && roomOf(group).gain <= 0;
-  return templates.length > 0 && templates.every((template) => isFull(groups.get(groupKey(template) ?? '')));
 }
 
 /** Marks the members that their group would not let go. */

@@ -1,20 +1,12 @@
 import { isStuck, type Machine } from '../../model/machine.js';
-import type { Node, Price } from '../../model/snapshot.js';
+import type { Node } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import { formatMoney } from '../../util/format.js';
 import { converted } from '../plan/money.js';
+import type { HeldMachine } from '../reports.js';
 import { NEVER_OPENED } from './new-nodes.js';
 import { NEVER_A_NODE, NOT_LISTED } from './nodes.js';
 import type { Reading } from './reading.js';
-
-/** A machine that is paid for, may be of no use, and that only an operator can settle. */
-export interface HeldMachine extends Omit<Price, 'billing'> {
-  /** Its key in the ledger. */
-  machine: string;
-  /** A phrase that follows its name. */
-  why: string;
-  command: string;
-}
 
 export function heldMachines(reading: Reading): HeldMachine[] {
   return (reading.nodes ?? []).flatMap(({ node, machine }) => {

@@ -8,19 +8,22 @@ import { contentsOf, memoryOf } from '../plan/fit/usage.js';
 import { scalerOf } from '../plan/scalers/index.js';
 import type { PoolRecord, Stored } from './stored.js';
 
-/** The snapshot with what its forecast expects. `peers` are the other pools that the same reader may be asked about. */
+/** The snapshot with what its forecast expects. `discovered` are the pools that its cluster knows of. */
 export async function withForecast(
   { forecasts, clock, redactor }: Uses<'forecasts' | 'clock' | 'redactor'>,
   snapshot: Snapshot,
-  { stored, peers }: { stored: Stored; peers: () => string[] },
+  stored: Stored,
+  discovered: readonly string[],
 ): Promise<Snapshot> {
   const now = snapshot.now === undefined ? clock.now() : Date.parse(snapshot.now);
   const sample = isForecast(snapshot) ? sampleOf(snapshot, new Date(now)) : undefined;
   if (!sample) return snapshot;
-  const records = (): PoolRecord[] => [...new Set(peers())].map((pool) => stored.of(pool));
+  // The other pools that the same pass may ask about.
+  const peers = (): PoolRecord[] =>
+    stored.only === undefined ? [...new Set([...stored.pools, ...discovered])].map((pool) => stored.of(pool)) : [];
   try {
     const own = subjectOf(stored.of(snapshot.pool));
-    const forecaster = await forecasts.of(own, now, () => records().filter(isForecast).map(subjectOf));
+    const forecaster = await forecasts.of(own, now, () => peers().filter(isForecast).map(subjectOf));
     return { ...snapshot, expected: forecaster.expect(now, sample.units, snapshot) };
   } catch (error) {
     const cause = `the load history could not be read (${redactor.redact(messageOf(error))})`;

@@ -5,6 +5,7 @@ import { groupKey, type Labels } from '../../model/snapshot.js';
 import { groupBy, remember } from '../../util/collections.js';
 import { cloudNamed, type Clouds, type Uses } from '../context.js';
 import type { PoolGroup } from './groups.js';
+import type { Reading } from './reading.js';
 import type { PoolRecord, Stored } from './stored.js';
 
 /** The pool of an orphan that has lost its pool's label. */
@@ -28,10 +29,7 @@ export interface Mismatches {
   taken: Machine[];
 }
 
-interface ListingSources {
-  listings: Map<string, Listing>;
-  groups: Map<string, PoolGroup>;
-}
+type ListingSources = Pick<Reading, 'listings' | 'groups'>;
 
 const known = new WeakMap<Stored, Map<Listing, Map<string, CloudMachine[]>>>();
 
@@ -102,12 +100,9 @@ export async function lookForMissing(
   const missing = missingFrom(record, sources).filter(({ metadata }) => metadata.group === undefined);
   let denials = 0;
   for (const machine of missing.sort((a, b) => Number(b.origin === 'adopted') - Number(a.origin === 'adopted'))) {
+    const cloud = cloudNamed(clouds, machine.iaas);
     const isAsked = listingOf(machine, sources)?.denied.has(machine.cloudId ?? '');
-    const found =
-      !isAsked &&
-      (await cloudNamed(clouds, machine.iaas)
-        .lookUp(machine, signal)
-        .catch(() => undefined));
+    const found = !isAsked && (await cloud.lookUp(machine, signal).catch(() => undefined));
     if (!found && ++denials === MOST_DENIALS) return;
   }
 }

@@ -3,12 +3,12 @@ import { holdsWork } from '../../machines/sighting.js';
 import type { Machine } from '../../model/machine.js';
 import { whyRefuses } from '../../model/matching.js';
 import type { Rule } from '../../model/rule.js';
-import type { Capacity, Reason, Unit } from '../../model/snapshot.js';
+import type { Reason, Unit } from '../../model/snapshot.js';
 import { lazy } from '../../util/collections.js';
 import { formatDuration } from '../../util/format.js';
 import { hasRoomFor } from '../plan/index.js';
 import type { Refusal } from '../pool-store.js';
-import type { MergedNode } from './nodes.js';
+import { type MergedNode, type NodeSources, promisedOf } from './nodes.js';
 
 export const NEVER_OPENED = 'was closed when it joined, and has stayed so';
 const MOST_REFUSALS = 5000;
@@ -26,27 +26,21 @@ export interface Findings {
   notices: Reason[];
 }
 
-interface Sources {
-  rule: Rule;
-  waiting: Map<string, Unit>;
-  refusals: Refusal[];
-  /** A machine's node as it was expected to be. */
-  promised(machine: Machine): Capacity;
-  /** Its cloud leaves it out. */
-  isMissing(machine: Machine): boolean;
-  now: number;
-  waitNewNodeMs: number;
-}
-
 /**
  * A node can be ready minutes before its devices are, or before a start-up taint is lifted. So for `waitNewNode` after
  * it joins it is counted on as it was promised, and only then judged.
  */
-export function judgeNewNodes(all: MergedNode[], sources: Sources): Findings {
-  const { rule, waiting, now, waitNewNodeMs } = sources;
+export function judgeNewNodes(
+  all: MergedNode[],
+  sources: NodeSources,
+  rule: Rule,
+  waiting: Map<string, Unit>,
+): Findings {
+  const { waitNewNodeMs, state } = sources.record;
+  const { now } = sources.watch;
   const present = new Set(all.map(({ node }) => node.id));
   const refusedBy = new Map(
-    sources.refusals
+    (state.refusals ?? [])
       .filter(({ unit }) => waiting.has(unit))
       .map(({ unit, nodes }) => [unit, nodes.filter((id) => present.has(id))]),
   );
@@ -65,19 +59,17 @@ export function judgeNewNodes(all: MergedNode[], sources: Sources): Findings {
     const isSettling = Math.abs(now - joinedAt) < waitNewNodeMs;
     const helped = holdsWork(node) && !tookNone && !machine.useless;
     if (!isJoining) findings.successes.push({ machine, helped, lasted: !isSettling && node.state === 'ready' });
-    if (isSettling && node.state === 'unready' && !node.unseen && !holdsWork(node) && !sources.isMissing(machine)) {
-      findings.judged.set(machine, {
-        ...missOf(machine, 'went down just after it joined', now),
-        units: [],
-        unfit: 'down',
-      });
+    const isDown = node.state === 'unready' && !node.unseen && !sources.missing.has(machine._id);
+    if (isSettling && isDown && !holdsWork(node)) {
+      const miss = missOf(machine, 'went down just after it joined', now);
+      findings.judged.set(machine, { ...miss, units: [], unfit: 'down' });
       return machine.trial ? { ...merged, node: { ...node, useless: true } } : merged;
     }
     if (!isSettling && machine.rentedFor === undefined) return merged;
 
     // Work that is made anew while it waits changes its ids.
     const meant =
-      awaiting.length > 0 ? awaiting : others().filter((unit) => !whyRefuses(sources.promised(machine), unit));
+      awaiting.length > 0 ? awaiting : others().filter((unit) => !whyRefuses(promisedOf(machine, sources), unit));
     const isShut = machine.neverOpened && node.state === 'cordoned';
     const refusal = node.state === 'ready' ? meant.map((unit) => whyRefuses(node, unit)).find(Boolean) : undefined;
     const lack = isShut ? NEVER_OPENED : refusal;
@@ -86,7 +78,7 @@ export function judgeNewNodes(all: MergedNode[], sources: Sources): Findings {
       const left = formatDuration((joinedAt + waitNewNodeMs - now) / 1000);
       const message = `Node ${node.id} ${lack}, so waiting work can't go there; it is counted on for ${left} more.`;
       findings.notices.push({ code: 'settling', message });
-      const { labels, taints, resources } = sources.promised(machine);
+      const { labels, taints, resources } = promisedOf(machine, sources);
       const keep = node.keep ?? 'is still settling';
       return { ...merged, node: { ...node, state: 'booting', labels, taints, resources, keep, problem: `it ${lack}` } };
     }

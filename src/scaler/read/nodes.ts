@@ -1,5 +1,4 @@
 import { nodeLock, type OpenMove } from '../../events/types.js';
-import type { Offer } from '../../iaas/driver.js';
 import { evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
 import { hasJoined, isUnseen } from '../../machines/sighting.js';
 import { isStuck, type Machine, mayBeNode } from '../../model/machine.js';
@@ -8,8 +7,10 @@ import type { Capacity, Node, NodeState } from '../../model/snapshot.js';
 import type { PoolObservation } from '../../provision/provisioner.js';
 import { defined } from '../../util/collections.js';
 import { describeBackoff, isWaiting } from '../backoff.js';
+import type { Catalogue } from './catalogue.js';
+import type { Reading } from './reading.js';
 import type { PoolRecord } from './stored.js';
-import { timerStart, type Watch } from './watch.js';
+import { timerStart } from './watch.js';
 
 export const NEVER_A_NODE = 'has never been a node';
 export const NOT_LISTED = 'is alive, yet its cloud does not list it';
@@ -21,16 +22,13 @@ export interface PoolView extends PoolObservation {
   asOf: number;
 }
 
-export interface NodeSources {
-  machines: Machine[];
+/** What has been read of a pool whose cluster has answered. */
+export interface NodeSources extends Pick<Reading, 'record' | 'watch' | 'doubt'> {
   view: PoolView;
-  offers: Map<string, Offer>;
+  catalogue: Catalogue;
   /** Keys of the machines that their cloud leaves out. */
   missing: Set<string>;
   isStopped(machine: Machine): boolean;
-  doubt: string | undefined;
-  watch: Watch;
-  waitNewNodeMs: number;
 }
 
 export interface MergedNode {
@@ -41,7 +39,8 @@ export interface MergedNode {
 
 /** One node for each machine in the ledger, and for each observed node that is no machine of poolscale's. */
 export function mergeNodes(sources: NodeSources): MergedNode[] {
-  const { machines, view } = sources;
+  const { view } = sources;
+  const { machines } = sources.record;
   const keys = new Set(machines.map((machine) => machine._id));
   const observedOf = new Map<string, ObservedNode>();
   const foreign: ObservedNode[] = [];
@@ -71,23 +70,25 @@ function withoutMachine({ machine, closed, identity, ...node }: ObservedNode): N
 }
 
 /** What a machine's node is expected to offer, by its template and its cloud. */
-export function promisedOf(machine: Machine, { offers, view }: NodeSources): Capacity {
-  const { pricePerHour, currency, billing, ...promised } = offers.get(machine._id) ?? {};
+export function promisedOf(machine: Machine, { catalogue, view }: NodeSources): Capacity {
+  const { pricePerHour, currency, billing, ...promised } = catalogue.offers.get(machine._id) ?? {};
   return { ...promised, labels: { ...view.newNodeLabels, ...promised.labels, ...machine.labels } };
 }
 
 function machineNode(id: string, machine: Machine, observed: ObservedNode | undefined, sources: NodeSources): Node {
-  const { pricePerHour, currency, billing } = sources.offers.get(machine._id) ?? {};
+  const { watch, catalogue } = sources;
+  const { backoff } = machine;
+  const { pricePerHour, currency, billing } = catalogue.offers.get(machine._id) ?? {};
   const promised = promisedOf(machine, sources);
   const state = stateOf(machine, observed, sources);
-  const since = state === 'unready' ? (machine.unreadySince ?? new Date(sources.watch.now)) : machine.stateSince;
+  const since = state === 'unready' ? (machine.unreadySince ?? new Date(watch.now)) : machine.stateSince;
   const keep =
     observed?.keep ??
     whyKept(machine, observed, sources) ??
     (state === 'unready' ? whyNotDead(machine, observed, sources) : undefined);
   // A wait after a failed repair is no cause to think it any less dead.
   const isDead = state === 'unready' && keep === undefined;
-  const isResting = machine.state === 'active' && isWaiting(machine.backoff, sources.watch.now);
+  const isResting = machine.state === 'active' && isWaiting(backoff, watch.now);
   return defined({
     memory: promised.memory,
     cpu: promised.cpu,
@@ -103,10 +104,9 @@ function machineNode(id: string, machine: Machine, observed: ObservedNode | unde
     currency,
     billing,
     unseen: (state === 'unready' && machine.joinedAt && isUnseen(observed) && !sources.isStopped(machine)) || undefined,
-    deadSince: isDead ? timerStart(sources.watch, machine.deadSince).toISOString() : undefined,
+    deadSince: isDead ? timerStart(watch, machine.deadSince).toISOString() : undefined,
     useless: machine.useless,
-    keep:
-      keep ?? (isResting && machine.backoff ? `is ${describeBackoff(machine.backoff, sources.watch.now)}` : undefined),
+    keep: keep ?? (isResting ? `is ${describeBackoff(backoff, watch.now)}` : undefined),
     localData: (observed?.units && state !== 'unready' ? observed.localData : machine.localData) || undefined,
   });
 }
@@ -139,8 +139,7 @@ function contentsIn(
 }
 
 function stateOf(machine: Machine, observed: ObservedNode | undefined, sources: NodeSources): NodeState {
-  const { view, waitNewNodeMs } = sources;
-  const { now } = sources.watch;
+  const { view, record, watch } = sources;
   switch (machine.state) {
     case 'creating':
     case 'booting':
@@ -148,7 +147,7 @@ function stateOf(machine: Machine, observed: ObservedNode | undefined, sources: 
       return observed?.state === 'ready' ? 'ready' : 'booting';
     case 'unjoined':
       if (hasJoined(observed)) return observed.state;
-      return !machine.keep && now - machine.createdAt.getTime() < waitNewNodeMs ? 'booting' : 'unready';
+      return !machine.keep && watch.now - machine.createdAt.getTime() < record.waitNewNodeMs ? 'booting' : 'unready';
     case 'active': {
       // The view may be older than the join or the restore.
       const lagging = machine.stateSince.getTime() > view.asOf && observed?.state !== 'ready';
@@ -207,11 +206,4 @@ export function markWorkInFlight(merged: MergedNode[], { pool, events }: PoolRec
     const keep = node.state === 'draining' ? node.keep : (node.keep ?? 'is in use by a running event');
     return { ...entry, node: { ...node, units: units ?? node.units, keep } };
   });
-}
-
-/** Whether units are on their way, and if so whether in a rebalance, which no draining node accounts for. */
-export function movesUnderWay({ events }: PoolRecord): 'rebalance' | 'drain' | undefined {
-  const running = events.filter((event) => event.running && event.openMoves?.length);
-  if (running.length === 0) return undefined;
-  return running.some((event) => event.action !== 'remove') ? 'rebalance' : 'drain';
 }

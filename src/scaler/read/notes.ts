@@ -60,11 +60,9 @@ export function notesFrom(context: Plugins, reading: Reading, options: NoteOptio
 }
 
 export async function saveNotes(context: Uses<'pools' | 'ledger'>, notes: Notes[]): Promise<void> {
+  const changes = notes.flatMap(({ machines }) => machines);
   await context.pools.apply(notes.flatMap(({ pools }) => pools));
-  await context.ledger.apply(
-    [],
-    notes.flatMap(({ machines }) => machines),
-  );
+  await context.ledger.apply([], changes);
 }
 
 /** Adopted machines that have turned out to be nodes, and need more than a note of that. */

@@ -2,7 +2,7 @@ import type { Listing } from '../../iaas/inventory.js';
 import { doubtAboutClouds, doubtAboutCluster } from '../../machines/doubt.js';
 import type { Machine } from '../../model/machine.js';
 import type { Plan } from '../../model/plan.js';
-import type { Capacity, Snapshot, Unit } from '../../model/snapshot.js';
+import type { Snapshot, Unit } from '../../model/snapshot.js';
 import type { ClusterView } from '../../provision/provisioner.js';
 import { remember } from '../../util/collections.js';
 import { SharedDeadline, unlessSlow } from '../../util/deadline.js';
@@ -18,7 +18,7 @@ import { markKeptMembers, type PoolGroup, readGroups } from './groups.js';
 import { withForecast } from './load.js';
 import { isStopped, lookForMissing, type Mismatches, mismatchesOf } from './mismatches.js';
 import { type Findings, judgeNewNodes } from './new-nodes.js';
-import { markWorkInFlight, type MergedNode, mergeNodes, type PoolView, promisedOf } from './nodes.js';
+import { markWorkInFlight, type MergedNode, mergeNodes, type PoolView } from './nodes.js';
 import { type Rename, renamesOf } from './renames.js';
 import { snapshotOf } from './snapshot.js';
 import { machinesOf, type PoolRecord, type Stored } from './stored.js';
@@ -107,21 +107,14 @@ export class Reader {
 
   /** Never rejects for a fault of the pool, its clouds or its cluster: those are in `errors`. */
   async read(record: PoolRecord): Promise<Reading> {
-    const { context } = this;
     const surveying = this.survey(record);
     this.surveys.set(record.pool, surveying);
     const survey = await surveying;
     const { snapshot: base, provisioner = '' } = survey;
     if (!base) return survey;
     const pending = [...(base.pending ?? []), ...((await this.assignment(provisioner)).get(record.pool) ?? [])];
-    const { stored } = this;
-    const { pools } = await this.view(provisioner);
-    const peers = (): string[] => (stored.only === undefined ? [...stored.pools, ...pools] : []);
-    const snapshot = await withForecast(
-      context,
-      { ...base, pending: survey.breakers?.mark(pending) ?? pending },
-      { stored, peers },
-    );
+    const marked = { ...base, pending: survey.breakers?.mark(pending) ?? pending };
+    const snapshot = await withForecast(this.context, marked, this.stored, (await this.view(provisioner)).pools);
     const reading: Reading = Object.assign({}, survey, { snapshot });
     try {
       reading.plan = planPool(snapshot);
@@ -156,13 +149,11 @@ export class Reader {
     ].filter(({ listing }) => !listing || listing.error !== undefined);
     for (const { what, listing } of unlisted) if (listing) errors.push(`${what}: ${listing.error}`);
     // Wrong credentials fail the listing and each template alike.
-    if (record.rule?.enabled)
-      errors.push(
-        ...catalogue.errors.filter((error) => !unlisted.some(({ listing }) => error.endsWith(`: ${listing?.error}`))),
-      );
+    const isRepeat = (error: string): boolean => unlisted.some(({ listing }) => error.endsWith(`: ${listing?.error}`));
+    if (record.rule?.enabled) errors.push(...catalogue.errors.filter((error) => !isRepeat(error)));
 
     const mismatches = mismatchesOf(context.clouds, this.stored, record, { listings, groups });
-    const renamed = renamesOf(context, record, { listings, groups, view: view ?? undefined });
+    const renamed = renamesOf(context, { record, listings, groups, view: view ?? undefined });
     errors.push(...renamed.stranded);
     const watch = watchOf(context, record);
     const survey: Survey = { record, listings, groups, mismatches, errors, watch, ...renamed };
@@ -174,16 +165,8 @@ export class Reader {
     const doubt =
       doubtAboutCluster(view.provisioner, view.nodes, due, stopped) ??
       doubtAboutClouds(mismatches.missing, record.machines);
-    const sources = {
-      machines: record.machines,
-      view,
-      offers: catalogue.offers,
-      missing: new Set(mismatches.missing.map(({ _id }) => _id)),
-      isStopped: stopped,
-      doubt,
-      watch,
-      waitNewNodeMs: record.waitNewNodeMs,
-    };
+    const missing = new Set(mismatches.missing.map(({ _id }) => _id));
+    const sources = { record, watch, doubt, view, catalogue, missing, isStopped: stopped };
     const nodes = markKeptMembers(markWorkInFlight(mergeNodes(sources), record), groups);
     Object.assign(survey, { view, provisioner: view.provisioner, nodes, doubt });
     const { rule } = record;
@@ -192,25 +175,12 @@ export class Reader {
 
     const { unassigned = [] } = await this.view(view.provisioner);
     const waiting = new Map([...view.pending, ...unassigned].map((unit) => [unit.id, unit]));
-    const times = { now: watch.now, waitNewNodeMs: sources.waitNewNodeMs };
-    const promised = (machine: Machine): Capacity => promisedOf(machine, sources);
-    const findings = judgeNewNodes(nodes, {
-      rule,
-      waiting,
-      refusals: record.state.refusals ?? [],
-      promised,
-      isMissing: ({ _id }) => sources.missing.has(_id),
-      ...times,
-    });
-    const { templates } = record;
-    const breakers = new Breakers({ record, templates, findings, waiting: new Set(waiting.keys()), ...times });
-    Object.assign(survey, { nodes: findings.nodes, findings, breakers, isDemandUnknown: !queued });
+    const findings = judgeNewNodes(nodes, sources, rule, waiting);
+    const breakers = new Breakers(record, findings, new Set(waiting.keys()), watch.now);
     const stoppedBy = renamed.stranded[0] ?? renamed.renames[0]?.message;
-    const parts = { rule, view, catalogue, queued, stoppedBy, unlisted: unlisted.map(({ what }) => what) };
-    return Object.assign(
-      survey,
-      snapshotOf(context, { ...survey, nodes: findings.nodes, findings, breakers, ...parts }),
-    );
+    const parts = { rule, groups, findings, breakers, queued, stoppedBy, unlisted: unlisted.map(({ what }) => what) };
+    const judged = { nodes: findings.nodes, findings, breakers, isDemandUnknown: !queued };
+    return Object.assign(survey, judged, snapshotOf(context, { ...sources, ...parts }));
   }
 
   private limitOf(provisioner: string): SharedDeadline {
@@ -222,20 +192,18 @@ export class Reader {
     return rule?.enabled ? ((await this.context.queues.get(pool)?.read(this.options.signal)) ?? []) : [];
   }
 
-  private poolView(record: PoolRecord): Promise<PoolView> {
-    return remember(this.poolViews, record.pool, () => this.askForPool(record));
-  }
-
-  private async askForPool(record: PoolRecord): Promise<PoolView> {
-    const wanted = record.rule ? record.rule.provisioner : record.machines.find((m) => m.provisioner)?.provisioner;
-    const { name } = provisionerNamed(this.context, wanted);
-    try {
-      const { read, asOf } = await this.view(name);
-      const { nodes, pending, newNodeLabels } = await this.limitOf(name).on(read(record.pool));
-      return { nodes, pending, newNodeLabels, provisioner: name, asOf };
-    } catch (error) {
-      throw new Error(`stale: provisioner ${name} could not be read: ${messageOf(error)}`, { cause: error });
-    }
+  private poolView({ pool, rule, machines }: PoolRecord): Promise<PoolView> {
+    return remember(this.poolViews, pool, async () => {
+      const wanted = rule ? rule.provisioner : machines.find((m) => m.provisioner)?.provisioner;
+      const { name } = provisionerNamed(this.context, wanted);
+      try {
+        const { read, asOf } = await this.view(name);
+        const { nodes, pending, newNodeLabels } = await this.limitOf(name).on(read(pool));
+        return { nodes, pending, newNodeLabels, provisioner: name, asOf };
+      } catch (error) {
+        throw new Error(`stale: provisioner ${name} could not be read: ${messageOf(error)}`, { cause: error });
+      }
+    });
   }
 
   /** Which pool gets each of a cluster's waiting units that are tied to none. */
@@ -251,10 +219,8 @@ export class Reader {
       const surveys = records.map((record) => remember(this.surveys, record.pool, () => this.survey(record)));
       await unlessSlow(Promise.all(surveys), LONGEST_PEER_WAIT_MS);
       const done = await Promise.all(surveys.map((survey) => Promise.race([survey, Promise.resolve(undefined)])));
-      return assignUnits(
-        unassigned,
-        records.map((record, index) => ({ record, snapshot: done[index]?.snapshot })),
-      );
+      const takers = records.map((record, index) => ({ record, snapshot: done[index]?.snapshot }));
+      return assignUnits(unassigned, takers);
     });
   }
 }

@@ -5,20 +5,12 @@ import type { Machine, MachineChange, MachinePatch } from '../../model/machine.j
 import { groupBy } from '../../util/collections.js';
 import { listSome, plural } from '../../util/format.js';
 import type { Uses } from '../context.js';
-import type { PoolGroup } from './groups.js';
-import type { PoolView } from './nodes.js';
-import type { PoolRecord } from './stored.js';
+import type { Reading } from './reading.js';
 
 /** Machines whose IaaS or provisioner has another name in the config now. */
 export interface Rename {
   message: string;
   changes: MachineChange[];
-}
-
-interface Sources {
-  listings: Map<string, Listing>;
-  groups: Map<string, PoolGroup>;
-  view: PoolView | undefined;
 }
 
 /**
@@ -27,9 +19,8 @@ interface Sources {
  */
 export function renamesOf(
   { clouds, provisioners }: Uses<'clouds' | 'provisioners'>,
-  { machines }: PoolRecord,
-  { listings, groups, view }: Sources,
-): { renames: Rename[]; stranded: string[] } {
+  { record: { machines }, listings, groups, view }: Pick<Reading, 'record' | 'listings' | 'groups' | 'view'>,
+): Pick<Reading, 'renames' | 'stranded'> {
   const renames: Rename[] = [];
   const stranded: string[] = [];
   const follow = (

@@ -1,7 +1,7 @@
 import { paidUntil } from '../../machines/paid-hours.js';
 import { mayBeNode } from '../../model/machine.js';
 import { recordable, type Rule, type Template } from '../../model/rule.js';
-import type { Labels, PaidHour, Reason, Snapshot, Unit } from '../../model/snapshot.js';
+import { groupKey, type PaidHour, type Snapshot, type Unit } from '../../model/snapshot.js';
 import { metadataOf, rentsAlike, withEntry } from '../../model/template.js';
 import type { Provisioner } from '../../provision/provisioner.js';
 import { defined } from '../../util/collections.js';
@@ -9,25 +9,21 @@ import { describeBackoff, isWaiting } from '../backoff.js';
 import { provisionerNamed, type Uses } from '../context.js';
 import type { Learnt } from '../pool-store.js';
 import { type Breakers, describeBreaker } from './breakers.js';
-import { type Catalogue, identityOf, onlyTemplate } from './catalogue.js';
-import { areAllFull, boundsOf, fullGroups } from './groups.js';
+import { identityOf, onlyTemplate } from './catalogue.js';
+import { boundsOf, fullGroups } from './groups.js';
 import { learn, sizeKey } from './learnt.js';
 import type { Findings } from './new-nodes.js';
-import { type MergedNode, movesUnderWay, type PoolView } from './nodes.js';
+import type { NodeSources } from './nodes.js';
 import type { Reading } from './reading.js';
 import type { PoolRecord } from './stored.js';
 import { timerStart, type Watch } from './watch.js';
 
-/** What has been read of one pool. */
-interface Sources extends Pick<Reading, 'record' | 'groups' | 'watch' | 'doubt'> {
+interface Sources extends NodeSources, Pick<Reading, 'groups'> {
   rule: Rule;
-  nodes: MergedNode[];
   findings: Findings;
   breakers: Breakers;
-  view: PoolView;
   /** Why nothing may be done in the pool. */
   stoppedBy: string | undefined;
-  catalogue: Catalogue;
   /** The clouds and groups whose machines could not be listed. */
   unlisted: string[];
   /** The units of its `demand`. Absent where that could not be read. */
@@ -40,23 +36,14 @@ export function snapshotOf(
   context: Uses<'provisioners' | 'passGap' | 'settings'>,
   sources: Sources,
 ): { snapshot: Snapshot; learnt?: Learnt } {
-  const { record, rule, nodes, groups, view, catalogue, unlisted, queued, watch, breakers, stoppedBy } = sources;
-  const { now } = watch;
+  const { record, rule, groups, view, catalogue, queued, watch, findings, breakers } = sources;
   const timer = (mark: Date | undefined): string | undefined => mark && timerStart(watch, mark).toISOString();
-  const { state, paused } = record;
+  const { state, paused, templates: written } = record;
   const { provisioner } = provisionerNamed(context, view.provisioner);
-  const hasStrangers = nodes.some(({ machine }) => !machine);
-  const written = record.templates;
-  const { holds, unavailable, ...restraints } = restraintsOn(
-    record,
-    provisioner,
-    { unlisted, hasStrangers, templates: written },
-    now,
-  );
-  if (!queued) holds.remove = "The pool's demand could not be read.";
-  if (stoppedBy !== undefined) holds.add = holds.remove = holds.rebalance = stoppedBy;
+  const { holds, unavailable, ...restraints } = restraintsOn(sources, provisioner);
   const full = fullGroups(groups);
-  const learnt = learn(state.learnt, nodes, written);
+  const isFull = (template: Template): boolean => full.some((one) => groupKey(one.unavailable) === groupKey(template));
+  const learnt = learn(state.learnt, findings.nodes, written);
   const entries = written.map((template, index) =>
     defined({
       metadata: metadataOf(template),
@@ -70,11 +57,11 @@ export function snapshotOf(
     ...catalogue.notices,
     ...restraints.notices,
     ...full.map(({ notice }) => notice),
-    ...sources.findings.notices,
+    ...findings.notices,
   ];
   const snapshot = defined({
     pool: record.pool,
-    now: new Date(now).toISOString(),
+    now: new Date(watch.now).toISOString(),
     surplusSince: timer(state.surplusSince),
     savingSince: timer(state.savingSince),
     consolidatedAt: state.consolidatedAt?.toISOString(),
@@ -86,11 +73,11 @@ export function snapshotOf(
       paused && `${paused.by} paused the pool at ${paused.at.toISOString()}; "poolscale resume" restarts its actions`,
     exchange: context.settings.exchange,
     rule: recordable(defined({ ...rule, templates })),
-    nodes: nodes.map(({ node }) => node),
+    nodes: findings.nodes.map(({ node }) => node),
     pending: queued?.length ? [...view.pending, ...queued] : view.pending,
     daemons: learnt?.daemons.length ? learnt.daemons : undefined,
     unavailable: [...catalogue.unavailable, ...unavailable, ...full.map((group) => group.unavailable)],
-    groupsFull: areAllFull(written, groups) || undefined,
+    groupsFull: (written.length > 0 && written.every(isFull)) || undefined,
     groups: groups.size > 0 ? boundsOf(groups) : undefined,
     catalogue: entries.length > 0 ? entries : undefined,
     notices: notices.length > 0 ? notices.slice(0, MOST_NOTICES) : undefined,
@@ -116,24 +103,17 @@ function paidHoursOf({ rule, machines, ended }: PoolRecord, { now, since }: Watc
   return paid.length > 0 ? paid : undefined;
 }
 
-interface Restraints {
-  holds: NonNullable<Snapshot['holds']>;
-  unavailable: Labels[];
-  notices: Reason[];
-}
+type Restraints = Required<Pick<Snapshot, 'holds' | 'unavailable' | 'notices'>>;
 
 /** What the planner may not do at present, for causes that lie outside the pool's nodes. */
-function restraintsOn(
-  record: PoolRecord,
-  provisioner: Provisioner,
-  { unlisted, hasStrangers, templates }: { unlisted: string[]; hasStrangers: boolean; templates: Template[] },
-  now: number,
-): Restraints {
+function restraintsOn(sources: Sources, provisioner: Provisioner): Restraints {
+  const { record, findings, watch, unlisted, queued, stoppedBy } = sources;
+  const { templates } = record;
   const restraints: Restraints = { holds: {}, unavailable: [], notices: [] };
   const { holds } = restraints;
   for (const backoff of Object.values(record.state.backoffs ?? {})) {
-    if (backoff.action === 'resume' || !isWaiting(backoff, now)) continue;
-    const waiting = describeBackoff(backoff, now);
+    if (backoff.action === 'resume' || !isWaiting(backoff, watch.now)) continue;
+    const waiting = describeBackoff(backoff, watch.now);
     if (backoff.scope) {
       const isMeant = (template: Template): boolean =>
         Object.values(identityOf(template) ?? {}).includes(backoff.template) &&
@@ -146,13 +126,17 @@ function restraintsOn(
       restraints.notices.push({ code: 'backing-off', message });
     } else holds[backoff.action] = `Still ${waiting}`;
   }
-  const moving = movesUnderWay(record);
-  if (moving) holds.rebalance = 'Units are still being moved.';
-  if (moving === 'rebalance') holds.remove = 'A rebalance is still moving units.';
+  const moving = record.events.filter((event) => event.running && event.openMoves?.length);
+  if (moving.length > 0) holds.rebalance = 'Units are still being moved.';
+  // No draining node accounts for the units that a rebalance moves.
+  if (moving.some((event) => event.action !== 'remove')) holds.remove = 'A rebalance is still moving units.';
+  const hasStrangers = findings.nodes.some(({ machine }) => !machine);
   // Its node, if it has one, would be taken for a fixed node that can be counted on.
   const leaving = hasStrangers && record.machines.find((machine) => !mayBeNode(machine) && machine.node === undefined);
   if (leaving) holds.remove = holds.rebalance = `${leaving.name} is on its way out, and may be one of the nodes.`;
   if (!provisioner.move) holds.rebalance = 'This provisioner moves units only in a drain.';
   if (unlisted.length > 0) holds.remove = `The machines of ${unlisted.join(', ')} could not be listed.`;
+  if (!queued) holds.remove = "The pool's demand could not be read.";
+  if (stoppedBy !== undefined) holds.add = holds.remove = holds.rebalance = stoppedBy;
   return restraints;
 }

@@ -2,11 +2,12 @@ import { z } from 'zod';
 import { DEFAULT_POOL } from '../../model/rule.js';
 import type { Daemon } from '../../scaler/daemon.js';
 import { pause, resume } from '../../scaler/operator/pause.js';
+import { pauseResultSchema } from '../../scaler/reports.js';
 import { lastDecisionOf } from '../../scaler/status.js';
 import { InputError } from '../../util/errors.js';
 import { requireUnblanked } from '../../util/input/storable.js';
 import { contentsOf, type LatestPool, type LatestPools, type PoolSummary } from '../latest-pools.js';
-import { loadReply, pauseReply, poolDetailReply, poolReply } from '../replies.js';
+import { loadReply, poolDetailReply, poolReply } from '../replies.js';
 import { type AddRoute, HttpError, moment, poolParams, refuseWith, type Served, wholeNumber } from '../route.js';
 
 const DAY_MS = 86_400_000;
@@ -78,7 +79,7 @@ export function addPoolRoutes(route: AddRoute, app: Served, daemon: Daemon, late
       operationId: `${verb}Pool`,
       summary: `${verb === 'pause' ? 'Stop starting' : 'Restart'} actions in a pool, or with * in all`,
       params: poolParams,
-      returns: pauseReply,
+      returns: pauseResultSchema,
       async handle({ params: { pool }, operator }) {
         if (change === pause) requireUnblanked(pool, { path: ['the pool'] });
         const result = await change(operator, pool).catch(refuseWith(latest.get(pool) ? 409 : 404));

@@ -1,0 +1,86 @@
+// What the scaler tells an operator. The API describes its replies by these schemas.
+// The dashboard reads their types, so nothing of Node's is imported.
+import { z } from 'zod';
+import { eventSummarySchema, reasonSchema, time } from '../events/schemas.js';
+
+const count = z.int().min(0);
+const names = z.array(z.string());
+const money = z.record(z.string(), z.number()).describe('By currency');
+export const nodeStateSchema = z.enum(['ready', 'booting', 'draining', 'cordoned', 'unready']);
+
+export const costSchema = z.object({
+  currency: z.string().optional(),
+  perHour: z.number(),
+  perMonth: z.number(),
+  changePerHour: z.number(),
+  changePerMonth: z.number(),
+  unpriced: count,
+});
+
+const heldMachineSchema = z.object({
+  /** Its key in the ledger. */
+  machine: z.string(),
+  /** A phrase that follows its name. */
+  why: z.string(),
+  pricePerHour: z.number().optional(),
+  currency: z.string().optional(),
+  command: z.string(),
+});
+/** A machine that is paid for, may be of no use, and that only an operator can settle. */
+export type HeldMachine = z.output<typeof heldMachineSchema>;
+
+const openBreakerSchema = z.object({
+  /** Its index in the rule. */
+  template: count.optional(),
+  metadata: z.record(z.string(), z.string()),
+  /** In a row. */
+  misses: count,
+  cause: z.string(),
+  nextTrialAt: time,
+});
+/** A template that rents only trials, one at a time. */
+export type OpenBreaker = z.output<typeof openBreakerSchema>;
+
+export const poolStatusSchema = z.object({
+  pool: z.string(),
+  /** All of its nodes, or where they could not be read its machines. */
+  size: count,
+  nodes: z.record(nodeStateSchema, count).optional().describe('Absent, like load, where the pool could not be read'),
+  load: z
+    .object({ units: count, pending: count, slots: count.optional(), reservedMemory: z.number(), memory: z.number() })
+    .optional(),
+  /** `unknown` holds prices that have no currency. */
+  costPerHour: money,
+  /** At that price for 730 hours. */
+  costPerMonth: money,
+  /** Machines whose price is unknown. */
+  unpriced: count,
+  stale: z.boolean(),
+  paused: z.boolean(),
+  /** What a pass would do now. */
+  next: z.object({ add: count, remove: count, restore: count, moves: count, cost: costSchema.optional() }).optional(),
+  reasons: z.array(reasonSchema),
+  lastDecision: eventSummarySchema
+    .pick({ action: true, startTime: true, running: true, error: true, reasons: true })
+    .extend({ id: z.string() })
+    .optional(),
+  /** Machines that are paid for and are no node. */
+  orphans: names,
+  held: z.array(heldMachineSchema).describe('Machines that are paid for and wait for an operator'),
+  breakers: z.array(openBreakerSchema).describe('The open ones'),
+  warnings: names,
+  error: z.string().optional(),
+});
+export type PoolStatus = z.output<typeof poolStatusSchema>;
+
+export const pauseResultSchema = z.object({
+  /** `*` for every pool. */
+  pool: z.string(),
+  paused: z.boolean(),
+  changed: z.boolean(),
+  /** Breakers were closed, and units that had stopped renting may rent again. */
+  clearedMisses: z.boolean().optional(),
+  /** Set where the name may be misspelt. */
+  warning: z.string().optional(),
+});
+export type PauseResult = z.output<typeof pauseResultSchema>;
