@@ -4,7 +4,6 @@ import { basename } from 'node:path';
 import { modelOf } from '../dist/backtest/model.js';
 import { replay } from '../dist/backtest/replay.js';
 import { yardsticksOf } from '../dist/backtest/yardsticks.js';
-import { SeveralLoadsError } from '../dist/demand/load/trace/columns.js';
 import { parseTrace, readTrace } from '../dist/demand/load/trace/read.js';
 import { inUnits, startOf } from '../dist/demand/load/trace/trace.js';
 import { parseRule } from '../dist/model/rule.js';
@@ -25,7 +24,7 @@ async function tracesIn(argument) {
   try {
     return [await named(column)];
   } catch (error) {
-    if (error instanceof SeveralLoadsError) return Promise.all(error.columns.map(named));
+    if (Array.isArray(error.cause)) return Promise.all(error.cause.map(named));
     throw error;
   }
 }

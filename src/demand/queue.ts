@@ -1,3 +1,4 @@
+import { getStreamAsBuffer, MaxBufferError } from 'get-stream';
 import { z } from 'zod';
 import type { Unit } from '../model/snapshot.js';
 import { commandSchema } from '../plugin/script.js';
@@ -75,14 +76,12 @@ function download({ url = '', headers, timeout }: DemandSettings, signal: AbortS
       const cause = error instanceof Error ? error.cause : undefined;
       throw new Error(`its url could not be fetched: ${cause ? messageOf(cause) : 'put credentials in headers'}`);
     });
-    const chunks: Uint8Array[] = [];
-    let length = 0;
-    for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
-      if ((length += chunk.length) > MOST_BYTES) throw new Error(`its url sent over ${formatSize(MOST_BYTES)}`);
-      chunks.push(chunk);
-    }
+    const reading = response.body && getStreamAsBuffer(response.body, { maxBuffer: MOST_BYTES });
+    const body = await reading?.catch((error: unknown) => {
+      throw error instanceof MaxBufferError ? new Error(`its url sent over ${formatSize(MOST_BYTES)}`) : error;
+    });
     if (!response.ok) throw new Error(`its url answered with status ${response.status}`);
-    return Buffer.concat(chunks).toString();
+    return body?.toString() ?? '';
   });
 }
 

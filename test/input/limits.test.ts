@@ -53,7 +53,6 @@ test.each<[Kind, string, () => string, string]>([
   ['rules', 'nothing but faults', () => `[${','.repeat(199_000)}]`, 'line 1'],
   ['rules', 'deep JSON lines', () => `{"a":1}\n{"a":${nested(1_000_000)}}`, 'nested over 64'],
   ['snapshot', 'deep JSON', () => nested(10_000_000), 'nested over 64'],
-  ['snapshot', 'more values than fit in memory', () => `[${'{},'.repeat(10_000_000)}{}]`, '--max-old-space-size'],
   [
     'snapshot',
     'a million bad nodes',
@@ -61,7 +60,6 @@ test.each<[Kind, string, () => string, string]>([
     'nodes[0] must be',
   ],
   ['trace', 'too many lines', () => '1\n'.repeat(2_000_001), 'over 2000000 lines'],
-  ['trace', 'more cells than fit in memory', () => '1,'.repeat(10_000_000), '--max-old-space-size'],
 ])('with little memory, a file of %s with %s is refused', (kind, _, content, message) =>
   expectRefusal(kind, cli.write('input', content()), message),
 );

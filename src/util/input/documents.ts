@@ -13,9 +13,8 @@ import {
   type YAMLError,
 } from 'yaml';
 import { InputError, messageOf } from '../errors.js';
-import { LIMITS, requireMemory, tooDeep } from './limits.js';
+import { LIMITS, tooDeep } from './limits.js';
 
-const BYTES_A_TOKEN = 300;
 /** What the faulty line holds says more than the parser can, above all for text that was pasted. */
 const LINE_FIXES: [RegExp, string][] = [
   [/^\s*```/, 'remove the ``` lines'],
@@ -76,7 +75,6 @@ function* tokensOf(text: string, source: string, lineCounter: LineCounter): Gene
   const lexemes: string[] = [];
   for (const lexeme of new Lexer().lex(text))
     if (lexemes.push(lexeme) > LIMITS.yamlTokens) throw overLimit(source, `${LIMITS.yamlTokens} tokens`);
-  requireMemory(source, lexemes.length * BYTES_A_TOKEN);
   lineCounter.addNewLine(0);
   const parser = new Parser(lineCounter.addNewLine);
   for (const lexeme of lexemes) {
@@ -139,31 +137,23 @@ function writeOutAliases(
   });
 }
 
-const [QUOTE, COMMA, OPEN_LIST, BACKSLASH, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = Buffer.from('",[\\]{}');
+const [QUOTE, OPEN_LIST, BACKSLASH, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = Buffer.from('"[\\]{}');
 const STRICT_JSON = { disallowComments: true, allowEmptyContent: true };
-/** What V8 spends on a map or a list, and on each further entry. */
-const BYTES = { collection: 64, entry: 24 };
 
-/** Refuses JSON that is too deep, or that would fill the memory, before any is built. `JSON.parse` has no limits. */
-function measureJson(text: string, source: string): void {
+/** Refuses JSON that is too deep before any is built. `JSON.parse` has no limits. */
+function requireShallow(text: string, source: string): void {
   let depth = 0;
-  let bytes = 0;
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
     if (code === QUOTE) {
       while (++at < text.length && text.charCodeAt(at) !== QUOTE) if (text.charCodeAt(at) === BACKSLASH) at++;
-    } else if (code === COMMA) bytes += BYTES.entry;
-    else if (code === CLOSE_LIST || code === CLOSE_MAP) depth--;
-    else if (code === OPEN_LIST || code === OPEN_MAP) {
-      if (++depth > LIMITS.depth) throw tooDeep(source);
-      bytes += BYTES.collection;
-    }
+    } else if (code === CLOSE_LIST || code === CLOSE_MAP) depth--;
+    else if ((code === OPEN_LIST || code === OPEN_MAP) && ++depth > LIMITS.depth) throw tooDeep(source);
   }
-  requireMemory(source, bytes);
 }
 
 export function parseJson(text: string, source: string): unknown {
-  measureJson(text, source);
+  requireShallow(text, source);
   try {
     return JSON.parse(text);
   } catch (error) {

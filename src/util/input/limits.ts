@@ -1,9 +1,6 @@
-import { getHeapStatistics } from 'node:v8';
 import { InputError } from '../errors.js';
 
 const MIB = 1024 * 1024;
-/** The part of V8's limit that holds only short-lived values. */
-const YOUNG_HEAP = 48 * MIB;
 
 /** How much input is read. docs/scaling/config.md states each, and a test holds it to these. */
 export const LIMITS = {
@@ -21,12 +18,3 @@ export const LIMITS = {
 
 export const tooDeep = (source: string): InputError =>
   new InputError(`${source}: is nested over ${LIMITS.depth} levels deep; simplify it`);
-
-/** Refuses input that is within its limits but not within this process's memory, where V8 would abort. */
-export function requireMemory(source: string, bytes: number): void {
-  if (bytes < 8 * MIB) return;
-  const { heap_size_limit: limit, used_heap_size: used } = getHeapStatistics();
-  if (bytes <= limit - YOUNG_HEAP - used) return;
-  const fix = `split it, or set NODE_OPTIONS=--max-old-space-size=${Math.ceil((2 * bytes + used) / MIB)} or more`;
-  throw new InputError(`${source}: is too large for the memory that Node.js may use; ${fix}`);
-}

@@ -1,8 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
+import { getStreamAsBuffer, MaxBufferError } from 'get-stream';
 import { attempt, codeOf, InputError, messageOf } from '../errors.js';
 import { formatSize } from '../format.js';
-import { requireMemory } from './limits.js';
 
 const READ_FAULTS: Record<string, string> = {
   ENOENT: 'no such file; check the path',
@@ -12,30 +12,23 @@ const READ_FAULTS: Record<string, string> = {
 
 /** A file's text, or standard input's for `-`, whether it was saved as UTF-8, UTF-16 or Windows-1252. */
 export async function readTextFile(file: string, mostBytes: number): Promise<string> {
-  const chunks: Buffer[] = [];
-  const tooLarge = new InputError(`${file}: is over the limit of ${formatSize(mostBytes)}; split it`);
-  // A pipe tells no size, so the bytes are counted too.
-  const stated = file === '-' ? 0 : ((await stat(file).catch(() => undefined))?.size ?? 0);
-  if (stated > mostBytes) throw tooLarge;
-  requireMemory(file, stated);
-  let length = 0;
+  let bytes: Buffer;
   try {
+    // A pipe tells no size, so the stream has the limit too.
+    if (file !== '-' && (await stat(file)).size > mostBytes) throw new MaxBufferError();
     const stream = file === '-' ? process.stdin : createReadStream(file, { highWaterMark: 1 << 20 });
-    for await (const chunk of stream as AsyncIterable<Buffer>) {
-      length += chunk.length;
-      if (length > mostBytes) break;
-      chunks.push(chunk);
-    }
+    bytes = await getStreamAsBuffer(stream, { maxBuffer: mostBytes });
   } catch (error) {
+    if (error instanceof MaxBufferError)
+      throw new InputError(`${file}: is over the limit of ${formatSize(mostBytes)}; split it`);
     throw new InputError(`${file}: ${READ_FAULTS[codeOf(error) ?? ''] ?? messageOf(error)}`);
   }
-  if (length > mostBytes) throw tooLarge;
-  requireMemory(file, length);
-  const text = decode(Buffer.concat(chunks));
+  const text = decode(bytes);
   if (text.includes('\0')) throw new InputError(`${file}: is not a text file; save it as UTF-8`);
   return text;
 }
 
+/** chardet misses UTF-16 that has no byte order mark, and takes a short text in Windows-1252 for KOI8-R. */
 export function decode(bytes: Buffer): string {
   const [first, second] = bytes;
   if ((first === 0xff && second === 0xfe) || (first && second === 0)) return new TextDecoder('utf-16le').decode(bytes);

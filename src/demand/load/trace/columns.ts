@@ -31,16 +31,6 @@ export interface ColumnChoice {
   every?: number;
 }
 
-class SeveralLoadsError extends InputError {
-  /** What `--column` takes for each. */
-  readonly columns: string[];
-
-  constructor(file: string, loads: Column[]) {
-    super(`${file}: has ${loads.length} columns of numbers (${namesOf(loads)}); pick one with --column`);
-    this.columns = loads.map(({ name, index }) => name || String(index + 1));
-  }
-}
-
 export function layoutOf(rows: Row[], file: string, choice: ColumnChoice): Layout {
   const kinds = kindsOf(rows);
   const start = firstDataRow(rows, kinds);
@@ -136,7 +126,11 @@ function loadAmong(columns: Column[], data: Row[], file: string): Column {
   const isIndex = (column: Column): boolean =>
     column.index === 0 && /^(|#|id|index|row|no?\.?)$/i.test(column.name) && isRowNumber(column, data);
   const loads = numeric.length > 1 ? numeric.filter((column) => !isIndex(column)) : numeric;
-  if (loads.length > 1) throw new SeveralLoadsError(file, loads);
+  if (loads.length > 1) {
+    const message = `${file}: has ${loads.length} columns of numbers (${namesOf(loads)}); pick one with --column`;
+    // The cause has what `--column` takes for each.
+    throw new InputError(message, { cause: loads.map(({ name, index }) => name || String(index + 1)) });
+  }
   // With no column of numbers, the last one's first cell is reported.
   const load = loads[0] ?? columns.findLast(({ index }) => data.some(({ cells }) => cells[index]));
   if (!load) throw new InputError(`${file}: has times and no load; add a column of numbers`);

@@ -1,13 +1,11 @@
-import { type Options, parse } from 'csv-parse/sync';
+import { parse } from 'csv-parse/sync';
 import { InputError, messageOf } from '../../../util/errors.js';
-import { LIMITS, requireMemory } from '../../../util/input/limits.js';
+import { LIMITS } from '../../../util/input/limits.js';
 
 /** A comma comes last, as it may be a decimal comma beside any of the others. */
 const DELIMITERS = ['\t', ';', '|', ','];
 const SEP_LINE = /^\s*"?sep=(.)"?[,;\t]*$/im;
 const SAMPLED_ROWS = 200;
-/** What reading takes, to the last step. */
-const BYTES = { line: 250, cell: 40 };
 
 export interface Row {
   line: number;
@@ -20,7 +18,8 @@ export function rowsOf(original: string, file: string): { rows: Row[]; delimiter
     throw new InputError(`${file}: is JSON; export it as CSV, with a time and a load in each row`);
   const stated = SEP_LINE.exec(original.slice(0, 1000));
   const text = (stated ? original.replace(stated[0], stated[0].replace(/.+/g, '')) : original).replace(/\r\n?/g, '\n');
-  measure(text, file);
+  if (text.split('\n', LIMITS.traceLines + 2).length > LIMITS.traceLines + 1)
+    throw new InputError(`${file}: has over ${LIMITS.traceLines} lines; export it at a coarser step`);
   const delimiter = stated?.[1] ?? DELIMITERS.find((each) => separates(text, each)) ?? '\t';
   try {
     return { rows: split(text, delimiter), delimiter };
@@ -29,22 +28,10 @@ export function rowsOf(original: string, file: string): { rows: Row[]; delimiter
   }
 }
 
-function measure(text: string, file: string): void {
-  const countOf = (mark: string): number => {
-    let count = 0;
-    for (let at = text.indexOf(mark); at >= 0; at = text.indexOf(mark, at + 1)) count++;
-    return count;
-  };
-  const lines = countOf('\n');
-  if (lines > LIMITS.traceLines)
-    throw new InputError(`${file}: has over ${LIMITS.traceLines} lines; export it at a coarser step`);
-  requireMemory(file, lines * BYTES.line + Math.max(...DELIMITERS.map(countOf)) * BYTES.cell);
-}
-
 function separates(text: string, delimiter: string): boolean {
   let rows: Row[];
   try {
-    rows = split(text, delimiter, { to: SAMPLED_ROWS });
+    rows = split(text, delimiter, SAMPLED_ROWS);
   } catch {
     // A quote that never closes is reported by the reading proper.
     return text.slice(0, 10_000).split(delimiter).length > 3;
@@ -59,10 +46,10 @@ function separates(text: string, delimiter: string): boolean {
   return data.filter(({ cells }) => cells.length > 1).length * 2 > data.length;
 }
 
-function split(text: string, delimiter: string, options: Pick<Options, 'to'> = {}): Row[] {
+function split(text: string, delimiter: string, to?: number): Row[] {
   const rows: Row[] = [];
   parse(text, {
-    ...options,
+    to,
     delimiter,
     record_delimiter: '\n',
     relax_column_count: true,
@@ -73,7 +60,7 @@ function split(text: string, delimiter: string, options: Pick<Options, 'to'> = {
     on_record(record: string[], { lines }) {
       const cells = record.map(cleaned);
       if (cells.some((cell) => cell !== '' && !cell.startsWith('```'))) rows.push({ line: lines, cells });
-      return options.to === undefined ? null : record;
+      return to === undefined ? null : record;
     },
   });
   return rows;
