@@ -1,15 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
-import { codeOf, InputError, messageOf } from '../util/errors.js';
-import { printable } from '../util/format.js';
-import { Redactor } from '../util/redactor.js';
+import { codeOf } from '../util/errors.js';
 import { buildProgram } from './program.js';
-
-/** How long a stop may take before the process just ends. Whatever it was doing is resumable. */
-const STOP_GRACE_MS = 20_000;
-
-const redactor = new Redactor();
-const stopping = new AbortController();
 
 // A reader such as `head` may close the pipe early.
 for (const stream of [process.stdout, process.stderr]) {
@@ -18,27 +10,11 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
-function stopOnSignals(): AbortSignal {
-  for (const name of ['SIGINT', 'SIGTERM']) {
-    process.on(name, () => {
-      stopping.abort(new Error(`stopped by ${name}`));
-      setTimeout(() => process.exit(0), STOP_GRACE_MS).unref();
-    });
-  }
-  return stopping.signal;
-}
-
-function report(error: unknown): number {
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
-  const lines = redactor.redact(messageOf(error)).split('\n').map(printable);
-  process.stderr.write(`poolscale: ${lines.join('\n')}\n`);
-  return error instanceof InputError ? 2 : 1;
-}
-
 try {
-  await buildProgram({ redactor, stopOnSignals }).parseAsync();
+  await buildProgram().parseAsync();
 } catch (error) {
-  process.exitCode = report(error);
+  if (!(error instanceof CommanderError)) throw error;
+  process.exitCode = error.exitCode === 0 ? 0 : 2;
 }
 // A request that was given up on must not hold the process, but all output must be out first.
 await Promise.all(

@@ -36,10 +36,11 @@ export class Output {
     for (const row of padded) this.line(row.join('  ').trimEnd());
   }
 
-  /** A table, or a sentence where it would have no rows. */
-  list(headings: string[], rows: Cell[][], ifEmpty: string): void {
-    if (rows.length > 0) this.table(headings, rows);
-    else this.line(ifEmpty);
+  /** A table in which the key `cloudId` is headed `CLOUD ID`, or a sentence where there are no rows. */
+  list(rows: Record<string, Cell>[], ifEmpty = ''): void {
+    if (!rows[0]) return this.line(ifEmpty);
+    const headings = Object.keys(rows[0]).map((key) => key.replace(/[A-Z]/g, ' $&').toUpperCase());
+    this.table(headings, rows.map(Object.values));
   }
 
   /** Goes to standard error, with or without `--json`. */

@@ -2,19 +2,11 @@ import { Command, Option } from 'commander';
 import { INIT_FLAGS } from '../app/init/flags.js';
 import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../rules/flags.js';
 import { VERSION } from '../util/version.js';
-import type { Handler, Process } from './invocation.js';
-
-/** Makes a command's action. Its code is loaded only when it runs, which keeps `--help` quick. */
-type Run = (load: () => Promise<Handler>) => (this: Command) => Promise<void>;
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-export function buildProgram(around: Process): Command {
-  const run: Run = (load) =>
-    async function () {
-      const [{ invoke }, handler] = await Promise.all([import('./invocation.js'), load()]);
-      await invoke(this, handler, around);
-    };
+/** The commands and their flags. The code of each is loaded only when it runs, which keeps `--help` quick. */
+export function buildProgram(): Command {
   const program = new Command('poolscale')
     .description('Keeps each pool of machines the right size for the work on it.')
     .version(VERSION)
@@ -23,82 +15,58 @@ export function buildProgram(around: Process): Command {
     .configureHelp({ showGlobalOptions: true })
     .showHelpAfterError('(--help lists the commands and flags)')
     .exitOverride();
-  addSetUpCommands(program, run);
-  addScalingCommands(program, run);
-  addLoadCommands(program, run);
-  addRuleCommands(program.command('rule').description("list and change the pools' rules"), run);
-  addEventCommands(program.command('event').description('read the history, or cancel a running event'), run);
-  addMachineCommands(program.command('machine').description('list, rent, remove, adopt and release machines'), run);
-  addGroupCommands(program.command('group').description("resize a cloud's own node groups"), run);
+  addSetUpCommands(program);
+  addScalingCommands(program);
+  addLoadCommands(program);
+  addRuleCommands(program.command('rule').description("list and change the pools' rules"));
+  addEventCommands(program.command('event').description('read the history, or cancel a running event'));
+  addMachineCommands(program.command('machine').description('list, rent, remove, adopt and release machines'));
+  addGroupCommands(program.command('group').description("resize a cloud's own node groups"));
+  addActions(program);
   return program;
 }
 
-function addSetUpCommands(program: Command, run: Run): void {
+function addActions(command: Command): void {
+  if (command.commands.length > 0) command.commands.forEach(addActions);
+  else command.action(async () => (await import('./invocation.js')).invoke(command));
+}
+
+function addSetUpCommands(program: Command): void {
   const init = program.command('init').description('write a starting config and rule; asks on a terminal');
   for (const [key, [value, meaning]] of Object.entries(INIT_FLAGS)) init.option(`${flagOf(key)} ${value}`, meaning);
   init
     .option('--yes', 'ask nothing, and take the defaults')
-    .option('--force', 'replace the config and the rule; the installation and any certificates are kept')
-    .action(run(async () => (await import('./commands/init.js')).init));
-  program
-    .command('health')
-    .description("exit with 0 if the daemon's /healthz answers or, without http, the database")
-    .action(run(async () => (await import('./commands/health.js')).health));
+    .option('--force', 'replace the config and the rule; the installation and any certificates are kept');
+  program.command('health').description("exit with 0 if the daemon's /healthz answers or, without http, the database");
 }
 
-function addScalingCommands(program: Command, run: Run): void {
+function addScalingCommands(program: Command): void {
   const onePool = (): Option => new Option('--pool <pool>', 'only this pool');
-  program
-    .command('daemon')
-    .description('run passes until SIGINT or SIGTERM')
-    .action(run(async () => (await import('./commands/daemon.js')).daemon));
-  program
-    .command('run-once')
-    .description('run one pass and wait for its actions')
-    .addOption(onePool())
-    .action(run(async () => (await import('./commands/run-once.js')).runOnce));
+  program.command('daemon').description('run passes until SIGINT or SIGTERM');
+  program.command('run-once').description('run one pass and wait for its actions').addOption(onePool());
   program
     .command('plan')
     .description('show what a pass would do and why; changes nothing')
     .addOption(onePool())
     .option('--rule <file>', 'plan under these unsaved rules')
-    .option('--snapshot <file>', 'plan from this snapshot, with no config, database or network')
-    .action(run(async () => (await import('./commands/plan.js')).plan));
-  program
-    .command('snapshot')
-    .description('print the snapshot that a pass would plan from')
-    .addOption(onePool())
-    .action(run(async () => (await import('./commands/snapshot.js')).snapshot));
+    .option('--snapshot <file>', 'plan from this snapshot, with no config, database or network');
+  program.command('snapshot').description('print the snapshot that a pass would plan from').addOption(onePool());
   program
     .command('status')
     .description("show each pool's size, load, cost, last decision and why")
-    .addOption(onePool())
-    .action(run(async () => (await import('./commands/status.js')).status));
-  program
-    .command('pause')
-    .description('stop starting actions in one pool, or in all; observing goes on')
-    .argument('[pool]')
-    .action(run(async () => (await import('./commands/pause.js')).pause));
-  program
-    .command('resume')
-    .description('end the pause of one pool, or of all')
-    .argument('[pool]')
-    .action(run(async () => (await import('./commands/pause.js')).resume));
+    .addOption(onePool());
+  program.command('pause [pool]').description('stop starting actions in one pool, or in all; observing goes on');
+  program.command('resume [pool]').description('end the pause of one pool, or of all');
   program
     .command('check')
-    .description('try the config, the database, each cluster, each cloud and each rule; changes nothing')
-    .action(run(async () => (await import('./commands/check.js')).check));
+    .description('try the config, the database, each cluster, each cloud and each rule; changes nothing');
   program
     .command('demo')
     .description('watch the daemon scale a pool on a simulated cloud and cluster')
     .option('--keep', 'keep running until Ctrl-C, with more pools and a load that goes on changing')
     .option('--port <port>', "the dashboard's port on 127.0.0.1 (default: a free one)")
-    .option('--token <token>', 'make the dashboard and the API ask for this token')
-    .action(run(async () => (await import('./commands/demo.js')).demo));
-  program
-    .command('start', { hidden: true })
-    .description('run the daemon where there is a config, else the demo')
-    .action(run(async () => (await import('./commands/daemon.js')).start));
+    .option('--token <token>', 'make the dashboard and the API ask for this token');
+  program.command('start', { hidden: true }).description('run the daemon where there is a config, else the demo');
 }
 
 function withTraceOptions(command: Command): Command {
@@ -113,7 +81,7 @@ function withTraceOptions(command: Command): Command {
     .option('--peak <units>', 'scale the load so that its maximum is this many units');
 }
 
-function addLoadCommands(program: Command, run: Run): void {
+function addLoadCommands(program: Command): void {
   const backtest = program
     .command('backtest')
     .description('replay a load under a rule, and show the cost and the waiting')
@@ -131,8 +99,7 @@ function addLoadCommands(program: Command, run: Run): void {
     .option('--report <file>', 'write an HTML page with load and capacity over time')
     .option('--tune', "search the rule's settings for the best trade-offs")
     .option('--max-waiting <share>', 'with --tune: choose the cheapest that waits at most this (default: 0.1%)')
-    .option('--out <file>', 'with --tune: write the chosen rule here')
-    .action(run(async () => (await import('./commands/backtest.js')).backtest));
+    .option('--out <file>', 'with --tune: write the chosen rule here');
 
   const history = program.command('history').description("read a pool's load history, or import one");
   history
@@ -140,25 +107,21 @@ function addLoadCommands(program: Command, run: Run): void {
     .description("list a pool's stored load, oldest first")
     .requiredOption('--pool <pool>', 'the pool')
     .option('--since <time>', 'a date, an ISO time, or a duration ago', '1h')
-    .option('--until <time>', 'up to this')
-    .action(run(async () => (await import('./commands/history.js')).show));
+    .option('--until <time>', 'up to this');
   withTraceOptions(history.command('import').requiredOption('--pool <pool>', 'the pool'))
     .description("store a trace as a pool's earlier load, for its forecast and for backtests")
     .argument('<csv>', 'the file, or - for standard input')
-    .option('--shift', 'move it by whole weeks, so that it leads up to the stored history or the present')
-    .action(run(async () => (await import('./commands/history.js')).importTrace));
+    .option('--shift', 'move it by whole weeks, so that it leads up to the stored history or the present');
 }
 
-function addRuleCommands(rule: Command, run: Run): void {
-  const load = (): Promise<typeof import('./commands/rule.js')> => import('./commands/rule.js');
+function addRuleCommands(rule: Command): void {
   rule
     .command('list')
     .description('list the rules')
     .option('--show-user-data', 'with --json: print user-data, which may hold secrets, in place of its mark')
     .addOption(
       new Option('--show-secrets', 'with --json: print user-data, and blank no secret').implies({ showUserData: true }),
-    )
-    .action(run(async () => (await load()).list));
+    );
   const set = rule
     .command('set')
     .description("change the given fields of a pool's rule, or create it")
@@ -169,23 +132,16 @@ function addRuleCommands(rule: Command, run: Run): void {
     .addOption(new Option('--enable', 'the same as --enabled true').conflicts(['disable', 'enabled']))
     .addOption(new Option('--disable', 'the same as --enabled false').conflicts('enabled'))
     .option('--template <k=v,…>', 'a template, as pairs or YAML; repeat for several; replaces those stored', collect)
-    .option('--unset <field>', 'take a field out of the rule; may be repeated', collect)
-    .action(run(async () => (await load()).set));
+    .option('--unset <field>', 'take a field out of the rule; may be repeated', collect);
   rule
     .command('apply')
     .description("save the rules of a YAML or JSON file, or of tsuru's mongoexport")
     .argument('<file>', 'the file, or - for standard input')
-    .option('--max-memory-ratio <ratio>', "for tsuru's rules that took it from docker:scheduler:max-used-memory")
-    .action(run(async () => (await load()).apply));
-  rule
-    .command('remove')
-    .description("remove a pool's rule; its machines go on running")
-    .argument('<pool>')
-    .action(run(async () => (await load()).remove));
+    .option('--max-memory-ratio <ratio>', "for tsuru's rules that took it from docker:scheduler:max-used-memory");
+  rule.command('remove <pool>').description("remove a pool's rule; its machines go on running");
 }
 
-function addEventCommands(event: Command, run: Run): void {
-  const load = (): Promise<typeof import('./commands/event.js')> => import('./commands/event.js');
+function addEventCommands(event: Command): void {
   event
     .command('list')
     .description('list events, newest first')
@@ -195,48 +151,30 @@ function addEventCommands(event: Command, run: Run): void {
     .option('--until <time>', 'started at or before this')
     .option('--running', 'only running events')
     .option('--failed', 'only failed events')
-    .option('--limit <count>', 'the most to list', '50')
-    .action(run(async () => (await load()).list));
-  event
-    .command('show')
-    .description('show an event with its reasons and steps')
-    .argument('<id>')
-    .action(run(async () => (await load()).show));
-  event
-    .command('cancel')
-    .description('stop a running event; it undoes what it has not finished')
-    .argument('<id>')
-    .action(run(async () => (await load()).cancel));
+    .option('--limit <count>', 'the most to list', '50');
+  event.command('show <id>').description('show an event with its reasons and steps');
+  event.command('cancel <id>').description('stop a running event; it undoes what it has not finished');
 }
 
-function addMachineCommands(machine: Command, run: Run): void {
-  const load = (): Promise<typeof import('./commands/machine.js')> => import('./commands/machine.js');
+function addMachineCommands(machine: Command): void {
+  machine.command('list').description("list the ledger's living machines").option('--pool <pool>', 'only this pool');
   machine
-    .command('list')
-    .description("list the ledger's living machines")
-    .option('--pool <pool>', 'only this pool')
-    .action(run(async () => (await load()).list));
-  machine
-    .command('add')
+    .command('add <pool>')
     .description('rent one machine and wait for it to join')
-    .argument('<pool>')
     .option('--keep', 'leave it for inspection if it fails to join')
     .option('--iaas <name>', 'from this IaaS')
     .option('--type <type>', 'of this type')
     .option('--zone <zone>', 'in this zone')
-    .option('--image <image>', 'with this image')
-    .action(run(async () => (await load()).add));
+    .option('--image <image>', 'with this image');
   machine
     .command('remove')
     .description('drain and destroy one machine')
     .argument('<id>', "its name, or the cloud's id")
-    .option('--force', 'destroy it without a drain, along with whatever it holds')
-    .action(run(async () => (await load()).remove));
+    .option('--force', 'destroy it without a drain, along with whatever it holds');
   machine
     .command('release')
     .description('give up one machine, unharmed')
-    .argument('<id>', "its name, or the cloud's id")
-    .action(run(async () => (await load()).release));
+    .argument('<id>', "its name, or the cloud's id");
   machine
     .command('adopt')
     .description('take over existing machines')
@@ -248,11 +186,10 @@ function addMachineCommands(machine: Command, run: Run): void {
       '--installation <old>',
       "all with this pool's label under that installation; renames it if its database is here",
     )
-    .option('--dry-run', 'only list them')
-    .action(run(async () => (await load()).adopt));
+    .option('--dry-run', 'only list them');
 }
 
-function addGroupCommands(group: Command, run: Run): void {
+function addGroupCommands(group: Command): void {
   group
     .command('scale')
     .description("resize a cloud's own node group; only the sizes given are sent")
@@ -262,6 +199,5 @@ function addGroupCommands(group: Command, run: Run): void {
     .option('--max <count>', 'its maximum')
     .option('--desired <count>', 'its size')
     .option('--wait', 'wait until it has its new size')
-    .option('--timeout <duration>', 'how long all of it may take', '25m')
-    .action(run(async () => (await import('./commands/group.js')).scale));
+    .option('--timeout <duration>', 'how long all of it may take', '25m');
 }

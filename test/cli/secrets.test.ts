@@ -2,10 +2,9 @@ import { readFileSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { afterAll, expect, test } from 'vitest';
 import type { Command } from 'commander';
+import { afterAll, expect, test } from 'vitest';
 import { buildProgram } from '../../src/cli/program.js';
-import { Redactor } from '../../src/util/redactor.js';
 import { IMAGE as AMI, startAws } from '../support/aws/index.js';
 import { newWorkspace } from '../support/cli.js';
 import { exampleIn } from '../support/exec.js';
@@ -290,7 +289,7 @@ test('no secret reaches any output, event, metric or webhook', async () => {
   expect(leaksIn(outputs)).toEqual([]);
 
   // The demo reads no config, and start is the daemon or the demo.
-  const commands = leavesOf(buildProgram({ redactor: new Redactor(), stopOnSignals: () => AbortSignal.abort() }));
+  const commands = leavesOf(buildProgram());
   const wasRun = (command: string) => Object.keys(outputs).some((line) => line.startsWith(command));
   expect(commands.filter((command) => !wasRun(command))).toEqual(['demo', 'start']);
   // The secrets did travel, and each echo did come back.

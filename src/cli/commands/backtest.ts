@@ -26,36 +26,44 @@ import { InputError, messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
 import { amountFlag, countFlag, durationFlag, periodOf, sizeFlag, type TraceFlags, traceFromFlags } from '../flags.js';
 import type { Invocation } from '../invocation.js';
-import { type Output, ProgressBar } from '../output.js';
+import { ProgressBar } from '../output.js';
 
 const MOST_TRADE_OFFS = 7;
 const LEAST_TUNED_PASSES = 10;
 const FIGURE_HEADINGS = ['TUNED: X FLOOR', 'WAITING', 'HELD OUT: X FLOOR', 'WAITING'];
 
-interface BacktestFlags extends InputFlags {
+interface BacktestFlags extends TraceFlags {
+  rule?: string[];
+  trace?: string;
+  pool?: string;
+  since?: string;
+  until?: string;
+  boot: string;
+  step: string;
+  unitMemory?: string;
+  nodeMemory?: string;
+  price?: string;
   report?: string;
   tune?: boolean;
   maxWaiting?: string;
   out?: string;
 }
 
-export async function backtest(invocation: Invocation<BacktestFlags>): Promise<void> {
+type Call = Invocation<BacktestFlags>;
+
+export async function backtest(invocation: Call): Promise<void> {
   const { flags } = invocation;
   if (!flags.tune && (flags.out ?? flags.maxWaiting) !== undefined)
     throw new InputError('--out and --max-waiting belong to --tune; add it');
   if (flags.report !== undefined)
     await requireWritable('--report', flags.report, [flags.trace, flags.out, ...(flags.rule ?? [])]);
   if (flags.out !== undefined) await requireWritable('--out', flags.out, [flags.trace, ...(flags.rule ?? [])]);
-  const input = await readBacktestInput(invocation);
+  const input = await readInput(invocation);
   const bar = new ProgressBar(invocation.signal);
   await (flags.tune ? search : compare)(invocation, input, bar).finally(() => bar.clear());
 }
 
-async function compare(
-  { flags, out }: Invocation<BacktestFlags>,
-  { title, trace, contenders }: BacktestInput,
-  bar: ProgressBar,
-): Promise<void> {
+async function compare({ flags, out }: Call, { title, trace, contenders }: Input, bar: ProgressBar): Promise<void> {
   const runs = await runAll(trace, contenders, bar);
   if (flags.report !== undefined) await writeWhole(flags.report, reportOf(title, trace, runs));
   const summaries = runs.map((run) => summaryOf(trace, run));
@@ -73,11 +81,7 @@ async function compare(
   });
 }
 
-async function search(
-  { flags, out }: Invocation<BacktestFlags>,
-  { title, trace, contenders }: BacktestInput,
-  bar: ProgressBar,
-): Promise<void> {
+async function search({ flags, out }: Call, { title, trace, contenders }: Input, bar: ProgressBar): Promise<void> {
   const { model, written } = contenders[0] as Contender;
   if (contenders.length > 1) throw new InputError('--tune takes one rule; give one --rule, or pick one with --pool');
   if (trace.end - startOf(trace) < LEAST_TUNED_PASSES * model.step * 1000)
@@ -172,36 +176,17 @@ async function writeWhole(file: string, text: string): Promise<void> {
 /** Ten years at a pass a minute. More is rather a time that was misread. */
 const MOST_PASSES = 5_300_000;
 
-interface InputFlags extends TraceFlags {
-  rule?: string[];
-  trace?: string;
-  pool?: string;
-  since?: string;
-  until?: string;
-  boot: string;
-  step: string;
-  unitMemory?: string;
-  nodeMemory?: string;
-  price?: string;
-}
-
 type NamedRule = Pick<RuleInFile, 'rule' | 'written'> & { name: string };
 
 type Contender = Pick<NamedRule, 'name' | 'written'> & { model: Model };
 
-interface BacktestInput {
+interface Input {
   title: string;
   trace: Trace;
   contenders: Contender[];
 }
 
-interface Sources {
-  trace: Trace;
-  rules: NamedRule[];
-  known?: Partial<Assumptions>;
-}
-
-async function readBacktestInput(invocation: Invocation<InputFlags>): Promise<BacktestInput> {
+async function readInput(invocation: Call): Promise<Input> {
   const { flags, out } = invocation;
   const stated: Assumptions = defined({
     boot: durationFlag('--boot', flags.boot, 0),
@@ -217,8 +202,10 @@ async function readBacktestInput(invocation: Invocation<InputFlags>): Promise<Ba
   for (const file of flags.rule ?? []) unsaved.push(...(await rulesIn(file, flags.pool)));
   const fromFile = flags.trace === undefined ? undefined : await traceFromFlags(flags.trace, flags, out);
   const given = fromFile && within(fromFile, period);
-  const { trace, rules, known }: Sources =
-    given && flags.rule ? { trace: given, rules: unsaved } : await withStored(invocation, period, unsaved, given);
+  const { trace, rules, known } =
+    given && flags.rule
+      ? { trace: given, rules: unsaved, known: {} }
+      : await withStored(invocation, period, unsaved, given);
 
   const seconds = (trace.end - startOf(trace)) / 1000;
   if (seconds / stated.step > MOST_PASSES) {
@@ -226,10 +213,13 @@ async function readBacktestInput(invocation: Invocation<InputFlags>): Promise<Ba
     throw new InputError(`${problem}; check its times, narrow it with --since and --until, or raise --step`);
   }
   const contenders = rules.map(({ name, written, rule }) => {
-    const contender = { name, written, model: modelOf(rule, { ...known, ...stated }, name) };
+    const model = modelOf(rule, { ...known, ...stated }, name);
+    const [most, peak] = [rule.maxNodes * Math.max(...model.kinds.map(({ slots }) => slots)), peakOf(trace)];
     if (!rule.enabled) out.warn(`${name} has enabled: false, and is replayed as if it were enabled`);
-    warnOfCaps(out, contender, peakOf(trace));
-    return contender;
+    if (most < peak) out.warn(`${name}: maxNodes ${rule.maxNodes} holds ${most} units, and the peak is ${peak}`);
+    if (rule.maxHourlyCost !== undefined && !model.isPriced)
+      out.warn(`${name}: maxHourlyCost stops growth where a price is unknown; give --price, or set pricePerHour`);
+    return { name, written, model };
   });
   return { title: flags.trace ?? `pool ${flags.pool}`, trace, contenders };
 }
@@ -255,11 +245,11 @@ function within(trace: Trace, { since, until }: Period): Trace {
 
 /** Takes from the database what the flags leave out. */
 async function withStored(
-  { flags: { pool = '', peak }, out, openApp, closeApp }: Invocation<InputFlags>,
+  { flags: { pool = '', peak }, out, openApp, closeApp }: Call,
   period: Period,
   unsaved: NamedRule[],
   given: Trace | undefined,
-): Promise<Sources> {
+): Promise<{ trace: Trace; rules: NamedRule[]; known: Partial<Assumptions> }> {
   const [{ storedTrace, withCloudFacts }, { readStored }] = await Promise.all([
     import('../../backtest/stored.js'),
     import('../../scaler/read/stored.js'),
@@ -282,11 +272,4 @@ async function withStored(
   // The replay may take long, and needs no database.
   await closeApp();
   return { trace: scaled, rules, known: { ...known, exchange: app.settings.exchange } };
-}
-
-function warnOfCaps(out: Output, { name, model: { rule, kinds, isPriced } }: Contender, peak: number): void {
-  const most = rule.maxNodes * Math.max(...kinds.map(({ slots }) => slots));
-  if (most < peak) out.warn(`${name}: maxNodes ${rule.maxNodes} holds ${most} units, and the peak is ${peak}`);
-  if (rule.maxHourlyCost !== undefined && !isPriced)
-    out.warn(`${name}: maxHourlyCost stops growth where a price is unknown; give --price, or set pricePerHour`);
 }

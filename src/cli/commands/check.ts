@@ -11,9 +11,8 @@ export async function check({ configFile, out, signal, redactor }: Invocation): 
   const lines = await runChecks(config, { signal, redactor, log });
   const count = (wanted: string): number => lines.filter(({ status }) => status === wanted).length;
   out.result(lines, () => {
-    out.table(
-      ['RESULT', 'PART', 'WHAT', 'DETAIL'],
-      lines.map(({ status, part, subject, message }) => [status, part, subject, message]),
+    out.list(
+      lines.map(({ status, part, subject, message }) => ({ result: status, part, what: subject, detail: message })),
     );
     out.line();
     out.line(`${count('ok')} ok, ${plural(count('warning'), 'warning')}, ${count('failed')} failed`);

@@ -15,19 +15,15 @@ export async function list({ flags, out, openApp }: Invocation<ListFlags>): Prom
   const query = { ...flags, since, until, limit: countFlag('--limit', flags.limit, 1) };
   const app = await openApp();
   const events = await app.history.list(query);
-  out.result(events.map(withId), () => printEvents(out, events));
-}
-
-function printEvents(out: Output, events: EventDocument[]): void {
-  const rows = events.map((event) => [
-    event._id.toHexString(),
-    formatTime(event.startTime),
-    event.target.value,
-    event.kind === 'rule' ? `rule ${event.action}` : event.action,
-    resultOf(event),
-    truncate(event.error ?? event.reasons[0]?.message ?? '', 100),
-  ]);
-  out.list(['ID', 'STARTED', 'POOL', 'ACTION', 'RESULT', 'WHY'], rows, 'No event matches.');
+  const rows = events.map((event) => ({
+    id: event._id.toHexString(),
+    started: formatTime(event.startTime),
+    pool: event.target.value,
+    action: event.kind === 'rule' ? `rule ${event.action}` : event.action,
+    result: resultOf(event),
+    why: truncate(event.error ?? event.reasons[0]?.message ?? '', 100),
+  }));
+  out.result(events.map(withId), () => out.list(rows, 'No event matches.'));
 }
 
 export async function show({ args, out, openApp }: Invocation): Promise<void> {
@@ -56,6 +52,7 @@ function resultOf({ running, error, interrupted, partial, cancelledBy, repeats }
 
 function printEvent(out: Output, event: EventDocument): void {
   const { kind, action, target, startTime, endTime, owner, error, repeats, reasons, nodes, steps } = event;
+  const clock = (time: Date): string => formatTime(time).slice(11);
   const took = endTime ? `, took ${formatDuration((endTime.getTime() - startTime.getTime()) / 1000)}` : '';
   out.line(`${kind} ${action} of ${target.type} ${target.value}: ${resultOf(event)}`);
   out.line(`Started ${formatTime(startTime)} by ${owner}${took}`);
@@ -66,18 +63,16 @@ function printEvent(out: Output, event: EventDocument): void {
   if (kind === 'rule' && event.rule) out.line(`After:  ${JSON.stringify(event.rule)}`);
   if (nodes.length > 0) {
     out.line();
-    out.table(
-      ['MACHINE', 'IAAS', 'CLOUD ID', 'ADDRESS', 'ENDED AS'],
-      nodes.map((node) => [node.id, node.iaas, node.cloudId, node.address, node.state]),
+    out.list(
+      nodes.map(({ id, iaas, cloudId, address, state }) => ({ machine: id, iaas, cloudId, address, endedAs: state })),
     );
   }
   if (event.evidence) {
     out.line();
-    out.table(
-      ['MACHINE', 'AT', 'EVIDENCE'],
-      event.evidence.map((each) => [each.machine, formatTime(each.at).slice(11), describeEvidence(each)]),
+    out.list(
+      event.evidence.map((one) => ({ machine: one.machine, at: clock(one.at), evidence: describeEvidence(one) })),
     );
   }
   if (steps.length > 0) out.line();
-  for (const { time, message } of steps) out.line(`${formatTime(time).slice(11)}  ${message}`);
+  for (const { time, message } of steps) out.line(`${clock(time)}  ${message}`);
 }

@@ -19,14 +19,15 @@ export async function show({ flags, out, openApp }: Invocation<ShowFlags>): Prom
   const samples = await loads.read(flags.pool, period);
   out.result(samples, () => {
     const rows = samples.map(({ time, units, pending, memory, cpu, nodes }) => {
-      return [formatTime(time), units, pending, formatSize(memory), cpu, nodes];
+      return { time: formatTime(time), units, pending, memory: formatSize(memory), cpu, nodes };
     });
-    const ifEmpty = `Pool ${flags.pool} has no load history in that period.`;
-    out.list(['TIME', 'UNITS', 'PENDING', 'MEMORY', 'CPU', 'NODES'], rows, ifEmpty);
+    out.list(rows, `Pool ${flags.pool} has no load history in that period.`);
   });
 }
 
-export async function importTrace({ args, flags, out, openApp }: Invocation<ImportFlags>): Promise<void> {
+export { importTrace as import };
+
+async function importTrace({ args, flags, out, openApp }: Invocation<ImportFlags>): Promise<void> {
   const [file = ''] = args;
   const { pool } = flags;
   if (pool === '*' || !ruleFields.pool.safeParse(pool).success) throw new InputError("--pool must be one pool's name");

@@ -66,11 +66,7 @@ export async function adopt({ args: ids, flags, out, openApp }: Invocation<Adopt
     return { name, cloudId: id, type, zone, result: known ? 'already adopted' : outcome };
   });
   out.result(rows, () => {
-    out.list(
-      ['NAME', 'CLOUD ID', 'TYPE', 'ZONE', 'RESULT'],
-      rows.map((row) => Object.values(row)),
-      'There is no machine to relabel.',
-    );
+    out.list(rows, 'There is no machine to relabel.');
     if (app.rename)
       out.line(
         `Installation ${installation} ${flags.dryRun ? 'would be' : 'is'} renamed to ${app.installation}, with its rules and history.`,
@@ -99,20 +95,16 @@ function shown({ _id, epoch, identities, rentedFor, ...machine }: Machine): obje
 }
 
 function printMachines(out: Output, machines: Machine[], now: number, only?: string): void {
-  const rows = machines.map(({ _id, pool, state, origin, iaas, cloudId, metadata, addresses, createdAt }) => [
-    _id,
+  const rows = machines.map(({ _id, pool, state, origin, iaas, cloudId, metadata, addresses, createdAt }) => ({
+    id: _id,
     pool,
-    state === 'unjoined' && origin !== 'created' ? `${state} (${origin})` : state,
+    state: state === 'unjoined' && origin !== 'created' ? `${state} (${origin})` : state,
     iaas,
     cloudId,
-    metadata.type,
-    metadata.zone,
-    addresses.private ?? addresses.public,
-    formatDuration(Math.max(0, Math.round((now - createdAt.getTime()) / 1000))),
-  ]);
-  out.list(
-    ['ID', 'POOL', 'STATE', 'IAAS', 'CLOUD ID', 'TYPE', 'ZONE', 'ADDRESS', 'AGE'],
-    rows,
-    `The ledger has no machine${only === undefined ? '' : ` in pool ${only}`}.`,
-  );
+    type: metadata.type,
+    zone: metadata.zone,
+    address: addresses.private ?? addresses.public,
+    age: formatDuration(Math.max(0, Math.round((now - createdAt.getTime()) / 1000))),
+  }));
+  out.list(rows, `The ledger has no machine${only === undefined ? '' : ` in pool ${only}`}.`);
 }

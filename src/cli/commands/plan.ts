@@ -38,12 +38,10 @@ export async function plan({ flags, out, openApp }: Invocation<PlanFlags>): Prom
   const inUse = readings.map(({ record }) => record.rule?.pool);
   warnIfUnused(out, unsavedRules, inUse);
   const idle = { add: [], remove: [], restore: [], moves: [], unplaceable: [], reasons: [NO_RULE] };
-  return print(
-    out,
-    readings.map(({ record: { pool }, plan: planned, errors }) =>
-      errors.length > 0 ? { ...failed(pool, errors.join('; ')), ...planned } : { pool, ...(planned ?? idle) },
-    ),
+  const plans = readings.map(({ record: { pool }, plan: planned, errors }) =>
+    errors.length > 0 ? { ...failed(pool, errors.join('; ')), ...planned } : { pool, ...(planned ?? idle) },
   );
+  return print(out, plans);
 }
 
 async function readUnsaved(file: string, pool: string | undefined): Promise<WrittenRule[]> {
@@ -90,33 +88,27 @@ function failed(pool: string, error: string): PoolPlan {
 
 function print(out: Output, plans: PoolPlan[]): ExitStatus {
   out.result(plans, () => {
-    const rows = plans.map((one) => [
-      one.pool,
-      ...[one.add, one.remove, one.restore, one.moves, one.unplaceable].map((list) => list?.length),
-      ...costCells(one.cost),
-    ]);
-    out.list(
-      ['POOL', 'ADD', 'REMOVE', 'RESTORE', 'MOVES', 'UNPLACEABLE', 'COST/HOUR', 'COST/MONTH'],
-      rows,
-      'There is no pool to plan.',
-    );
+    const rows = plans.map(({ pool, add, remove, restore, moves, unplaceable, cost }) => ({
+      pool,
+      add: add?.length,
+      remove: remove?.length,
+      restore: restore?.length,
+      moves: moves?.length,
+      unplaceable: unplaceable?.length,
+      'cost/hour': cost && costCell(cost.perHour, cost.changePerHour, cost),
+      'cost/month': cost && costCell(cost.perMonth, cost.changePerMonth, cost),
+    }));
+    out.list(rows, 'There is no pool to plan.');
     for (const one of plans) printDetail(out, one);
   });
   return plans.some(({ error }) => error !== undefined) ? 1 : 0;
 }
 
 /** `0.02 → 0.026 EUR (+0.006)` */
-function costCells(cost: Cost | undefined): (string | undefined)[] {
-  if (!cost) return [undefined, undefined];
-  const unpriced = cost.unpriced > 0 ? ` + ${cost.unpriced} unpriced` : '';
-  const cell = (amount: number, change: number): string => {
-    const after = formatMoney(amount + change, cost.currency);
-    return (
-      (change === 0 ? after : `${formatMoney(amount)} → ${after} (${change > 0 ? '+' : ''}${formatMoney(change)})`) +
-      unpriced
-    );
-  };
-  return [cell(cost.perHour, cost.changePerHour), cell(cost.perMonth, cost.changePerMonth)];
+function costCell(amount: number, change: number, { currency, unpriced }: Cost): string {
+  const after = formatMoney(amount + change, currency);
+  const changed = `${formatMoney(amount)} → ${after} (${change > 0 ? '+' : ''}${formatMoney(change)})`;
+  return `${change === 0 ? after : changed}${unpriced > 0 ? ` + ${unpriced} unpriced` : ''}`;
 }
 
 function printDetail(out: Output, { pool, error, reasons = [], add = [], remove = [], moves = [] }: PoolPlan): void {

@@ -20,11 +20,6 @@ import type { Cell, Output } from '../output.js';
 
 type ListFlags = { showUserData?: boolean; showSecrets?: boolean };
 
-interface Saved extends SavedRule {
-  /** For a rule from tsuru: the limits that it did not have there. */
-  defaults?: Record<string, unknown>;
-}
-
 export async function list({ flags, redactor, out: blanked, openApp }: Invocation<ListFlags>): Promise<void> {
   const out = flags.showSecrets ? blanked.unblanked() : blanked;
   const shown = (rule: WrittenRule): object => (flags.showUserData ? rule : hideUserData(rule));
@@ -32,14 +27,18 @@ export async function list({ flags, redactor, out: blanked, openApp }: Invocatio
   const rules = (await app.rules.list()).map((written) => ({ written, ...checkStored(written) }));
   if (flags.showUserData && out.asJson)
     for (const { written } of rules) requireRestorable(written, flags.showSecrets ? undefined : redactor);
-  out.result(
-    rules.map(({ written, error }) => ({ pool: written.pool, ...RULE_DEFAULTS, ...shown(written), error })),
-    () => {
-      const rows = rules.map(({ written, rule }) => [written.pool, ...(rule ? summaryOf(rule) : ['invalid'])]);
-      out.list(['POOL', 'ENABLED', 'SCALER', 'NODES', 'SHRINKS AFTER', 'TEMPLATES'], rows, 'There is no rule yet.');
-      for (const { error } of rules) if (error !== undefined) out.warn(error);
-    },
-  );
+  const listed = rules.map(({ written, error }) => ({
+    pool: written.pool,
+    ...RULE_DEFAULTS,
+    ...shown(written),
+    error,
+  }));
+  out.result(listed, () => {
+    if (rules.length === 0) return out.line('There is no rule yet.');
+    const rows = rules.map(({ written, rule }) => [written.pool, ...(rule ? summaryOf(rule) : ['invalid'])]);
+    out.table(['POOL', 'ENABLED', 'SCALER', 'NODES', 'SHRINKS AFTER', 'TEMPLATES'], rows);
+    for (const { error } of rules) if (error !== undefined) out.warn(error);
+  });
 }
 
 /** A backup that would not restore a rule as it is must fail now, while the rule is still there. */
@@ -96,8 +95,7 @@ export async function apply({ args, flags, out, openApp }: Invocation<{ maxMemor
   const whole = rules.map((one) => ({ ...one, written: restoreUserData(one.written, stored, args[0]) }));
   const saved = await save(out, app, whole, args[0] ?? '');
   out.result(saved, () => {
-    const rows = saved.map(({ pool, result }) => [pool, result]);
-    out.table(['POOL', 'RESULT'], rows);
+    out.list(saved.map(({ pool, result }) => ({ pool, result })));
     if (!rules.some(({ imported }) => imported)) return;
     out.line();
     out.line(
@@ -114,21 +112,20 @@ export async function remove({ args, out, openApp }: Invocation): Promise<void> 
   out.result({ pool, result: 'removed' }, `The rule of pool ${pool} is removed. Its machines go on running.`);
 }
 
-async function save(out: Output, app: App, rules: RuleInFile[], source: string): Promise<Saved[]> {
+/** A rule from tsuru gets `defaults`: the limits that it did not have there. */
+async function save(out: Output, app: App, rules: RuleInFile[], source: string): Promise<SavedRule[]> {
   for (const { written } of rules) requireUnblanked(written, { source: `${source}: pool ${written.pool}` });
   const saved = await saveRules(app, rules, source);
   for (const { pool, warnings } of saved) for (const warning of warnings) out.warn(`pool ${pool}: ${warning}`);
   return saved.map((one, index) => ({ ...one, defaults: rules[index]?.imported ? DEFAULTS_GAINED : undefined }));
 }
 
-type RuleSetFlags = Partial<
-  Record<keyof typeof RULE_FLAGS, string> & Record<keyof typeof RULE_SWITCHES, string | true>
-> & {
+interface RuleSetFlags extends Partial<Record<keyof typeof RULE_FLAGS | keyof typeof RULE_SWITCHES, string | true>> {
   enable?: true;
   disable?: true;
   template?: string[];
   unset?: string[];
-};
+}
 
 /** A flag's value is text. It is stored as the number or boolean that it spells, as it would be from a file. */
 function typed(text: string | true): unknown {
@@ -137,28 +134,28 @@ function typed(text: string | true): unknown {
   return /^-?(\d+\.?\d*|\.\d+)$/.test(text) ? Number(text) : text;
 }
 
+/** A name stays text, whatever it spells. */
+function typedExcept(name: string, texts: Record<string, string | true>): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, key === name ? text : typed(text)]));
+}
+
 /** The fields that the flags of `rule set` change. An `undefined` one is taken out. */
 export function editsFrom({ enable, disable, template, unset = [], ...given }: RuleSetFlags): Record<string, unknown> {
-  const edits = new Map<string, unknown>(
-    Object.entries(given).map(([field, text]) => [field, field === 'provisioner' ? text : typed(text)]),
-  );
-  if (enable ?? disable) edits.set('enabled', enable === true);
-  if (template) edits.set('templates', template.map(templateFrom));
+  const edits: Record<string, unknown> = typedExcept('provisioner', given);
+  if (enable ?? disable) edits.enabled = enable === true;
+  if (template) edits.templates = template.map(templateFrom);
   for (const field of unset) {
     const fields = Object.keys(ruleFields).filter((known) => known !== 'pool');
     if (!fields.includes(field)) throw new InputError(`--unset: ${unknownKeyMessage(field, fields)}`);
-    edits.set(field, undefined);
+    edits[field] = undefined;
   }
-  if (edits.size === 0) throw new InputError('rule set: no flag was given; "poolscale rule set --help" lists them');
-  return Object.fromEntries(edits);
+  if (Object.keys(edits).length === 0)
+    throw new InputError('rule set: no flag was given; "poolscale rule set --help" lists them');
+  return edits;
 }
 
 function templateFrom(text: string): unknown {
-  if (!text.trimStart().startsWith('{')) {
-    return Object.fromEntries(
-      Object.entries(pairsFlag('--template', text)).map(([key, value]) => [key, key === 'iaas' ? value : typed(value)]),
-    );
-  }
+  if (!text.trimStart().startsWith('{')) return typedExcept('iaas', pairsFlag('--template', text));
   const [template] = parseDocuments(text, '--template');
   return isRecord(template) ? template : {};
 }

@@ -14,19 +14,15 @@ export async function status({ flags, out, openApp }: Invocation<{ pool?: string
 }
 
 function printStatus(out: Output, pools: PoolStatus[], now: number): void {
-  const rows = pools.map((pool) => [
-    pool.paused ? `${pool.pool} (paused)` : pool.pool,
-    sizeOf(pool),
-    loadOf(pool),
-    costOf(pool.costPerHour, pool),
-    costOf(pool.costPerMonth, pool),
-    lastOf(pool, now),
-  ]);
-  out.list(
-    ['POOL', 'NODES', 'LOAD', 'COST/HOUR', 'COST/MONTH', 'LAST DECISION'],
-    rows,
-    'There is no pool yet; "poolscale rule apply" saves a rule.',
-  );
+  const rows = pools.map((pool) => ({
+    pool: pool.paused ? `${pool.pool} (paused)` : pool.pool,
+    nodes: sizeOf(pool),
+    load: loadOf(pool),
+    'cost/hour': costOf(pool.costPerHour, pool),
+    'cost/month': costOf(pool.costPerMonth, pool),
+    lastDecision: lastOf(pool, now),
+  }));
+  out.list(rows, 'There is no pool yet; "poolscale rule apply" saves a rule.');
   for (const { pool, error, reasons, lastDecision, warnings, next, held } of pools) {
     out.line();
     out.line(pool);
@@ -35,12 +31,9 @@ function printStatus(out: Output, pools: PoolStatus[], now: number): void {
     for (const { message } of reasons) out.line(`  now:     ${message}`);
     if (next?.cost?.changePerHour) {
       const { changePerHour, changePerMonth, currency } = next.cost;
-      const [hourly, monthly] = [changePerHour, changePerMonth].map((change) =>
-        formatMoney(Math.abs(change), currency),
-      );
-      out.line(
-        `  cost:    the next pass ${changePerHour > 0 ? 'adds' : 'saves'} ${hourly} an hour, ${monthly} a month`,
-      );
+      const amount = (change: number): string => formatMoney(Math.abs(change), currency);
+      const verb = changePerHour > 0 ? 'adds' : 'saves';
+      out.line(`  cost:    the next pass ${verb} ${amount(changePerHour)} an hour, ${amount(changePerMonth)} a month`);
     }
     if (lastDecision)
       out.line(`  last:    ${lastDecision.error ?? lastDecision.reasons[0]?.message} (event ${lastDecision.id})`);
@@ -51,9 +44,8 @@ function printStatus(out: Output, pools: PoolStatus[], now: number): void {
 function sizeOf({ size, nodes }: PoolStatus): string {
   if (!nodes) return `${size} (stale)`;
   const others = Object.entries(nodes).filter(([state, count]) => state !== 'ready' && count > 0);
-  return others.length > 0
-    ? `${size} (${others.map(([state, count]) => `${count} ${state}`).join(', ')})`
-    : String(size);
+  const counts = others.map(([state, count]) => `${count} ${state}`).join(', ');
+  return counts ? `${size} (${counts})` : String(size);
 }
 
 function loadOf({ load, stale }: PoolStatus): string {
