@@ -17,9 +17,8 @@ import { systemClock } from '../util/clock.js';
 import { groupBy } from '../util/collections.js';
 import { messageOf } from '../util/errors.js';
 import { listSome, plural } from '../util/format.js';
-import type { Redactor } from '../util/redactor.js';
 import type { Config } from './config/load.js';
-import { type App, openApp } from './open.js';
+import { type App, type AppOptions, openApp } from './open.js';
 import { loadPlugins, type Plugins } from './plugins.js';
 
 /** A finding, and the part of the set-up that it is about, such as `iaas hz` or `rule web`. */
@@ -27,29 +26,18 @@ export interface CheckLine extends Finding {
   part: string;
 }
 
-interface CheckOptions {
-  signal: AbortSignal;
-  redactor: Redactor;
-  log: Logger;
-}
-
 const about = (subject: string, verdict: Verdict): Finding => ({ subject, ...verdict });
-const failure =
-  (subject: string) =>
-  (error: unknown): Finding[] => [about(subject, failed(messageOf(error)))];
-
-function trying(subject: string, work: Promise<unknown>, success: string): Promise<Finding[]> {
-  return work.then(() => [about(subject, ok(success))], failure(subject));
-}
+const ofRules = (verdict: Verdict): CheckLine[] => [{ part: 'rules', ...about('rules', verdict) }];
+const failure = (error: unknown): Verdict => failed(messageOf(error));
 
 /** One part's findings. Whatever it throws is a finding too, so that the other parts are still tried. */
 async function tryPart(part: string, subject: string, find: () => Promise<Finding[]>): Promise<CheckLine[]> {
-  const findings = await find().catch(failure(subject));
+  const findings = await find().catch((error: unknown) => [about(subject, failure(error))]);
   return findings.map((finding) => ({ part, ...finding }));
 }
 
 /** Tries everything that a pass would need. It rents, labels and stores nothing. */
-export async function runChecks(config: Config, options: CheckOptions): Promise<CheckLine[]> {
+export async function runChecks(config: Config, options: AppOptions & { log: Logger }): Promise<CheckLine[]> {
   const { signal, redactor } = options;
   const plugins = await loadPlugins(config, { ...options, clock: systemClock });
   const secrets = new Secrets(config.secrets, config.folder, redactor);
@@ -71,11 +59,8 @@ export async function runChecks(config: Config, options: CheckOptions): Promise<
     ]);
     const lines = parts.flat();
     const broken = new Set(lines.filter(({ status }) => status === 'failed').map(({ part }) => part));
-    if (!app)
-      return [...lines, { part: 'rules', ...about('rules', warning('were not tried, because the database failed')) }];
-    const ruleLines = await checkRules(app, broken).catch((error: unknown) => [
-      { part: 'rules', ...about('rules', failed(messageOf(error))) },
-    ]);
+    if (!app) return [...lines, ...ofRules(warning('were not tried, because the database failed'))];
+    const ruleLines = await checkRules(app, broken).catch((error: unknown) => ofRules(failure(error)));
     signal.throwIfAborted();
     return [...lines, ...ruleLines];
   } finally {
@@ -84,11 +69,8 @@ export async function runChecks(config: Config, options: CheckOptions): Promise<
 }
 
 async function checkConfig(config: Config, secrets: Secrets, plugins: Plugins): Promise<Finding[]> {
-  const findings = [
-    config.exists
-      ? about(config.file, ok('is valid'))
-      : about(config.file, failed('does not exist; write it, or name another with --config')),
-  ];
+  const absent = failed('does not exist; write it, or name another with --config');
+  const findings = [about(config.file, config.exists ? ok('is valid') : absent)];
   if (config.installation === undefined)
     findings.push(
       about('installation', warning('is not set; set it, so that machines are found again if the database is lost')),
@@ -97,7 +79,7 @@ async function checkConfig(config: Config, secrets: Secrets, plugins: Plugins): 
     findings.push(about('provisioners', warning('is empty; add the cluster to scale')));
   if (plugins.iaas.size === 0) findings.push(about('iaas', warning('is empty; add a cloud to rent from')));
   for (const name of Object.keys(config.secrets))
-    findings.push(...(await trying(`secrets.${name}`, secrets.read(name), 'can be read')));
+    findings.push(about(`secrets.${name}`, await secrets.read(name).then(() => ok('can be read'), failure)));
   const { timeout, ...hooks } = config.hooks;
   for (const [name, command] of Object.entries(hooks)) {
     findings.push({ ...checkProgram({ command, folder: config.folder, env: process.env }), subject: `hooks.${name}` });
@@ -107,8 +89,7 @@ async function checkConfig(config: Config, secrets: Secrets, plugins: Plugins): 
 
 async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
   const rules = (await app.rules.list()).map((written) => ({ written, ...checkStored(written) }));
-  if (rules.length === 0)
-    return [{ part: 'rules', ...about('rules', warning('there is none; save one with "poolscale rule apply"')) }];
+  if (rules.length === 0) return ofRules(warning('there is none; save one with "poolscale rule apply"'));
   const readings = await preview(app);
   const seen = readings.map(({ record }) => record.pool);
   const foreign = await foreignMachines(app, seen);
@@ -185,10 +166,11 @@ async function checkRule(
   try {
     ({ provisioner } = provisionerNamed(app, rule.provisioner));
   } catch (error) {
-    findings.push(about('provisioner', failed(messageOf(error))));
+    findings.push(about('provisioner', failure(error)));
   }
   for (const [index, template] of completeTemplates(app.clouds, { pool, rule }).entries()) {
-    const found = await checkTemplate(app, { pool, template, provisioner }, broken).catch(failure(''));
+    const checking = checkTemplate(app, { pool, template, provisioner }, broken);
+    const found = await checking.catch((error: unknown) => [about('', failure(error))]);
     for (const one of found) findings.push({ ...one, subject: `templates[${index}] ${one.subject}`.trim() });
   }
   return findings;
@@ -209,7 +191,7 @@ async function checkTemplate(
   if (template.userData !== undefined && provisioner) {
     const variables = { ...(await provisioner.enrol?.({ name: 'check', pool }))?.variables, name: 'check', pool };
     const rendering = renderUserData(template.userData, variables, app.secrets);
-    findings.push(...(await trying('userData', rendering, 'each placeholder has a value')));
+    findings.push(about('userData', await rendering.then(() => ok('each placeholder has a value'), failure)));
   }
   if (broken.has(`iaas ${template.iaas}`))
     return [...findings, about('', warning(`was not tried, because iaas ${template.iaas} failed`))];

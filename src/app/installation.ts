@@ -2,7 +2,7 @@ import type { Db } from 'mongodb';
 import type { Logger } from 'pino';
 import type { Database } from '../db/database.js';
 import { assignFolder, folderOf, ownFolder } from '../db/embedded/folders.js';
-import { isGenerated, META, type Meta, metaOf, readMeta } from '../db/meta.js';
+import { isGenerated, META, metaOf, readMeta } from '../db/meta.js';
 import type { MigrateOptions } from '../db/migrate.js';
 import { prepareSchema, SCHEMA_VERSION } from '../db/schema.js';
 import { Ledger } from '../machines/ledger.js';
@@ -34,10 +34,7 @@ class ForeignDatabaseError extends InputError {
 /** The installation that the database would serve if `wanted` asked for it, or nothing if it is new. It only reads. */
 async function installationOf(db: Db, wanted: string | undefined): Promise<Installation | undefined> {
   const meta = await readMeta(db, SCHEMA_VERSION);
-  return meta && resolve(db, meta, wanted);
-}
-
-async function resolve(db: Db, meta: Meta, wanted: string | undefined): Promise<Installation> {
+  if (!meta) return undefined;
   const { installation: first, named, formerNames = [] } = meta;
   if (named || first === wanted) return { name: first, formerNames };
   // Version 0.1.0 let any config in and kept the first name. The machines tell who has been using the database.
@@ -71,10 +68,8 @@ export async function claim(db: Db, config: Config, options: MigrateOptions): Pr
 /** Fails if the database has been recorded as another's than `expected`. */
 async function record(db: Db, { name, formerNames }: Installation, expected: string): Promise<boolean> {
   const filter = { ...META, $or: [{ named: { $exists: false } }, { installation: expected }] };
-  const { matchedCount } = await metaOf(db).updateOne(filter, {
-    $set: { installation: name, named: true, formerNames },
-  });
-  return matchedCount === 1;
+  const update = { $set: { installation: name, named: true as const, formerNames } };
+  return (await metaOf(db).updateOne(filter, update)).matchedCount === 1;
 }
 
 /** The open database of a config's installation. */

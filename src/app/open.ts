@@ -6,7 +6,7 @@ import { readMeta } from '../db/meta.js';
 import { checkSchema, expireEventsAfter, prepareSchema, SCHEMA_VERSION } from '../db/schema.js';
 import { Forecasts } from '../demand/forecast/forecasts.js';
 import { LoadStore } from '../demand/load/store.js';
-import { createQueue, type Queue } from '../demand/queue.js';
+import { createQueue } from '../demand/queue.js';
 import { History } from '../events/history.js';
 import { processOwner } from '../events/owner.js';
 import { EventStore } from '../events/store.js';
@@ -116,6 +116,7 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
     if (!options.readOnly && !home.rename) await expireEventsAfter(db, config.eventRetention);
     const events = new EventStore(db, clock);
     const loads = new LoadStore(db, clock, config.loadRetention);
+    const forClouds = { installation, formerNames, clock, signal: shutdown };
     const news = new News(log);
     notifier = new Notifier({ installation, news, redactor, clock, log, shutdown }, db, config.webhooks);
     return {
@@ -136,14 +137,11 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       loads,
       forecasts: new Forecasts(loads),
       checkDatabase,
-      clouds: new Map(
-        [...plugins.iaas].map(([name, iaas]) => [
-          name,
-          new Cloud(iaas, { installation, formerNames, clock, signal: shutdown }),
-        ]),
-      ),
+      clouds: new Map([...plugins.iaas].map(([name, iaas]) => [name, new Cloud(iaas, forClouds)])),
       provisioners: plugins.provisioners,
-      queues: queuesOf(config),
+      queues: new Map(
+        Object.entries(config.demand).map(([pool, own]) => [pool, createQueue(pool, own, config.folder)]),
+      ),
       turns: new Turns(),
       steady: new SteadyPools(),
       hooks: hooksOf(config),
@@ -157,10 +155,6 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
     await close();
     throw error;
   }
-}
-
-function queuesOf({ demand, folder }: Config): Map<string, Queue> {
-  return new Map(Object.entries(demand).map(([pool, settings]) => [pool, createQueue(pool, settings, folder)]));
 }
 
 function hooksOf({ hooks: { timeout, ...commands }, folder }: Config): Hooks {

@@ -54,17 +54,12 @@ export function modelOf(rule: Rule, assumptions: Assumptions, source: string): M
     throw fault("maxMemoryRatio needs a node's size; give --node-memory, such as 8Gi, or set each template's memory");
   if (currencyConflict(templates)) throw fault('the templates are priced in several currencies; use one');
 
-  const kinds = templates.map((template) => ({
-    template,
-    slots: Math.floor(
-      Math.min(
-        scaler.slots,
-        template.maxUnits ?? Infinity,
-        template.memory && memory ? timesRatio(template.memory, scaler.memoryRatio) / Math.ceil(memory) : Infinity,
-        template.cpu && cpu ? offered(template.cpu) / asked(cpu) : Infinity,
-      ),
-    ),
-  }));
+  const kinds = templates.map((template) => {
+    const byMemory =
+      template.memory && memory ? timesRatio(template.memory, scaler.memoryRatio) / Math.ceil(memory) : Infinity;
+    const byCpu = template.cpu && cpu ? offered(template.cpu) / asked(cpu) : Infinity;
+    return { template, slots: Math.floor(Math.min(scaler.slots, template.maxUnits ?? Infinity, byMemory, byCpu)) };
+  });
   if (!kinds.some(({ slots }) => slots > 0))
     throw fault('no node could hold one unit; lower --unit-memory, or use larger nodes');
   const isTainted = templates.some(({ taints }) => taints?.length);

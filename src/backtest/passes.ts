@@ -69,13 +69,8 @@ export class Passes {
     this.plans++;
     const { add, remove, saving } = plan;
     const isSpent = remove.length > 0 && !surplusRemains(snapshot, plan);
-    const outcome = {
-      add,
-      remove,
-      moves: remove.length > 0 ? [] : plan.moves,
-      surplus: plan.surplus && !isSpent,
-      saving,
-    };
+    const moves = remove.length > 0 ? [] : plan.moves;
+    const outcome = { add, remove, moves, surplus: plan.surplus && !isSpent, saving };
     if (this.known.size === MOST_REMEMBERED_PLANS) this.known.clear();
     if (grounds !== undefined) this.known.set(grounds, outcome);
     return outcome;

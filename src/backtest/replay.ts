@@ -42,11 +42,8 @@ export interface ReplayOptions {
 }
 
 /** Runs the rule against a trace in whole units, on a virtual clock. */
-export async function replay(
-  whole: Trace,
-  model: Model,
-  { from, progress, shortcuts = true }: ReplayOptions = {},
-): Promise<Replay> {
+export async function replay(whole: Trace, model: Model, options: ReplayOptions = {}): Promise<Replay> {
+  const { from, progress, shortcuts = true } = options;
   const { times, loads, end } = from === undefined ? whole : partOf(whole, from);
   const [start = end] = times;
   const stepMs = model.step * 1000;
@@ -54,7 +51,8 @@ export async function replay(
   const passes = new Passes(model, fleet, shortcuts);
   const forecaster = model.rule.forecast ? forecasterAt(whole, start, stepMs) : undefined;
   const forecast = { active: 0, message: '' };
-  const meter = new Meter(fleet, end);
+  const capacity: Trace = { times: [], loads: [], end };
+  const spent = { unitHours: 0, waitingHours: 0, waitMs: 0, longestWaitMs: 0 };
   fleet.setLoad(loads[0] ?? 0);
   passes.start(start);
 
@@ -73,7 +71,15 @@ export async function replay(
       if (++passCount % PASSES_A_REPORT === 0) await progress?.((now - start) / (end - start));
     }
     const next = Math.min(end, nextPass(), times[row] ?? end, fleet.nextJoin);
-    meter.note(now, next);
+    // The fleet stays as it is until then.
+    spent.unitHours += (fleet.load * (next - now)) / HOUR_MS;
+    spent.waitingHours += (fleet.pending * (next - now)) / HOUR_MS;
+    spent.waitMs = fleet.pending > 0 ? spent.waitMs + next - now : 0;
+    spent.longestWaitMs = Math.max(spent.longestWaitMs, spent.waitMs);
+    if (fleet.capacity !== capacity.loads.at(-1)) {
+      capacity.times.push(now);
+      capacity.loads.push(fleet.capacity);
+    }
     now = next;
   }
 
@@ -84,13 +90,13 @@ export async function replay(
     figures: {
       machineHours,
       cost: model.isPriced ? cost : undefined,
-      waitingShare: meter.waitingHours && meter.waitingHours / meter.unitHours,
-      longestWaitSeconds: meter.longestWaitMs / 1000,
+      waitingShare: spent.waitingHours && spent.waitingHours / spent.unitHours,
+      longestWaitSeconds: spent.longestWaitMs / 1000,
       adds: total(1),
       removes: total(-1),
     },
     decisions,
-    capacity: meter.capacity,
+    capacity,
     forecast: forecaster && { activeShare: forecast.active / passCount, message: forecast.message },
     plans,
   };
@@ -102,31 +108,4 @@ function forecasterAt(whole: Trace, start: number, stepMs: number): Forecaster {
   const since = Math.max(startOf(whole), start - HISTORY_MINUTES * 60_000);
   for (const [time, units] of sampled(partOf(whole, since, start), stepMs)) forecaster.record(time, units);
   return forecaster;
-}
-
-class Meter {
-  unitHours = 0;
-  waitingHours = 0;
-  longestWaitMs = 0;
-  readonly capacity: Trace;
-  private waitMs = 0;
-
-  constructor(
-    private readonly fleet: Fleet,
-    end: number,
-  ) {
-    this.capacity = { times: [], loads: [], end };
-  }
-
-  /** The fleet stays as it is from `from` to `to`. */
-  note(from: number, to: number): void {
-    const { load, pending, capacity } = this.fleet;
-    this.unitHours += (load * (to - from)) / HOUR_MS;
-    this.waitingHours += (pending * (to - from)) / HOUR_MS;
-    this.waitMs = pending > 0 ? this.waitMs + to - from : 0;
-    this.longestWaitMs = Math.max(this.longestWaitMs, this.waitMs);
-    if (capacity === this.capacity.loads.at(-1)) return;
-    this.capacity.times.push(from);
-    this.capacity.loads.push(capacity);
-  }
 }

@@ -25,22 +25,21 @@ const LEGEND = ['load', 'capacity', 'waiting']
 export function reportOf(title: string, trace: Trace, runs: [Run, ...Run[]]): string {
   const top = runs.reduce((most, { capacity }) => Math.max(most, peakOf(capacity)), peakOf(trace));
   const [from, to] = [startOf(trace), trace.end];
-  const charted = runs.map((run) => ({ ...run, load: trace, waiting: waitingOf(trace, run.capacity) }));
   // The same day for every rule, so that they can be compared.
   const day = to - from > 2 * DAY_MS ? worstDay(waitingOf(trace, runs[0].capacity)) : undefined;
-  const figure = (caption: string, chart: string): string =>
-    `<figure><figcaption>${caption}${LEGEND}</figcaption><div class="wide">${chart}</div></figure>`;
-  const sections = charted.map((run) => {
-    const { name, forecast } = run;
+  const sections = runs.map(({ name, forecast, capacity }) => {
+    const waiting = waitingOf(trace, capacity);
+    const figure = (caption: string, since: number, until: number): string => {
+      const part = (line: Trace): Trace => partOf(line, Math.max(from, since), Math.min(to, until));
+      const chart = chartOf(part(trace), part(capacity), part(waiting), top);
+      return `<figure><figcaption>${caption}${LEGEND}</figcaption><div class="wide">${chart}</div></figure>`;
+    };
+    const worst = `the day with the most waiting under ${escaped(runs[0].name)}`;
     return [
       `<h2>${escaped(name)}</h2>`,
       forecast && `<p>The forecast was in use for ${formatShare(forecast.activeShare)} of the time.</p>`,
-      figure('The whole period, in units', chartOf(run, from, to, top)),
-      day !== undefined &&
-        figure(
-          `${formatMinute(day).slice(0, 10)}, the day with the most waiting under ${escaped(runs[0].name)}`,
-          chartOf(run, Math.max(from, day), Math.min(to, day + DAY_MS), top),
-        ),
+      figure('The whole period, in units', from, to),
+      day !== undefined && figure(`${formatMinute(day).slice(0, 10)}, ${worst}`, day, day + DAY_MS),
     ].filter(Boolean);
   });
   return `<!doctype html>
@@ -100,10 +99,7 @@ function waitingOf(load: Trace, capacity: Trace): Trace {
 }
 
 /** Load and capacity, with the waiting beneath them, as SVG. `top` is the least height of the scale. */
-function chartOf(lines: { load: Trace; capacity: Trace; waiting: Trace }, from: number, to: number, top = 1): string {
-  const [load, capacity, waiting] = [lines.load, lines.capacity, lines.waiting].map((each) =>
-    partOf(each, from, to),
-  ) as [Trace, Trace, Trace];
+function chartOf(load: Trace, capacity: Trace, waiting: Trace, top: number): string {
   const highest = Math.max(top, peakOf(load), peakOf(capacity));
   const mostWaiting = Math.max(1, peakOf(waiting));
   const floor = MARGIN.top + PLOT.height;
@@ -119,7 +115,7 @@ function chartOf(lines: { load: Trace; capacity: Trace; waiting: Trace }, from: 
     ...levelsUpTo(highest).map((units) => level(y(units), units)),
     level(bottom, 0),
     level(yWaiting(mostWaiting), mostWaiting),
-    ...timeTicks(from, to, bottom),
+    ...timeTicks(startOf(load), load.end, bottom),
     `<path class="load" d="${area(stepsOf(load, y), floor)}"/>`,
     `<path class="capacity" d="M${MARGIN.left} ${y(capacity.loads[0] ?? 0).toFixed(1)}${stepsOf(capacity, y)}"/>`,
     `<path class="waiting" d="${area(stepsOf(waiting, yWaiting), bottom)}"/>`,

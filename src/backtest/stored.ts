@@ -10,14 +10,12 @@ import type { PoolRecord } from '../scaler/read/stored.js';
 import { InputError } from '../util/errors.js';
 import type { Assumptions } from './model.js';
 
-type Known = Partial<Assumptions>;
-
 /** A pool's stored load, with the sizes of its mean unit and node. */
 export async function storedTrace(
   { loads }: ScalerContext,
   { pool, rule }: PoolRecord,
   period: Period,
-): Promise<{ trace: Trace; known: Known }> {
+): Promise<{ trace: Trace; known: Partial<Assumptions> }> {
   const all = await loads.read(pool, period);
   // Two instances may store the same moment.
   const samples = all.filter(({ time }, index) => time.getTime() !== all[index + 1]?.time.getTime());
@@ -32,17 +30,11 @@ export async function storedTrace(
   };
   const scaler = rule && scalerOf(rule);
   const [ratio, usable] = [scaler?.goesByMemory ? scaler.memoryRatio : undefined, meanOf('capacity', 'nodes')];
-  return {
-    trace: traceOf(
-      samples.map(({ time }) => time.getTime()),
-      samples.map(({ units }) => units),
-    ),
-    known: {
-      unitMemory: meanOf('memory', 'units'),
-      unitCpu: meanOf('cpu', 'units'),
-      nodeMemory: ratio && usable && Math.round(usable / ratio),
-    },
-  };
+  const times = samples.map(({ time }) => time.getTime());
+  const units = samples.map((sample) => sample.units);
+  const nodeMemory = ratio && usable && Math.round(usable / ratio);
+  const known = { unitMemory: meanOf('memory', 'units'), unitCpu: meanOf('cpu', 'units'), nodeMemory };
+  return { trace: traceOf(times, units), known };
 }
 
 /** The rule with the sizes and prices that its clouds tell. */

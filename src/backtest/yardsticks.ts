@@ -16,18 +16,14 @@ export interface Yardsticks {
 export function yardsticksOf(trace: Trace, model: Model): Yardsticks {
   const { times, loads, end } = trace;
   const sets = cheapestSets(model, peakOf(trace));
-  const floor = { machineHours: 0, cost: 0 };
-  loads.forEach((load, row) => {
-    const hours = ((times[row + 1] ?? end) - (times[row] as number)) / HOUR_MS;
-    const { machineHours, cost } = sets[load] as Bill;
-    floor.machineHours += machineHours * hours;
-    floor.cost += cost * hours;
-  });
+  const hoursOf = (row: number): number => ((times[row + 1] ?? end) - (times[row] as number)) / HOUR_MS;
+  const floor = (figure: keyof Bill): number =>
+    loads.reduce((total, load, row) => total + (sets[load] as Bill)[figure] * hoursOf(row), 0);
   const peak = sets.at(-1) as Bill;
   const hours = (end - startOf(trace)) / HOUR_MS;
   return {
-    floorMachineHours: floor.machineHours,
-    floorCost: model.isPriced ? floor.cost : undefined,
+    floorMachineHours: floor('machineHours'),
+    floorCost: model.isPriced ? floor('cost') : undefined,
     fixedMachineHours: peak.machineHours * hours,
     fixedCost: model.isPriced ? peak.cost * hours : undefined,
   };
@@ -41,10 +37,8 @@ function cheapestSets({ kinds, isPriced }: Model, peak: number): Bill[] {
     for (const { slots, template } of kinds) {
       const rest = sets[Math.max(0, load - slots)];
       if (!rest) continue;
-      const set = {
-        machineHours: rest.machineHours + 1,
-        cost: rest.cost + (isPriced ? (template.pricePerHour ?? 0) : 0),
-      };
+      const price = isPriced ? (template.pricePerHour ?? 0) : 0;
+      const set = { machineHours: rest.machineHours + 1, cost: rest.cost + price };
       if ((set.cost - best.cost || set.machineHours - best.machineHours) < 0) best = set;
     }
     sets.push(best);

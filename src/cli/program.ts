@@ -3,6 +3,7 @@ import { INIT_FLAGS } from '../app/init/flags.js';
 import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../rules/flags.js';
 import { VERSION } from '../util/version.js';
 
+const ONE_POOL = ['--pool <pool>', 'only this pool'] as const;
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** The commands and their flags. The code of each is loaded only when it runs, which keeps `--help` quick. */
@@ -41,20 +42,25 @@ function addSetUpCommands(program: Command): void {
 }
 
 function addScalingCommands(program: Command): void {
-  const onePool = (): Option => new Option('--pool <pool>', 'only this pool');
   program.command('daemon').description('run passes until SIGINT or SIGTERM');
-  program.command('run-once').description('run one pass and wait for its actions').addOption(onePool());
+  program
+    .command('run-once')
+    .description('run one pass and wait for its actions')
+    .option(...ONE_POOL);
   program
     .command('plan')
     .description('show what a pass would do and why; changes nothing')
-    .addOption(onePool())
+    .option(...ONE_POOL)
     .option('--rule <file>', 'plan under these unsaved rules')
     .option('--snapshot <file>', 'plan from this snapshot, with no config, database or network');
-  program.command('snapshot').description('print the snapshot that a pass would plan from').addOption(onePool());
+  program
+    .command('snapshot')
+    .description('print the snapshot that a pass would plan from')
+    .option(...ONE_POOL);
   program
     .command('status')
     .description("show each pool's size, load, cost, last decision and why")
-    .addOption(onePool());
+    .option(...ONE_POOL);
   program.command('pause [pool]').description('stop starting actions in one pool, or in all; observing goes on');
   program.command('resume [pool]').description('end the pause of one pool, or of all');
   program
@@ -145,7 +151,7 @@ function addEventCommands(event: Command): void {
   event
     .command('list')
     .description('list events, newest first')
-    .option('--pool <pool>', 'only this pool')
+    .option(...ONE_POOL)
     .option('--action <action>', 'only this action, such as add, remove or rebalance')
     .option('--since <time>', 'started at or after this: a date, an ISO time, or a duration ago such as 12h')
     .option('--until <time>', 'started at or before this')
@@ -157,7 +163,10 @@ function addEventCommands(event: Command): void {
 }
 
 function addMachineCommands(machine: Command): void {
-  machine.command('list').description("list the ledger's living machines").option('--pool <pool>', 'only this pool');
+  machine
+    .command('list')
+    .description("list the ledger's living machines")
+    .option(...ONE_POOL);
   machine
     .command('add <pool>')
     .description('rent one machine and wait for it to join')

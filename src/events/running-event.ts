@@ -92,10 +92,8 @@ export class RunningEvent {
   }
 
   private async quietly(write: () => Promise<unknown>): Promise<void> {
-    try {
-      await this.inOrder(write);
-    } catch (error) {
-      this.log.warn(`could not write to the event: ${messageOf(error)}`);
-    }
+    await this.inOrder(write).catch((error: unknown) =>
+      this.log.warn(`could not write to the event: ${messageOf(error)}`),
+    );
   }
 }

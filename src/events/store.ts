@@ -2,7 +2,7 @@ import { type Collection, type Db, type Document, type Filter, ObjectId, type Up
 import { isDuplicateKey, LEASE_HOLDS, ONE_BATCH } from '../db/queries.js';
 import { LOCK_INDEX } from '../db/schema.js';
 import type { Clock } from '../util/clock.js';
-import { type EventDocument, groupLock, poolLock, type UnfinishedEvent } from './types.js';
+import { type EventDocument, FOR_PASS, groupLock, poolLock, type UnfinishedEvent } from './types.js';
 
 const EMPTY_LISTS = { reasons: [], nodes: [], steps: [] };
 const LEASE_EXPIRED = { running: true, $expr: { $lte: ['$leaseUntil', '$$NOW'] } };
@@ -100,17 +100,7 @@ export class EventStore {
 
   unfinished(pool?: string): Promise<UnfinishedEvent[]> {
     const filter: Filter<EventDocument> = { unfinished: true, 'target.value': pool };
-    const projection = {
-      target: 1,
-      action: 1,
-      running: 1,
-      startTime: 1,
-      locks: 1,
-      leaseUntil: 1,
-      decision: 1,
-      openMoves: 1,
-    };
-    return this.events.find(filter, { ...ONE_BATCH, projection }).toArray();
+    return this.events.find(filter, { ...ONE_BATCH, projection: FOR_PASS }).toArray();
   }
 
   /** Records something that took no lock and is already over. */

@@ -47,11 +47,10 @@ export interface EventDocument extends z.output<typeof eventSummarySchema> {
   unfinished?: true;
 }
 
-/** What a pass needs to know of an unfinished event. */
-export type UnfinishedEvent = Pick<
-  EventDocument,
-  '_id' | 'target' | 'action' | 'running' | 'startTime' | 'locks' | 'leaseUntil' | 'decision' | 'openMoves'
->;
+const LEFTOVERS = { decision: 1, openMoves: 1 };
+/** What a pass needs to know of an unfinished event, as a projection. */
+export const FOR_PASS = { target: 1, action: 1, running: 1, startTime: 1, locks: 1, leaseUntil: 1, ...LEFTOVERS };
+export type UnfinishedEvent = Pick<EventDocument, '_id' | keyof typeof FOR_PASS>;
 
 export const poolLock = (pool: string): string => `pool:${pool}`;
 export const groupLock = (key: string): string => `group:${key}`;

@@ -23,10 +23,6 @@ export class RuleBook {
     this.written = new Map(rules.map((rule) => [rule.pool, rule]));
   }
 
-  get isEmpty(): boolean {
-    return this.written.size === 0;
-  }
-
   /** The pools that have a rule of their own. */
   get pools(): string[] {
     return [...this.written.keys()].filter((pool) => pool !== DEFAULT_POOL);

@@ -56,19 +56,15 @@ function entriesOf(text: string, file: string): unknown[] {
 }
 
 /** The limits that tsuru has no counterpart of, with the defaults that an imported rule gets. */
-export const DEFAULTS_GAINED: Record<string, unknown> = Object.fromEntries(
-  (
-    [
-      'minNodes',
-      'maxNodes',
-      'scaleDownAfter',
-      'maxRemoveAtOnce',
-      'drainTimeout',
-      'keepPaidHour',
-      'repairAfter',
-    ] as const
-  ).map((field) => [field, RULE_DEFAULTS[field]]),
-);
+export const DEFAULTS_GAINED = {
+  minNodes: RULE_DEFAULTS.minNodes,
+  maxNodes: RULE_DEFAULTS.maxNodes,
+  scaleDownAfter: RULE_DEFAULTS.scaleDownAfter,
+  maxRemoveAtOnce: RULE_DEFAULTS.maxRemoveAtOnce,
+  drainTimeout: RULE_DEFAULTS.drainTimeout,
+  keepPaidHour: RULE_DEFAULTS.keepPaidHour,
+  repairAfter: RULE_DEFAULTS.repairAfter,
+};
 
 /** `mongoexport` wraps numbers, as in `{ "$numberLong": "10" }`, in its canonical format and in old versions. */
 const exportedNumber = z.preprocess((value) => {
@@ -92,10 +88,8 @@ function isTsuruRule(value: unknown): value is Record<string, unknown> {
 }
 
 export function fromTsuru(exported: Record<string, unknown>, origin: Origin, inheritedRatio?: number): WrittenRule {
-  const entries = Object.entries(exported).map(([key, value]) => [
-    key === 'MetadataFilter' ? '_id' : key.toLowerCase(),
-    value,
-  ]);
+  const nameOf = (key: string): string => (key === 'MetadataFilter' ? '_id' : key.toLowerCase());
+  const entries = Object.entries(exported).map(([key, value]) => [nameOf(key), value]);
   const rule = validate(tsuruRule, Object.fromEntries(entries), origin);
   const counts = rule.maxcontainercount > 0;
   const maxMemoryRatio = asWritten(rule.maxmemoryratio) ?? (counts ? undefined : inheritedRatio);

@@ -26,6 +26,13 @@ const BODY_PROBLEMS: Record<string, string> = {
   FST_ERR_CTP_BODY_TOO_LARGE: `the body is over ${formatSize(MOST_BODY_BYTES)}; send a smaller one`,
   FST_ERR_CTP_INVALID_MEDIA_TYPE: 'Content-Type must be application/json or application/yaml',
 };
+const PARSERS = {
+  'application/json': (text: string): unknown => parseJson(text, 'body'),
+  'application/yaml'(text: string): unknown {
+    const documents = parseDocuments(text, 'body');
+    return documents.length > 1 ? documents : documents[0];
+  },
+};
 const LISTEN_FIXES: Record<string, string> = {
   EADDRINUSE: 'is already in use; stop what listens there, or choose another port',
   EACCES: 'may not be opened by this user; choose a port above 1023',
@@ -70,7 +77,12 @@ export async function startServer(app: Served, daemon: Daemon, options: ServerOp
   server.setNotFoundHandler(({ method }) => {
     throw new HttpError(404, `there is no such ${method} route; /api/openapi.json lists the routes`);
   });
-  addParsers(server);
+  server.removeAllContentTypeParsers();
+  for (const [type, parse] of Object.entries(PARSERS)) {
+    server.addContentTypeParser(type, { parseAs: 'string' }, (_request: unknown, text: string) =>
+      Promise.resolve().then(() => (text.trim() === '' ? undefined : parse(text))),
+    );
+  }
 
   const latest = new LatestPools(app);
   // It describes the routes that are added after it.
@@ -105,22 +117,6 @@ export async function startServer(app: Served, daemon: Daemon, options: ServerOp
   // A schedule's first pass may be hours away.
   if (app.config.cron !== undefined) void latest.fill();
   return { url: `http://${host}:${(server.server.address() as AddressInfo).port}`, close: () => server.close() };
-}
-
-function addParsers(server: FastifyInstance): void {
-  const parsers = {
-    'application/json': (text: string): unknown => parseJson(text, 'body'),
-    'application/yaml'(text: string): unknown {
-      const documents = parseDocuments(text, 'body');
-      return documents.length > 1 ? documents : documents[0];
-    },
-  };
-  server.removeAllContentTypeParsers();
-  for (const [type, parse] of Object.entries(parsers)) {
-    server.addContentTypeParser(type, { parseAs: 'string' }, (_request: unknown, text: string) =>
-      Promise.resolve().then(() => (text.trim() === '' ? undefined : parse(text))),
-    );
-  }
 }
 
 const LONGEST_PING_MS = 3000;

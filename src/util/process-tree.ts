@@ -30,14 +30,8 @@ export function listProcesses(): LiveProcess[] {
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
     const [state, parent, , session] = fields;
     if (!state || state === 'Z') return [];
-    const identity = `${id}@${fields[19]}`;
-    return {
-      pid: Number(id),
-      parent: Number(parent),
-      session: Number(session),
-      identity,
-      environment: read('environ'),
-    };
+    const numbers = { pid: Number(id), parent: Number(parent), session: Number(session) };
+    return { ...numbers, identity: `${id}@${fields[19]}`, environment: read('environ') };
   });
 }
 

@@ -95,13 +95,8 @@ function run(
       signal.removeEventListener('abort', abort);
       const said = stderr.trim().split('\n').slice(-5).join(' ');
       const ending = `${killedBy ? `was killed by ${killedBy}` : `exited with ${code}`}${said && `: ${said}`}`;
-      resolve({
-        ok: code === 0,
-        stdout: Buffer.concat(chunks)
-          .toString()
-          .replace(/^\uFEFF/, ''),
-        ending,
-      });
+      // The decoder drops a byte order mark.
+      resolve({ ok: code === 0, stdout: new TextDecoder().decode(Buffer.concat(chunks)), ending });
     };
     signal.addEventListener('abort', abort, { once: true });
     child.on('error', notStarted);

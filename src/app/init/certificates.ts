@@ -1,4 +1,4 @@
-import { KeyObject, randomBytes, webcrypto } from 'node:crypto';
+import { KeyObject, webcrypto } from 'node:crypto';
 
 export const CERTIFICATE_FILES = ['ca.pem', 'ca-key.pem', 'cert.pem', 'key.pem'] as const;
 
@@ -13,23 +13,19 @@ export async function makeCertificates(now: number): Promise<Record<(typeof CERT
     webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
   const [authority, client] = await Promise.all([newKeys(), newKeys()]);
   const issuer = 'CN=poolscale CA';
-  const issuerKey = await x509.SubjectKeyIdentifierExtension.create(authority.publicKey, false, webcrypto);
+  const issuerKey = await x509.SubjectKeyIdentifierExtension.create(authority.publicKey);
   type Extension = InstanceType<typeof x509.Extension>;
   const issue = async (subject: string, publicKey: webcrypto.CryptoKey, extensions: Extension[]): Promise<string> => {
-    const certificate = await x509.X509CertificateGenerator.create(
-      {
-        serialNumber: `01${randomBytes(16).toString('hex')}`,
-        subject,
-        issuer,
-        notBefore: new Date(now - CLOCK_SKEW_MS),
-        notAfter: new Date(now + LIFE_MS),
-        publicKey,
-        signingKey: authority.privateKey,
-        signingAlgorithm: ALGORITHM,
-        extensions,
-      },
-      webcrypto,
-    );
+    const certificate = await x509.X509CertificateGenerator.create({
+      subject,
+      issuer,
+      notBefore: new Date(now - CLOCK_SKEW_MS),
+      notAfter: new Date(now + LIFE_MS),
+      publicKey,
+      signingKey: authority.privateKey,
+      signingAlgorithm: ALGORITHM,
+      extensions,
+    });
     return `${certificate.toString('pem')}\n`;
   };
   return {

@@ -25,18 +25,8 @@ export class SimulatedCloud implements IaasDriver {
     await this.describe(template);
     const id = `sim-${++this.made}`;
     const { type = 'small', zone } = template;
-    const createdAt = new Date(this.clock.now());
-    const machine: CloudMachine = {
-      id,
-      name,
-      state: 'running',
-      addresses: {},
-      labels,
-      type,
-      zone,
-      createdAt,
-      providerId: `sim://${id}`,
-    };
+    const made = { id, providerId: `sim://${id}`, createdAt: new Date(this.clock.now()) };
+    const machine: CloudMachine = { ...made, name, state: 'running', addresses: {}, labels, type, zone };
     this.machines.set(id, machine);
     return structuredClone(machine);
   }

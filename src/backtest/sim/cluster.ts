@@ -65,11 +65,10 @@ export class SimulatedCluster implements Provisioner {
       if (booted && !this.nodes.has(machine.id)) this.join(machine);
     }
     for (const node of this.nodes.values()) if (!this.isUp(node)) this.evict(node);
-    for (const [pool, waiting] of this.pending)
-      this.pending.set(
-        pool,
-        waiting.filter((unit) => !this.place(pool, unit)),
-      );
+    for (const [pool, waiting] of this.pending) {
+      const left = waiting.filter((unit) => !this.place(pool, unit));
+      this.pending.set(pool, left);
+    }
   }
 
   observe({ machines }: ObserveRequest): Promise<ClusterView> {

@@ -6,14 +6,14 @@ import type { ExitStatus, Invocation } from '../invocation.js';
 
 export async function runOnce({ flags, out, openApp }: Invocation<{ pool?: string }>): Promise<ExitStatus> {
   const app = await openApp();
-  const rules = new RuleBook(await app.rules.list());
-  if (rules.isEmpty) {
+  const rules = await app.rules.list();
+  if (rules.length === 0) {
     throw new InputError(
       'there is no rule at all; save one with "poolscale rule apply", and see that the database outlives this run',
     );
   }
   await requirePool(app, flags.pool);
-  const { rule, error } = rules.lookUp(flags.pool ?? '');
+  const { rule, error } = new RuleBook(rules).lookUp(flags.pool ?? '');
   if (flags.pool !== undefined && !rule && !error)
     throw new InputError(`--pool ${flags.pool} has no rule; "poolscale rule list" shows them`);
 

@@ -28,7 +28,12 @@ export interface EmbeddedDatabase {
 /** Joins the users of the embedded database under `dataDir`, starting it if there are none. */
 export async function attachEmbedded(dataDir: string, log: Logger, signal: AbortSignal): Promise<EmbeddedDatabase> {
   if (process.platform === 'win32') throw new Error('the embedded database needs Unix sockets; set mongodb.url');
-  const layout = layoutOf(dataDir);
+  let layout: Layout;
+  try {
+    layout = prepareLayout(dataDir);
+  } catch (error) {
+    throw codeOf(error) ? unusable(dataDir, error) : error;
+  }
   if (await isShortOfSpace(layout)) log.warn(`the disk that holds ${layout.root} is nearly full; free some space`);
   const released = new AbortController();
   let keeper = await reachKeeper(layout, dataDir, log, signal);
@@ -53,14 +58,6 @@ export async function attachEmbedded(dataDir: string, log: Logger, signal: Abort
       if (!keeper.closed) await once(keeper.end(), 'close').catch(() => undefined);
     },
   };
-}
-
-function layoutOf(dataDir: string): Layout {
-  try {
-    return prepareLayout(dataDir);
-  } catch (error) {
-    throw codeOf(error) ? unusable(dataDir, error) : error;
-  }
 }
 
 function unusable(folder: string, cause: unknown): Error {

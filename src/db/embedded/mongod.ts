@@ -73,11 +73,6 @@ export async function isShortOfSpace({ root }: Layout): Promise<boolean> {
   return disk !== undefined && disk.blocks > 0 && disk.bavail * disk.bsize < LEAST_FREE_BYTES;
 }
 
-function otherSeries(series: string | undefined): string {
-  const writer = series ? `MongoDB ${series}` : 'another MongoDB version';
-  return `its data was written by ${writer}; set MONGOMS_SYSTEM_BINARY to a mongod of that version`;
-}
-
 /** Why mongod ended as it started, and what to do about it. */
 async function diagnose(layout: Layout): Promise<string | undefined> {
   const log = await readFile(layout.log, 'utf8').catch(() => '');
@@ -86,8 +81,11 @@ async function diagnose(layout: Layout): Promise<string | undefined> {
     .filter((line) => /"s":"[EF]"/.test(line))
     .join('\n');
   if (/DBPathInUse|Another mongod instance/.test(problems)) return IN_USE;
-  if (/featureCompatibilityVersion|Wrong mongod version|incompatible with|MustDowngrade/i.test(problems))
-    return otherSeries(/version: \\"(\d+\.\d+)/.exec(problems)?.[1]);
+  if (/featureCompatibilityVersion|Wrong mongod version|incompatible with|MustDowngrade/i.test(problems)) {
+    const series = /version: \\"(\d+\.\d+)/.exec(problems)?.[1];
+    const writer = series ? `MongoDB ${series}` : 'another MongoDB version';
+    return `its data was written by ${writer}; set MONGOMS_SYSTEM_BINARY to a mongod of that version`;
+  }
   // On a full disk the log is the first thing that can't be written.
   const isFull = /No space left on device|Disk quota exceeded/i.test(problems) || (await isShortOfSpace(layout));
   return isFull ? DISK_FULL : undefined;

@@ -44,13 +44,12 @@ export class Score {
   /** For each of `PATTERNS`, how the level and then the rise went with what was predicted. */
   readonly fits = PATTERNS.flatMap(() => [new Fit(), new Fit()]);
 
-  add(other: Score): this {
+  add(other: Score): void {
     this.minutes += other.minutes;
     this.load += other.load;
     addOutcome(this.without, other.without);
     this.outcomes.forEach((outcome, index) => addOutcome(outcome, other.outcomes[index] as Outcome));
     this.fits.forEach((fit, index) => fit.add(other.fits[index] as Fit));
-    return this;
   }
 }
 
@@ -116,23 +115,18 @@ function addOutcome(total: Outcome, more: Outcome): void {
 
 /** The sums behind a correlation. */
 class Fit {
-  private count = 0;
-  private x = 0;
-  private y = 0;
-  private xx = 0;
-  private yy = 0;
-  private xy = 0;
+  count = 0;
+  x = 0;
+  y = 0;
+  xx = 0;
+  yy = 0;
+  xy = 0;
 
   note(x: number, y: number): void {
-    this.count++;
-    this.x += x;
-    this.y += y;
-    this.xx += x * x;
-    this.yy += y * y;
-    this.xy += x * y;
+    this.add({ count: 1, x, y, xx: x * x, yy: y * y, xy: x * y });
   }
 
-  add(other: Fit): void {
+  add(other: Pick<Fit, 'count' | 'x' | 'y' | 'xx' | 'yy' | 'xy'>): void {
     this.count += other.count;
     this.x += other.x;
     this.y += other.y;

@@ -26,12 +26,6 @@ export interface Period {
   until?: Date;
 }
 
-/** What an import adds to its pool's document in `pools`, so that a running daemon reads the history again. */
-interface ImportMark {
-  _id: string;
-  importedAt?: Date;
-}
-
 type Figures = [units: number, pending: number, memory: number, cpu: number, nodes: number, capacity: number];
 
 /** What one pass saw of several pools. Sharing a document saves most of the space and of the writes. */
@@ -140,9 +134,9 @@ export class LoadStore {
     await this.loads.insertMany(samples.map((sample) => ({ ...this.documentOf([{ ...sample, pool }]), imported })));
     const period = within({ since: first.time, until: last.time });
     await this.loads.deleteMany({ pools: pool, ...period, imported: { $exists: true, $ne: imported } });
-    await this.db
-      .collection<ImportMark>('pools')
-      .updateOne({ _id: pool }, { $set: { importedAt: imported } }, { upsert: true });
+    // This makes a running daemon read the history again.
+    const pools = this.db.collection<{ _id: string }>('pools');
+    await pools.updateOne({ _id: pool }, { $set: { importedAt: imported } }, { upsert: true });
   }
 
   /** When the daemon first stored a sample of the pool that is still kept. */

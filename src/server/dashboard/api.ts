@@ -1,4 +1,4 @@
-import { useCallback, useEffect, useState } from 'preact/hooks';
+import { useEffect, useState } from 'preact/hooks';
 import type { z } from 'zod';
 import type * as replies from '../replies.js';
 
@@ -112,12 +112,12 @@ export interface Task {
 /** Work that a button starts. */
 export function useTask(): Task {
   const [state, setState] = useState<Omit<Task, 'run'>>({ busy: false });
-  const run = useCallback((work: () => Promise<unknown>) => {
+  const run = (work: () => Promise<unknown>): void => {
     setState({ busy: true });
     work().then(
       () => setState({ busy: false }),
       (error: Error) => setState({ busy: false, error: error.message }),
     );
-  }, []);
+  };
   return { ...state, run };
 }

@@ -9,15 +9,14 @@ import { RuleEditor, RulesPage } from './pages/rules.js';
 import { SignIn } from './pages/sign-in.js';
 import { Ago, Loading, Note } from './parts/basics.js';
 import { ThemeChoice } from './parts/theme.js';
-import { href, type Place, usePlace } from './place.js';
+import { href, type Place, placeOf } from './place.js';
 import 'uplot/dist/uPlot.min.css';
 import './base.css';
 import './parts.css';
 
 const SECTIONS = { pools: 'Pools', events: 'Events', rules: 'Rules' };
 
-function Dashboard(): JSX.Element {
-  const place = usePlace();
+function Dashboard({ place }: { place: Place }): JSX.Element {
   const { data, error } = usePoll<Config>('config');
   const isSignedOut = error?.status === 401;
   const config = isSignedOut ? undefined : data;
@@ -25,8 +24,8 @@ function Dashboard(): JSX.Element {
   useEffect(() => void scrollTo(0, 0), [page]);
   return (
     <>
-      <header class="top">
-        <a class="brand" href={href('pools')}>
+      <header class="top row">
+        <a class="brand row" href={href('pools')}>
           <img src="icon.svg" alt="" width="24" height="24" />
           poolscale
         </a>
@@ -39,7 +38,7 @@ function Dashboard(): JSX.Element {
                 </a>
               ))}
             </nav>
-            <span class="installation">
+            <span class="installation fine">
               {config.simulated ? 'Demo: simulated cloud, nothing is rented' : config.installation}
             </span>
           </>
@@ -55,7 +54,7 @@ function Dashboard(): JSX.Element {
         {config?.paused && <Note tone="warn">Every pool is paused: poolscale watches, and starts no action.</Note>}
         {config && <Page key={page} place={place} config={config} />}
       </main>
-      <footer class="bottom">
+      <footer class="bottom row fine">
         {config && <Pulse config={config} />}
         <ThemeChoice />
         {config && session.hasToken() && <button onClick={() => session.setToken(undefined)}>Sign out</button>}
@@ -79,4 +78,7 @@ function Pulse({ config: { version, interval, cron, lastPass } }: { config: Conf
   );
 }
 
-render(<Dashboard />, document.body.appendChild(document.createElement('div')));
+const root = document.body.appendChild(document.createElement('div'));
+const show = (): void => render(<Dashboard place={placeOf(location.hash)} />, root);
+addEventListener('hashchange', show);
+show();

@@ -1,4 +1,3 @@
-import { useEffect, useState } from 'preact/hooks';
 import { decoded } from '../../util/secret-parts.js';
 
 /** Where the address's hash points, as in `#/pools/web` or `#/events?pool=web`. */
@@ -13,14 +12,7 @@ export function href(section: string, name?: string, query: Record<string, strin
   return `#/${section}${name === undefined ? '' : `/${encodeURIComponent(name)}`}${search && `?${search}`}`;
 }
 
-export function usePlace(): Place {
-  const [hash, setHash] = useState(location.hash);
-  useEffect(() => {
-    const follow = (): void => setHash(location.hash);
-    follow();
-    addEventListener('hashchange', follow);
-    return () => removeEventListener('hashchange', follow);
-  }, []);
+export function placeOf(hash: string): Place {
   const [path = '', search] = hash.slice(2).split('?');
   const [section, name] = path.split('/');
   return { section: section || 'pools', name: name ? decoded(name) : undefined, query: new URLSearchParams(search) };

@@ -34,12 +34,10 @@ export function addRuleRoutes(route: AddRoute, app: Served, daemon: Daemon): voi
     operationId: 'listRules',
     summary: 'The rules with their defaults; one that is not valid has an error',
     returns: z.array(ruleReply),
-    handle: async () =>
-      (await app.rules.list()).map((rule) => ({
-        ...RULE_DEFAULTS,
-        ...hideUserData(rule),
-        error: checkStored(rule).error,
-      })),
+    async handle() {
+      const rules = await app.rules.list();
+      return rules.map((rule) => ({ ...RULE_DEFAULTS, ...hideUserData(rule), error: checkStored(rule).error }));
+    },
   });
   route({
     ...ofPool,

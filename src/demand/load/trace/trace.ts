@@ -46,10 +46,8 @@ export function inUnits(trace: Trace, source: string, peak?: number): Trace {
 
 /** The part from `from` up to `to`. */
 export function partOf({ times, loads, end }: Trace, from: number, to = end): Trace {
-  const first = Math.max(
-    0,
-    times.findLastIndex((time) => time <= from),
-  );
+  const holding = times.findLastIndex((time) => time <= from);
+  const first = Math.max(0, holding);
   const last = times.findLastIndex((time) => time < to);
   return { times: [from, ...times.slice(first + 1, last + 1)], loads: loads.slice(first, last + 1), end: to };
 }

@@ -7,11 +7,9 @@ import { PlanView } from '../parts/plan-view.js';
 import { href } from '../place.js';
 import { outcomeOf, titleOf } from '../words.js';
 
-export function EventList({
-  data: events,
-  error,
-  withPool = true,
-}: Polled<ScalerEvent[]> & { withPool?: boolean }): JSX.Element {
+type ListProps = Polled<ScalerEvent[]> & { withPool?: boolean };
+
+export function EventList({ data: events, error, withPool = true }: ListProps): JSX.Element {
   if (!events) return <Loading error={error} />;
   if (events.length === 0) return <p class="empty">No events.</p>;
   return (
@@ -23,7 +21,7 @@ export function EventList({
               <strong>{titleOf(event.action)}</strong>
               {withPool && <span class="muted"> {event.target.value === '*' ? 'all pools' : event.target.value}</span>}
             </span>
-            <span class="why">{event.error ?? event.reasons[0]?.message}</span>
+            <span class="why clamp muted">{event.error ?? event.reasons[0]?.message}</span>
             <Badge {...outcomeOf(event)} />
             <Ago time={event.startTime} />
           </a>
@@ -37,14 +35,12 @@ const PAGE = 25;
 const ACTIONS = ['add', 'remove', 'rebalance', 'restore', 'adopt', 'observe', 'set', 'pause'];
 
 export function EventsPage({ query }: { query: URLSearchParams }): JSX.Element {
-  const [pool = '', action = '', state = '', before = ''] = ['pool', 'action', 'state', 'before'].map(
-    (key) => query.get(key) ?? '',
-  );
+  const { pool = '', action = '', state = '', before = '' } = Object.fromEntries(query);
   const filter = { pool, action, state };
   const wanted = Object.entries({ pool, action, before, limit: String(PAGE), ...(state && { [state]: 'true' }) });
   const search = new URLSearchParams(wanted.filter(([, value]) => value !== ''));
   const { data: events, headers, error } = usePoll<ScalerEvent[]>(`events?${search.toString()}`);
-  const pools = usePoll<Pool[]>('pools', 30_000).data ?? [];
+  const pools = usePoll<Pool[]>('pools', 30_000).data?.map((each) => each.pool) ?? [];
   const older = /before=([\w-]+)/.exec(headers?.get('link') ?? '')?.[1];
 
   const choice = (key: keyof typeof filter, label: string, options: string[]): JSX.Element => (
@@ -64,18 +60,14 @@ export function EventsPage({ query }: { query: URLSearchParams }): JSX.Element {
   return (
     <>
       <PageHead title="Events">
-        {choice(
-          'pool',
-          'Pool',
-          pools.map((each) => each.pool),
-        )}
+        {choice('pool', 'Pool', pools)}
         {choice('action', 'Action', ACTIONS)}
         {choice('state', 'State', ['running', 'failed'])}
       </PageHead>
       <div class="card">
         <EventList data={events} error={error} />
       </div>
-      <nav class="actions" aria-label="Pages">
+      <nav class="actions row" aria-label="Pages">
         {before && (
           <a class="button" href={href('events', undefined, filter)}>
             Newest
@@ -100,6 +92,8 @@ export function EventPage({ id }: { id: string }): JSX.Element {
   if (!event) return <Loading error={error} />;
   const { target, startTime, endTime, repeats, plan, nodes, steps, cancelledBy } = event;
   const seconds = ((endTime ? Date.parse(endTime) : Date.now()) - Date.parse(startTime)) / 1000;
+  const hasPage = target.type === 'pool' && target.value !== '*';
+  const link = <a href={href('pools', target.value)}>{target.value}</a>;
   const cancel = (): void => {
     if (confirm('Stop this event? It undoes what it has not finished, and a later pass may start it again.'))
       task.run(() => call('POST', `${path}/cancel`));
@@ -115,16 +109,7 @@ export function EventPage({ id }: { id: string }): JSX.Element {
       </PageHead>
       <Note>{task.error ?? event.error}</Note>
       <dl class="card stats small">
-        <Stat
-          label={target.type === 'pool' ? 'Pool' : 'Group'}
-          value={
-            target.type === 'pool' && target.value !== '*' ? (
-              <a href={href('pools', target.value)}>{target.value}</a>
-            ) : (
-              target.value
-            )
-          }
-        />
+        <Stat label={target.type === 'pool' ? 'Pool' : 'Group'} value={hasPage ? link : target.value} />
         <Stat label="Started" value={new Date(startTime).toLocaleString()}>
           {repeats && (
             <>

@@ -46,7 +46,7 @@ function Totals({ pools }: { pools: Pool[] }): JSX.Element {
   const perMonth: Record<string, number> = {};
   for (const [currency, amount] of pools.flatMap((pool) => Object.entries(pool.costPerMonth)))
     perMonth[currency] = (perMonth[currency] ?? 0) + amount;
-  const troubled = pools.filter((pool) => ['warn', 'bad'].includes(statusOf(pool).tone));
+  const troubled = pools.filter((pool) => ['warn', 'bad'].includes(statusOf(pool).tone)).map(({ pool }) => pool);
   const unpriced = total((pool) => pool.unpriced);
   return (
     <dl class="card stats">
@@ -60,10 +60,7 @@ function Totals({ pools }: { pools: Pool[] }): JSX.Element {
         {unpriced > 0 ? `without ${plural(unpriced, 'unpriced machine')}` : 'at the present size'}
       </Stat>
       <Stat label="Need attention" value={troubled.length}>
-        {troubled
-          .slice(0, 3)
-          .map(({ pool }) => pool)
-          .join(', ') || 'all is well'}
+        {troubled.slice(0, 3).join(', ') || 'all is well'}
       </Stat>
     </dl>
   );
@@ -74,7 +71,7 @@ function PoolCard({ pool }: { pool: Pool }): JSX.Element {
   const fullness = fullnessOf(pool);
   return (
     <article class="card pool" aria-label={pool.pool}>
-      <header>
+      <header class="row">
         <h2>
           <a href={href('pools', pool.pool)}>{pool.pool}</a>
         </h2>
@@ -98,7 +95,7 @@ function PoolCard({ pool }: { pool: Pool }): JSX.Element {
         </p>
       )}
       <p class="why">{pool.error ?? (pool.stuck[0] ?? pool.reasons[0])?.message}</p>
-      <footer>
+      <footer class="fine">
         {last ? (
           <>
             <a href={href('events', last.id)}>{titleOf(last.action)}</a> · {outcomeOf(last).label.toLowerCase()} ·{' '}

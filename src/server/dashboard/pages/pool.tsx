@@ -78,24 +78,20 @@ function Details({ pool, config }: { pool: PoolDetail; config: Config }): JSX.El
 }
 
 function WaitingUnits({ pool: { waiting, load } }: { pool: PoolDetail }): JSX.Element {
-  const rows = [
-    ...groupBy(waiting, ({ app, memory, cpu, blockedBy }) => [app, memory, cpu, blockedBy.code].join()),
-  ].flatMap(([key, [first, ...rest]]) => (first ? [{ key, ...first, units: [first, ...rest] }] : []));
+  const alike = groupBy(waiting, ({ app, memory, cpu, blockedBy }) => [app, memory, cpu, blockedBy.code].join());
+  const rows = [...alike].flatMap(([key, units]) =>
+    units[0] ? { ...units[0], key, names: units.map(({ id, name }) => name ?? id) } : [],
+  );
   return (
     <Card title="Waiting units" aside={<Count shown={waiting.length} of={load?.pending ?? 0} noun="unit" />}>
       <Table
         rows={rows}
         keyOf={({ key }) => key}
         columns={{
-          Units: ({ app, units }) => (
+          Units: ({ app, names }) => (
             <span>
-              <strong>{`${units.length} × ${app ?? 'unit'}`}</strong>
-              <small>
-                {listSome(
-                  units.map(({ id, name }) => name ?? id),
-                  3,
-                )}
-              </small>
+              <strong>{`${names.length} × ${app ?? 'unit'}`}</strong>
+              <small>{listSome(names, 3)}</small>
             </span>
           ),
           'Each needs': ({ memory, cpu }) =>

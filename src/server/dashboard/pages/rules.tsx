@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import { isMap, parseDocument, stringify } from 'yaml';
 import { listSome } from '../../../util/format.js';
 import { type ApiError, call, type Config, type ListedRule, type Plan, type Saved, usePoll, useTask } from '../api.js';
@@ -9,27 +9,22 @@ import { href } from '../place.js';
 
 export function RulesPage(): JSX.Element {
   const { data: rules, error } = usePoll<ListedRule[]>('rules');
-  const [name, setName] = useState('');
+  const field = useRef<HTMLInputElement>(null);
   const open = (event: Event): void => {
     event.preventDefault();
-    location.assign(href('rules', name.trim()));
+    location.assign(href('rules', field.current?.value.trim()));
   };
   return (
     <>
       <PageHead title="Rules">
-        <form onSubmit={open}>
-          <input
-            aria-label="Pool of the new rule"
-            placeholder="Pool name, or *"
-            required
-            value={name}
-            onInput={({ currentTarget }) => setName(currentTarget.value)}
-          />
+        <form class="row" onSubmit={open}>
+          <input ref={field} aria-label="Pool of the new rule" placeholder="Pool name, or *" required />
           <button>New rule</button>
         </form>
       </PageHead>
       <div class="card">
-        {rules ? (
+        {!rules && <Loading error={error} />}
+        {rules && (
           <Table
             rows={rules}
             keyOf={({ pool }) => pool}
@@ -50,8 +45,6 @@ export function RulesPage(): JSX.Element {
               Rents: templatesOf,
             }}
           />
-        ) : (
-          <Loading error={error} />
         )}
       </div>
     </>
@@ -136,7 +129,7 @@ export function RuleEditor({ pool, config }: { pool: string; config: Config }): 
         <div class="split even">
           <form class="card" aria-label="Rule" onSubmit={showPlan}>
             <RuleForm text={text} onChange={setText} />
-            <div class="actions">
+            <div class="actions row">
               <button class={plans ? undefined : 'primary'} aria-busy={task.busy}>
                 Preview
               </button>
@@ -166,7 +159,7 @@ export function RuleEditor({ pool, config }: { pool: string; config: Config }): 
                 {['The rule is saved', ...saved.warnings].join('; ')}.
               </Note>
             )}
-            <div class="actions">
+            <div class="actions row">
               <button class="primary" disabled={!plans || !isChanged} onClick={() => task.run(save)}>
                 Save rule
               </button>
@@ -249,7 +242,7 @@ function RuleForm({ text, onChange }: { text: string; onChange: (text: string) =
             />
           </label>
         ))}
-        <label class="check">
+        <label class="check row">
           <input
             type="checkbox"
             checked={!isSound || document.get('enabled') !== false}

@@ -1,14 +1,14 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useRef } from 'preact/hooks';
 import { call, session, useTask } from '../api.js';
 import { Note, PageHead } from '../parts/basics.js';
 
 export function SignIn(): JSX.Element {
-  const [typed, setTyped] = useState('');
+  const field = useRef<HTMLInputElement>(null);
   const task = useTask();
   const submit = (event: Event): void => {
     event.preventDefault();
-    const token = typed.trim();
+    const token = field.current?.value.trim() ?? '';
     task.run(async () => {
       if (!/^[!-~]+$/.test(token)) throw new Error('That token is wrong.');
       await call('GET', 'config', { headers: { authorization: `Bearer ${token}` } }).catch((error: Error) => {
@@ -25,13 +25,7 @@ export function SignIn(): JSX.Element {
       </p>
       <label>
         Token
-        <input
-          type="password"
-          autocomplete="current-password"
-          required
-          value={typed}
-          onInput={({ currentTarget }) => setTyped(currentTarget.value)}
-        />
+        <input ref={field} type="password" autocomplete="current-password" required />
       </label>
       <Note>{task.error}</Note>
       <button class="primary">Sign in</button>

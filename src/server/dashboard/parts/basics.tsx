@@ -18,12 +18,12 @@ export function PageHead({ title, badge, children }: { title: string; badge?: St
     isFirstPage = false;
   }, [title]);
   return (
-    <div class="page-head">
+    <div class="page-head row">
       <h1 ref={heading} tabIndex={-1}>
         {title}
       </h1>
       {badge && <Badge {...badge} />}
-      <div class="actions">{children}</div>
+      <div class="actions row">{children}</div>
     </div>
   );
 }
@@ -31,7 +31,7 @@ export function PageHead({ title, badge, children }: { title: string; badge?: St
 export function Card({ title, aside, children }: { title: string; aside?: ComponentChildren } & Parent): JSX.Element {
   return (
     <section class="card" aria-label={title}>
-      <header>
+      <header class="row">
         <h2>{title}</h2>
         {aside}
       </header>
@@ -55,10 +55,10 @@ export function Note({ tone = 'bad', children }: { tone?: Tone } & Parent): JSX.
 
 export function Stat({ label, value, children }: { label: string; value: ComponentChildren } & Parent): JSX.Element {
   return (
-    <div class="stat">
-      <dt>{label}</dt>
+    <div>
+      <dt class="fine">{label}</dt>
       <dd class="figure">{value}</dd>
-      {children && <dd class="muted">{children}</dd>}
+      {children && <dd class="fine">{children}</dd>}
     </div>
   );
 }

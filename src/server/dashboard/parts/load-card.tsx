@@ -19,6 +19,7 @@ export function LoadCard({ pool, firstSpan }: { pool: Pool; firstSpan: Span }): 
   const events = usePoll<ScalerEvent[]>(`events?pool=${name}&since=${since}&limit=200`, everyMs);
   const [samples, setSamples] = useState<Sample[]>();
   useEffect(() => load.data && setSamples(load.data), [load.data]);
+  const byMemory = pool.limits?.maxContainerCount === undefined;
   const last = samples?.at(-1);
   const upToNow = last && !pool.stale && pool.observedAt > last.time ? [{ ...last, time: pool.observedAt }] : [];
 
@@ -37,15 +38,11 @@ export function LoadCard({ pool, firstSpan }: { pool: Pool; firstSpan: Span }): 
       {samples?.length === 0 && <p class="empty">No load was recorded in this time.</p>}
       {samples && last && (
         <>
-          <Chart
-            samples={[...samples, ...upToNow]}
-            events={events.data ?? []}
-            byMemory={pool.limits?.maxContainerCount === undefined}
-          />
-          <p class="marks">
-            <span class="mark up">Add</span>
-            <span class="mark down">Remove</span>
-            <span class="mark failed">Failure</span>
+          <Chart samples={[...samples, ...upToNow]} events={events.data ?? []} byMemory={byMemory} />
+          <p class="marks row fine">
+            <span class="mark good">Add</span>
+            <span class="mark warn">Remove</span>
+            <span class="mark bad">Failure</span>
             <span class="mark">Other event</span>
           </p>
         </>
@@ -72,11 +69,8 @@ function Chart({ samples, events, byMemory }: Props): JSX.Element {
 
   useEffect(() => {
     const element = box.current as HTMLDivElement;
-    const chart = new uPlot(
-      optionsFor(element, byMemory, () => marked.current),
-      [[], [], [], []],
-      element,
-    );
+    const options = optionsFor(element, byMemory, () => marked.current);
+    const chart = new uPlot(options, [[], [], [], []], element);
     const resizing = new ResizeObserver(() => chart.setSize({ width: element.clientWidth, height: HEIGHT }));
     const repaint = (): void => chart.redraw(true, true);
     plot.current = chart;
@@ -128,23 +122,10 @@ function optionsFor(element: HTMLElement, byMemory: boolean, events: () => Scale
       { label: 'Time', value: (_, time) => (time === null ? '–' : new Date(time * 1000).toLocaleString()) },
       { ...line, label: 'Load', stroke: colour('accent'), fill: colour('accent-wash') },
       { ...line, label: 'Capacity', stroke: colour('muted'), dash: [8, 5] },
-      {
-        label: 'Nodes',
-        scale: 'nodes',
-        width: 0,
-        paths: () => null,
-        points: { show: false },
-        value: (_, n) => n ?? '–',
-      },
+      { ...line, label: 'Nodes', scale: 'nodes', width: 0, paths: () => null, value: (_, count) => count ?? '–' },
     ],
     axes: [
-      {
-        ...axis,
-        grid: { show: false },
-        space: 90,
-        size: 30,
-        values: (_, times, __, ___, step) => timeLabels(times, step),
-      },
+      { ...axis, grid: { show: false }, space: 90, size: 30, values: timeLabels },
       {
         ...axis,
         grid: { stroke: colour('line'), width: 1 },
@@ -157,19 +138,17 @@ function optionsFor(element: HTMLElement, byMemory: boolean, events: () => Scale
   };
 }
 
-function timeLabels(times: number[], stepSeconds: number): string[] {
-  const format: Intl.DateTimeFormatOptions =
-    stepSeconds >= 86_400
-      ? { month: 'short', day: 'numeric' }
-      : {
-          weekday: stepSeconds >= 6 * 3600 ? 'short' : undefined,
-          hour: '2-digit',
-          minute: '2-digit',
-          second: stepSeconds < 60 ? '2-digit' : undefined,
-          hourCycle: 'h23',
-        };
+const timeLabels: uPlot.Axis.DynamicValues = (_chart, times, _axis, _space, stepSeconds) => {
+  const clock: Intl.DateTimeFormatOptions = {
+    weekday: stepSeconds >= 6 * 3600 ? 'short' : undefined,
+    hour: '2-digit',
+    minute: '2-digit',
+    second: stepSeconds < 60 ? '2-digit' : undefined,
+    hourCycle: 'h23',
+  };
+  const format = stepSeconds >= 86_400 ? ({ month: 'short', day: 'numeric' } as const) : clock;
   return times.map((time) => new Date(time * 1000).toLocaleString(undefined, format));
-}
+};
 
 function drawMark(chart: uPlot, { startTime, action, error }: ScalerEvent, colour: (name: string) => string): void {
   const { ctx, bbox } = chart;

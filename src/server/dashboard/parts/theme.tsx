@@ -11,7 +11,7 @@ export function ThemeChoice(): JSX.Element {
   const [theme, setTheme] = useState(localStorage.getItem(KEY) ?? 'Auto');
   useLayoutEffect(() => {
     localStorage.setItem(KEY, theme);
-    document.documentElement.dataset.theme = theme.toLowerCase();
+    document.documentElement.style.colorScheme = theme === 'Auto' ? '' : theme.toLowerCase();
     announce();
   }, [theme]);
   return (
