@@ -1,5 +1,5 @@
 /** The package's exports: the planner, and the interfaces behind which a cloud or a cluster sits. */
-export type { Confirm, CreateRequest, IaasDriver, Offer } from './iaas/driver.js';
+export type { Confirm, CreateRequest, IaasDriver, OfferFacts as Offer } from './iaas/driver.js';
 export type { Group, GroupDriver, GroupFailure, Resize } from './iaas/group.js';
 export type { Addresses, CloudMachine, GroupSizes } from './model/machine.js';
 export type { KnownMachine, ObservedNode } from './model/observation.js';

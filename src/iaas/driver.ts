@@ -17,7 +17,7 @@ export interface CreateRequest {
 }
 
 /** What a template rents, as far as the cloud tells. */
-export interface Offer extends Capacity, Price {
+export interface OfferFacts extends Capacity, Price {
   /** Why it can't be rented at present: sold out or withdrawn. */
   unavailable?: string;
 }
@@ -68,7 +68,7 @@ export interface IaasDriver {
   /** Merges labels into the machine's own; `null` takes one off. */
   setLabels?(id: string, changes: Record<string, string | null>, signal: AbortSignal): Promise<void>;
   /** Size and price, from a cached catalogue: it is called for each template in each pass. */
-  describe(template: Template, signal: AbortSignal): Promise<Offer>;
+  describe(template: Template, signal: AbortSignal): Promise<OfferFacts>;
   /** Tries the credentials or, given a template, each thing that it names. Changes nothing. */
   check(template: Template | undefined, signal: AbortSignal): Promise<Finding[]>;
   /** Tries what only shows across pools, such as a limit that they share. */

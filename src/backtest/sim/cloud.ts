@@ -1,4 +1,4 @@
-import type { CreateRequest, IaasDriver, Offer } from '../../iaas/driver.js';
+import type { CreateRequest, IaasDriver, OfferFacts } from '../../iaas/driver.js';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Template } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
@@ -8,7 +8,7 @@ import type { Clock } from '../../util/clock.js';
 
 const GIB = 1024 ** 3;
 
-export const SIMULATED_TYPES: Record<string, Offer> = {
+export const SIMULATED_TYPES: Record<string, OfferFacts> = {
   small: { memory: 4 * GIB, cpu: 2, pricePerHour: 0.006, currency: 'EUR', billing: 'second' },
   large: { memory: 16 * GIB, cpu: 8, pricePerHour: 0.02, currency: 'EUR', billing: 'second' },
 };
@@ -25,18 +25,8 @@ export class SimulatedCloud implements IaasDriver {
     await this.describe(template);
     const id = `sim-${++this.made}`;
     const { type = 'small', zone } = template;
-    const createdAt = new Date(this.clock.now());
-    const machine: CloudMachine = {
-      id,
-      name,
-      state: 'running',
-      addresses: {},
-      labels,
-      type,
-      zone,
-      createdAt,
-      providerId: `sim://${id}`,
-    };
+    const made = { id, providerId: `sim://${id}`, createdAt: new Date(this.clock.now()) };
+    const machine: CloudMachine = { ...made, name, state: 'running', addresses: {}, labels, type, zone };
     this.machines.set(id, machine);
     return structuredClone(machine);
   }
@@ -70,7 +60,7 @@ export class SimulatedCloud implements IaasDriver {
     return Promise.resolve();
   }
 
-  describe({ type = 'small' }: Template): Promise<Offer> {
+  describe({ type = 'small' }: Template): Promise<OfferFacts> {
     const offer = SIMULATED_TYPES[type];
     return offer ? Promise.resolve(offer) : Promise.reject(new IaasError('fatal', `there is no type ${type}`));
   }

@@ -4,7 +4,7 @@ import { IaasError } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
 import { parseSize } from '../../util/input/quantities.js';
 import { ExpiringCache } from '../cache.js';
-import type { IaasDriver, Offer } from '../driver.js';
+import type { IaasDriver, OfferFacts } from '../driver.js';
 import { leastOf, theOnly, usualLabels } from '../offers.js';
 import { templateFault } from '../template.js';
 import { type Api, blameTemplate } from './api.js';
@@ -128,10 +128,10 @@ export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): Ia
     const names = template.type ? [template.type] : profile.types;
     const found = await Promise.all(names.map((name) => lookups.type(name, signal)));
     const types = found.filter((type) => type !== undefined);
-    const size: Offer = types.length > 0 ? leastOf(types) : {};
+    const size: OfferFacts = types.length > 0 ? leastOf(types) : {};
     const resources = { ...size.resources, ...profile.resources };
     const known = types.map(({ name }) => name);
-    return defined<Offer>({
+    return defined<OfferFacts>({
       ...size,
       resources: Object.keys(resources).length > 0 ? resources : undefined,
       labels: { ...usualLabels(known, types.map(archOf), zone, api.region), ...profile.labels },

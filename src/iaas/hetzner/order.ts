@@ -5,7 +5,7 @@ import { withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { formatSize, listSome } from '../../util/format.js';
 import { ExpiringCache, OPTIONAL_READ_MS } from '../cache.js';
-import type { CreateRequest, Offer } from '../driver.js';
+import type { CreateRequest, OfferFacts } from '../driver.js';
 import type { Api, Query } from './api.js';
 import type { HetznerTemplate } from './config.js';
 import { named } from './replies.js';
@@ -50,7 +50,7 @@ export interface Match {
   places: ServerType['locations'];
   /** Why the type will never be had there, as opposed to being sold out. */
   never?: string;
-  offer: Offer;
+  offer: OfferFacts;
 }
 
 interface Catalogue {
@@ -82,7 +82,7 @@ function matchIn({ types, currency }: Catalogue, { type: name, zone }: HetznerTe
   const prices = type.prices.filter(({ location }) => places.some(({ name }) => name === location));
   // A price does not prove that there is stock.
   const inStock = places.some(({ available }) => available);
-  const offer = defined<Offer>({
+  const offer = defined<OfferFacts>({
     cpu: type.cores,
     memory: Math.round(type.memory * GIB),
     resources: { 'ephemeral-storage': Math.round(type.disk * GIB) },

@@ -2,7 +2,7 @@ import { type Taint, taintSchema } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
 import { firstMatch, IaasError } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
-import type { Offer } from '../driver.js';
+import type { OfferFacts } from '../driver.js';
 import { leastOf, theOnly, usualLabels } from '../offers.js';
 import type { Api } from './api.js';
 import { chargeTypeOf, type TencentTemplate, typeOf } from './config.js';
@@ -54,7 +54,7 @@ async function marksOf(api: Api, group: string, signal: AbortSignal): Promise<Pi
 }
 
 /** `isSoldOut` says that `unavailable` will pass by itself. */
-type Describe = (template: TencentTemplate, signal: AbortSignal) => Promise<{ offer: Offer; isSoldOut?: boolean }>;
+type Describe = (template: TencentTemplate, signal: AbortSignal) => Promise<{ offer: OfferFacts; isSoldOut?: boolean }>;
 
 /** What templates rent. While the catalogue is fresh this costs no request. */
 export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader): Describe {
@@ -123,7 +123,7 @@ export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader)
     const size = leastOf(inTke ? await Promise.all(types.map((type) => withPodLimits(type, signal))) : types);
     const resources = Object.entries(size.resources).filter(([, amount]) => amount > 0);
     const isOffered = offeredIn.some(wanted);
-    const offer = defined<Offer>({
+    const offer = defined<OfferFacts>({
       ...size,
       resources: resources.length > 0 ? Object.fromEntries(resources) : undefined,
       labels: { ...(await labelsOf(profile, everywhere, signal)), ...profile.labels },

@@ -1,4 +1,4 @@
-import type { Offer } from '../../iaas/driver.js';
+import type { OfferFacts } from '../../iaas/driver.js';
 import { isLiving } from '../../model/machine.js';
 import { DEFAULT_POOL, type Rule, type Template } from '../../model/rule.js';
 import { kindOf } from '../../plugin/errors.js';
@@ -99,7 +99,7 @@ function requireReachableMinimums({ schedules = [], minNodes, maxNodes }: Rule):
 }
 
 /** No `offer` where the cloud could not be asked. An empty one, with a `problem`, where it refuses the template. */
-async function lookUp(context: ScalerContext, template: Template): Promise<{ offer?: Offer; problem?: string }> {
+async function lookUp(context: ScalerContext, template: Template): Promise<{ offer?: OfferFacts; problem?: string }> {
   const cloud = context.clouds.get(template.iaas);
   if (!cloud) return {};
   const bound = { what: `iaas ${template.iaas}`, ms: LONGEST_LOOK_UP_MS, signal: context.shutdown };

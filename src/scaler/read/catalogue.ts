@@ -1,4 +1,4 @@
-import type { Offer } from '../../iaas/driver.js';
+import type { OfferFacts } from '../../iaas/driver.js';
 import type { Machine } from '../../model/machine.js';
 import { hasAll } from '../../model/matching.js';
 import type { Rule, Template } from '../../model/rule.js';
@@ -13,9 +13,9 @@ import type { PoolRecord } from './stored.js';
 /** A pool's templates and machines with the sizes and prices that their clouds tell. */
 export interface Catalogue {
   /** What its cloud tells of each template. */
-  described: (Offer | undefined)[];
+  described: (OfferFacts | undefined)[];
   /** By machine key. */
-  offers: Map<string, Offer>;
+  offers: Map<string, OfferFacts>;
   unavailable: Labels[];
   notices: Reason[];
   /** Faults in the rule's templates, which the user must mend. */
@@ -84,11 +84,11 @@ export function templateFor(clouds: Clouds, record: PoolRecord, machine: Machine
 
 export async function readCatalogue(clouds: Clouds, record: PoolRecord, signal: AbortSignal): Promise<Catalogue> {
   const catalogue: Catalogue = { described: [], offers: new Map(), unavailable: [], notices: [], errors: [] };
-  const describe = async (template: Template): Promise<Offer> =>
+  const describe = async (template: Template): Promise<OfferFacts> =>
     cloudNamed(clouds, template.iaas).driver.describe(template, signal);
   const { templates } = record;
 
-  const describeTemplate = async (template: Template, index: number): Promise<Offer | undefined> => {
+  const describeTemplate = async (template: Template, index: number): Promise<OfferFacts | undefined> => {
     try {
       const { unavailable, ...offer } = await describe(template);
       if (unavailable) {
@@ -107,7 +107,7 @@ export async function readCatalogue(clouds: Clouds, record: PoolRecord, signal: 
   };
 
   catalogue.described = await Promise.all(templates.map(describeTemplate));
-  const offerOf = async (machine: Machine): Promise<Offer> => {
+  const offerOf = async (machine: Machine): Promise<OfferFacts> => {
     const index = templates.indexOf(templateOf(templates, machine) as Template);
     const known = templates[index];
     if (known && hasAll(metadataOf(known), machine.metadata))
