@@ -83,7 +83,7 @@ export class Passes {
   }
 }
 
-/** Tells when a pass would be planned as an earlier one was. It must know of all that the planner reads the time for. */
+/** Tells when a pass would be planned as an earlier one was. It must know each decision that depends on time. */
 class Shortcuts {
   /** No figure depends on which machine runs a unit, or on which one goes. */
   readonly areMachinesAlike: boolean;

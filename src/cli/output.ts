@@ -40,7 +40,10 @@ export class Output {
   list(rows: Record<string, Cell>[], ifEmpty = ''): void {
     if (!rows[0]) return this.line(ifEmpty);
     const headings = Object.keys(rows[0]).map((key) => key.replace(/[A-Z]/g, ' $&').toUpperCase());
-    this.table(headings, rows.map(Object.values));
+    this.table(
+      headings,
+      rows.map((row) => Object.values(row)),
+    );
   }
 
   /** Goes to standard error, with or without `--json`. */

@@ -38,14 +38,14 @@ export class Lease {
   private readonly ended = new AbortController();
   /** Aborts on a cancel, a shutdown or a lost lease. */
   readonly signal: AbortSignal = this.working.signal;
-  /** For undoing after a cancel: aborts only on a shutdown or a lost lease. */
-  readonly undoSignal: AbortSignal = this.holding.signal;
+  /** For what a cancel must not stop, such as an undo or a destroy: aborts only on a shutdown or a lost lease. */
+  readonly heldSignal: AbortSignal = this.holding.signal;
 
   constructor(
     private readonly id: ObjectId,
     private readonly options: LeaseOptions,
   ) {
-    setMaxListeners(0, this.signal, this.undoSignal);
+    setMaxListeners(0, this.signal, this.heldSignal);
     const stop = (): void => this.interrupt(new InterruptedError('interrupted: poolscale was stopped'));
     if (options.shutdown.aborted) stop();
     options.shutdown.addEventListener('abort', stop);
@@ -54,13 +54,13 @@ export class Lease {
 
   /** Rejects unless the lease holds, and will for its whole length. */
   async fence(): Promise<void> {
-    this.undoSignal.throwIfAborted();
+    this.heldSignal.throwIfAborted();
     await this.refresh();
-    this.undoSignal.throwIfAborted();
+    this.heldSignal.throwIfAborted();
   }
 
   get lost(): boolean {
-    return this.undoSignal.reason instanceof LeaseLostError;
+    return this.heldSignal.reason instanceof LeaseLostError;
   }
 
   lose(): LeaseLostError {

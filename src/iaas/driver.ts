@@ -39,7 +39,7 @@ export type Confirm = () => Promise<void>;
  * Makes, lists and destroys the machines of one cloud account.
  *
  * Every method fails with an `IaasError`, or with the signal's reason once that aborts, and puts a time limit on each
- * request. A request that is safe to repeat goes through `withRetry`. A reply of the wrong shape is an error.
+ * request. A request that is safe to repeat goes through `CloudApi`'s `retry`. A reply of the wrong shape is an error.
  */
 export interface IaasDriver {
   /** Whether the cloud refuses or ignores a second create under one name. If not, poolscale waits longer to repeat one. */
@@ -47,7 +47,7 @@ export interface IaasDriver {
 
   /** Where `get` is only a search of the list: for how long it must find nothing before a machine counts as gone. */
   readonly goneAfterSeconds?: number;
-  /** Template values that the driver has from elsewhere than the config's `defaults`, which lie above them. */
+  /** The driver's own defaults for a template, such as from the environment. The config's `defaults` override them. */
   defaultsFor?(pool: string): Partial<Template>;
   /**
    * Sends the create once and resolves when the cloud has made the machine. After a failure the caller looks the name

@@ -8,11 +8,6 @@ import { hasJoined, isClosed, isUnseen, sight } from './sighting.js';
 /** For a ground that holds at once. */
 export const NO_WAIT = { seconds: 0, needed: 0 };
 
-/** Without an `objection` the machine may go. */
-export interface Verdict {
-  objection?: string;
-}
-
 type Check = (evidence: Evidence) => string | false | undefined;
 
 const isAlive = ({ node }: Evidence): boolean => node === 'open' || node === 'closed';
@@ -67,8 +62,9 @@ export const CHECKS: Record<Ground, Check[]> = {
   'left-group': [believed],
 };
 
-/** Every destroy and every forget passes here. Once the cloud has destroyed the machine, there is nothing left to save. */
-export function gate(evidence: Evidence): Verdict {
+/** Every destroy and every forget passes here. Without an objection the machine may go. */
+export function gate(evidence: Evidence): { objection?: string } {
+  // Once the cloud has destroyed the machine, there is nothing left to save.
   const checks = evidence.cloud === 'destroyed' ? [] : CHECKS[evidence.ground];
   const objection = checks.map((check) => check(evidence)).find(Boolean);
   return objection ? { objection } : {};
@@ -91,7 +87,7 @@ export function evidenceOf(
 }
 
 /** How a look-up by id reads as evidence. */
-export function cloudWord(found: CloudMachine | undefined): Evidence['cloud'] {
+export function cloudStatus(found: CloudMachine | undefined): Evidence['cloud'] {
   if (!found) return 'missing';
   return found.state === 'stopped' ? 'stopped' : 'running';
 }

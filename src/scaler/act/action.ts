@@ -42,7 +42,7 @@ export async function attemptAction(context: ScalerContext, pool: string, option
   let decision: Decision | undefined;
   try {
     reading = await readUnderLock(context, event, options);
-    decision = await options.choose(reading, event.lease.undoSignal);
+    decision = await options.choose(reading, event.lease.heldSignal);
     event.lease.signal.throwIfAborted();
   } catch (error) {
     await event.discard();
@@ -69,7 +69,7 @@ async function finish(job: Job, decision: Decision, held: Machine[]): Promise<Ac
     await perform(job, decision, held);
     if (!job.hasUnsettledMoves && !job.unfinished) await event.write({ $unset: { openMoves: '' } });
   } catch (error) {
-    if (job.undoSignal.aborted) job.unfinished = true;
+    if (job.heldSignal.aborted) job.unfinished = true;
     else await job.fail(action, messageOf(error));
   }
   const outcome = job.outcome();

@@ -110,7 +110,7 @@ class Creation {
     let found: CloudMachine | undefined;
     try {
       const lagEnd = job.clock.now() + LIST_LAG_MS;
-      found = await this.lookUp(job.undoSignal, () => {
+      found = await this.lookUp(job.heldSignal, () => {
         if (refused) return 0;
         return job.signal.aborted ? Math.min(this.visibleBy, lagEnd) : this.visibleBy;
       });

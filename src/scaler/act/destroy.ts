@@ -1,5 +1,5 @@
 import type { Confirm } from '../../iaas/driver.js';
-import { cloudWord, gate } from '../../machines/gate.js';
+import { cloudStatus, gate } from '../../machines/gate.js';
 import { hasJoined } from '../../machines/sighting.js';
 import type { Evidence } from '../../model/evidence.js';
 import { isLiving, type Machine, mayBeNode } from '../../model/machine.js';
@@ -22,40 +22,40 @@ export async function destroy(job: Job, condemned: Machine): Promise<Machine> {
   const { clock } = job;
   const cloud = job.cloudOf(condemned);
   let machine = condemned;
-  let word = machine.evidence?.cloud;
+  let status = machine.evidence?.cloud;
   let mayHoldWork = !machine.forced;
   // Its verdict may be old: an earlier holder's, or one on a node that had yet to join.
-  if (!job.vacatedAt.has(machine._id)) {
-    const current = await job.limit(() => cloud.lookUp(condemned, job.undoSignal));
+  if (!job.passedGateAt.has(machine._id)) {
+    const current = await job.limit(() => cloud.lookUp(condemned, job.heldSignal));
     if (current && belongsToAnother(job.context.clouds, machine, current.labels)) {
       await job.step(machine, 'another installation has adopted it, so it is not destroyed');
       return job.become(machine, 'released');
     }
-    word = cloudWord(current);
+    status = cloudStatus(current);
     const vanished = !current && mayHoldWork && (await evidenceOfVanishing(job, machine));
     if (vanished && gate(vanished).objection === undefined)
       return job.become(machine, 'forgetting', { evidence: vanished, backoff: undefined });
     mayHoldWork &&= current?.state !== 'deleting';
-    if (mayHoldWork) machine = await vacate(job, machine, word);
+    if (mayHoldWork) machine = await vacate(job, machine, status);
   }
   // A queue, a group's lock, a slow database and the driver's retries all come between that read and the request.
   const confirm: Confirm = async () => {
     if (!mayHoldWork || !isVerdictOld(job, machine)) return;
-    machine = await vacate(job, machine, word);
+    machine = await vacate(job, machine, status);
     await job.event.lease.fence();
   };
   const end = machine.metadata.group === undefined ? destroyAlone : removeMember;
   await job
     .limit(() => end(job, machine, confirm))
     .catch((error: unknown) => {
-      // A program need not say `gone` of a machine that it no longer lists.
-      if (kindOf(error) !== 'gone' && !(machine.forced && word === 'missing')) throw error;
+      // An exec script may fail with another error for a machine that it no longer lists.
+      if (kindOf(error) !== 'gone' && !(machine.forced && status === 'missing')) throw error;
     });
-  for (const startedAt = clock.now(); await cloud.lookUp(machine, job.undoSignal);) {
+  for (const startedAt = clock.now(); await cloud.lookUp(machine, job.heldSignal);) {
     const waitedMs = clock.now() - startedAt;
     if (waitedMs > LONGEST_DELETION_MS)
       throw new Error(`the cloud still has it after ${formatDuration(waitedMs / 1000)}`);
-    await clock.sleep(2 * pollDelay(waitedMs * 2), job.undoSignal);
+    await clock.sleep(2 * pollDelay(waitedMs * 2), job.heldSignal);
   }
   await job.step(machine, 'destroyed');
   return job.become(machine, 'forgetting', { evidence: destroyed(job, machine), backoff: undefined });
@@ -76,7 +76,7 @@ async function destroyAlone(job: Job, machine: Machine, confirm: Confirm): Promi
   await job.event.lease.fence();
   await confirm();
   void job.step(machine, `destroying ${cloudId} at ${iaas}`);
-  await job.cloudOf({ iaas }).driver.destroy(cloudId, job.undoSignal, confirm);
+  await job.cloudOf({ iaas }).driver.destroy(cloudId, job.heldSignal, confirm);
 }
 
 /** `forgetting` to `gone`: takes the node of a machine that no longer exists out of its cluster. */
@@ -100,7 +100,7 @@ export async function forget(job: Job, gone: Machine): Promise<Machine> {
   const id = machine.node ?? (provisioner?.shutOut && machine.name);
   if (provisioner && id !== undefined && !(await isNameReused(job, { ...machine, node: id }))) {
     await job
-      .limit(() => provisioner.forget(job.nodeOf(machine), job.actionContext(job.undoSignal, machine)))
+      .limit(() => provisioner.forget(job.nodeOf(machine), job.actionContext(job.heldSignal, machine)))
       .catch((error: unknown) => unlessAbsent(job, { ...machine, provisioner: name }, error));
     if (machine.node !== undefined) await job.step(machine, `node ${machine.node} is out of the cluster`);
   }
@@ -120,7 +120,7 @@ export async function dropDuplicate(job: Job, machine: Machine): Promise<Machine
   const { name, provisioner } = job.provisionerOf(machine);
   const others = (await job.context.ledger.list()).filter((other) => isLiving(other) && other.name !== machine.name);
   const machines = [...machinesOf(job.context, name, others), toKnownMachine(machine)];
-  const view = await provisioner.observe({ machines, fresh: true, only: [machine._id], signal: job.undoSignal });
+  const view = await provisioner.observe({ machines, fresh: true, only: [machine._id], signal: job.heldSignal });
   const node = (await view.read(machine.pool)).nodes.find((observed) => observed.machine === machine._id);
   const evidence = evidenceIn(job, machine, { node, waiting: [] }, { ground: 'duplicate' });
   const { objection } = gate(evidence);
@@ -137,7 +137,7 @@ function removeMember(job: Job, machine: Machine, confirm: Confirm): Promise<voi
   const { iaas, cloudId = '', metadata } = machine;
   const { group = '' } = metadata;
   const cloud = job.cloudOf({ iaas });
-  return withGroupLock(job, { iaas, group }, job.undoSignal, async (_, [open]) => {
+  return withGroupLock(job, { iaas, group }, job.heldSignal, async (_, [open]) => {
     if (open) throw new Error(`group ${group} keeps its members while ${describeOpen(open)}`);
     const removal = { ...machine.removal, sentAt: new Date(clock.now()) };
     await job.update(machine, { removal });
@@ -145,10 +145,10 @@ function removeMember(job: Job, machine: Machine, confirm: Confirm): Promise<voi
     await confirm();
     void job.step(machine, `destroying ${cloudId} at ${iaas}`);
     try {
-      await cloud.groups.remove(group, cloudId, job.undoSignal, confirm);
+      await cloud.groups.remove(group, cloudId, job.heldSignal, confirm);
     } catch (error) {
       if (kindOf(error) !== 'fatal') throw error;
-      const sizes = await cloud.readGroup(group, job.undoSignal).catch(() => undefined);
+      const sizes = await cloud.readGroup(group, job.heldSignal).catch(() => undefined);
       // It can go only once the group has grown, and must not hold back the pool's other removals until then.
       const isHeld = sizes !== undefined && sizes.desired <= sizes.min;
       await job.update(machine, { removal: machine.removal, ...(isHeld && { stuck: true }) });

@@ -1,4 +1,4 @@
-import { cloudWord, gate } from '../../machines/gate.js';
+import { cloudStatus, gate } from '../../machines/gate.js';
 import { SupersededError } from '../../machines/ledger.js';
 import { hasJoined } from '../../machines/sighting.js';
 import { amend } from '../../machines/states.js';
@@ -63,7 +63,7 @@ export class Drains {
       await job.event.lease.fence();
       job.signal.throwIfAborted();
       const condemned = await job.become(machine, 'destroying', { ...onRecord(evidence), backoff: undefined });
-      job.vacatedAt.set(machine._id, evidence.at.getTime());
+      job.passedGateAt.set(machine._id, evidence.at.getTime());
       return condemned;
     } catch (error) {
       if (error instanceof SupersededError || job.event.lease.lost) await undoLateCordon(job, machine);
@@ -87,7 +87,7 @@ export class Drains {
       await shutOut(job, machine, job.signal);
     } else if (provisioner.cordon) {
       await provisioner.cordon(job.nodeOf(machine), job.actionContext(job.signal, machine));
-      // A holder that has lost the machine learns so in its drain.
+      // If another event has taken the machine, `drain` will notice.
       await job.context.ledger.apply([], [amend(machine, { cordonAnswered: true })]);
     }
     const graceMs = await stopTraffic(job, machine);
@@ -172,7 +172,7 @@ export class Drains {
 }
 
 async function factsOfDeath(job: Job, machine: Machine): Promise<Facts> {
-  const cloud = cloudWord(await job.cloudOf(machine).lookUp(machine, job.signal));
+  const cloud = cloudStatus(await job.cloudOf(machine).lookUp(machine, job.signal));
   const seconds = machine.deadSince ? (job.clock.now() - machine.deadSince.getTime()) / 1000 : 0;
   const needed = job.record.rule?.repairAfter;
   return { ground: 'dead', cloud, watched: typeof needed === 'number' ? { seconds, needed } : undefined };

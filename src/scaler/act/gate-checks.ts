@@ -36,7 +36,7 @@ export function onRecord(evidence: Evidence): MachinePatch {
 
 /** Whether the node has to be read again before a request may end its machine. */
 export function isVerdictOld(job: Job, { _id }: Machine): boolean {
-  return Math.abs(job.clock.now() - (job.vacatedAt.get(_id) ?? -Infinity)) > VERDICT_MS;
+  return Math.abs(job.clock.now() - (job.passedGateAt.get(_id) ?? -Infinity)) > VERDICT_MS;
 }
 
 /** Keeps work off a node that its cluster does not show. Rejects if it is there after all. */
@@ -66,10 +66,10 @@ export async function vacate(job: Job, condemned: Machine, cloud: Evidence['clou
 
   let { node, evidence } = await examine();
   if (!node && provisioner.shutOut && gate(evidence).objection === undefined) {
-    await shutOut(job, machine, job.undoSignal);
+    await shutOut(job, machine, job.heldSignal);
     ({ node, evidence } = await examine());
   } else if (node && provisioner.cordon && !isClosed(node)) {
-    await provisioner.cordon(job.nodeOf(machine), job.actionContext(job.undoSignal, machine));
+    await provisioner.cordon(job.nodeOf(machine), job.actionContext(job.heldSignal, machine));
     ({ node, evidence } = await examine());
   }
   if (hasJoined(node) && provisioner.cordon && holdsWork(node) && isDrainable(evidence)) {
@@ -81,7 +81,7 @@ export async function vacate(job: Job, condemned: Machine, cloud: Evidence['clou
     await job.update(machine, { stuck: true });
     throw new Error(`${objection}; "poolscale machine remove ${machine._id} --force" destroys it as it is`);
   }
-  job.vacatedAt.set(machine._id, evidence.at.getTime());
+  job.passedGateAt.set(machine._id, evidence.at.getTime());
   await job.event.recordEvidence(machine._id, evidence);
   return machine;
 }
@@ -97,7 +97,7 @@ async function drainLatecomers(job: Job, machine: Machine, node: ObservedNode): 
   // What can be cordoned has a scheduler, which chooses the places itself.
   const ref = job.nodeOf(machine);
   const moves = work.map(({ id }) => ({ unit: id, from: ref, to: ref }));
-  await withDeadline({ what: 'the drain', ms: job.drainTimeoutMs, signal: job.undoSignal }, (signal) =>
+  await withDeadline({ what: 'the drain', ms: job.drainTimeoutMs, signal: job.heldSignal }, (signal) =>
     job.provisionerOf(machine).provisioner.drain(ref, moves, job.actionContext(signal, machine)),
   );
 }

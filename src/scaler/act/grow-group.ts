@@ -26,7 +26,7 @@ export async function growGroup(job: Job, entries: Machine[]): Promise<Enlistmen
     for (const machine of waitingIn(results)) results.set(machine._id, { machine, error });
   }
   const isUnmet = [...results.values()].some((result) => 'error' in result && result.machine.groupTarget !== undefined);
-  if (isUnmet && !job.undoSignal.aborted) await callsTo(job, of).markUnmet();
+  if (isUnmet && !job.heldSignal.aborted) await callsTo(job, of).markUnmet();
   return results;
 }
 

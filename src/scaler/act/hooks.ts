@@ -40,7 +40,7 @@ export async function runHook(
 /** What an `after…` hook follows can't be taken back, so its failure is only recorded. */
 export async function runAfterHook(job: Job, hook: HookName, node: NodeRef, extra?: object): Promise<void> {
   try {
-    await runHook(job, hook, node, job.undoSignal, extra);
+    await runHook(job, hook, node, job.heldSignal, extra);
   } catch (error) {
     job.checkHolding();
     await job.fail(node.machine?.key ?? node.id, messageOf(error));
@@ -56,7 +56,7 @@ export async function startTraffic(job: Job, machine: Machine): Promise<Machine>
   const trafficLabels = templateFor(job.context.clouds, job.record, machine).trafficLabels ?? machine.trafficLabels;
   if (!trafficLabels) return machine;
   const noted = await job.update(machine, { trafficLabels: { ...machine.trafficLabels, ...trafficLabels } });
-  await setLabels(job, machine, trafficLabels, job.undoSignal);
+  await setLabels(job, machine, trafficLabels, job.heldSignal);
   await job.step(machine, 'its traffic labels are on');
   return noted;
 }

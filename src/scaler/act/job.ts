@@ -32,7 +32,7 @@ export class Job {
   /** The wait that each machine gets once it is back in service, so that other nodes are tried first. */
   readonly failedDrains = new Map<string, Backoff>();
   /** When each condemned machine last passed the gate with its node closed. */
-  readonly vacatedAt = new Map<string, number>();
+  readonly passedGateAt = new Map<string, number>();
   /** A move may have left a unit half way. */
   hasUnsettledMoves = false;
   /** Set by work that an interruption cut short. */
@@ -48,7 +48,7 @@ export class Job {
   ) {
     this.limit = pLimit(context.settings.concurrency);
     this.backoffs = new PoolBackoffs(context, record.pool);
-    this.watch = new NodeWatch(context, record.pool, event.lease.undoSignal);
+    this.watch = new NodeWatch(context, record.pool, event.lease.heldSignal);
   }
 
   /** Aborts on a cancel too. */
@@ -56,8 +56,8 @@ export class Job {
     return this.event.lease.signal;
   }
 
-  get undoSignal(): AbortSignal {
-    return this.event.lease.undoSignal;
+  get heldSignal(): AbortSignal {
+    return this.event.lease.heldSignal;
   }
 
   get drainTimeoutMs(): number {
@@ -66,7 +66,7 @@ export class Job {
 
   /** Rethrows if the event must stop where it is. Call it first in a `catch` that goes on to act. */
   checkHolding(): void {
-    this.undoSignal.throwIfAborted();
+    this.heldSignal.throwIfAborted();
   }
 
   get clock(): Clock {
@@ -115,7 +115,7 @@ export class Job {
 
   /** How the event ends. Equal failures are told once. */
   outcome(): { error?: string; partial?: boolean; interrupted?: boolean } {
-    const stopped: unknown = this.undoSignal.reason;
+    const stopped: unknown = this.heldSignal.reason;
     const grouped = [...groupBy(this.failures, ([, message]) => message)];
     const errors = grouped.map(([message, failed]) => `${listSome(failed.map(([subject]) => subject))}: ${message}`);
     const partial = this.failures.size > 0 && this.failures.size < this.subjects.size;

@@ -48,14 +48,14 @@ export async function join(job: Job, booting: Machine): Promise<Machine> {
     if (watchedMs - (machine.awaitedSeconds ?? 0) * 1000 >= Math.min(waitMs, PROGRESS_GAP_MS))
       machine = await job.update(machine, { awaitedSeconds: watchedMs / 1000 });
     const untilDeadline = late || 'error' in look ? Infinity : waitMs - watchedMs;
-    await clock.sleep(Math.min(pollDelay(watchedMs + blindMs), untilDeadline), job.undoSignal);
+    await clock.sleep(Math.min(pollDelay(watchedMs + blindMs), untilDeadline), job.heldSignal);
   }
 }
 
 /** A create's reply is preliminary: the addresses are final only once the cloud shows the machine running. */
 async function withCloudFacts(job: Job, machine: Machine): Promise<Machine> {
   try {
-    const found = await job.context.clouds.get(machine.iaas)?.driver.get(machine.cloudId ?? '', job.undoSignal);
+    const found = await job.context.clouds.get(machine.iaas)?.driver.get(machine.cloudId ?? '', job.heldSignal);
     if (!found) return machine;
     // Only its group knows whether a member is protected from scale-in.
     const facts = cloudFacts(machine.metadata.group ? { ...found, protected: undefined } : found, machine.metadata);
@@ -74,7 +74,7 @@ async function markJoined(job: Job, booting: Machine, node: ObservedNode, provis
   const closed = isClosed(node) &&
     booting.origin === 'created' && { neverOpened: true as const, rentedFor: booting.rentedFor ?? [] };
   const seen = await job.update(booting, { ...facts, ...sight(booting, node, +joinedAt), ...closed, keep: true });
-  await job.provisionerOf(seen).provisioner.admit?.(job.nodeOf(seen), job.actionContext(job.undoSignal, seen));
+  await job.provisionerOf(seen).provisioner.admit?.(job.nodeOf(seen), job.actionContext(job.heldSignal, seen));
   const machine = await startTraffic(job, seen);
   await runAfterHook(job, 'afterJoin', job.nodeOf(machine));
   const active = await job.become(machine, 'active', { keep: undefined, backoff: undefined });

@@ -73,7 +73,7 @@ export function runStages(job: Job, start: Machine, stages: Partial<Record<Passi
 
 async function stopShort(job: Job, machine: Machine, error: unknown): Promise<void> {
   if (!job.context.shutdown.aborted) await writeBackIfLost(job, machine);
-  if (job.undoSignal.aborted) job.unfinished = true;
+  if (job.heldSignal.aborted) job.unfinished = true;
   else if (error instanceof SupersededError) await job.step(machine, `left to another event: ${error.message}`);
   else {
     await job.fail(machine._id, `${machine.state} failed: ${messageOf(error)}`);

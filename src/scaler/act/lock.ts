@@ -49,7 +49,7 @@ export async function readUnderLock(
   await context.events.closeExpired();
   await completeEarlierDecisions(context, pool);
   const stored = await readStored(context, { pool });
-  const signal = event.lease.undoSignal;
+  const signal = event.lease.heldSignal;
   const read = (): Promise<Reading> =>
     new Reader(context, stored, { fresh: true, trustsWatch, signal }).read(adjust(stored.of(pool)));
   const reading = await read();

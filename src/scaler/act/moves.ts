@@ -42,7 +42,7 @@ export async function rebalance(job: Job, moves: UnitMove[]): Promise<void> {
         await withDeadline(bound, async (signal) => provisioner.move?.(move, job.actionContext(signal)));
         await announceMove(job, move);
       } catch (error) {
-        if (job.undoSignal.aborted) return;
+        if (job.heldSignal.aborted) return;
         failed.push(move);
         cause = messageOf(error);
         await job.fail(move.unit, `not moved: ${cause}`);
@@ -61,7 +61,7 @@ export async function settle(job: Job, moves: UnitMove[]): Promise<string | unde
   await pLimit(MOVES_AT_ONCE).map(moves, async (move) => {
     try {
       const owner = job.record.machines.find((machine) => machine._id === move.from.machine?.key);
-      await job.provisionerOf(owner).provisioner.settleMove?.(move, job.actionContext(job.undoSignal));
+      await job.provisionerOf(owner).provisioner.settleMove?.(move, job.actionContext(job.heldSignal));
     } catch (error) {
       cause = messageOf(error);
     }

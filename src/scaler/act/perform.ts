@@ -139,7 +139,7 @@ async function followUp(
     try {
       for (let tries = 1; !(await context.events.lock(event.id, poolLock(event.pool))); tries++) {
         if (tries === RELOCK_TRIES) return undefined;
-        await context.clock.sleep(RELOCK_GAP_MS, job.undoSignal);
+        await context.clock.sleep(RELOCK_GAP_MS, job.heldSignal);
       }
       const reading = await readUnderLock(context, event).catch(() => undefined);
       const decision = reading && !job.signal.aborted ? choose(reading) : undefined;

@@ -27,7 +27,7 @@ export async function resumeDrain(job: Job, machine: Machine): Promise<Machine> 
   };
   const mayEnd = wanted && !job.signal.aborted && !job.hasUnsettledMoves;
   let evidence =
-    mayEnd && !(await whyNotDestroyable(job.context.clouds, machine, job.undoSignal)) ? await proofOfEnd() : undefined;
+    mayEnd && !(await whyNotDestroyable(job.context.clouds, machine, job.heldSignal)) ? await proofOfEnd() : undefined;
   if (evidence) {
     try {
       // An empty node looks drained even if its holder died before any of this.
@@ -42,7 +42,7 @@ export async function resumeDrain(job: Job, machine: Machine): Promise<Machine> 
   await job.step(machine, evidence ? 'its interrupted drain had emptied it' : 'undoing its interrupted drain');
   await job.event.lease.fence();
   if (!evidence) return job.become(machine, 'restoring');
-  job.vacatedAt.set(machine._id, evidence.at.getTime());
+  job.passedGateAt.set(machine._id, evidence.at.getTime());
   return job.become(machine, 'destroying', onRecord(evidence));
 }
 
@@ -54,7 +54,7 @@ export async function restore(job: Job, restoring: Machine): Promise<Machine> {
   const node = { ...job.nodeOf(restoring), ...(keepCordon && { keepCordon }) };
   await job
     .provisionerOf(restoring)
-    .provisioner.restore(node, job.actionContext(job.undoSignal, restoring))
+    .provisioner.restore(node, job.actionContext(job.heldSignal, restoring))
     .catch((error: unknown) => unlessAbsent(job, restoring, error));
   const machine = await startTraffic(job, restoring);
   await runAfterHook(job, 'afterRestore', node);

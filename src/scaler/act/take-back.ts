@@ -69,8 +69,8 @@ export async function resumeIfLeftPaused(job: Job, calls: GroupCalls): Promise<v
   const { group } = calls.of;
   const records = await calls.records();
   if (!has(records, 'pause') || sizesIn(records).some(lowers)) return;
-  if (!(await calls.cloud.readGroup(group, job.undoSignal)).paused) return;
-  await calls.resume(job.undoSignal);
+  if (!(await calls.cloud.readGroup(group, job.heldSignal)).paused) return;
+  await calls.resume(job.heldSignal);
   await job.event.step(`group ${group} launches members again`);
 }
 
@@ -79,7 +79,7 @@ export async function resumeIfLeftPaused(job: Job, calls: GroupCalls): Promise<v
  * until the lower size has landed or no longer can.
  */
 async function lowerToMembers(job: Job, calls: GroupCalls): Promise<void> {
-  const { context, undoSignal: signal } = job;
+  const { context, heldSignal: signal } = job;
   const { cloud } = calls;
   const { iaas, group: name } = calls.of;
   const records = await calls.records();

@@ -11,6 +11,7 @@ import { checkPoolName } from '../named-pool.js';
 import { unlaunchedMembers } from '../plan/groups.js';
 import { planPool } from '../plan/index.js';
 import { hourlySpend, inOneCurrency, isUnpriced, paidHoursText } from '../plan/money.js';
+import { withScaler } from '../plan/scalers/index.js';
 import { limitsOf } from '../plan/schedule.js';
 import { boundsOf } from '../read/groups.js';
 import type { Reading } from '../read/reading.js';
@@ -97,7 +98,7 @@ function plannersChoice({ snapshot }: Reading): Addition[] {
   if (!snapshot) return [];
   const minNodes = snapshot.nodes.length + 1;
   const limits = { minNodes, maxNodes: minNodes, schedules: [], maxHourlyCost: undefined };
-  const rule = { maxMemoryRatio: 1, ...snapshot.rule, enabled: true, ...limits };
+  const rule = { ...withScaler(snapshot.rule), enabled: true, ...limits };
   try {
     const { add } = planPool({ ...snapshot, rule, pending: [], holds: {}, paused: undefined, groups: undefined });
     return add.slice(0, 1);

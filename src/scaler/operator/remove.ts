@@ -1,4 +1,4 @@
-import { cloudWord, evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
+import { cloudStatus, evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
 import { holdsWork } from '../../machines/sighting.js';
 import { transition } from '../../machines/states.js';
 import type { Evidence, Ground } from '../../model/evidence.js';
@@ -9,6 +9,7 @@ import { claim, type Decision } from '../act/decision.js';
 import { drainOf, operatorDecision } from '../act/from-plan.js';
 import { whyNotDestroyable } from '../act/gate-checks.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
+import { withScaler } from '../plan/scalers/index.js';
 import { planDrain } from '../plan/shrink/evacuation.js';
 import type { Reading } from '../read/reading.js';
 import type { PoolRecord } from '../read/stored.js';
@@ -23,7 +24,7 @@ export async function removeMachine(context: ScalerContext, id: string, force: b
     const machines = record.machines.map((machine) =>
       machine._id === key ? { ...machine, backoff: undefined } : machine,
     );
-    return { ...record, machines, rule: { ...rule, maxMemoryRatio: rule.maxMemoryRatio ?? 1 } };
+    return { ...record, machines, rule: withScaler(rule) };
   };
   return operate(context, pool, {
     adjust,
@@ -41,7 +42,7 @@ export async function removeMachine(context: ScalerContext, id: string, force: b
       if (machine.state === 'forgetting' || (machine.state === 'destroying' && !force))
         return { ...decision, changes: [claim(machine)] };
 
-      const facts = { at: new Date(context.clock.now()), cloud: cloudWord(current), watched: NO_WAIT };
+      const facts = { at: new Date(context.clock.now()), cloud: cloudStatus(current), watched: NO_WAIT };
       const evidenceFor = (ground: Ground): Evidence =>
         evidenceOf(machine, observed, { ...facts, ground, doubt: reading.doubt });
       const condemning = (ground: Ground): Decision => {

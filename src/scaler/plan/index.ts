@@ -11,6 +11,7 @@ import { planRestore } from './grow/restore.js';
 import { costOf, inOneCurrency } from './money.js';
 import { Pool } from './pool.js';
 import { planRebalance } from './rebalance.js';
+import { withScaler } from './scalers/index.js';
 import { scheduleReasons } from './schedule.js';
 import { few, nameOf, reason } from './wording.js';
 
@@ -94,7 +95,7 @@ export function surplusRemains(snapshot: Snapshot, { remove, moves }: Pick<Plan,
 
 /** Whether the planner would put the unit on the node as it stands. */
 export function hasRoomFor(node: Node, unit: Unit, rule: Rule): boolean {
-  const { bins, shapes } = new Pool({ pool: '', rule: { maxMemoryRatio: 1, ...rule }, nodes: [node], pending: [unit] });
+  const { bins, shapes } = new Pool({ pool: '', rule: withScaler(rule), nodes: [node], pending: [unit] });
   return bins.some((bin) => bin.accepts(shapes.of(unit)));
 }
 

@@ -31,6 +31,8 @@ export class RoomTree {
   private cells: number[] = [];
   /** The branches that a search has yet to try. */
   private readonly stack: number[] = [];
+  /** The position that `emptiest` gave last. */
+  private lastGiven = 0;
 
   constructor(
     bins: readonly Bin[],
@@ -69,6 +71,16 @@ export class RoomTree {
 
   /** The bin with room that runs the fewest units, and fewer than `below`. */
   emptiest(shape: Shape, below = Infinity): Bin | undefined {
+    // Equally empty bins are given in turn, so the next one usually spares a search from the root.
+    this.refresh(this.lastGiven);
+    const next = this.bins[this.lastGiven + 1];
+    if (!next || next.load >= below || next.load > -this.cell(1, LOAD) || !next.hasRoom(shape))
+      return this.searchEmptiest(shape, below);
+    this.lastGiven++;
+    return next;
+  }
+
+  private searchEmptiest(shape: Shape, below: number): Bin | undefined {
     const { stack } = this;
     const scarcer = this.scarcer(shape.memory, shape.cpu);
     let found: Bin | undefined;
@@ -87,6 +99,7 @@ export class RoomTree {
       if (bin) this.refresh(branch - this.leaves);
       if (bin && bin.load < below && bin.hasRoom(shape)) {
         found = bin;
+        this.lastGiven = branch - this.leaves;
         below = bin.load;
         if (-this.cell(1, LOAD) >= below) break;
       }

@@ -11,6 +11,11 @@ export function scalerOf(rule: Rule): Scaler | undefined {
   return SCALERS.map((make) => make(rule)).find(Boolean);
 }
 
+/** For a question of fit in a pool whose rule is disabled and names no scaler. */
+export function withScaler(rule: Rule): Rule {
+  return scalerOf(rule) ? rule : { ...rule, maxMemoryRatio: 1 };
+}
+
 /** Only ready nodes count here: one that is booting may never join. */
 export function allowanceOf(assessment: Assessment): Allowance {
   const { pool, needs } = assessment;

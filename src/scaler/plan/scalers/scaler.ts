@@ -24,18 +24,15 @@ export interface Scaler {
   slots: number;
   /** The share of a node's memory that units may reserve. */
   memoryRatio: number;
-  /**
-   * It judges a node by its memory. So that must be known, a node over its ratio sheds units, and room is kept for one
-   * more unit.
-   */
+  /** If so, each node's memory must be known, an overfull node sheds units, and room is kept for one more unit. */
   goesByMemory: boolean;
   /** `housed` is the load that has a place on a node, old or new. */
   shortfall?(pool: Pool, housed: readonly Item[]): Shortfall | undefined;
   /** For a pool that has work, and this many ready nodes. */
   allowance(assessment: Assessment, ready: number): Allowance;
-  /** Whether no moves that fit could make the next pass rent, in a pool where nothing waits. */
+  /** True if, with nothing pending, moving units can never cause growth. */
   isSteady?(assessment: Assessment): boolean;
-  /** Why it can't tell that this node may go. */
+  /** A reason of its own to keep this node. */
   whyMustStay?(pool: Pool, bin: Bin): Kept | undefined;
   /** Sorts the work of two nodes, the easier to move first. */
   compareWork(one: Usage, other: Usage): number;

@@ -24,7 +24,7 @@ export interface Removal {
 /** Up to `most` nodes whose units fit on the rest, and whose going gives the next pass no cause to add. */
 export function findRemoval(assessment: Assessment, most: number, spared: readonly string[] = []): Removal {
   const ruledOut = new Set(spared);
-  const likeliest = emptyNodes(assessment, most, ruledOut, { onTrust: true });
+  const likeliest = emptyNodes(assessment, most, ruledOut, { skipsFit: true });
   const evenly = spreadTransfers(assessment, likeliest.victims);
   if (evenly && !makesWorse(assessment, { remove: likeliest.victims, transfers: evenly })) {
     return { ...likeliest, transfers: evenly, wouldGrow: false };
@@ -32,7 +32,7 @@ export function findRemoval(assessment: Assessment, most: number, spared: readon
   let limit = most;
   let kept: Kept[] = [];
   for (let check = 0; check < MOST_CHECKS; check++) {
-    const found = emptyNodes(assessment, limit, ruledOut, { onTrust: false });
+    const found = emptyNodes(assessment, limit, ruledOut, { skipsFit: false });
     const { victims } = found;
     const isSafe = (transfers: Transfer[] | undefined): transfers is Transfer[] =>
       transfers !== undefined && !makesWorse(assessment, { remove: victims, transfers });
@@ -47,12 +47,12 @@ export function findRemoval(assessment: Assessment, most: number, spared: readon
   return { victims: [], transfers: [], kept, wouldGrow: true };
 }
 
-/** Empties one node after another onto those that are least likely to go. `onTrust` only names them, and moves nothing. */
+/** Empties one node after another onto those that are least likely to go. `skipsFit` only names them, and moves nothing. */
 function emptyNodes(
   assessment: Assessment,
   most: number,
   ruledOut: ReadonlySet<string>,
-  { onTrust }: { onTrust: boolean },
+  { skipsFit }: { skipsFit: boolean },
 ): Omit<Removal, 'wouldGrow'> {
   const { pool } = assessment;
   const kept: Kept[] = [];
@@ -65,7 +65,7 @@ function emptyNodes(
   }
   const queue = new VictimQueue(pool, candidates);
   let repacks = Math.floor(REPACK_EFFORT / sum(pool.bins, (bin) => bin.load + 1));
-  let evacuation = evacuationOf(assessment, [...staying, ...queue.ranked]);
+  let evacuation = skipsFit ? undefined : evacuationOf(assessment, [...staying, ...queue.ranked]);
   const victims: string[] = [];
   for (let bin = queue.next(); bin && victims.length < most; bin = queue.next()) {
     const { node } = bin.site;
@@ -73,7 +73,7 @@ function emptyNodes(
       kept.push({ cause: 'last-of-group', node });
       continue;
     }
-    const stranded = onTrust ? undefined : evacuation.pack([bin.id]);
+    const stranded = evacuation?.pack([bin.id]);
     // Packing the units of all victims together, largest first, often works where one node at a time did not.
     const afresh = stranded && victims.length > 0 && repacks-- > 0 && evacuationOf(assessment);
     if (afresh && !afresh.pack([...victims, bin.id])) evacuation = afresh;
@@ -84,7 +84,7 @@ function emptyNodes(
     victims.push(bin.id);
     queue.noteRemoved(bin);
   }
-  return { victims, transfers: evacuation.transfers(), kept };
+  return { victims, transfers: evacuation?.transfers() ?? [], kept };
 }
 
 export function strandedText({ unit, shape, cause }: Item): string {

@@ -44,7 +44,7 @@ function shrinkBy(assessment: Assessment, { nodes, figures }: Allowance, spared:
   const { victims, transfers } = removal;
   const allows = `${figures}, so up to ${plural(nodes, 'node')} could go`;
   if (victims.length === 0) {
-    // The surplus lasts while its hour runs out, or the wait would start again each time.
+    // The surplus timer keeps running during a paid hour, or the wait would start again each time.
     const surplus = removal.kept.some(({ cause }) => cause === 'paid-hour');
     return { reasons: [reason('all-kept', `${allows}, but each must stay`), ...whyKept(removal)], surplus };
   }

@@ -40,7 +40,7 @@ export function RulesPage(): JSX.Element {
                 ) : (
                   <Badge label={rule.enabled ? 'Enabled' : 'Disabled'} tone={rule.enabled ? 'good' : 'quiet'} />
                 ),
-              'Scales by': scalerOf,
+              'Scales by': scalerText,
               Nodes: ({ minNodes, maxNodes }) => `${String(minNodes)} to ${String(maxNodes)}`,
               Rents: templatesOf,
             }}
@@ -51,7 +51,7 @@ export function RulesPage(): JSX.Element {
   );
 }
 
-function scalerOf({ maxContainerCount, maxMemoryRatio }: ListedRule): string {
+function scalerText({ maxContainerCount, maxMemoryRatio }: ListedRule): string {
   if (typeof maxContainerCount === 'number') return `${maxContainerCount} units a node`;
   return typeof maxMemoryRatio === 'number' ? `${Math.round(maxMemoryRatio * 100)}% of memory` : '–';
 }
