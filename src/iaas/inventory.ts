@@ -17,6 +17,7 @@ const CLOCK_SLACK_MS = 1000;
 
 /** An installation's machines in one cloud, or one group's members, by id. After a failure `machines` says nothing. */
 export interface Listing {
+  /** 0 where the clock has been set back since, so that its age is unknown. */
   startedAt: number;
   machines: Map<string, CloudMachine>;
   /** Ids that a look-up has not found either. */

@@ -252,3 +252,13 @@ test('the node of a machine that is given up is closed before the destroy is sen
   await world.pass();
   expect(closedAtDestroy).toEqual([true]);
 });
+
+test('nothing is removed on a listing from before the clock was set back', async () => {
+  const world = await newWorld();
+  await world.withNodes(1, 0);
+  const { app } = await world.instance();
+  (await app.clouds.get('sim')!.inventory.read()).startedAt += 120_000;
+  intercept(world.cloud, 'list', () => new Promise(() => undefined));
+  const [{ actions, reasons }] = await runPass(app, { pool: 'web', patient: true });
+  expect([actions, reasons.map(({ code }) => code)]).toEqual([[], expect.arrayContaining(['held'])]);
+});

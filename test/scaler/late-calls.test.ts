@@ -164,6 +164,15 @@ test("a cordon that lands behind an operator's is lifted once no call can land a
   expect(cordons(world)).toEqual([false, false]);
 });
 
+test("the last restore behind an operator's cordon ends the watch", async () => {
+  const { world } = await withLateCordon();
+  let restores = 0;
+  intercept(world.cluster, 'restore', () => void restores++);
+  await world.watch(14);
+  expect(restores).toBe(2);
+  expect(await world.ledger.countDocuments({ watchedUntil: { $exists: true }, 'lastSeen.closed': true })).toBe(0);
+});
+
 test('a cordon that comes long after the restore is left alone', async () => {
   const { world, land } = await withLateCordon();
   await world.watch(6);

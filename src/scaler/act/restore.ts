@@ -4,7 +4,7 @@ import type { Evidence } from '../../model/evidence.js';
 import type { Machine, MachinePatch } from '../../model/machine.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
-import { LATE_CALL_MS, mayCloseLate, watchOf } from '../read/watch.js';
+import { LATE_CALL_MS } from '../read/watch.js';
 import { evidenceIn, lookAt, onRecord, unlessAbsent, whyNotDestroyable } from './gate-checks.js';
 import { runAfterHook, runHook, startTraffic, stopTraffic } from './hooks.js';
 import type { Job } from './job.js';
@@ -74,8 +74,9 @@ async function furtherWatch(job: Job, machine: Machine): Promise<MachinePatch> {
   if (!job.provisionerOf(machine).provisioner.cordon) return { watchedUntil: undefined };
   if (machine.leaving !== undefined) return { watchedUntil: new Date(now + LATE_CALL_MS) };
   if (!isClosed((await lookAt(job, machine)).node)) return {};
-  const watchedUntil = mayCloseLate(machine, watchOf(job.context, job.record)) ? machine.watchedUntil : undefined;
-  return { watchedUntil, lastSeen: { ...machine.lastSeen, at: new Date(now), closed: true } };
+  // Behind a cordon that was known, this restore has waited for the watch to end, and is the last.
+  if (machine.lastSeen?.closed) return { watchedUntil: undefined };
+  return { lastSeen: { ...machine.lastSeen, at: new Date(now), closed: true } };
 }
 
 /** A cordon or drain of an event that has lost the machine may have reached the cluster after the restore. */

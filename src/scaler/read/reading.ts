@@ -146,8 +146,9 @@ export class Reader {
     const unlisted = [
       ...wanted.map((name) => ({ what: `iaas ${name}`, listing: listings.get(name) })),
       ...[...groups.values()].map(({ name, listing }) => ({ what: `group ${name}`, listing })),
-    ].filter(({ listing }) => !listing || listing.error !== undefined);
-    for (const { what, listing } of unlisted) if (listing) errors.push(`${what}: ${listing.error}`);
+    ].filter(({ listing }) => !listing?.startedAt || listing.error !== undefined);
+    for (const { what, listing } of unlisted)
+      if (listing?.error !== undefined) errors.push(`${what}: ${listing.error}`);
     // Wrong credentials fail the listing and each template alike.
     const isRepeat = (error: string): boolean => unlisted.some(({ listing }) => error.endsWith(`: ${listing?.error}`));
     if (record.rule?.enabled) errors.push(...catalogue.errors.filter((error) => !isRepeat(error)));
