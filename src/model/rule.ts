@@ -76,7 +76,8 @@ export const taintSchema = z.strictObject({
 
 /** The fields that every IaaS shares. Any other key is a setting of the driver, which checks it. */
 export const templateFields = {
-  name: nameOrId.optional(),
+  /** Text or a number is its identity. An `exec` IaaS gets the key as it is written, and may give it any value. */
+  name: z.unknown().optional(),
   iaas: name,
   type: nameOrId.optional(),
   zone: nameOrId.optional(),

@@ -25,11 +25,11 @@ const requirementSchema = z.strictObject({
   values: z.array(labelValue).optional(),
 });
 /** A test of one node label. */
-export type Requirement = z.output<typeof requirementSchema>;
+export interface Requirement extends z.output<typeof requirementSchema> {}
 
 const tolerationSchema = z.strictObject({ key: z.string(), value: z.string(), effect: z.string() }).partial();
 /** Matches a taint. An absent part matches anything. */
-export type Toleration = z.output<typeof tolerationSchema>;
+export interface Toleration extends z.output<typeof tolerationSchema> {}
 
 export const unitSchema = z.strictObject({
   id,
@@ -69,7 +69,7 @@ export const unitSchema = z.strictObject({
   movesToNewNode: z.boolean().optional(),
 });
 /** A container, task, pod or allocation. */
-export type Unit = z.output<typeof unitSchema>;
+export interface Unit extends z.output<typeof unitSchema> {}
 
 /** `parseSnapshots` checks the units apart. */
 const unitList = z.custom<Unit[]>(Array.isArray, 'must be a list of units');
@@ -84,19 +84,19 @@ const capacitySchema = z.strictObject({
   taints: z.array(taintSchema).optional(),
 });
 /** What a node offers to units. An absent figure is unknown, and limits nothing. */
-export type Capacity = z.output<typeof capacitySchema>;
+export interface Capacity extends z.output<typeof capacitySchema> {}
 
 const priceSchema = z.strictObject({
   pricePerHour: amount.optional(),
   currency: z.string().optional(),
   billing: z.enum(['hour', 'second']).optional(),
 });
-export type Price = z.output<typeof priceSchema>;
+export interface Price extends z.output<typeof priceSchema> {}
 
 const offerSchema = capacitySchema.extend(priceSchema.shape);
 
 /** What one unit of each other currency is worth in `currency`. */
-export type Exchange = z.input<typeof exchangeSchema>;
+export interface Exchange extends z.input<typeof exchangeSchema> {}
 
 export const nodeSchema = z.strictObject({
   id,
@@ -130,7 +130,7 @@ export const nodeSchema = z.strictObject({
   /** It took none of the work that it was rented for, so it is given back while it is empty. */
   useless: z.boolean().optional(),
 });
-export type Node = z.output<typeof nodeSchema>;
+export interface Node extends z.output<typeof nodeSchema> {}
 export type NodeState = NonNullable<Node['state']>;
 export type LeavingCause = NonNullable<Node['leaving']>;
 
@@ -144,7 +144,7 @@ const expectedSchema = z.strictObject({
   standsDown: z.boolean().optional(),
 });
 /** A forecast's outcome. */
-export type Expected = z.output<typeof expectedSchema>;
+export interface Expected extends z.output<typeof expectedSchema> {}
 
 const templateLimitSchema = z.strictObject({
   /** Its index in the rule. Without templates, `metadata` says which copies are meant. */
@@ -153,11 +153,11 @@ const templateLimitSchema = z.strictObject({
   most: count,
 });
 /** How many machines of one template may be rented at present. */
-export type TemplateLimit = z.output<typeof templateLimitSchema>;
+export interface TemplateLimit extends z.output<typeof templateLimitSchema> {}
 
 const paidHourSchema = priceSchema.extend({ until: time });
 /** A machine that has gone, and whose last hour is still paid for. */
-export type PaidHour = z.output<typeof paidHourSchema>;
+export interface PaidHour extends z.output<typeof paidHourSchema> {}
 
 const groupBoundsSchema = z.strictObject({
   iaas: id,
@@ -169,7 +169,7 @@ const groupBoundsSchema = z.strictObject({
   unlaunched: count.max(100_000).optional(),
 });
 /** How far a cloud's own group lets a plan go. */
-export type GroupBounds = z.output<typeof groupBoundsSchema>;
+export interface GroupBounds extends z.output<typeof groupBoundsSchema> {}
 
 const catalogueEntrySchema = z.strictObject({
   metadata: labels,
@@ -179,10 +179,10 @@ const catalogueEntrySchema = z.strictObject({
   learnt: offerSchema.optional(),
 });
 /** What is known of a template apart from what its rule says, so that another rule can be planned with it. */
-export type CatalogueEntry = z.output<typeof catalogueEntrySchema>;
+export interface CatalogueEntry extends z.output<typeof catalogueEntrySchema> {}
 
 const reasonSchema = z.strictObject({ code: z.string(), message: z.string() });
-export type Reason = z.output<typeof reasonSchema>;
+export interface Reason extends z.output<typeof reasonSchema> {}
 
 export const snapshotSchema = z.strictObject({
   pool: id,
@@ -229,7 +229,7 @@ export const snapshotSchema = z.strictObject({
   newNodeLabels: labels.optional(),
 });
 /** All that the planner knows of one pool. */
-export type Snapshot = z.output<typeof snapshotSchema>;
+export interface Snapshot extends z.output<typeof snapshotSchema> {}
 
 export function stateOf(node: Node): NodeState {
   return node.state ?? 'ready';

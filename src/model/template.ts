@@ -26,7 +26,9 @@ const DESCRIBING_KEYS = new Set(Object.keys(templateFields).filter((key) => !REN
  */
 export function templateId(written: Template): string {
   const renting = Object.entries({ ...written, ...metadataOf(written) }).filter(([key]) => !DESCRIBING_KEYS.has(key));
-  return String(written.name ?? templateHash(renting.sort(([a], [b]) => compare(a, b))));
+  const { name } = written;
+  if (typeof name === 'number' || (typeof name === 'string' && name !== '')) return String(name);
+  return templateHash(renting.sort(([a], [b]) => compare(a, b)));
 }
 
 /** Of all that shapes the machine. Without templates, the metadata that is copied stands for one. */

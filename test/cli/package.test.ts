@@ -41,8 +41,11 @@ test("another package compiles against the exports' types, and runs the planner"
   symlinkSync(ROOT, join(folder, 'node_modules/poolscale'));
   symlinkSync(join(ROOT, 'node_modules/@types'), join(folder, 'node_modules/@types'));
   const typed = `
-    import { IaasError, type IaasDriver, type Provisioner } from 'poolscale';
+    import { type GroupDriver, IaasError, type IaasDriver, type Provisioner } from 'poolscale';
     export const destroy: IaasDriver['destroy'] = (id) => Promise.reject(new IaasError('gone', id));
+    declare const released: Pick<GroupDriver, 'read' | 'resize' | 'launchFailure' | 'remove'>;
+    export const groups = (): IaasDriver['groups'] => released;
+    declare module 'poolscale' { interface Unit { mine?: string } }
     // @ts-expect-error A view has pools.
     export const observe: Provisioner['observe'] = () => Promise.resolve({});
   `;

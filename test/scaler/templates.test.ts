@@ -53,3 +53,10 @@ describe('an edit of a template', () => {
     expect(await costAfter({ ...SMALL, name: 'workers' }, { ...priced, type: 'large' })).toEqual({ EUR: 0.006 });
   });
 });
+
+test.each([{ first: 'a' }, true, 7, ''])('a template may have the name %j, as a key of its own', async (name) => {
+  const world = await newWorld({ rule: { templates: [{ iaas: 'sim', type: 'small', name }] } });
+  const names: unknown[] = [];
+  intercept(world.cloud, 'create', (proceed, { template }) => (names.push(template.name), proceed()));
+  expect([(await world.pass()).errors, names]).toEqual([[], [name]]);
+});
