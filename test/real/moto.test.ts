@@ -27,8 +27,10 @@ let image: string;
 let subnet: string;
 
 beforeAll(async () => {
-  // Python's SDK takes the empty name for a profile's.
-  const command = ['env', '--unset=AWS_PROFILE', 'moto_server', '-H', '127.0.0.1', '-p', String(PORT)];
+  // Python's SDK, which moto calls itself, takes an empty variable for a setting. With keys it looks for no others.
+  const unset = Object.entries(AWS_ISOLATION).flatMap(([name, value]) => (value === '' ? `--unset=${name}` : []));
+  const keys = ['AWS_ACCESS_KEY_ID=test', 'AWS_SECRET_ACCESS_KEY=test'];
+  const command = ['env', ...unset, ...keys, 'moto_server', '-H', '127.0.0.1', '-p', String(PORT)];
   moto = await startDaemon(command, join(scratchFolder('moto'), 'moto.log'), () => isListening('127.0.0.1', PORT));
   const { Images } = await ec2.describeImages({ Filters: [{ Name: 'architecture', Values: ['x86_64'] }] });
   image = Images![0].ImageId!;
