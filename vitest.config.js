@@ -14,7 +14,7 @@ export default ({ mode }) => ({
     setupFiles: 'test/support/file-setup.ts',
     // A worker's files share its loaded modules and its mongod. Most tests wait for other processes.
     isolate: false,
-    maxWorkers: availableParallelism() + 1,
+    maxWorkers: availableParallelism() + 2,
     testTimeout: 120_000,
     hookTimeout: 120_000,
     ...FILES[mode],

@@ -4,6 +4,7 @@ import { parseConfig } from '../../src/app/config/load.js';
 import { type App, openApp } from '../../src/app/open.js';
 import { SimulatedCloud } from '../../src/backtest/sim/cloud.js';
 import { SimulatedCluster } from '../../src/backtest/sim/cluster.js';
+import { openDatabase } from '../../src/db/database.js';
 import type { EventDocument } from '../../src/events/types.js';
 import type { IaasDriver } from '../../src/iaas/driver.js';
 import { ownershipLabels } from '../../src/model/labels.js';
@@ -13,7 +14,7 @@ import type { ClusterView, Provisioner } from '../../src/provision/provisioner.j
 import { runPass } from '../../src/scaler/pass.js';
 import type { PoolState } from '../../src/scaler/pool-store.js';
 import { systemClock } from '../../src/util/clock.js';
-import { lazy } from '../../src/util/collections.js';
+import { lazy, remember } from '../../src/util/collections.js';
 import { Redactor } from '../../src/util/redactor.js';
 import { type Mongo, startMongo } from './mongo.js';
 
@@ -37,6 +38,9 @@ interface WorldOptions {
   provisioners?: (cluster: SimulatedCluster) => Record<string, Provisioner>;
 }
 
+/** By URL. A pass that runs to its end needs no connection of its own to be cut off. */
+const connections = new Map<string, ReturnType<typeof openDatabase>>();
+
 /** The real scaler and a real database, on a simulated cloud and cluster whose methods a test may replace. */
 async function newWorld({ url, db }: Database, options: WorldOptions, apps: App[]) {
   const cloud = new SimulatedCloud(systemClock);
@@ -47,7 +51,7 @@ async function newWorld({ url, db }: Database, options: WorldOptions, apps: App[
   const ledger = db.collection<Machine>('machines');
 
   /** A process of poolscale. It shares nothing with the others but the database, the cloud and the cluster. */
-  async function instance() {
+  async function instance({ sharesConnection = false } = {}) {
     const stopping = new AbortController();
     const config = parseConfig(
       { installation: 'test', mongodb: { url }, interval: '1m', ...options.config },
@@ -55,7 +59,11 @@ async function newWorld({ url, db }: Database, options: WorldOptions, apps: App[
       {},
     );
     const drivers = Object.entries(options.iaas?.(cloud) ?? { sim: cloud });
+    const connect = () => openDatabase(config, pino({ level: 'silent' }), new AbortController().signal);
     const app = await openApp(config, {
+      database: sharesConnection
+        ? { ...(await remember(connections, url, connect)), close: async () => undefined }
+        : undefined,
       signal: stopping.signal,
       redactor: new Redactor(),
       log: pino({}, { write: (line) => logs.push(line) }),
@@ -69,8 +77,8 @@ async function newWorld({ url, db }: Database, options: WorldOptions, apps: App[
   }
 
   /** Starts a pass in a new process, and resolves once it has decided. `done` resolves once its actions have ended. */
-  async function startPass(pool?: string) {
-    const process = await instance();
+  async function startPass(pool?: string, sharesConnection = false) {
+    const process = await instance({ sharesConnection });
     const visits = await runPass(process.app, { pool, patient: true });
     const done = Promise.all(visits.flatMap(({ actions }) => actions)).then((actions) => ({
       visits,
@@ -82,7 +90,7 @@ async function newWorld({ url, db }: Database, options: WorldOptions, apps: App[
   }
 
   async function pass(pool?: string) {
-    const { app, done } = await startPass(pool);
+    const { app, done } = await startPass(pool, true);
     const result = await done;
     await app.close();
     return result;
