@@ -11,7 +11,7 @@ import { AWS_ISOLATION } from '../support/aws/index.js';
 import { pluginContext } from '../support/plugin.js';
 import { type Daemon, isListening, scratchFolder, startDaemon } from './support/hosts.js';
 
-Object.assign(process.env, AWS_ISOLATION, { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' });
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 
 const PORT = 5000;
 const ZONE = 'us-east-1a';

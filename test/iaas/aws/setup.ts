@@ -2,7 +2,7 @@ import { createAwsDriver } from '../../../src/iaas/aws/index.js';
 import type { CreateRequest, IaasDriver } from '../../../src/iaas/driver.js';
 import type { GroupSizes } from '../../../src/model/machine.js';
 import type { PluginContext } from '../../../src/plugin/plugin.js';
-import { AWS_ISOLATION, IMAGE, startAws } from '../../support/aws/index.js';
+import { IMAGE, startAws } from '../../support/aws/index.js';
 import { afterTest } from '../../support/cleanup.js';
 import { pluginContext } from '../../support/plugin.js';
 import { OURS, quickClock, signal } from '../contract.js';
@@ -11,8 +11,6 @@ export { failureOf, OURS, signal } from '../contract.js';
 
 export const TEMPLATE = { iaas: 'ec2', type: 'm5.large', image: IMAGE };
 export const ORIGIN = { source: 'poolscale.yaml', path: ['iaas', 'ec2'] };
-
-Object.assign(process.env, AWS_ISOLATION);
 
 /** A driver on a stand-in of its own, which is closed after the test. */
 export async function aws(section: Record<string, unknown> = {}, context: Partial<PluginContext> = {}) {
