@@ -142,6 +142,7 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       queues: new Map(
         Object.entries(config.demand).map(([pool, own]) => [pool, createQueue(pool, own, config.folder)]),
       ),
+      signals: new Map(),
       turns: new Turns(),
       steady: new SteadyPools(),
       hooks: hooksOf(config),

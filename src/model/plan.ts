@@ -17,6 +17,12 @@ export interface Move {
   to: string;
 }
 
+export interface Scaling {
+  service: string;
+  from: number;
+  to: number;
+}
+
 /** What a pool costs, and what a plan changes in that. */
 export interface Cost {
   currency?: string;
@@ -39,6 +45,10 @@ export interface Plan {
   /** With `remove`, the proof that the victims' units fit elsewhere. Otherwise a rebalance. */
   moves: Move[];
   unplaceable: string[];
+  /** Changes of replica counts. Present under a rule with `services`. */
+  scale?: Scaling[];
+  /** For each service that could do with fewer replicas, how many. The caller keeps `enoughSince` by it. */
+  enough?: { service: string; replicas: number }[];
   /** Never empty. */
   reasons: Reason[];
   /** Whether the pool has a node to spare, even if it must wait. The caller keeps `surplusSince` by it. */

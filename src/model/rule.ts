@@ -24,7 +24,16 @@ export const RULE_DEFAULTS = {
   repairAfter: '15m',
   consolidate: false,
   forecast: false,
+  usageWindow: '5m',
 } as const;
+
+/** What is measured of a unit. */
+export const DIMENSIONS = ['cpu', 'memory'] as const;
+export type Dimension = (typeof DIMENSIONS)[number];
+
+export function isDimension(key: string): key is Dimension {
+  return key === 'cpu' || key === 'memory';
+}
 
 const name = z.string().min(1).max(253);
 const nodeCount = z.int().min(0).max(100_000);
@@ -44,13 +53,48 @@ const durationOrOff = z.union(
 
 function countOrShare(least: number, mostPercent: number): z.ZodType<number | string, number | string> {
   const error = `must be a whole number from ${least}, or a share up to ${mostPercent}% such as "20%"`;
-  const isShare = (text: string): boolean => /^\d+(\.\d+)?%$/.test(text) && parseFloat(text) <= mostPercent;
+  const isShare = (text: string): boolean => SHARE.test(text) && parseFloat(text) <= mostPercent;
   return z
     .union([z.number(), z.string()], { error })
     .refine((value) => (typeof value === 'number' ? Number.isInteger(value) && value >= least : isShare(value)), {
       error,
     });
 }
+
+const SHARE = /^\d+(\.\d+)?%$/;
+
+/** `70%` or 0.7, as 0.7. */
+const usageTarget = z
+  .union([z.number(), z.string().regex(SHARE)], { error: 'must be a share such as "70%"' })
+  .transform((share) => (typeof share === 'number' ? share : parseFloat(share) / 100))
+  .refine((share) => share >= 0.01 && share <= 1, 'must be a share from 1% to 100%, such as "70%"');
+
+const targetUsageSchema = z
+  .strictObject({ cpu: usageTarget.optional(), memory: usageTarget.optional() })
+  .refine(({ cpu, memory }) => cpu ?? memory, 'needs cpu or memory, such as { cpu: 70% }');
+
+const replicaCount = z.int().min(0).max(10_000);
+
+const serviceRuleSchema = z
+  .strictObject({
+    name,
+    minReplicas: replicaCount.default(1),
+    maxReplicas: replicaCount.min(1),
+    /** What one replica should carry. The planner reads the amounts, so that a bad one stops only its service. */
+    target: z
+      .record(name, z.union([z.number(), z.string().max(64)], { error: 'must be an amount such as 0.5, 60% or 512Mi' }))
+      .refine((target) => Object.keys(target).length > 0, 'needs cpu, memory or a signal, such as { cpu: 0.5 }'),
+    scaleDownAfter: duration.prefault('5m'),
+  })
+  .refine(({ minReplicas, maxReplicas }) => minReplicas <= maxReplicas, {
+    path: ['minReplicas'],
+    error: "is above the service's maxReplicas; lower it or raise maxReplicas",
+  })
+  .refine(({ minReplicas, target }) => minReplicas > 0 || Object.keys(target).some((key) => !isDimension(key)), {
+    path: ['minReplicas'],
+    error:
+      'is 0, and no replica would be left to measure; set it to 1, or add a signal to target that wakes the service',
+  });
 
 function isTimeZone(timeZone: string): boolean {
   try {
@@ -123,6 +167,9 @@ export const ruleFields = {
   enabled: z.boolean().default(RULE_DEFAULTS.enabled),
   maxContainerCount: z.int().positive().optional(),
   maxMemoryRatio: z.number().positive().max(10).optional(),
+  targetUsage: targetUsageSchema.optional(),
+  usageWindow: duration.refine((s) => s >= 1 && s <= 3600, 'must be a duration from 1s to 1h').optional(),
+  services: z.array(serviceRuleSchema).max(200).optional(),
   spareMemory: size.optional(),
   defaultUnitMemory: size.optional(),
   scaleDownRatio: z.number().gt(1).default(RULE_DEFAULTS.scaleDownRatio),
@@ -135,6 +182,13 @@ export const ruleFields = {
   waitNewNode: timeLimit.optional(),
   templates: z.array(templateSchema).max(200).optional(),
   headroom: countOrShare(0, 1000).default(RULE_DEFAULTS.headroom),
+  maxWaiting: z
+    .string({ error: 'must be a share such as "0.1%"' })
+    .refine(
+      (share) => SHARE.test(share) && parseFloat(share) > 0 && parseFloat(share) <= 50,
+      'must be a share above 0% and up to 50%, such as "0.1%"',
+    )
+    .optional(),
   schedules: z.array(scheduleSchema).max(100).optional(),
   maxHourlyCost: z.number().min(0).optional(),
   keepPaidHour: z.boolean().default(RULE_DEFAULTS.keepPaidHour),
@@ -149,9 +203,19 @@ export const ruleFields = {
 };
 
 export const ruleSchema = z.strictObject(ruleFields).superRefine((rule, context) => {
-  if (rule.enabled && rule.maxContainerCount === undefined && rule.maxMemoryRatio === undefined) {
-    const message = 'or maxMemoryRatio is needed; set the units a node may hold, or the share of its memory';
+  if (rule.enabled && !(rule.maxContainerCount ?? rule.maxMemoryRatio ?? rule.targetUsage)) {
+    const message =
+      'or maxMemoryRatio is needed, or targetUsage; set the units a node may hold, the share of its memory that they may reserve, or the share that they may use';
     context.addIssue({ code: 'custom', path: ['maxContainerCount'], message });
+  }
+  rule.services?.forEach(({ name }, index, services) => {
+    if (services.findIndex((other) => other.name === name) === index) return;
+    const message = `names ${name} a second time; give each service one entry`;
+    context.addIssue({ code: 'custom', path: ['services', index, 'name'], message });
+  });
+  if (rule.pool === DEFAULT_POOL && rule.services?.length) {
+    const message = "can't be in the default rule, where every pool would claim them; move them to their pool's rule";
+    context.addIssue({ code: 'custom', path: ['services'], message });
   }
   if (rule.minNodes > rule.maxNodes) {
     const message = `is ${rule.minNodes}, above maxNodes ${rule.maxNodes}; lower it or raise maxNodes`;
@@ -165,6 +229,7 @@ export type RuleInput = z.input<typeof ruleSchema>;
 export type Rule = z.output<typeof ruleSchema>;
 export type Template = z.output<typeof templateSchema>;
 export type Schedule = z.output<typeof scheduleSchema>;
+export type ServiceRule = z.output<typeof serviceRuleSchema>;
 export type Taint = z.output<typeof taintSchema>;
 
 export function parseRule(input: unknown, origin?: Origin): Rule {

@@ -31,6 +31,15 @@ const tolerationSchema = z.strictObject({ key: z.string(), value: z.string(), ef
 /** Matches a taint. An absent part matches anything. */
 export interface Toleration extends z.output<typeof tolerationSchema> {}
 
+export const usedSchema = z.strictObject({
+  cpu: amount.optional(),
+  memory: size.optional(),
+  /** It has not been measured: this is its share of what its service uses. */
+  estimated: z.boolean().optional(),
+});
+/** Cores and bytes that are really in use. An absent figure is unknown. */
+export interface Used extends z.output<typeof usedSchema> {}
+
 export const unitSchema = z.strictObject({
   id,
   /** What people call it, where the id is opaque. */
@@ -40,6 +49,8 @@ export const unitSchema = z.strictObject({
   memory: size.optional(),
   cpu: amount.optional(),
   resources: resources.optional(),
+  /** The high-water mark of the rule's `usageWindow`. */
+  used: usedSchema.optional(),
   /** Labels that its node must have. */
   selector: labels.optional(),
   /** Alternatives: its node must meet every requirement of at least one. */
@@ -73,6 +84,40 @@ export interface Unit extends z.output<typeof unitSchema> {}
 
 /** `parseSnapshots` checks the units apart. */
 const unitList = z.custom<Unit[]>(Array.isArray, 'must be a list of units');
+
+export const observedServiceSchema = z.strictObject({
+  /** Its units have this as their `app`. */
+  name: id,
+  /** The count that the scheduler has been asked for. */
+  replicas: count,
+  /** What one more replica would reserve and require. */
+  unit: unitSchema.omit({ id: true }).optional(),
+  /** A change of count is made only while the scheduler still has this version. */
+  version: labelValue.optional(),
+  /** It runs on every node or to completion, so it has no count to set. */
+  global: z.boolean().optional(),
+  /** Why its count must be left alone for now, as a phrase: "is being deployed". */
+  held: z.string().optional(),
+  /** The scheduler's own bounds on the count. */
+  min: count.optional(),
+  max: count.optional(),
+});
+/** A set of like units whose count can be set, as its scheduler reports it. */
+export interface ObservedService extends z.output<typeof observedServiceSchema> {}
+
+const serviceSchema = observedServiceSchema.extend({
+  /** What its measured replicas use together at present. Default: the sum of their `used`. */
+  used: usedSchema.optional(),
+  /** Since when a lower count has been enough. Default: now. */
+  lowSince: time.optional(),
+  /** The same for each lower count. With it, the count falls only as far as has been enough all along. */
+  enoughSince: z.array(z.strictObject({ replicas: count, since: time })).optional(),
+  /** When someone else last set the count. */
+  setAt: time.optional(),
+  /** Its last change of count failed, so no machine is rented ahead of the next try. */
+  failing: z.boolean().optional(),
+});
+export interface Service extends z.output<typeof serviceSchema> {}
 
 const capacitySchema = z.strictObject({
   memory: size.optional(),
@@ -190,6 +235,9 @@ export const snapshotSchema = z.strictObject({
   // `parseSnapshots` checks them one by one, so that a million bad nodes make one error.
   nodes: z.array(z.custom<Node>()),
   pending: unitList.optional(),
+  /** By name. `null` where the reading failed. */
+  signals: z.record(z.string(), z.number().nullable()).optional(),
+  services: z.array(serviceSchema).optional(),
   /** Without it no timer has run. */
   now: time.optional(),
   /** When the present surplus began. Default: now. */

@@ -1,5 +1,5 @@
 import type { KnownMachine, ObservedNode } from '../model/observation.js';
-import type { Labels, Unit } from '../model/snapshot.js';
+import type { Labels, ObservedService, Unit, Used } from '../model/snapshot.js';
 import type { Finding } from '../plugin/plugin.js';
 
 export interface PoolObservation {
@@ -19,6 +19,8 @@ export interface ClusterView {
   lagMs?: number;
   /** Rejects if the pool could not be read. A pool that the cluster doesn't know is empty. */
   read(pool: string): Promise<PoolObservation>;
+  /** The services that the pool's rule may name, global ones included. Asked only where the rule names some. */
+  services?(pool: string): Promise<ObservedService[]>;
 }
 
 export interface ObserveRequest {
@@ -29,6 +31,28 @@ export interface ObserveRequest {
   /** The caller wants only the nodes of the machines with these keys; others may be left out. */
   only?: string[];
   signal: AbortSignal;
+}
+
+export interface MeasureRequest {
+  /** As they were last observed, of any of this provisioner's pools. */
+  nodes: ObservedNode[];
+  machines: KnownMachine[];
+  signal: AbortSignal;
+}
+
+/** What units use at one moment. */
+export interface Measurement {
+  /** By the unit's id. A unit or a figure that could not be read, or is stale, is left out. */
+  used: Map<string, Used>;
+  /** Why readings are missing, each a sentence with its fix. */
+  problems: string[];
+}
+
+export interface ScaleRequest {
+  pool: string;
+  /** As it was read when the plan was made. */
+  service: ObservedService;
+  replicas: number;
 }
 
 /** A node to act on. */
@@ -103,6 +127,15 @@ export interface Provisioner {
   move?(move: UnitMove, context: ActionContext): Promise<void>;
   /** Finishes or undoes a move that an interrupted event may have begun. One that is done or not begun is left alone. */
   settleMove?(move: UnitMove, context: ActionContext): Promise<void>;
+  /**
+   * Takes one sample, with a bounded number of requests at a time. CPU is the mean since the previous call; without
+   * one, this looks twice. Absent where nothing is measured, or where `observe` reports each unit's `used` itself.
+   */
+  measure?(request: MeasureRequest): Promise<Measurement>;
+  /** Sets a service's count. Resolves to false, with nothing changed, if the service is no longer as it was read. */
+  scale?(request: ScaleRequest, context: ActionContext): Promise<boolean>;
+  /** Why a rule with `targetUsage` can't work here, as a clause with its fix. */
+  readonly refusesUsage?: string;
   /** Tries the connection and the rights. Changes nothing. */
   check(signal: AbortSignal): Promise<Finding[]>;
   /** Lets go of connections, so that the process can exit. */

@@ -41,6 +41,8 @@ export interface ScalerContext {
   provisioners: Map<string, Provisioner>;
   /** The config's `demand`, by pool. */
   queues: Map<string, Queue>;
+  /** The config's `signals`, by name. Each rejects with the cause where it has no fresh, finite number. */
+  signals: Map<string, { read(signal: AbortSignal): Promise<number> }>;
   /** Keeps this process from planning a pool twice at once. Between processes the pool's lock does that. */
   turns: Turns;
   steady: SteadyPools;
