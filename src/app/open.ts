@@ -7,6 +7,7 @@ import { checkSchema, expireEventsAfter, prepareSchema, SCHEMA_VERSION } from '.
 import { Forecasts } from '../demand/forecast/forecasts.js';
 import { LoadStore } from '../demand/load/store.js';
 import { createQueue } from '../demand/queue.js';
+import { createSource } from '../demand/source/source.js';
 import { History } from '../events/history.js';
 import { processOwner } from '../events/owner.js';
 import { EventStore } from '../events/store.js';
@@ -142,7 +143,9 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       queues: new Map(
         Object.entries(config.demand).map(([pool, own]) => [pool, createQueue(pool, own, config.folder)]),
       ),
-      signals: new Map(),
+      signals: new Map(
+        Object.entries(config.signals).map(([signal, own]) => [signal, createSource(own, config.folder, { signal })]),
+      ),
       turns: new Turns(),
       steady: new SteadyPools(),
       hooks: hooksOf(config),

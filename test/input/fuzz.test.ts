@@ -5,7 +5,7 @@ import { expandVariables, parseConfig } from '../../src/app/config/load.js';
 import { editsFrom } from '../../src/cli/commands/rule.js';
 import { amountFlag, countFlag, durationFlag, pairsFlag, sizeFlag, timeFlag } from '../../src/cli/flags.js';
 import { parseTrace } from '../../src/demand/load/trace/read.js';
-import { lengthIn } from '../../src/demand/queue.js';
+import { numberIn } from '../../src/demand/source/source.js';
 import { Secrets } from '../../src/iaas/secrets.js';
 import { renderUserData } from '../../src/iaas/user-data.js';
 import { parseRule } from '../../src/model/rule.js';
@@ -129,6 +129,7 @@ test('configs', () => {
     http: { listen: '[::1]:80' },
     iaas: { hz: { type: 'hetzner', defaults: { image: 'a' } } },
     demand: { ci: { url: 'http://ci/queue' } },
+    signals: { rps: { prometheus: 'http://u:p@prom/prefix', query: 'up' } },
     webhooks: { chat: { url: 'https://chat/hook', headers: { a: 'b' } } },
   };
   return fuzz(valuesLike(config), (value) => parseConfig({ ...(value as object) }, 'file', {}));
@@ -208,13 +209,13 @@ test('Kubernetes quantities', () =>
     /as a quantity$/,
   ));
 
-test("a queue's replies", () =>
+test('the replies of a queue or a signal', () =>
   fuzz(
     fc.tuple(
       textsLike(['7', '2.5\n', '[1,2]', '{"a":{"b":["3"]}}']),
       fc.option(textsLike(['a.b.0']), { nil: undefined, freq: 2 }),
     ),
-    ([text, field]) => lengthIn(text, field, new Redactor()),
-    (length) => Number.isInteger(length) && length >= 0,
+    ([text, field]) => numberIn(text, field, new Redactor()),
+    (number) => Number.isFinite(number) && number >= 0,
     /^its reply /,
   ));

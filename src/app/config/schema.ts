@@ -1,9 +1,11 @@
 import { validate as validateCron } from 'node-cron';
 import { z } from 'zod';
 import { demandSchema } from '../../demand/queue.js';
+import { loginSecretsOf } from '../../demand/source/http.js';
+import { signalSchema } from '../../demand/source/source.js';
 import { IAAS_TYPES } from '../../iaas/registry.js';
 import { LABEL_VALUE } from '../../model/labels.js';
-import { exchangeSchema, templateSchema } from '../../model/rule.js';
+import { DIMENSIONS, exchangeSchema, templateSchema } from '../../model/rule.js';
 import { commandSchema } from '../../plugin/script.js';
 import { PROVISIONER_TYPES } from '../../provision/registry.js';
 import { httpSchema } from '../../server/config.js';
@@ -60,6 +62,10 @@ export const configSchema = z.strictObject({
   ),
   secrets: section(z.union([text, z.strictObject({ file: text })], { error: 'must be text, or { file: PATH }' })),
   demand: section(demandSchema),
+  signals: section(signalSchema).superRefine((signals, context) => {
+    const message = "is what a service's target calls its measured use; give the signal another name";
+    for (const name of DIMENSIONS) if (name in signals) context.addIssue({ code: 'custom', path: [name], message });
+  }),
   exchange: exchangeSchema.optional(),
   hooks: z
     .strictObject({
@@ -78,17 +84,19 @@ export const configSchema = z.strictObject({
 export type Settings = z.output<typeof configSchema>;
 
 /** Has the config's own secrets blanked. Plugins add those of their sections. */
-export function addKnownSecrets({ mongodb, http, webhooks, demand }: Settings, redactor: Redactor): void {
+export function addKnownSecrets({ mongodb, http, webhooks, demand, signals }: Settings, redactor: Redactor): void {
   const { url = '' } = mongodb;
   const password = /^[^/]*\/\/[^:/]*:(.*)@/.exec(url)?.[1] ?? '';
   const options = [...url.matchAll(/[?&](?:\w*Password|authMechanismProperties)=([^&]*)/gi)].map(
     ([, value = '']) => value,
   );
-  const requests = [...Object.values(webhooks), ...Object.values(demand)];
+  const sources = [...Object.values(demand), ...Object.values(signals)];
+  const requests = [...Object.values(webhooks), ...sources];
   const secrets = [
     ...[password, ...options].flatMap((secret) => [secret, decoded(secret)]),
     http?.token,
     ...requests.map((request) => request.url),
+    ...sources.flatMap((source) => loginSecretsOf(source.url ?? source.prometheus ?? '')),
     ...requests.flatMap(({ headers }) =>
       Object.entries(headers).flatMap(([name, value]) => (isSecretName(name) ? withoutScheme(value) : [])),
     ),

@@ -4,7 +4,7 @@ import { InputError } from '../errors.js';
 import { truncate } from '../format.js';
 
 const MOST_PROBLEMS = 8;
-const SECRET_FIELD = /token|secret|password|key|url|userdata|cloudinit|credential|passphrase|headers|env\./i;
+const SECRET_FIELD = /token|secret|password|key|url|prometheus|userdata|cloudinit|credential|passphrase|headers|env\./i;
 const TYPE_NAMES: Record<string, string> = {
   string: 'text',
   number: 'a number',
