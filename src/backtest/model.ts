@@ -42,7 +42,7 @@ export function modelOf(rule: Rule, assumptions: Assumptions, source: string): M
   const scaler = scalerOf(rule);
   const memory = assumptions.unitMemory ?? rule.defaultUnitMemory;
   if (!scaler) throw fault('the rule needs maxContainerCount or maxMemoryRatio; set one');
-  if (scaler.goesByMemory && !memory)
+  if (scaler.goesBy.includes('memory') && !memory)
     throw fault("maxMemoryRatio needs a unit's size; give --unit-memory, such as 512Mi, or set defaultUnitMemory");
 
   const written = rule.templates?.length ? rule.templates : [{ iaas: 'backtest' }];
@@ -50,7 +50,7 @@ export function modelOf(rule: Rule, assumptions: Assumptions, source: string): M
     const filled = { memory: template.memory ?? nodeMemory, pricePerHour: template.pricePerHour ?? pricePerHour };
     return converted({ ...template, ...filled }, exchange);
   });
-  if (scaler.goesByMemory && templates.some((template) => template.memory === undefined))
+  if (scaler.goesBy.includes('memory') && templates.some((template) => template.memory === undefined))
     throw fault("maxMemoryRatio needs a node's size; give --node-memory, such as 8Gi, or set each template's memory");
   if (currencyConflict(templates)) throw fault('the templates are priced in several currencies; use one');
 

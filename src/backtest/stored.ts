@@ -29,7 +29,10 @@ export async function storedTrace(
     return sum(stated, (sample) => sample[amount]) / sum(stated, (sample) => sample[count]) || undefined;
   };
   const scaler = rule && scalerOf(rule);
-  const [ratio, usable] = [scaler?.goesByMemory ? scaler.memoryRatio : undefined, meanOf('capacity', 'nodes')];
+  const [ratio, usable] = [
+    scaler?.goesBy.includes('memory') ? scaler.memoryRatio : undefined,
+    meanOf('capacity', 'nodes'),
+  ];
   const times = samples.map(({ time }) => time.getTime());
   const units = samples.map((sample) => sample.units);
   const nodeMemory = ratio && usable && Math.round(usable / ratio);

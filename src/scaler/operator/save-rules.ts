@@ -51,22 +51,23 @@ export async function saveRules(context: ScalerContext, rules: RuleToSave[], sou
 async function vet(context: ScalerContext, pool: string, rule: Rule): Promise<string[]> {
   requireReachableMinimums(rule);
   const templates = completeTemplates(context.clouds, { pool, rule });
-  const needsMemory = rule.enabled && scalerOf(rule)?.goesByMemory;
+  const { goesBy = [], limit } = (rule.enabled && scalerOf(rule)) || {};
   const mayMix = new Set(templates.map(({ iaas }) => iaas)).size > 1 || templates.some(({ currency }) => currency);
   const warnings: string[] = [];
   const complete = async (template: Template, index: number): Promise<Template> => {
     const field = `templates[${index}]`;
-    const lacksMemory = needsMemory && template.memory === undefined;
-    if (!lacksMemory && !(mayMix && template.currency === undefined)) return template;
+    const unstated = goesBy.filter((dimension) => template[dimension] === undefined);
+    if (unstated.length === 0 && !(mayMix && template.currency === undefined)) return template;
     const { offer, problem } = await lookUp(context, template);
     if (!offer) {
       if (problem) warnings.push(`the size and price of ${field} could not be checked: ${problem}`);
       return template;
     }
-    if (lacksMemory && !offer.memory) {
+    const unknown = unstated.find((dimension) => !offer[dimension]);
+    if (unknown) {
       const cause = problem ?? offer.unavailable ?? `iaas ${template.iaas} does not tell it`;
       throw new InputError(
-        `${field}.memory can't be known (${cause}), and maxMemoryRatio needs it; set it, or correct the type`,
+        `${field}.${unknown} can't be known (${cause}), and ${limit} needs it; set it, or correct the type`,
       );
     }
     const isStated = (template.pricePerHour ?? template.currency ?? offer.currency) !== undefined;

@@ -56,8 +56,7 @@ function burdenOf({ pool, layout, wanted }: Assessment): number {
 /** No one way of packing is always best, so others are tried before a node is rented. */
 function* alternatives(pool: Pool, usual: Needs): Generator<() => Needs> {
   const { items } = usual;
-  if (pool.bins.some((bin) => bin.memory < 0) && items.some((item) => item.cause === 'overflow'))
-    yield () => needsOf(pool, 'small');
+  if (items.some((item) => item.cause === 'overflow')) yield () => needsOf(pool, 'small');
   if (items[0]?.shape.choosy && !items.at(-1)?.shape.choosy) {
     yield () => ({ ...usual, items: largestFirst(runsOf(items), pool.extremes.largestNode) });
   }

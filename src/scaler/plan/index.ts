@@ -4,16 +4,18 @@ import type { Node, Price, Reason, Snapshot, Unit } from '../../model/snapshot.j
 import { plural } from '../../util/format.js';
 import { assess, type Assessment } from './assess.js';
 import { acts, planDepartures } from './departures.js';
+import { isUnknown } from './fit/usage.js';
 import { foresee, movesOf } from './foresee.js';
 import { withinGroups } from './groups.js';
 import { additionOf, planGrowth } from './grow/growth.js';
 import { planRestore } from './grow/restore.js';
 import { costOf, inOneCurrency } from './money.js';
-import { Pool } from './pool.js';
+import { Pool, workOn } from './pool.js';
 import { planRebalance } from './rebalance.js';
 import { withScaler } from './scalers/index.js';
+import { unknownOf } from './scalers/scaler.js';
 import { scheduleReasons } from './schedule.js';
-import { few, nameOf, reason } from './wording.js';
+import { dimensionsText, few, nameOf, reason } from './wording.js';
 
 /** The reasons that tell of no action and no obstacle. */
 export const AT_REST = [
@@ -104,16 +106,23 @@ function disabledPlan({ pool }: Snapshot): Plan {
   return { pool, add: [], remove: [], restore: [], moves: [], unplaceable: [], reasons, surplus: false };
 }
 
-function requireMeasure({ unmeasured, bins }: Pool): void {
-  if (unmeasured.length > 0 && !bins.some((bin) => bin.isReady)) {
-    throw new Error(
-      `maxMemoryRatio needs the nodes' memory, which is unknown for ${few(unmeasured, nameOf)}; ` +
-        'give each node its memory, or scale by maxContainerCount.',
-    );
-  }
+function requireMeasure(pool: Pool): void {
+  const { unmeasured, bins, scaler } = pool;
+  if (unmeasured.length === 0 || bins.some((bin) => bin.isReady)) return;
+  const size = unknownSize(pool);
+  throw new Error(
+    `${scaler.limit} needs the nodes' ${size}, which is unknown for ${few(unmeasured, nameOf)}; ` +
+      `give each node its ${size}, or scale by maxContainerCount.`,
+  );
 }
 
-function* unknowns({ unreadable, unmeasured, snapshot: { doubt } }: Pool): Generator<Reason> {
+function unknownSize({ unmeasured, scaler }: Pool): string {
+  return dimensionsText(unmeasured.flatMap((node) => unknownOf(node, scaler)));
+}
+
+function* unknowns(pool: Pool): Generator<Reason> {
+  const { unreadable, unmeasured, rule } = pool;
+  const { doubt } = pool.snapshot;
   if (doubt !== undefined) {
     const fix = 'check the network, and that its credentials are for the right cluster or project';
     yield reason('not-credible', `Nothing is removed or moved, since ${doubt}; ${fix}`);
@@ -123,7 +132,14 @@ function* unknowns({ unreadable, unmeasured, snapshot: { doubt } }: Pool): Gener
   const list = (nodes: Node[]): string => `${plural(nodes.length, 'node')} (${few(nodes, describe)})`;
   if (unreadable.length > 0)
     yield reason('units-unknown', `The units of ${list(unreadable)} could not be read, ${effect}`);
-  if (unmeasured.length > 0) yield reason('memory-unknown', `The memory of ${list(unmeasured)} is unknown, ${effect}`);
+  if (unmeasured.length > 0)
+    yield reason('memory-unknown', `The ${unknownSize(pool)} of ${list(unmeasured)} is unknown, ${effect}`);
+  const hosts = pool.bins.filter((bin) => bin.isReady && pool.contentsOf(bin).hasUnknown);
+  const unknown = hosts.flatMap(({ site }) => workOn(site.node).filter((unit) => isUnknown(unit, rule)));
+  if (unknown.length === 0) return;
+  const units = `${plural(unknown.length, 'unit')} (${few(unknown, nameOf)})`;
+  const kept = `${plural(hosts.length, 'node')} must stay, and nothing is moved there`;
+  yield reason('usage-unknown', `There is no measured use and no reservation for ${units}, so ${kept}`);
 }
 
 function* restoreReasons({ wanted }: Assessment, restore: string[]): Generator<Reason> {

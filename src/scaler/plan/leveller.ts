@@ -1,3 +1,4 @@
+import type { Dimension } from '../../model/rule.js';
 import { best, groupBy, remember, Tally } from '../../util/collections.js';
 import type { Assessment } from './assess.js';
 import { BinIndex } from './fit/bin-index.js';
@@ -46,18 +47,21 @@ export class Leveller {
   /** Moves as few units as bring the node within its limits, or as many as fit elsewhere. */
   shed(over: Bin): void {
     const donor = this.bins.get(over.id) as Bin;
-    const stacks = this.stacksOf(donor).filter(({ shape }) => shape.memory > 0);
-    stacks.sort((a, b) => a.shape.memory - b.shape.memory);
-    let excess = -over.memory;
-    for (let largest = stacks.at(-1); largest && excess > 0; largest = stacks.at(-1)) {
-      // The smallest unit that cures it alone, else the largest.
-      const stack =
-        largest.shape.memory < excess ? largest : (stacks.find(({ shape }) => shape.memory >= excess) ?? largest);
-      const target = stack.items.length > 0 ? this.index.emptiest(stack.shape) : undefined;
-      if (target) {
-        this.move(donor, stack, target);
-        excess -= stack.shape.memory;
-      } else stacks.splice(stacks.lastIndexOf(stack), 1);
+    const excess = { memory: -over.memory, cpu: -over.cpu };
+    for (const by of shedsFor(this.pool)) {
+      const stacks = this.stacksOf(donor).filter(({ shape }) => shape[by] > 0);
+      stacks.sort((a, b) => a.shape[by] - b.shape[by]);
+      for (let largest = stacks.at(-1); largest && excess[by] > 0; largest = stacks.at(-1)) {
+        // The smallest unit that cures it alone, else the largest.
+        const cures = ({ shape }: Stack): boolean => shape[by] >= excess[by];
+        const stack = (cures(largest) && stacks.find(cures)) || largest;
+        const target = stack.items.length > 0 ? this.index.emptiest(stack.shape) : undefined;
+        if (target) {
+          this.move(donor, stack, target);
+          excess.memory -= stack.shape.memory;
+          excess.cpu -= stack.shape.cpu;
+        } else stacks.splice(stacks.lastIndexOf(stack), 1);
+      }
     }
     while (donor.load > this.pool.scaler.slots && this.giveOne(donor, Infinity));
   }
@@ -127,4 +131,9 @@ export class Leveller {
 
 export function canShed({ cause, unit }: Item): boolean {
   return cause === 'overflow' && mayRebalance(unit);
+}
+
+/** No scaler leaves a node with more than its memory. */
+export function shedsFor({ scaler: { goesBy } }: Pool): readonly Dimension[] {
+  return goesBy.includes('memory') ? goesBy : [...goesBy, 'memory'];
 }

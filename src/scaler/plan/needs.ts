@@ -1,5 +1,6 @@
 import { type Node, stateOf, type Unit } from '../../model/snapshot.js';
 import { lazy } from '../../util/collections.js';
+import { truncate } from '../../util/format.js';
 import { BinIndex } from './fit/bin-index.js';
 import { Bin, type Item } from './fit/bin.js';
 import { inPackingOrder, type Runs, runsOf } from './fit/packing-order.js';
@@ -21,7 +22,7 @@ export interface Needs {
   /** Units that no possible node could hold. */
   impossible: Item[];
   refused: Unit[];
-  /** Units that can't move, on nodes that are over their memory limit with them alone. */
+  /** Units that can't move, on nodes that are over their limit with them alone. */
   staying: Item[];
   /** Whether any unit runs or waits, daemons aside, or headroom is kept. */
   hasWork: boolean;
@@ -35,7 +36,7 @@ interface Reach {
 
 export function needsOf(pool: Pool, keeps: Keeps): Needs {
   const reach = reachOf(pool);
-  const overfull = pool.scaler.goesByMemory ? pool.bins.filter((bin) => bin.memory < 0) : [];
+  const overfull = pool.bins.filter((bin) => pool.scaler.goesBy.some((dimension) => bin[dimension] < 0));
   const overflows = overfull.map((bin) => overflowOf(pool, bin, reach, keeps));
   const running = pool.leaving.concat(overflows.flatMap(({ items }) => items));
   const impossible = overflows.flatMap(({ oversized }) => oversized);
@@ -61,7 +62,7 @@ export function needsOf(pool: Pool, keeps: Keeps): Needs {
   const overfilled = new Set(staying.map(({ from }) => from));
   const isOverfilled =
     overfilled.size > 0 && overfilled.size === pool.bins.length && pool.rule.spareMemory === undefined;
-  const keepsSpare = pool.scaler.goesByMemory && !isUnknown && !isOverfilled && (hasWork || pool.limits.minNodes > 0);
+  const keepsSpare = pool.scaler.keepsSpare && !isUnknown && !isOverfilled && (hasWork || pool.limits.minNodes > 0);
   const spare = keepsSpare ? spareOf(pool, [...runs.keys()]) : undefined;
   const spareTooLarge = spare !== undefined && !reach.byAnyNode(spare.shape);
   const ordered = inPackingOrder(runs, pool.extremes.largestNode);
@@ -130,7 +131,7 @@ function spareOf(pool: Pool, waiting: readonly Shape[]): Item | undefined {
 /** Leaves out units that are too large for a new node, since no growth could make room for another. */
 function largestUnit(pool: Pool, waiting: readonly Shape[]): number {
   const models = pool.offers().length > 0 ? pool.offers().map((offer) => pool.emptyBin(offer)) : pool.bins;
-  const ceiling = models.reduce((most, bin) => Math.max(most, bin.site.usableMemory), 0);
+  const ceiling = models.reduce((most, bin) => Math.max(most, bin.site.usable.memory), 0);
   let largest = 0;
   const consider = (memory: number): void => {
     if (memory > largest && memory <= ceiling) largest = memory;
@@ -156,32 +157,45 @@ interface Overflow {
   staying: Item[];
 }
 
-/** What a node that is over its memory limit holds too much. Only what can move is worth renting for. */
+/** Under `targetUsage`, why no running unit would go to a new node, if none would. */
+export function whyNoneMoves({ rule, snapshot }: Pool): string | undefined {
+  if (!rule.targetUsage) return undefined;
+  if (rule.preventRebalance) return 'preventRebalance is set';
+  const hold = snapshot.paused === undefined ? snapshot.holds?.rebalance : undefined;
+  return hold && `moves are on hold: ${truncate(hold, 300)}`;
+}
+
+/** What a node that is over its limit holds too much. Only what can move is worth renting for. */
 function overflowOf(pool: Pool, bin: Bin, reach: Reach, keeps: Keeps): Overflow {
+  const { goesBy } = pool.scaler;
+  const { usable, node } = bin.site;
   const oversized: Item[] = [];
   const movable: Item[] = [];
   const unmovable: Item[] = [];
-  let room = bin.memory;
-  for (const item of pool.itemsOn(bin.site.node, 'overflow')) {
-    const isPossible = reach.byAnyNode(item.shape);
-    if (!isPossible && item.shape.memory > bin.site.usableMemory) oversized.push(item);
-    if (!isPossible || item.unit.movingTo !== undefined) continue;
-    if (isPinned(item.unit) || (item.unit.rebalance === false && !item.unit.movesToNewNode)) unmovable.push(item);
+  const room = { memory: bin.memory, cpu: bin.cpu };
+  const isFrozen = whyNoneMoves(pool) !== undefined;
+  for (const item of pool.itemsOn(node, 'overflow')) {
+    const { unit, shape } = item;
+    const isPossible = reach.byAnyNode(shape);
+    if (!isPossible && goesBy.some((each) => shape[each] > usable[each])) oversized.push(item);
+    if (!isPossible || unit.movingTo !== undefined) continue;
+    if (isFrozen || isPinned(unit) || (unit.rebalance === false && !unit.movesToNewNode)) unmovable.push(item);
     else {
       movable.push(item);
-      room += item.shape.memory;
+      for (const each of goesBy) room[each] += shape[each];
     }
   }
-  const staying = room < 0 && oversized.length === 0 ? unmovable : [];
+  const staying = goesBy.some((each) => room[each] < 0) && oversized.length === 0 ? unmovable : [];
   // What is hard to move stays.
   const ease = ({ unit, shape }: Item): number => 2 * Number(reach.byNewNode(shape)) + Number(mayRebalance(unit));
   const ranked = movable.map((item) => ({ item, ease: ease(item) }));
   const sign = keeps === 'large' ? 1 : -1;
-  ranked.sort((a, b) => a.ease - b.ease || sign * (b.item.shape.memory - a.item.shape.memory));
+  const over = goesBy.find((each) => bin[each] < 0) ?? 'memory';
+  ranked.sort((a, b) => a.ease - b.ease || sign * (b.item.shape[over] - a.item.shape[over]));
   const items: Item[] = [];
   for (const { item } of ranked) {
-    if (item.shape.memory <= Math.max(0, room)) room -= item.shape.memory;
-    else items.push(item);
+    if (goesBy.some((each) => item.shape[each] > Math.max(0, room[each]))) items.push(item);
+    else for (const each of goesBy) room[each] -= item.shape[each];
   }
   return { items, oversized, staying };
 }

@@ -10,7 +10,7 @@ import { type Contents, contentsOf, mostOf, type Usage } from './fit/usage.js';
 import { asItWillJoin, COPIES, type Offer, offersOf, type Peers, peersOf } from './grow/offers.js';
 import { type Headroom, headroomOf } from './headroom.js';
 import { scalerOf } from './scalers/index.js';
-import type { Scaler } from './scalers/scaler.js';
+import { isSized, type Scaler } from './scalers/scaler.js';
 import { type Limits, limitsOf } from './schedule.js';
 
 const NO_UNITS: Unit[] = [];
@@ -30,7 +30,7 @@ export class Pool {
   readonly draining: Node[] = [];
   /** Ready or draining, with units that could not be read. */
   readonly unreadable: Node[] = [];
-  /** Ready under the memory scaler, with no figure for their memory. */
+  /** Ready, with no figure for something that the scaler goes by. */
   readonly unmeasured: Node[] = [];
   /** Units of draining nodes that have no room booked. */
   readonly leaving: Item[] = [];
@@ -52,7 +52,7 @@ export class Pool {
   ) {
     this.rule = snapshot.rule;
     const scaler = scalerOf(this.rule);
-    if (!scaler) throw new Error('The rule needs maxContainerCount or maxMemoryRatio.');
+    if (!scaler) throw new Error('The rule needs maxContainerCount, maxMemoryRatio or targetUsage.');
     this.scaler = scaler;
     this.limits = limitsOf(snapshot);
     this.headroom = headroomOf(snapshot, unplaceable);
@@ -75,7 +75,8 @@ export class Pool {
 
   /** Whether a move may end on the node. One that a unit is leaving has less room than it seems, until that is done. */
   takesMoves(bin: Bin): boolean {
-    return bin.isReady && !bin.isOvercommitted && !this.contentsOf(bin).hasMoving;
+    const { hasMoving, hasUnknown } = this.contentsOf(bin);
+    return bin.isReady && !bin.isOvercommitted && !hasMoving && !hasUnknown;
   }
 
   contentsOf({ id }: { id: string }): Contents {
@@ -130,7 +131,7 @@ export class Pool {
     if (state !== 'ready' && state !== 'draining') return;
     if (node.units === null) this.unreadable.push(node);
     else if (state === 'draining') return;
-    else if (this.scaler.goesByMemory && !node.memory) this.unmeasured.push(node);
+    else if (!isSized(node, this.scaler)) this.unmeasured.push(node);
     else this.bins.push(Bin.of(node, this.contentsOf(node), this.scaler));
   }
 

@@ -6,7 +6,7 @@ import type { Step } from './departures.js';
 import type { Bin } from './fit/bin.js';
 import type { Transfer } from './foresee.js';
 import type { Rental } from './grow/choose-offer.js';
-import { canShed, Leveller } from './leveller.js';
+import { canShed, Leveller, shedsFor } from './leveller.js';
 import type { Pool } from './pool.js';
 import { few, heldReason, nameOf, reason } from './wording.js';
 
@@ -25,15 +25,18 @@ export function planRebalance(assessment: Assessment, rentals: readonly Rental[]
   const fullest = best(ready, (a, b) => b.load - a.load);
   const emptiest = best(ready, (a, b) => a.load - b.load);
   if (!fullest || !emptiest || ready.length < 2) return { reasons: [] };
-  const over = ready.filter((bin) => bin.memory < 0 || bin.load > pool.scaler.slots);
-  const isUneven = fullest.load - emptiest.load > TOLERATED_GAP;
+  const over = ready.filter((bin) => shedsFor(pool).some((each) => bin[each] < 0) || bin.load > pool.scaler.slots);
+  if (over.length === 0 && !pool.scaler.evensOut)
+    return { reasons: [reason('balanced', `No rebalance: no node is over ${pool.scaler.limit}`)] };
+  const isUneven = pool.scaler.evensOut && fullest.load - emptiest.load > TOLERATED_GAP;
   const gap = `${nameOf(fullest)} runs ${plural(fullest.load, 'unit')} and ${nameOf(emptiest)} runs ${emptiest.load}`;
   if (!isUneven && over.length === 0) {
     const range = `ready nodes run from ${emptiest.load} to ${plural(fullest.load, 'unit')}`;
     return { reasons: [reason('balanced', `No rebalance: ${range}, a gap of at most ${TOLERATED_GAP}`)] };
   }
 
-  const excess = `${plural(over.length, 'node')} over the count or memory limit (${few(over, nameOf)})`;
+  const limit = pool.rule.targetUsage ? 'the target or a limit' : 'the count or memory limit';
+  const excess = `${plural(over.length, 'node')} over ${limit} (${few(over, nameOf)})`;
   const trouble = over.length > 0 ? `The pool has ${excess}` : `Node ${gap}`;
   if (pool.rule.preventRebalance)
     return { reasons: [reason('rebalance-off', `${trouble}, but preventRebalance is set`)] };

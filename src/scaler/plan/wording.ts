@@ -1,9 +1,11 @@
+import { type Dimension, DIMENSIONS } from '../../model/rule.js';
 import type { Action, Labels, Reason, Snapshot, Unit } from '../../model/snapshot.js';
 import { formatSize, listSome, truncate } from '../../util/format.js';
 
 export const MOST_NAMES = 3;
 const LONGEST_NAME = 64;
 const LONGEST_PHRASE = 160;
+export const DIMENSION_NAMES = { cpu: 'CPU', memory: 'memory' } as const;
 const HELD: Record<Action, string> = { add: 'Growth', remove: 'Removal', rebalance: 'Rebalancing' };
 
 export function reason(code: string, message: string): Reason {
@@ -34,11 +36,23 @@ export function labelsText(labels: Labels | Record<string, number> = {}): string
     .join(' ');
 }
 
+/** `CPU and memory` */
+export function dimensionsText(dimensions: Iterable<Dimension>): string {
+  return Array.from(new Set(dimensions), (each) => DIMENSION_NAMES[each]).join(' and ');
+}
+
+/** Cores or bytes. */
+export function amountText(dimension: Dimension, amount: number): string {
+  return dimension === 'cpu' ? `${Number(amount.toFixed(2))} CPU` : formatSize(amount);
+}
+
 /** `u1 (2 GiB, 0.5 CPU, role=batch)` */
 export function unitText(unit: Unit): string {
+  const used = DIMENSIONS.flatMap((each) => (unit.used?.[each] ? amountText(each, unit.used[each]) : []));
   const needs = [
     unit.memory && formatSize(unit.memory),
     unit.cpu && `${unit.cpu} CPU`,
+    used.length > 0 && `using ${used.join(' and ')}`,
     labelsText(unit.resources),
     labelsText(unit.selector),
     unit.affinity?.length && 'a node affinity',

@@ -4,6 +4,7 @@ import { type Node, stateOf, type Unit } from '../../../model/snapshot.js';
 import { lazy, Tally } from '../../../util/collections.js';
 import { labelsKey } from '../grow/offers.js';
 import type { Scaler } from '../scalers/scaler.js';
+import type { Size } from './packing-order.js';
 import { claimsOn, type Shape } from './shapes.js';
 import type { Usage } from './usage.js';
 
@@ -24,8 +25,8 @@ export function isReserve({ cause }: Item): boolean {
 /** What no placement changes. */
 export interface Site {
   node: Node;
-  /** The memory that is left for work beside the daemons. */
-  usableMemory: number;
+  /** What is left for work beside the daemons. */
+  usable: Size;
   /** How many hold each claim before any placement. */
   holders: () => Tally<string>;
   /** Equal for nodes that take the same units when they are empty, memory and CPU aside. */
@@ -60,9 +61,10 @@ export class Bin {
     const kind = lazy(() =>
       JSON.stringify([node.maxUnits, labelsKey(node.labels), labelsKey(node.resources), node.taints ?? []]),
     );
-    const bin = new Bin(node.id, { node, usableMemory: limit - daemons.memory, holders, kind });
-    bin.memory = limit - daemons.memory - work.memory;
-    bin.cpu = (node.cpu ? offered(node.cpu) : Infinity) - daemons.cpu - work.cpu;
+    const usable = { memory: limit - daemons.memory, cpu: (node.cpu ? offered(node.cpu) : Infinity) - daemons.cpu };
+    const bin = new Bin(node.id, { node, usable, holders, kind });
+    bin.memory = usable.memory - work.memory;
+    bin.cpu = usable.cpu - work.cpu;
     bin.slots = Math.min(slots, (node.maxUnits ?? Infinity) - daemons.count) - work.count;
     bin.load = work.count;
     for (const name in node.resources) {

@@ -3,7 +3,7 @@ import { asked } from '../../../model/numbers.js';
 import type { Rule } from '../../../model/rule.js';
 import type { Node, Unit } from '../../../model/snapshot.js';
 import { lazy, remember, Tally } from '../../../util/collections.js';
-import { memoryOf } from './usage.js';
+import { cpuOf, memoryOf } from './usage.js';
 
 type Amounts = [name: string, amount: number][];
 
@@ -73,7 +73,7 @@ export class Shapes {
     );
     const { extras, byMemoryAndCpu } = isPlain ? this.plain : this.familyOf(unit);
     const memory = memoryOf(unit, this.rule);
-    const cpu = asked(unit.cpu);
+    const cpu = asked(cpuOf(unit, this.rule));
     let byCpu = byMemoryAndCpu.get(memory);
     if (!byCpu) byMemoryAndCpu.set(memory, (byCpu = new Map<number, Shape>()));
     let shape = byCpu.get(cpu);

@@ -1,6 +1,6 @@
 import { asked } from '../../../model/numbers.js';
-import type { Rule } from '../../../model/rule.js';
-import type { Unit } from '../../../model/snapshot.js';
+import { type Dimension, DIMENSIONS, type Rule } from '../../../model/rule.js';
+import type { Unit, Used } from '../../../model/snapshot.js';
 
 /** What a set of units takes. */
 export interface Usage {
@@ -19,10 +19,39 @@ export interface Contents {
   smallestCpu: number;
   hasPinned: boolean;
   hasMoving: boolean;
+  hasUnknown: boolean;
 }
 
+/** The bytes that a unit counts for, against `maxMemoryRatio` of its node. */
 export function memoryOf(unit: Unit, rule: Rule): number {
-  return Math.ceil(unit.memory || (rule.defaultUnitMemory ?? 0));
+  const used = rule.targetUsage && usedBy(unit)?.memory;
+  if (used === undefined) return Math.ceil(unit.memory || (rule.defaultUnitMemory ?? 0));
+  // The target is a share of the whole node. Memory without a target must still fit in that.
+  const needed = (used * (rule.maxMemoryRatio ?? 1)) / (rule.targetUsage?.memory ?? 1);
+  return Math.max(Math.ceil(unit.memory ?? 0), Math.floor(needed));
+}
+
+/** The cores that a unit counts for. */
+export function cpuOf(unit: Unit, { targetUsage }: Rule): number {
+  const needed = targetUsage ? (usedBy(unit)?.cpu ?? 0) / (targetUsage.cpu ?? 1) : 0;
+  return Math.max(unit.cpu ?? 0, needed);
+}
+
+/** Nothing that runs uses nothing at all, so such a reading is a broken one. */
+export function usedBy({ used }: { used?: Used }): Used | undefined {
+  return used?.cpu || used?.memory ? used : undefined;
+}
+
+/** What has been measured of it, as opposed to worked out. */
+export function measured(unit: Unit, dimension: Dimension): number | undefined {
+  return unit.used?.estimated ? undefined : usedBy(unit)?.[dimension];
+}
+
+/** Under `targetUsage`: something that has a target is neither measured nor reserved. */
+export function isUnknown(unit: Unit, { targetUsage, defaultUnitMemory }: Rule): boolean {
+  if (!targetUsage || unit.daemon) return false;
+  const reserved = { cpu: unit.cpu, memory: unit.memory || defaultUnitMemory };
+  return DIMENSIONS.some((each) => targetUsage[each] && !reserved[each] && measured(unit, each) === undefined);
 }
 
 export function isPinned(unit: Unit): boolean {
@@ -46,10 +75,11 @@ export function contentsOf(units: readonly Unit[], rule: Rule): Contents {
     smallestCpu: Infinity,
     hasPinned: false,
     hasMoving: false,
+    hasUnknown: false,
   };
   for (const unit of units) {
     const memory = memoryOf(unit, rule);
-    const cpu = asked(unit.cpu);
+    const cpu = asked(cpuOf(unit, rule));
     const usage = unit.daemon ? contents.daemons : contents.work;
     usage.count++;
     usage.memory += memory;
@@ -61,6 +91,7 @@ export function contentsOf(units: readonly Unit[], rule: Rule): Contents {
     if (cpu < contents.smallestCpu) contents.smallestCpu = cpu;
     if (unit.pinned || unit.localData) contents.hasPinned = true;
     if (unit.movingTo !== undefined) contents.hasMoving = true;
+    if (rule.targetUsage && isUnknown(unit, rule)) contents.hasUnknown = true;
   }
   return contents;
 }

@@ -5,16 +5,17 @@ import { formatSize, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';
 import { isReserve, type Item } from '../fit/bin.js';
 import { isPinned } from '../fit/usage.js';
-import { MOST_REFUSALS } from '../needs.js';
+import { MOST_REFUSALS, whyNoneMoves } from '../needs.js';
 import type { Pool } from '../pool.js';
-import { few, heldReason, labelsText, MOST_NAMES, nameOf, reason, unitText } from '../wording.js';
+import { isSized, unknownOf } from '../scalers/scaler.js';
+import { dimensionsText, few, heldReason, labelsText, MOST_NAMES, nameOf, reason, unitText } from '../wording.js';
 import type { Allowed } from './budget.js';
 import type { Rental } from './choose-offer.js';
 
 const CAUSES = [
   ['pending', 'pending'],
   ['draining', 'on draining nodes'],
-  ['overflow', 'on nodes over maxMemoryRatio'],
+  ['overflow', 'on nodes over their limit'],
 ] as const;
 
 /** What a sentence tells of many items. */
@@ -62,13 +63,14 @@ function* shortages(assessment: Assessment): Generator<Reason> {
 
 function* obstacles(assessment: Assessment, needed: Rental[], allowed: Allowed): Generator<Reason | undefined> {
   const { pool, layout, wanted } = assessment;
-  const unsized = pool.scaler.goesByMemory ? needed.filter(({ offer }) => !offer.capacity.memory) : [];
+  const unsized = [...new Set(needed.map(({ offer }) => offer))].filter(
+    (offer) => !isSized(offer.capacity, pool.scaler),
+  );
   if (unsized.length > 0) {
-    const unknown = few([...new Set(unsized.map(({ offer }) => offer))], (offer) => labelsText(offer.metadata));
-    yield reason(
-      'size-unknown',
-      `The memory of ${unknown} is unknown, so nodes are rented one at a time; set memory in the template`,
-    );
+    const fields = [...new Set(unsized.flatMap(({ capacity }) => unknownOf(capacity, pool.scaler)))];
+    const unknown = `${dimensionsText(fields)} of ${few(unsized, (offer) => labelsText(offer.metadata))}`;
+    const fix = `set ${fields.join(' and ')} in the template`;
+    yield reason('size-unknown', `The ${unknown} is unknown, so nodes are rented one at a time; ${fix}`);
   }
   yield* allowed.reasons;
   if (allowed.rentals.length > 0) yield heldReason(pool.snapshot, 'add', plural(allowed.rentals.length, 'node'));
@@ -96,7 +98,7 @@ function whyEnough(assessment: Assessment): Reason {
   const booting = layout.bins.filter((bin) => !bin.isReady);
   if (booting.length > 0) {
     const waiting = sum(booting, (bin) => bin.guests.filter((item) => !isReserve(item)).length);
-    const unsized = pool.scaler.goesByMemory && booting.some((bin) => !bin.site.node.memory);
+    const unsized = booting.some((bin) => !isSized(bin.site.node, pool.scaler));
     const room = unsized
       ? 'of a size that is unknown until it joins'
       : `with room for ${plural(waiting, 'waiting unit')}`;
@@ -132,13 +134,11 @@ function* unmetNeeds({ pool, needs }: Assessment): Generator<Reason> {
   if (needs.staying.length > 0) {
     const nodes = [...new Set(needs.staying.map(({ from = '' }) => from))];
     const apps = [...new Set(needs.staying.map(({ unit }) => unit.app ?? nameOf(unit)))];
-    const fix = needs.staying.every(({ unit }) => isPinned(unit))
-      ? 'they are pinned'
-      : 'let them move (a container or a service opts in with the label poolscale.rebalance=true), or reserve their memory';
+    const fix = whyStaying(pool, needs.staying);
     const over = `${plural(nodes.length, 'node')} (${few(nodes, (id) => nameOf({ id }))})`;
     yield reason(
       'overflow-stays',
-      `Nothing is rented for ${over} over maxMemoryRatio, since the units of ${few(apps, (app) => app)} would not move to a new node; ${fix}`,
+      `Nothing is rented for ${over} over ${pool.scaler.limit}, since the units of ${few(apps, (app) => app)} would not move to a new node; ${fix}`,
     );
   }
   if (needs.spareTooLarge) {
@@ -146,6 +146,12 @@ function* unmetNeeds({ pool, needs }: Assessment): Generator<Reason> {
     const effect = 'so nothing is rented for it and nothing is removed; lower it';
     yield reason('spare-too-large', `spareMemory ${size} is more than any node could hold, ${effect}`);
   }
+}
+
+function whyStaying(pool: Pool, staying: readonly Item[]): string {
+  if (staying.every(({ unit }) => isPinned(unit))) return 'they are pinned';
+  const optIn = 'let them move (a container or a service opts in with the label poolscale.rebalance=true)';
+  return whyNoneMoves(pool) ?? (pool.rule.targetUsage ? optIn : `${optIn}, or reserve their memory`);
 }
 
 /** `3 units (2 pending, 1 on draining nodes), namely u1 (2 GiB), …` */

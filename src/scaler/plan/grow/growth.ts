@@ -6,6 +6,7 @@ import type { Assessment } from '../assess.js';
 import { neededFirst } from '../fit/packing.js';
 import type { Shape } from '../fit/shapes.js';
 import { type Pool, workOn } from '../pool.js';
+import { isSized } from '../scalers/scaler.js';
 import { type Allowed, isAtLimit, withinLimits } from './budget.js';
 import { emptyRental, OfferChooser, type Rental, tariffOf } from './choose-offer.js';
 import { explainGrowth } from './growth-reasons.js';
@@ -65,12 +66,11 @@ function typicalShape(pool: Pool): Shape {
   return pool.shapes.of(unit || { id: '' });
 }
 
-/** The memory scaler can't tell how many nodes of unknown size it needs, so one goes ahead. `minNodes` needs no size. */
+/** How many nodes of unknown size are needed can't be told, so one goes ahead. `minNodes` needs no size. */
 function oneOfUnknownSize({ pool, shortOfMinimum }: Assessment, needed: Rental[]): Rental[] {
-  if (!pool.scaler.goesByMemory) return needed;
-  let isTaken = pool.bins.some((bin) => !bin.site.node.memory);
+  let isTaken = pool.bins.some((bin) => !isSized(bin.site.node, pool.scaler));
   return needed.filter(({ offer }, index) => {
-    if (offer.capacity.memory) return true;
+    if (isSized(offer.capacity, pool.scaler)) return true;
     const goes = !isTaken || index < shortOfMinimum;
     isTaken = true;
     return goes;

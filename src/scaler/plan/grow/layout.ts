@@ -72,7 +72,7 @@ function isMixed({ bins, rentals }: Layout): boolean {
   if (!first) return false;
   const others = [...bins.filter((bin) => !bin.isReady), ...rentals.map(({ bin }) => bin)];
   const isAlike = ({ site }: Bin): boolean =>
-    site.usableMemory === first.site.usableMemory &&
+    site.usable.memory === first.site.usable.memory &&
     site.node.cpu === first.site.node.cpu &&
     site.kind() === first.site.kind();
   return !others.every(isAlike);

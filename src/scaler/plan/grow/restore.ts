@@ -1,5 +1,6 @@
 import { assess, type Assessment } from '../assess.js';
 import { foresee } from '../foresee.js';
+import { isSized } from '../scalers/scaler.js';
 
 /** Each try is a whole assessment, so only a short list is checked node by node. */
 const MOST_SINGLE_TRIES = 16;
@@ -8,7 +9,7 @@ const MOST_SINGLE_TRIES = 16;
 export function planRestore(before: Assessment): { restore: string[]; assessment: Assessment } {
   const { pool } = before;
   const candidates = pool.draining
-    .filter((node) => node.leaving === 'surplus' && node.units !== null && (node.memory || !pool.scaler.goesByMemory))
+    .filter((node) => node.leaving === 'surplus' && node.units !== null && isSized(node, pool.scaler))
     .sort((a, b) => pool.contentsOf(b).work.count - pool.contentsOf(a).work.count)
     .map((node) => node.id);
   const none = { restore: [], assessment: before };

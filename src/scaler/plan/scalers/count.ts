@@ -13,7 +13,10 @@ export function countScaler({ maxContainerCount: slots, scaleDownRatio }: Rule):
   return {
     slots,
     memoryRatio: 1,
-    goesByMemory: false,
+    goesBy: [],
+    limit: 'maxContainerCount',
+    keepsSpare: false,
+    evensOut: true,
     shortfall(pool, housed) {
       const [have, units] = [pool.bins.length * slots, unitsOn(pool, housed)];
       if (units <= have) return undefined;

@@ -3,9 +3,10 @@ import type { Assessment } from '../assess.js';
 import { countScaler } from './count.js';
 import { memoryScaler } from './memory.js';
 import type { Allowance, Scaler } from './scaler.js';
+import { usageScaler } from './usage.js';
 
 /** Each gives nothing for a rule that is not its own. The first that applies is in charge. */
-const SCALERS: ((rule: Rule) => Scaler | undefined)[] = [countScaler, memoryScaler];
+const SCALERS: ((rule: Rule) => Scaler | undefined)[] = [usageScaler, countScaler, memoryScaler];
 
 export function scalerOf(rule: Rule): Scaler | undefined {
   return SCALERS.map((make) => make(rule)).find(Boolean);

@@ -1,5 +1,5 @@
 import { sum, timesRatio } from '../../../model/numbers.js';
-import type { Rule } from '../../../model/rule.js';
+import type { Dimension, Rule } from '../../../model/rule.js';
 import { formatSize, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';
 import type { Bin, Item } from '../fit/bin.js';
@@ -17,7 +17,10 @@ export function memoryScaler({ maxMemoryRatio: memoryRatio }: Rule): Scaler | un
   return {
     slots: Infinity,
     memoryRatio,
-    goesByMemory: true,
+    goesBy: ['memory'],
+    limit: 'maxMemoryRatio',
+    keepsSpare: true,
+    evensOut: true,
     allowance,
     isSteady,
     whyMustStay,
@@ -26,16 +29,11 @@ export function memoryScaler({ maxMemoryRatio: memoryRatio }: Rule): Scaler | un
   };
 }
 
-function allowance({ pool, needs, housed }: Assessment, ready: number): Allowance {
+function allowance(assessment: Assessment, ready: number): Allowance {
+  const { pool, needs } = assessment;
   const { scaleDownRatio } = pool.rule;
-  const oversized = new Set([...needs.impossible, ...needs.staying].map((item) => item.from));
-  const usable = sum(pool.bins, (bin) => (bin.isReady ? Math.max(0, bin.site.usableMemory) : 0));
-  const running = sum(pool.bins, (bin) => {
-    if (!bin.isReady) return pool.contentsOf(bin).work.memory;
-    // What is too large for any node, or can't move, takes up its own node and no more.
-    return Math.max(0, bin.site.usableMemory - (oversized.has(bin.id) ? Math.max(0, bin.memory) : bin.memory));
-  });
-  const reserved = running + sum(housed, (item) => (isCountedOnItsNode(item, oversized) ? 0 : item.shape.memory));
+  const usable = sum(pool.bins, (bin) => (bin.isReady ? Math.max(0, bin.site.usable.memory) : 0));
+  const reserved = loadOf(assessment, 'memory');
   const slack = timesRatio(needs.spare?.shape.memory ?? 0, scaleDownRatio);
   const needed = Math.floor((reserved + slack) / Math.max(1, Math.floor(usable / ready))) + 1;
   return {
@@ -44,6 +42,18 @@ function allowance({ pool, needs, housed }: Assessment, ready: number): Allowanc
       `${formatSize(reserved)} of ${formatSize(usable)} usable on ${plural(ready, 'ready node')} is reserved; with ` +
       `${formatSize(slack)} of slack (spareMemory x scaleDownRatio ${scaleDownRatio}) that takes ${plural(needed, 'node')}`,
   };
+}
+
+/** How much of it the pool's work takes, with what waits for a place. */
+export function loadOf({ pool, needs, housed }: Assessment, dimension: Dimension): number {
+  const oversized = new Set([...needs.impossible, ...needs.staying].map((item) => item.from));
+  const running = sum(pool.bins, (bin) => {
+    if (!bin.isReady) return pool.contentsOf(bin).work[dimension];
+    // What is too large for any node, or can't move, takes up its own node and no more.
+    const free = oversized.has(bin.id) ? Math.max(0, bin[dimension]) : bin[dimension];
+    return Math.max(0, bin.site.usable[dimension] - free);
+  });
+  return running + sum(housed, (item) => (isCountedOnItsNode(item, oversized) ? 0 : item.shape[dimension]));
 }
 
 function isCountedOnItsNode({ cause, from }: Item, oversized: Set<string | undefined>): boolean {

@@ -1,4 +1,5 @@
-import type { Node, Reason } from '../../../model/snapshot.js';
+import type { Dimension } from '../../../model/rule.js';
+import type { Capacity, Node, Reason } from '../../../model/snapshot.js';
 import type { Assessment } from '../assess.js';
 import type { Bin, Item } from '../fit/bin.js';
 import type { Usage } from '../fit/usage.js';
@@ -24,8 +25,14 @@ export interface Scaler {
   slots: number;
   /** The share of a node's memory that units may reserve. */
   memoryRatio: number;
-  /** If so, each node's memory must be known, an overfull node sheds units, and room is kept for one more unit. */
-  goesByMemory: boolean;
+  /** What must be known of each node, and what a node sheds units for when it is over its limit. */
+  goesBy: readonly Dimension[];
+  /** The rule's field that sets that limit. */
+  limit: string;
+  /** Room is kept for one more unit. */
+  keepsSpare: boolean;
+  /** Units are moved so that nodes run about as many each. */
+  evensOut: boolean;
   /** `housed` is the load that has a place on a node, old or new. */
   shortfall?(pool: Pool, housed: readonly Item[]): Shortfall | undefined;
   /** For a pool that has work, and this many ready nodes. */
@@ -38,4 +45,13 @@ export interface Scaler {
   compareWork(one: Usage, other: Usage): number;
   /** What a ready node adds to the pool's capacity in the load history. */
   capacityOf(node: Node, daemons: Usage): number;
+}
+
+/** What the scaler must know of a node, and is not known of this one. */
+export function unknownOf(node: Capacity, { goesBy }: Scaler): Dimension[] {
+  return goesBy.filter((dimension) => !node[dimension]);
+}
+
+export function isSized(node: Capacity, { goesBy }: Scaler): boolean {
+  return goesBy.every((dimension) => node[dimension]);
 }
