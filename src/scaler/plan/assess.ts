@@ -4,7 +4,7 @@ import { isReserve, type Item } from './fit/bin.js';
 import { largestFirst, runsOf } from './fit/packing-order.js';
 import type { Layout } from './fit/packing.js';
 import { type Change, foresee, type Transfer } from './foresee.js';
-import { choosesByPrice, tariffOf } from './grow/choose-offer.js';
+import { choosesByPrice, type Rental, tariffOf } from './grow/choose-offer.js';
 import { costOf, layOut } from './grow/layout.js';
 import { type Needs, needsOf } from './needs.js';
 import { Pool } from './pool.js';
@@ -98,7 +98,8 @@ export function isWorse(before: Assessment, after: Assessment, rented = 0): bool
   );
 }
 
-function unitsWithoutPlace({ layout, needs }: Assessment): number {
-  const unmet = [layout.homeless, ...layout.rentals.map(({ bin }) => bin.guests)];
+/** Those that have room neither on the pool's nodes nor on the `rented` ones. */
+export function unitsWithoutPlace({ layout, needs }: Assessment, rented?: ReadonlySet<Rental>): number {
+  const unmet = [layout.homeless, ...layout.rentals.map((rental) => (rented?.has(rental) ? [] : rental.bin.guests))];
   return sum(unmet, (items) => sum(items, (item) => Number(!isReserve(item)))) + needs.impossible.length;
 }

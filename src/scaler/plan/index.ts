@@ -15,6 +15,7 @@ import { planRebalance } from './rebalance.js';
 import { withScaler } from './scalers/index.js';
 import { unknownOf } from './scalers/scaler.js';
 import { scheduleReasons } from './schedule.js';
+import { isScaling, planServices } from './services/index.js';
 import { dimensionsText, few, nameOf, reason } from './wording.js';
 
 /** The reasons that tell of no action and no obstacle. */
@@ -22,6 +23,7 @@ export const AT_REST = [
   'enough-room',
   'no-surplus',
   'balanced',
+  'enough-replicas',
   'headroom',
   'schedule',
   'forecast',
@@ -39,7 +41,8 @@ export function planPool(given: Snapshot): Plan {
 }
 
 /** Enters the price of each new node in `prices`. */
-function decide(snapshot: Snapshot, prices: Map<Addition, Price>): Plan {
+function decide(given: Snapshot, prices: Map<Addition, Price>): Plan {
+  const { snapshot, reasons: replicaReasons, ...replicas } = planServices(given);
   const before = assess(snapshot);
   requireMeasure(before.pool);
   const { restore, assessment } =
@@ -61,13 +64,16 @@ function decide(snapshot: Snapshot, prices: Map<Addition, Price>): Plan {
     ...(leaving && { leaving }),
     restore,
     moves: movesOf((rebalancing ?? departures).transfers ?? []),
-    unplaceable: [...needs.impossible.map((item) => item.unit.id), ...needs.refused.map((unit) => unit.id)],
+    unplaceable: [...needs.impossible.map((item) => item.unit), ...needs.refused].flatMap(({ id }) => id || []),
+    ...replicas,
     reasons: mostTellingFirst([
       ...(snapshot.paused === undefined ? [] : [reason('paused', snapshot.paused)]),
+      ...replicaReasons.filter(isScaling),
       ...unknowns(pool),
       ...restoreReasons(before, restore),
       ...(acts(departures) ? [...departures.reasons, ...growth.reasons] : [...growth.reasons, ...departures.reasons]),
       ...(rebalancing?.reasons ?? []),
+      ...replicaReasons.filter((each) => !isScaling(each)),
       ...scheduleReasons(pool.limits, snapshot),
       ...forecastReasons(snapshot),
     ]),

@@ -44,8 +44,13 @@ export function unknownKeyMessage(key: string, known: readonly string[]): string
   // `{ token:abc }`, without its space, is one key that holds the value.
   const shown = truncate(key.replace(/(?<=\w[:=]).+/s, '…'), 80);
   if (known.length === 0) return `unknown key "${shown}"; remove it`;
-  const lower = known.map((name) => name.toLowerCase());
-  return `unknown key "${shown}"; did you mean "${known[lower.indexOf(closest(shown.toLowerCase(), lower))]}"?`;
+  return `unknown key "${shown}"; did you mean "${nearest(shown, known)}"?`;
+}
+
+/** The known name that is spelt most like this one. */
+export function nearest(name: string, known: readonly string[]): string | undefined {
+  const lower = known.map((each) => each.toLowerCase());
+  return known[lower.indexOf(closest(name.toLowerCase(), lower))];
 }
 
 export function fieldName(path: readonly PropertyKey[]): string {

@@ -32,7 +32,7 @@ export function planGrowth(assessment: Assessment): GrowthPlan {
 
 export function additionOf({ offer, bin }: Rental): Addition {
   const units: string[] = [];
-  for (const { cause, unit } of bin.guests) if (cause === 'pending') units.push(unit.id);
+  for (const { cause, unit } of bin.guests) if (cause === 'pending' && unit.id) units.push(unit.id);
   const addition = { metadata: { ...offer.metadata }, units };
   return offer.template === undefined ? addition : { ...addition, template: offer.template };
 }
