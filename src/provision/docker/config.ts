@@ -21,10 +21,15 @@ const fixedHost = z.strictObject({
 
 const login = z.strictObject({ username: z.string().min(1), password: z.string().min(1) });
 
-export const sectionSchema = z.strictObject({
+/** The keys of a config section that say how to reach machines' engines. */
+export const machineFields = {
   ...accessFields,
   port: z.union([z.number(), z.string()]).transform(Number).pipe(z.int().min(1).max(65_535)).optional(),
   connectBy: z.enum(['private', 'public']).optional(),
+};
+
+export const sectionSchema = z.strictObject({
+  ...machineFields,
   registries: z.record(z.string(), login).default({}),
   nodes: z.array(fixedHost).default([]),
   /** How long a copy with no health check must stay running. */
@@ -35,26 +40,41 @@ export type FixedHost = z.output<typeof fixedHost>;
 /** Credentials by `registryName`. */
 export type Registries = Map<string, z.output<typeof login>>;
 
-export interface DockerConfig extends Omit<z.output<typeof sectionSchema>, keyof typeof accessFields | 'registries'> {
+export interface MachineAccess {
   access: Access;
-  /** How machines are reached. */
   scheme: 'tcp' | 'ssh';
+  port?: number;
+  connectBy?: 'private' | 'public';
+}
+
+export interface DockerConfig extends MachineAccess {
+  nodes: FixedHost[];
   registries: Registries;
+  steadyFor: number;
+}
+
+export function readMachineAccess(
+  given: z.output<z.ZodObject<typeof machineFields>>,
+  context: PluginContext,
+): MachineAccess {
+  const { port, connectBy } = given;
+  const access = loadAccess(given, context);
+  return { access, scheme: access.ssh && !access.tls?.authority ? 'ssh' : 'tcp', port, connectBy };
 }
 
 export function readConfig(section: Record<string, unknown>, context: PluginContext): DockerConfig {
   const given = validate(sectionSchema, section, context.origin);
-  const { registries, nodes } = given;
+  const { registries, nodes, steadyFor } = given;
   for (const { password } of Object.values(registries)) context.addSecret(password);
-  const access = loadAccess(given, context);
+  const machines = readMachineAccess(given, context);
   nodes.forEach((node, index) => {
-    const problem = problemWith(node, nodes.slice(0, index), access);
+    const problem = problemWith(node, nodes.slice(0, index), machines.access);
     if (problem) throw settingError(context, `nodes[${index}]`, problem);
   });
   return {
-    ...given,
-    access,
-    scheme: access.ssh && !access.tls?.authority ? 'ssh' : 'tcp',
+    ...machines,
+    nodes,
+    steadyFor,
     registries: new Map(Object.entries(registries).map(([name, entry]) => [registryName(name), entry])),
   };
 }

@@ -1,13 +1,13 @@
 import { KeyObject, randomBytes, webcrypto, X509Certificate } from 'node:crypto';
 import type { Enrolment } from '../provisioner.js';
-import type { DockerConfig } from './config.js';
+import type { MachineAccess } from './config.js';
 import { type Authority, CURVES, missingAccess } from './engine/access.js';
 
 const CLOCK_SKEW_MS = 3_600_000;
 const ED25519_PUBLIC_KEY_BYTES = 51;
 
 /** Makes the key that one new machine proves itself with. */
-export async function enrol(name: string, { scheme, access }: DockerConfig, now: number): Promise<Enrolment> {
+export async function enrol(name: string, { scheme, access }: MachineAccess, now: number): Promise<Enrolment> {
   const missing = missingAccess({ scheme }, access);
   if (missing) throw new Error(`to reach a new machine, the Docker provisioner ${missing}`);
   if (scheme === 'ssh') return makeHostKey();

@@ -6,7 +6,7 @@ import type { Clock } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { ownHostTest, RUNS_POOLSCALE } from '../own-host.js';
 import type { NodeRef, ObserveRequest, PoolObservation } from '../provisioner.js';
-import type { DockerConfig, FixedHost } from './config.js';
+import type { FixedHost, MachineAccess } from './config.js';
 import { type Endpoint, parseHostKey } from './engine/address.js';
 import { Engine, EngineDownError } from './engine/engine.js';
 import { type EngineInfo, type Inventory, readInfo, readInventory } from './inventory.js';
@@ -17,12 +17,14 @@ const HOSTS_AT_ONCE = 64;
 const IS_FIXED = "is one of the provisioner's fixed nodes";
 const LOCKED_OUT = 'may be healthy, with only poolscale unable to get in';
 
+type HostsConfig = MachineAccess & { nodes: FixedHost[] };
+
 /** Finds the engine of a fixed host or a machine, and keeps its connections between passes. */
-export class Hosts {
+export class Hosts<Config extends HostsConfig = HostsConfig> {
   /** The idle connections of an engine that is dropped have long closed by themselves. */
   private readonly engines = new LRUCache<string, Engine>({ ttl: UNUSED_ENGINE_MS, ttlAutopurge: true });
 
-  constructor(readonly config: DockerConfig) {}
+  constructor(readonly config: Config) {}
 
   addressOf({ addresses }: KnownMachine): string | undefined {
     const { connectBy } = this.config;
@@ -53,7 +55,7 @@ export class Hosts {
     return this.engineAt({ label: name, address: { scheme, host, port }, name, hostKeys, enrolled });
   }
 
-  ofNode({ id, machine }: NodeRef): Engine {
+  ofNode({ id, machine }: Pick<NodeRef, 'id' | 'machine'>): Engine {
     if (machine) return this.ofMachine(machine);
     const fixed = this.config.nodes.find(({ address }) => address.text === id);
     if (!fixed) throw new Error(`${id} is neither a machine nor one of the provisioner's nodes`);

@@ -1,3 +1,4 @@
+import type { KnownMachine } from '../../model/observation.js';
 import { findingsOf } from '../../plugin/findings.js';
 import {
   failed,
@@ -8,7 +9,9 @@ import {
   type Verdict,
   warning,
 } from '../../plugin/plugin.js';
-import type { Provisioner } from '../provisioner.js';
+import type { Clock } from '../../util/clock.js';
+import type { Measurement, MeasureRequest, Provisioner } from '../provisioner.js';
+import { isWorthSampling, sample, type Source } from '../sampling.js';
 import { certificatesIn } from '../setting.js';
 import { type DockerConfig, readConfig, sectionSchema } from './config.js';
 import { missingAccess, type SshAccess } from './engine/access.js';
@@ -17,6 +20,7 @@ import { enrol } from './enrol.js';
 import { Hosts, readPool } from './hosts.js';
 import { readInfo } from './inventory.js';
 import { Mover } from './move/mover.js';
+import { ENGINES_AT_ONCE, measureContainers } from './stats.js';
 
 const EXPIRY_WARNING_MS = 30 * 86_400_000;
 
@@ -32,6 +36,7 @@ export const createDockerProvisioner: PluginFactory<Provisioner> = (section, con
         pools: [...new Set([...config.nodes, ...request.machines].map(({ pool }) => pool))],
         read: (pool) => readPool(pool, request, hosts, clock),
       }),
+    measure: (request) => measure(request, hosts, clock),
     enrol: ({ name }) => enrol(name, config, clock.now()),
     drain: (_node, moves, action) => mover.moveAll(moves, action),
     move: (move, action) => mover.move(move, action),
@@ -45,6 +50,20 @@ export const createDockerProvisioner: PluginFactory<Provisioner> = (section, con
 };
 
 export const plugin: Plugin<Provisioner> = { sectionSchema, create: createDockerProvisioner };
+
+function measure({ nodes, machines, signal }: MeasureRequest, hosts: Hosts, clock: Clock): Promise<Measurement> {
+  const byKey = new Map<string | undefined, KnownMachine>(machines.map((machine) => [machine.key, machine]));
+  const sources = nodes.filter(isWorthSampling).flatMap(({ id, machine: key, units }): Source[] => {
+    const machine = byKey.get(key);
+    // Its machine has gone since it was observed.
+    if (key !== undefined && !machine) return [];
+    const ids = units?.map((unit) => unit.id) ?? [];
+    const read: Source['read'] = (take, limit) =>
+      measureContainers(hosts.ofNode({ id, machine }), ids, take, { clock, signal: limit });
+    return [{ name: machine?.name ?? id, read }];
+  });
+  return sample(sources, ENGINES_AT_ONCE, signal);
+}
 
 async function check(config: DockerConfig, hosts: Hosts, now: number, signal: AbortSignal): Promise<Finding[]> {
   const { tls, ssh } = config.access;

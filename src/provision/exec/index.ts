@@ -1,16 +1,18 @@
 import { z } from 'zod';
 import type { KnownMachine } from '../../model/observation.js';
 import { parseSnapshots, type SnapshotInput } from '../../model/snapshot-file.js';
-import type { Node } from '../../model/snapshot.js';
+import type { Node, ObservedService, Service, Unit } from '../../model/snapshot.js';
 import { ignoreKind, kindOf } from '../../plugin/errors.js';
 import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
 import { withRetry } from '../../plugin/retry.js';
 import { Script, sectionSchema as scriptSchema } from '../../plugin/script.js';
+import { defined } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { requireStorableKeys } from '../../util/input/storable.js';
 import { validate } from '../../util/input/validate.js';
 import { machineMatcher, nodeNameOf } from '../match.js';
 import type { ClusterView, NodeRef, Provisioner } from '../provisioner.js';
+import { reading } from '../sampling.js';
 import { type ClusterNode, clusterView } from '../scheduler/view.js';
 
 /** A drain is limited by the rule's `drainTimeout` instead. */
@@ -20,7 +22,7 @@ const sectionSchema = scriptSchema.extend({ cordon: z.boolean().default(false) }
 const named = z.object({ id: z.string() });
 const pools = z.array(z.looseObject({ pool: z.string().min(1), nodes: z.array(z.unknown()) }));
 
-/** A cluster behind a user's program with the verbs `observe`, `drain`, `restore`, `forget` and, if it likes, `cordon`. */
+/** A cluster behind a user's program with the verbs `observe`, `drain`, `restore`, `forget` and, if it likes, `cordon` and `scale`. */
 export const createExecProvisioner: PluginFactory<Provisioner> = (section, context) => {
   const { clock } = context;
   const settings = validate(sectionSchema, section, context.origin);
@@ -57,6 +59,16 @@ export const createExecProvisioner: PluginFactory<Provisioner> = (section, conte
       if (!node.keepCordon) await act('restore', node, signal).catch(ignoreKind('gone'));
     },
     forget: (node, { signal }) => act('forget', node, signal).catch(ignoreKind('gone')),
+    /** Only a program that lists services is asked. It says `gone` for one that is no longer as it was read. */
+    async scale({ pool, service: { name, version }, replicas }, action) {
+      const { signal } = action;
+      const send = async (): Promise<boolean> => {
+        await action.fence();
+        await script.run('scale', { pool, service: name, replicas, version }, signal);
+        return true;
+      };
+      return (await withRetry(send, { clock, signal }).catch(ignoreKind('gone'))) ?? false;
+    },
     check: () => Promise.resolve([script.check()]),
   };
 };
@@ -92,7 +104,20 @@ function viewOf(reply: z.output<typeof pools>, machines: KnownMachine[]): Cluste
       const { pending = [], newNodeLabels } = entries.get(pool) ?? {};
       return { ...(await view.read(pool)), pending, newNodeLabels };
     },
+    services(pool) {
+      const error = errors.get(pool);
+      return error ? Promise.reject(error) : Promise.resolve(entries.get(pool)?.services?.map(observedService) ?? []);
+    },
   };
+}
+
+/** The timers and totals that a snapshot's service may have are poolscale's to keep. */
+function observedService({ name, replicas, unit, version, global, held, min, max }: Service): ObservedService {
+  return defined({ name, replicas, unit, version, global, held, min, max });
+}
+
+function withBelievedUse(unit: Unit): Unit {
+  return unit.used ? defined({ ...unit, used: reading(unit.used) }) : unit;
 }
 
 function shown({ name, pool, cloudId, addresses, labels }: KnownMachine): object {
@@ -113,7 +138,11 @@ function clusterNode(node: Node, pool: string): ClusterNode {
     units = node.unseen ? null : [],
     ...rest
   } = node;
-  return { name: node.id, pool, node: { ...rest, state, units, machine: undefined } };
+  return {
+    name: node.id,
+    pool,
+    node: { ...rest, state, units: units && units.map(withBelievedUse), machine: undefined },
+  };
 }
 
 export const plugin: Plugin<Provisioner> = { sectionSchema, create: createExecProvisioner };

@@ -15,6 +15,7 @@ import type { Access } from './api/credentials.js';
 import { Cluster } from './cluster.js';
 import { drain } from './drain.js';
 import { Nodes } from './nodes.js';
+import { measurePods } from './usage.js';
 import { viewOf } from './view.js';
 
 const LABEL_KEY = /^([a-z\d]([a-z\d.-]{0,251}[a-z\d])?\/)?[A-Za-z\d]([\w.-]{0,61}[A-Za-z\d])?$/;
@@ -66,6 +67,9 @@ export const createKubernetesProvisioner: PluginFactory<Provisioner> = (section,
     observe: async (request) =>
       viewOf(await cache.read(request), { poolLabel, machines: request.machines, env, now: clock.now() }),
     watch: (wake, signal) => void cache.watch(wake, signal),
+    measure: (request) => measurePods(api, request, clock),
+    refusesUsage:
+      'Kubernetes places pods by their requests, so a node that is rented for their use would stay empty; scale by maxMemoryRatio, and let a pod autoscaler follow the use',
     admit: (node, action) => nodes.admit(node, action),
     cordon: (node, action) => nodes.cordon(node, action),
     shutOut: (node, action) => nodes.shutOut(node, action),

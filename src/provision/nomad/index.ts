@@ -6,9 +6,12 @@ import { ClusterCache } from '../scheduler/cache.js';
 import { eligibilityCall, nodeActions } from './actions.js';
 import { NomadApi, unlessAbsent } from './api.js';
 import { readConfig, sectionSchema } from './config.js';
+import { Deployments } from './deployments.js';
 import { nomadSource, Reader } from './reader.js';
-import { ALL_POOLS, tokenReply } from './state.js';
-import { viewOf } from './view.js';
+import { scaleGroup } from './services.js';
+import { ALL_POOLS, type NomadState, tokenReply } from './state.js';
+import { measureAllocations } from './usage.js';
+import { coreRates, viewOf } from './view.js';
 
 /** One region of a Nomad cluster. A client names its own pool and meta, so none needs admitting. */
 export const createNomadProvisioner: PluginFactory<Provisioner> = (section, context) => {
@@ -17,9 +20,21 @@ export const createNomadProvisioner: PluginFactory<Provisioner> = (section, cont
   const api = new NomadApi(config);
   const reader = new Reader(api);
   const cache = new ClusterCache(nomadSource(api, reader, clock), context);
+  const deployments = new Deployments(api);
+  const recentState = async (signal: AbortSignal): Promise<NomadState> =>
+    (await cache.read({ machines: [], fresh: false, signal })).state;
   const settings = { mhzPerCore: config.mhzPerCore, ownAllocation: env.NOMAD_ALLOC_ID };
   return {
-    observe: async (request) => viewOf(await cache.read(request), request.machines, settings),
+    async observe(request) {
+      const reading = await cache.read(request);
+      return viewOf(reading, request.machines, settings, () => deployments.holds(reading.state, request.signal));
+    },
+    async measure(request) {
+      const state = await recentState(request.signal);
+      return measureAllocations(state, request, { api, rates: coreRates(state, request.machines, settings), clock });
+    },
+    scale: async (request, action) =>
+      scaleGroup(await recentState(action.signal), request, action, { api, deployments }),
     watch: (wake, signal) => void cache.watch(wake, signal),
     ...nodeActions(api, reader, clock),
     check: (signal) => check(api, reader, clock.now(), signal),

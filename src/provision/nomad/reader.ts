@@ -38,7 +38,7 @@ const WAIT_MS = 5000;
 const UNLISTED = 'poolscale-any-namespace';
 
 export const NODE_RIGHTS = 'node { policy = "write" }';
-const jobRights = (namespace: string): string =>
+export const jobRights = (namespace: string): string =>
   `namespace "${namespace}" { capabilities = ["list-jobs", "read-job"] }`;
 
 const needs = jobRights('*');

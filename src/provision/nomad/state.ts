@@ -2,8 +2,8 @@ import { z } from 'zod';
 
 // The parts of Nomad's replies that poolscale reads. Go writes an empty list or map as null.
 
-const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> => z.preprocess((value) => value ?? [], z.array(item));
-const mapOf = <T>(item: z.ZodType<T>): z.ZodType<Record<string, T>> =>
+export const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> => z.preprocess((value) => value ?? [], z.array(item));
+export const mapOf = <T>(item: z.ZodType<T>): z.ZodType<Record<string, T>> =>
   z.preprocess((value) => value ?? {}, z.record(z.string(), item));
 
 const texts = mapOf(z.string());
@@ -37,6 +37,7 @@ const group = z.object({
   Volumes: mapOf(z.object({ Type: z.string(), Source: z.string(), PerAlloc: z.boolean().optional() })),
   EphemeralDisk: z.object({ Sticky: z.boolean(), Migrate: z.boolean() }).nullish(),
   Migrate: z.object({ MaxParallel: z.number() }).nullish(),
+  Scaling: z.object({ Min: z.number(), Max: z.number(), Enabled: z.boolean() }).nullish(),
   Tasks: z.array(task),
 });
 
@@ -179,6 +180,16 @@ export function shownName({ Namespace }: Job, name: string): string {
   return Namespace === 'default' ? name : `${Namespace}/${name}`;
 }
 
+/** What a group's units have as their `app`, and its name as a service. */
+export function appOf({ job, group }: Spec): string {
+  return shownName(job, `${job.ID}.${group.Name}`);
+}
+
+/** The groups of each job's latest version. */
+export function groupsOf({ jobs }: NomadState): Spec[] {
+  return [...jobs.values()].flatMap((job) => job.TaskGroups.map((group) => ({ job, group })));
+}
+
 export function latestJob({ jobs }: NomadState, { job }: Spec): Job | undefined {
   return jobs.get(jobKey(job.Namespace, job.ID));
 }
@@ -198,7 +209,7 @@ export function isLive(allocation: Allocation): boolean {
 
 /** A queued allocation has no id yet, so those of a group are numbered. The number lasts for as long as that many wait. */
 export function waitingIn(queue: Queue): { id: string; name: string }[] {
-  const name = shownName(queue.job, `${queue.job.ID}.${queue.group.Name}`);
+  const name = appOf(queue);
   return Array.from({ length: queue.count }, (_, i) => ({
     id: `${groupKey(queue)}#${i + 1}`,
     name: `${name} (queued ${i + 1})`,

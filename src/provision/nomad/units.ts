@@ -4,8 +4,10 @@ import { defined, remember } from '../../util/collections.js';
 import { totals } from '../scheduler/view.js';
 import { Placement } from './placement.js';
 import {
+  appOf,
   type Group,
   groupKey,
+  groupsOf,
   hasEnded,
   isDaemon,
   isLive,
@@ -22,14 +24,15 @@ import {
 
 /** Turns one reading's allocations into units. */
 export class Units {
-  /** Those of all groups that run or wait. */
+  /** Those of all groups that run or wait, or that a change of count would start. */
   readonly placements = new Map<Group, Placement>();
   private readonly queued: Map<string, number>;
 
   constructor(private readonly state: NomadState) {
     this.queued = new Map(state.queues.map((queue) => [groupKey(queue), queue.count]));
     const working = state.allocations.filter((allocation) => !hasEnded(allocation));
-    for (const spec of [...working, ...state.queues]) this.placementOf(spec);
+    const services = groupsOf(state).filter(({ job }) => job.Type === 'service' && !job.Stop);
+    for (const spec of [...working, ...state.queues, ...services]) this.placementOf(spec);
   }
 
   waiting(queue: Queue, mhzPerCore: number): Unit[] {
@@ -51,9 +54,9 @@ export class Units {
     ];
   }
 
-  private demandOf(spec: Spec, mhzPerCore: number): Omit<Unit, 'id'> {
-    const app = shownName(spec.job, `${spec.job.ID}.${spec.group.Name}`);
-    return { app, ...sizeOf(spec.group, mhzPerCore), ...this.placementOf(spec).fit };
+  /** What one allocation of a group needs of any node. */
+  demandOf(spec: Spec, mhzPerCore: number): Omit<Unit, 'id'> {
+    return { app: appOf(spec), ...sizeOf(spec.group, mhzPerCore), ...this.placementOf(spec).fit };
   }
 
   private placementOf(spec: Spec): Placement {

@@ -1,13 +1,15 @@
 import type { KnownMachine, ObservedNode } from '../../model/observation.js';
-import type { Capacity, Node } from '../../model/snapshot.js';
-import { defined, groupBy, remember } from '../../util/collections.js';
+import type { Capacity, Node, ObservedService } from '../../model/snapshot.js';
+import { defined, groupBy, lazy, remember } from '../../util/collections.js';
 import { machineMatcher, type NodeIdentity } from '../match.js';
 import { ownHostTest, RUNS_POOLSCALE } from '../own-host.js';
 import type { ClusterView } from '../provisioner.js';
 import type { ClusterReading } from '../scheduler/cache.js';
 import { type ClusterNode, clusterView, type PendingUnit } from '../scheduler/view.js';
 import { isClosedByNomad } from './actions.js';
+import type { HoldOn } from './deployments.js';
 import { labelsOf, newNodeLabels, type Placement, portClaim } from './placement.js';
+import { servicesIn } from './services.js';
 import { ALL_POOLS, hasEnded, hostOf, type NomadNode, type NomadState, type Placed, shownName } from './state.js';
 import { capacityOf, hostVolumesOf, lastingDataOf, localDataOf, reservesPort, slowestCore, Units } from './units.js';
 
@@ -17,25 +19,37 @@ export interface ViewSettings {
   ownAllocation?: string;
 }
 
+/** The MHz that count as one core. */
+export interface CoreRates {
+  in(pool: string): number;
+  of(node: NomadNode): number;
+}
+
+export function coreRates({ nodes }: NomadState, machines: KnownMachine[], { mhzPerCore }: ViewSettings): CoreRates {
+  const machineOf = machineMatcher(machines);
+  const poolOf = (node: NomadNode): string => machineOf(identityOf(node))?.pool ?? node.NodePool;
+  const members = groupBy(nodes, poolOf).set(ALL_POOLS, nodes);
+  const rates = new Map<string, number>();
+  const rateIn = (pool: string): number =>
+    mhzPerCore ?? remember(rates, pool, () => slowestCore(members.get(pool) ?? []));
+  return { in: rateIn, of: (node) => rateIn(poolOf(node)) };
+}
+
+/** `readHolds` is called once, and only if services are asked for. */
 export function viewOf(
   { state, lagMs }: ClusterReading<NomadState>,
   machines: KnownMachine[],
   settings: ViewSettings,
+  readHolds: () => Promise<HoldOn>,
 ): ClusterView {
-  const machineOf = machineMatcher(machines);
-  const poolOf = (node: NomadNode): string => machineOf(identityOf(node))?.pool ?? node.NodePool;
-  const members = groupBy(state.nodes, poolOf).set(ALL_POOLS, state.nodes);
-  const rates = new Map<string, number>();
-  const rateIn = (pool: string): number =>
-    settings.mhzPerCore ?? remember(rates, pool, () => slowestCore(members.get(pool) ?? []));
-
+  const rates = coreRates(state, machines, settings);
   const units = new Units(state);
   const marksOf = marker([...units.placements.values()]);
   const keepOf = keeper(state, settings.ownAllocation);
   const allocationsOn = groupBy(state.allocations, ({ NodeID }) => NodeID);
   const nodes = state.nodes.map((node): ClusterNode => {
     const allocations = allocationsOn.get(node.ID) ?? [];
-    const rate = rateIn(poolOf(node));
+    const rate = rates.of(node);
     return {
       ...identityOf(node),
       pool: node.NodePool,
@@ -51,12 +65,15 @@ export function viewOf(
   });
   const pending = state.queues.flatMap((queue): PendingUnit[] => {
     const pool = queue.job.NodePool || 'default';
-    return units.waiting(queue, rateIn(pool)).map((unit) => ({ unit, pool: pool === ALL_POOLS ? undefined : pool }));
+    return units.waiting(queue, rates.in(pool)).map((unit) => ({ unit, pool: pool === ALL_POOLS ? undefined : pool }));
   });
   // Every cluster has the built-in pools, whether or not it uses them. Nomad takes no job for a pool that it lacks.
   const made = state.pools.filter((pool) => pool !== ALL_POOLS && pool !== 'default');
   const pools = [...made, ...pending.flatMap(({ pool }) => pool ?? [])];
-  return clusterView({ nodes, pending, pools, newNodeLabels, lagMs }, machines);
+  const holds = lazy(readHolds);
+  const services = async (pool: string): Promise<ObservedService[]> =>
+    servicesIn(state, pool, { units, mhzPerCore: rates.in(pool), holdOn: await holds() });
+  return clusterView({ nodes, pending, pools, newNodeLabels, lagMs, services }, machines);
 }
 
 function identityOf({ Name, Attributes }: NomadNode): NodeIdentity {

@@ -25,6 +25,7 @@ export interface ClusterContents {
   /** Given the pool's nodes, the labels that each new one gets. */
   newNodeLabels?: (pool: string, nodes: ObservedNode[]) => Labels;
   lagMs?: number;
+  services?: ClusterView['services'];
 }
 
 /** The value of a label on all those of the nodes that have it, or `usual` if none has. */
@@ -68,6 +69,7 @@ export function clusterView(contents: ClusterContents, machines: KnownMachine[])
     pools: [...pools].filter((pool) => pool !== undefined),
     unassigned: unitsOf(undefined),
     lagMs: contents.lagMs,
+    services: contents.services,
     read(pool) {
       const members = (nodes.get(pool) ?? []).map(({ node }) => ({ ...node }));
       const newNodeLabels = contents.newNodeLabels?.(pool, members);

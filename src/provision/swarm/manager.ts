@@ -23,14 +23,18 @@ const UNANSWERED = /took over|deadline exceeded/i;
 const SHORTEST_GAP_MS = 200;
 const LONGEST_GAP_MS = 5000;
 
-/** Runs `work` again if its update is refused because the object has changed since it was read. */
+/** Whether an update was refused because the object has changed since it was read. */
+export function isOutOfSequence(error: unknown): boolean {
+  return error instanceof HttpError && error.message.includes('update out of sequence');
+}
+
+/** Runs `work` again if its update is out of sequence. */
 export async function retryOutOfSequence<T>(mostTries: number, work: () => Promise<T>): Promise<T> {
   for (let tries = 1; ; tries++) {
     try {
       return await work();
     } catch (error) {
-      const isStale = error instanceof HttpError && error.message.includes('update out of sequence');
-      if (!isStale || tries === mostTries) throw error;
+      if (!isOutOfSequence(error) || tries === mostTries) throw error;
     }
   }
 }
@@ -40,12 +44,15 @@ export class Manager {
   constructor(private readonly engine: Engine) {}
 
   async state(signal: AbortSignal): Promise<SwarmState> {
-    const [nodes, services, tasks] = await Promise.all([
+    const [nodes, tasks] = await Promise.all([
       // A swarm has at least the manager that answers.
       this.read('listing nodes', z.array(nodeReply).min(1), signal, (docker) => docker.listNodes()),
-      this.read('listing services', z.array(serviceReply), signal, (docker) => docker.listServices()),
       this.read('listing tasks', z.array(taskReply), signal, (docker) => docker.listTasks()),
     ]);
+    // After the tasks, so that no count is older than they are.
+    const services = await this.read('listing services', z.array(serviceReply), signal, (docker) =>
+      docker.listServices(),
+    );
     return { nodes, tasks, services: new Map(services.map((service) => [service.ID, service])) };
   }
 

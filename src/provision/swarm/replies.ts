@@ -84,8 +84,13 @@ export const serviceReply = z.object({
 
 /** A service with every field of its spec, to be sent back in an update. */
 export const wholeServiceReply = z.object({
+  ID: z.string(),
   Version: version,
-  Spec: z.looseObject({ Labels: labels, TaskTemplate: z.looseObject({ ForceUpdate: figure }) }),
+  Spec: z.looseObject({
+    Labels: labels,
+    TaskTemplate: z.looseObject({ ForceUpdate: figure }),
+    Mode: z.looseObject({ Replicated: z.unknown().optional() }),
+  }),
 });
 
 export const taskReply = z.object({
@@ -144,6 +149,10 @@ export function isRunning(task: Task): boolean {
 export function isWaiting(task: Task): boolean {
   const { State, Err = '' } = task.Status;
   return isLive(task) && !task.NodeID && State === 'pending' && Err.startsWith('no suitable node');
+}
+
+export function containerOf({ Status }: Task): string {
+  return Status.ContainerStatus?.ContainerID ?? '';
 }
 
 /** What a task shares with the one that replaces it. */

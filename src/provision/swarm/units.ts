@@ -28,12 +28,17 @@ export function sizeOf(resources: SwarmResources | null | undefined): Pick<Unit,
   });
 }
 
+/** A task that exists, or one that a service would make. */
+type Blueprint = Pick<Task, 'Spec' | 'ServiceID'>;
+
+export function demandOf(task: Task, service: Service | undefined, where: Whereabouts): Unit {
+  return { id: task.ID, name: taskName(task, service), ...needsOf(task, service, where) };
+}
+
 /** What a task needs of any node. */
-export function demandOf(task: Task, service: Service | undefined, { fit }: Whereabouts): Unit {
+export function needsOf(task: Blueprint, service: Service | undefined, { fit }: Whereabouts): Omit<Unit, 'id'> {
   const { Limits, Reservations } = task.Spec.Resources ?? {};
   return defined({
-    id: task.ID,
-    name: taskName(task, service),
     app: service?.Spec.Name,
     ...sizeOf(Limits),
     ...sizeOf(Reservations),
@@ -52,7 +57,7 @@ export function placedUnit(task: Task, service: Service | undefined, where: Wher
   return defined({ ...unit, pinned: pinnedBecause !== undefined || undefined, pinnedBecause, localData });
 }
 
-function claimsOf(task: Task, service: Service | undefined): Unit['claims'] {
+function claimsOf(task: Blueprint, service: Service | undefined): Unit['claims'] {
   const claims = (service?.Spec.EndpointSpec?.Ports ?? [])
     .filter(({ PublishMode, PublishedPort }) => PublishMode === 'host' && PublishedPort)
     .map(({ PublishedPort, Protocol = 'tcp' }): [string, number] => [`port:${PublishedPort}/${Protocol}`, 1]);

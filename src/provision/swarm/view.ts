@@ -8,6 +8,7 @@ import type { ClusterReading } from '../scheduler/cache.js';
 import { type ClusterNode, clusterView, type PendingUnit } from '../scheduler/view.js';
 import { newNodeLabels, settableOf } from './placement.js';
 import {
+  containerOf,
   hasEnded,
   hasFlag,
   isLive,
@@ -18,6 +19,7 @@ import {
   type SwarmState,
   type Task,
 } from './replies.js';
+import { servicesIn } from './services.js';
 import { Swarm } from './swarm.js';
 import { demandOf, localDataOf, placedUnit, sizeOf } from './units.js';
 
@@ -56,7 +58,13 @@ export function viewOf(reading: ClusterReading<SwarmState>, settings: ViewSettin
     return { unit: demandOf(task, swarm.serviceOf(task), where), pool: where.pool };
   });
   return clusterView(
-    { nodes, pending, lagMs: reading.lagMs, newNodeLabels: (pool, members) => newNodeLabels(poolLabel, pool, members) },
+    {
+      nodes,
+      pending,
+      lagMs: reading.lagMs,
+      newNodeLabels: (pool, members) => newNodeLabels(poolLabel, pool, members),
+      services: (pool) => Promise.resolve(servicesIn(swarm, pool)),
+    },
     machines,
   );
 }
@@ -114,10 +122,6 @@ function keeper(swarm: Swarm): (node: SwarmNode) => Pick<Node, 'keep' | 'localDa
   const leftData = (task: Task): boolean =>
     hasEnded(task) && containerOf(task) !== '' && localDataOf(task.Spec, swarm.serviceOf(task)) !== undefined;
   return (node) => defined({ keep: whyKept(node), localData: swarm.tasksOn(node.ID).some(leftData) || undefined });
-}
-
-function containerOf({ Status }: Task): string {
-  return Status.ContainerStatus?.ContainerID ?? '';
 }
 
 /** Swarm forgets where a service ran once it is scaled to 0, so its data may be on any node that it could have used. */

@@ -97,7 +97,7 @@ export function state(parts: Partial<Omit<NomadState, 'jobs'>> & { jobs?: Job[] 
 }
 
 export const view = (parts: Parameters<typeof state>[0], settings: ViewSettings = {}, machines: KnownMachine[] = []) =>
-  viewOf({ state: state(parts) }, machines, settings);
+  viewOf({ state: state(parts) }, machines, settings, () => Promise.resolve(() => undefined));
 
 /** The unit that a job makes on a lone node. */
 export async function unitOf(of: Job, parts: Parameters<typeof state>[0] = {}) {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { parseRule } from '../../../src/model/rule.js';
-import { readConfig } from '../../../src/provision/swarm/index.js';
+import { readConfig } from '../../../src/provision/swarm/config.js';
 import { InputError } from '../../../src/util/errors.js';
 import { pluginContext } from '../../support/plugin.js';
 import { temporaryFolder } from '../docker/support.js';

@@ -1,19 +1,21 @@
 import { X509Certificate } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { Agent, type ClientRequest } from 'node:http';
+import { Agent, type ClientRequest, get } from 'node:http';
 import { connect, isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import { inspect } from 'node:util';
 import type Docker from 'dockerode';
 import { DeadlineError, unlessAborted, withDeadline } from '../../../util/deadline.js';
-import { codeOf, messageOf } from '../../../util/errors.js';
-import { truncate } from '../../../util/format.js';
+import { attempt, codeOf, messageOf } from '../../../util/errors.js';
+import { formatDuration, truncate } from '../../../util/format.js';
 import { HttpError } from '../../http.js';
 import { type Access, missingAccess, type TlsAccess } from './access.js';
 import type { Endpoint, Remote } from './address.js';
 import { sshDialer } from './ssh.js';
 
+/** For URLs. The agent dials, so it is never looked up. */
+const HOST = 'docker.invalid';
 const IDLE_CONNECTION_MS = 60_000;
 /** A reset is not among them: that is also how a live host turns away a certificate or a login. */
 const NOBODY_THERE = ['ECONNREFUSED', 'EHOSTUNREACH', 'EHOSTDOWN', 'ETIMEDOUT'];
@@ -55,18 +57,75 @@ export class Engine {
       );
     } catch (error) {
       signal?.throwIfAborted();
-      if (error instanceof HttpError) throw error;
-      const { statusCode, json } = error as { statusCode?: number; json?: { message?: string } };
-      const cause = truncate((json?.message ?? messageOf(error)).trim(), 500);
-      const isSilent = error instanceof DeadlineError || NOBODY_THERE.includes(codeOf(error) ?? '');
-      const isDown = isSilent || NO_DAEMON.test(cause) || (statusCode ?? 0) >= 500;
-      throw new (isDown ? EngineDownError : HttpError)(`${what} on ${this.label} failed: ${cause}`, statusCode);
+      throw this.failure(what, error);
     }
+  }
+
+  /** A GET within the usual time limit. It takes a fraction of dockerode's CPU time, for calls that come in thousands. */
+  async get(what: string, path: string, signal: AbortSignal): Promise<unknown> {
+    try {
+      const { statusCode, body } = await getText(this.agent, path, this.access.timeoutMs, signal);
+      const json = attempt((): unknown => JSON.parse(body));
+      if (statusCode !== 200) throw Object.assign(new Error(`status ${statusCode}`), { statusCode, json });
+      // Docker 20.10 sends nothing about a container that stops while the request waits.
+      if (json === undefined && body !== '') throw new Error('what answers there is no Docker engine');
+      return json;
+    } catch (error) {
+      signal.throwIfAborted();
+      throw this.failure(what, error);
+    }
+  }
+
+  private failure(what: string, error: unknown): HttpError {
+    if (error instanceof HttpError) return error;
+    const { statusCode, json } = error as { statusCode?: number; json?: { message?: string } };
+    const cause = truncate((json?.message ?? messageOf(error)).trim(), 500);
+    const isSilent = error instanceof DeadlineError || NOBODY_THERE.includes(codeOf(error) ?? '');
+    const isDown = isSilent || NO_DAEMON.test(cause) || (statusCode ?? 0) >= 500;
+    return new (isDown ? EngineDownError : HttpError)(`${what} on ${this.label} failed: ${cause}`, statusCode);
   }
 
   close(): void {
     this.agent.destroy();
   }
+}
+
+interface TextReply {
+  statusCode?: number;
+  body: string;
+}
+
+/** A timer and a listener stand in for `withDeadline`, whose signal would cost as much as the request. */
+function getText(agent: Agent, path: string, ms: number, signal: AbortSignal): Promise<TextReply> {
+  signal.throwIfAborted();
+  let end = (): void => undefined;
+  return new Promise<TextReply>((resolve, reject) => {
+    const request = get({ host: HOST, path, agent }, (reply) => {
+      let body = '';
+      reply.setEncoding('utf8').on('data', (chunk: string) => (body += chunk));
+      reply.on('end', () => resolve({ statusCode: reply.statusCode, body })).on('error', reject);
+    });
+    const giveUp = (cause: Error): void => {
+      reject(cause);
+      request.destroy(cause);
+    };
+    const abort = (): void => giveUp(signal.reason as Error);
+    const timer = setTimeout(() => giveUp(new DeadlineError(`it took over ${formatDuration(ms / 1000)}`)), ms);
+    signal.addEventListener('abort', abort);
+    end = (): void => {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', abort);
+    };
+    request.on('error', (error) => {
+      if (request.reusedSocket && diedIdle(error) && !signal.aborted) resolve(getText(agent, path, ms, signal));
+      else reject(error);
+    });
+  }).finally(() => end());
+}
+
+/** A connection that was kept may have died while it was idle. */
+function diedIdle(error: unknown): boolean {
+  return ['ECONNRESET', 'EPIPE'].includes(codeOf(error) ?? '');
 }
 
 function dialerFor(endpoint: Endpoint, access: Access): () => Duplex {
@@ -99,15 +158,13 @@ function agentFor(dial: () => Duplex): Agent {
 /** A client whose every call aborts with `abortSignal`; several of dockerode's methods take none of their own. */
 function clientFor(Dockerode: typeof Docker, agent: Agent, abortSignal: AbortSignal): Docker {
   const docker = withoutDockerHost(
-    () => new Dockerode({ protocol: 'http', host: 'docker.invalid', agent } as Docker.DockerOptions),
+    () => new Dockerode({ protocol: 'http', host: HOST, agent } as Docker.DockerOptions),
   );
   const dial = docker.modem.dial.bind(docker.modem);
   docker.modem.dial = (options, done) => {
     const send = (callback: typeof done): void => dial({ ...options, abortSignal }, callback);
     send((error, result) => {
-      // A connection that was kept may have died while it was idle.
-      const repeat = options.method === 'GET' && ['ECONNRESET', 'EPIPE'].includes(codeOf(error) ?? '');
-      if (repeat) send(done);
+      if (options.method === 'GET' && diedIdle(error)) send(done);
       else done?.(error, result);
     });
   };

@@ -4,6 +4,7 @@ import { messageOf } from '../../../util/errors.js';
 import type { ActionContext, UnitMove } from '../../provisioner.js';
 import { type Container, isMarked, isRunning, labelOf, LABELS, nameOf, shortId } from '../container.js';
 import type { Engine } from '../engine/engine.js';
+import type { DockerConfig } from '../config.js';
 import type { Hosts } from '../hosts.js';
 import { inspect, type Inventory, listContainers, readInfo, readInventory } from '../inventory.js';
 import { obstacleTo } from '../units.js';
@@ -15,7 +16,7 @@ const MOVES_AT_ONCE = 3;
 /** Moves containers between engines: a copy starts, proves itself, and only then takes over. */
 export class Mover {
   constructor(
-    private readonly hosts: Hosts,
+    private readonly hosts: Hosts<DockerConfig>,
     private readonly clock: Clock,
   ) {}
 

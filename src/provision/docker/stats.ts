@@ -1,0 +1,114 @@
+import pLimit from 'p-limit';
+import type { Used } from '../../model/snapshot.js';
+import type { Clock } from '../../util/clock.js';
+import { HttpError, tolerate } from '../http.js';
+import type { Engine } from './engine/engine.js';
+
+export const ENGINES_AT_ONCE = 64;
+/**
+ * Before Docker 25 an engine reads its containers once a second, and answers all who wait then. So one that is slow is
+ * asked about many at once, and any other gets by on one connection.
+ */
+const SLOW_MS = 300;
+const REQUESTS_TO_A_SLOW_ENGINE = 16;
+const SECOND_LOOK_MS = 1000;
+/** Two looks give a mean of the present only if they are this far apart. The host's counter goes in steps of 10 ms. */
+const SHORTEST_SPAN_NS = 0.5e9;
+const LONGEST_SPAN_NS = 300e9;
+const STEADY_GROWTH = 1.1;
+
+/** The parts of the reply that are read. A container that does not run has none of them. */
+interface Stats {
+  cpu_stats?: { cpu_usage?: { total_usage?: number }; system_cpu_usage?: number; online_cpus?: number };
+  memory_stats?: { usage?: number; stats?: Record<string, number | undefined> | null };
+}
+
+/** Counters that only rise while a container runs. */
+interface Counters {
+  /** Nanoseconds of CPU time, as is `host`, which counts idle time too. */
+  own: number;
+  host: number;
+  cores: number;
+  pageFaults: number;
+}
+
+/** By the container's id. Each sample replaces an engine's map, which forgets the containers that have gone. */
+const lastCounters = new WeakMap<Engine, Map<string, Counters>>();
+
+/** Measures containers of one engine, with one request for each that the previous call saw. */
+export async function measureContainers(
+  engine: Engine,
+  ids: string[],
+  take: (id: string, used: Used) => void,
+  { clock, signal }: { clock: Clock; signal: AbortSignal },
+): Promise<void> {
+  const earlier = lastCounters.get(engine);
+  const latest = new Map<string, Counters>();
+  lastCounters.set(engine, latest);
+  const again: string[] = [];
+  const lookAt = looker(engine, signal);
+  await lookAt(ids, (id, counters, memory) => {
+    const before = earlier?.get(id);
+    const cpu = before && !mayHaveRestarted(before, counters) ? coresBetween(before, counters) : undefined;
+    if (cpu === undefined) again.push(id);
+    latest.set(id, counters);
+    take(id, { cpu, memory });
+  });
+  if (again.length === 0) return;
+  await clock.sleep(SECOND_LOOK_MS, signal);
+  await lookAt(again, (id, counters, memory) => {
+    take(id, { cpu: coresBetween(latest.get(id) ?? counters, counters), memory });
+    latest.set(id, counters);
+  });
+}
+
+type Seen = (id: string, counters: Counters, memory: number | undefined) => void;
+
+/** Gives the function that asks about containers. It passes over those that are gone or stopped. */
+function looker(engine: Engine, signal: AbortSignal): (ids: string[], seen: Seen) => Promise<void> {
+  const limit = pLimit(1);
+  return async (ids, seen) => {
+    let failure: Error | undefined;
+    let isSilent = false;
+    const widen = setTimeout(() => (limit.concurrency = REQUESTS_TO_A_SLOW_ENGINE), SLOW_MS);
+    await limit.map(ids, async (id) => {
+      if (isSilent) return;
+      try {
+        const path = `/containers/${id}/stats?stream=false&one-shot=true`;
+        const stats = (await engine.get('reading stats', path, signal).catch(tolerate(404, 409))) as Stats | undefined;
+        const counters = stats && countersOf(stats);
+        if (counters) seen(id, counters, memoryOf(stats));
+      } catch (error) {
+        failure ??= error as Error;
+        // An error with a status may be that of one container. Without one, the rest would fail or hang alike.
+        isSilent ||= !(error instanceof HttpError && error.status);
+      }
+    });
+    clearTimeout(widen);
+    if (failure) throw failure;
+  };
+}
+
+function countersOf({ cpu_stats: cpu, memory_stats: memory }: Stats): Counters | undefined {
+  const { system_cpu_usage: host, online_cpus: cores, cpu_usage: usage } = cpu ?? {};
+  if (!usage?.total_usage || !host || !cores) return undefined;
+  return { own: usage.total_usage, host, cores, pageFaults: memory?.stats?.pgfault ?? 0 };
+}
+
+/** Less the page cache that the kernel would give up first, as in `docker stats`. cgroup v1 has both keys. */
+function memoryOf({ memory_stats: { usage, stats } = {} }: Stats): number | undefined {
+  if (!usage) return undefined;
+  const cache = stats?.total_inactive_file ?? stats?.inactive_file ?? 0;
+  return cache < usage ? usage - cache : usage;
+}
+
+function coresBetween(before: Counters, now: Counters): number | undefined {
+  const span = (now.host - before.host) / now.cores;
+  const hasFallen = now.own < before.own || now.pageFaults < before.pageFaults;
+  return hasFallen || span < SHORTEST_SPAN_NS || span > LONGEST_SPAN_NS ? undefined : (now.own - before.own) / span;
+}
+
+/** A restart begins the count afresh, and may pass the old one. Then it has leapt, and is no more than the span holds. */
+function mayHaveRestarted(before: Counters, now: Counters): boolean {
+  return now.own > before.own * STEADY_GROWTH && now.own <= now.host - before.host;
+}
