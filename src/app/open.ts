@@ -21,6 +21,8 @@ import { passGapOf } from '../scaler/daemon.js';
 import { News } from '../scaler/news.js';
 import { PoolStore } from '../scaler/pool-store.js';
 import { SteadyPools } from '../scaler/read/steady.js';
+import { Sampler } from '../scaler/usage/sampler.js';
+import { SampleStore } from '../scaler/usage/samples.js';
 import { Notifier } from '../server/notify/notifier.js';
 import type { Redactor } from '../util/redactor.js';
 import { runProgram } from '../util/run-program.js';
@@ -120,15 +122,24 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
     const forClouds = { installation, formerNames, clock, signal: shutdown };
     const news = new News(log);
     notifier = new Notifier({ installation, news, redactor, clock, log, shutdown }, db, config.webhooks);
+    const { provisioners } = plugins;
+    const running = {
+      provisioners,
+      settings: config,
+      passGap: passGapOf(config, clock),
+      clock,
+      log,
+      redactor,
+      shutdown,
+    };
     return {
       ...home,
+      ...running,
       config,
       close,
       history: new History(db),
       news,
       notifier,
-      settings: config,
-      passGap: passGapOf(config, clock),
       installation,
       owner: processOwner(),
       rules: new RuleStore(db, events),
@@ -137,9 +148,9 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       pools: new PoolStore(db),
       loads,
       forecasts: new Forecasts(loads),
+      sampler: new Sampler(running, new SampleStore(db)),
       checkDatabase,
       clouds: new Map([...plugins.iaas].map(([name, iaas]) => [name, new Cloud(iaas, forClouds)])),
-      provisioners: plugins.provisioners,
       queues: new Map(
         Object.entries(config.demand).map(([pool, own]) => [pool, createQueue(pool, own, config.folder)]),
       ),
@@ -150,10 +161,6 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       steady: new SteadyPools(),
       hooks: hooksOf(config),
       secrets,
-      redactor,
-      clock,
-      log,
-      shutdown,
     };
   } catch (error) {
     await close();

@@ -48,6 +48,7 @@ const INDEXES: Record<string, IndexDescription[]> = {
   alerts: [{ key: { expireAt: 1 }, expireAfterSeconds: 0 }],
   outbox: [{ key: { webhook: 1, 'notice.time': 1, _id: 1 } }, { key: { expireAt: 1 }, expireAfterSeconds: 0 }],
   loads: [{ key: { pools: 1, time: 1 } }, { key: { expireAt: 1 }, expireAfterSeconds: 0 }],
+  usage: [{ key: { pool: 1, time: 1 } }, { key: { expireAt: 1 }, expireAfterSeconds: 0 }],
   machines: [{ key: { expireAt: 1 }, expireAfterSeconds: 0 }],
 };
 

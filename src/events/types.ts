@@ -30,7 +30,7 @@ export interface EventDocument extends z.output<typeof eventSummarySchema> {
   reasons: Reason[];
   rule?: Record<string, unknown>;
   previousRule?: Record<string, unknown>;
-  plan?: Pick<Plan, 'add' | 'remove' | 'restore' | 'moves' | 'unplaceable'>;
+  plan?: Pick<Plan, 'add' | 'remove' | 'restore' | 'moves' | 'unplaceable' | 'scale'>;
   /** Those that `group scale` sent. */
   sizes?: Partial<GroupSizes>;
   steps: z.output<typeof stepSchema>[];

@@ -232,6 +232,11 @@ export type Schedule = z.output<typeof scheduleSchema>;
 export type ServiceRule = z.output<typeof serviceRuleSchema>;
 export type Taint = z.output<typeof taintSchema>;
 
+/** Whether what its units really use decides anything. */
+export function goesByUse({ targetUsage, services = [] }: Rule): boolean {
+  return targetUsage !== undefined || services.some(({ target }) => Object.keys(target).some(isDimension));
+}
+
 export function parseRule(input: unknown, origin?: Origin): Rule {
   const rule = validate(ruleSchema, input, origin);
   requireStorableKeys(input, origin);

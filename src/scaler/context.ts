@@ -15,10 +15,15 @@ import type { Turns } from '../util/turns.js';
 import type { Hooks } from './act/hooks.js';
 import type { News } from './news.js';
 import type { PoolStore } from './pool-store.js';
-import { SteadyPools } from './read/steady.js';
+import type { SteadyPools } from './read/steady.js';
+import type { Sampler } from './usage/sampler.js';
 
 /** By their names in the config. */
 export type Clouds = Map<string, Cloud>;
+
+export interface SignalSource {
+  read(signal: AbortSignal): Promise<number>;
+}
 
 /** All that the scaler works with. Only a pass, a `Reader`, a `Job` and an operator's order take the whole of it. */
 export interface ScalerContext {
@@ -35,6 +40,7 @@ export interface ScalerContext {
   pools: PoolStore;
   loads: LoadStore;
   forecasts: Forecasts;
+  sampler: Sampler;
   /** Sets the clock by the database's, and checks that the database is still one that this version may use. */
   checkDatabase(): Promise<void>;
   clouds: Clouds;
@@ -42,7 +48,7 @@ export interface ScalerContext {
   /** The config's `demand`, by pool. */
   queues: Map<string, Queue>;
   /** The config's `signals`, by name. Each rejects with the cause where it has no fresh, finite number. */
-  signals: Map<string, { read(signal: AbortSignal): Promise<number> }>;
+  signals: Map<string, SignalSource>;
   /** Keeps this process from planning a pool twice at once. Between processes the pool's lock does that. */
   turns: Turns;
   steady: SteadyPools;

@@ -41,9 +41,10 @@ export class Daemon {
 
   /** Runs passes until the context's shutdown, then waits for running events to be closed as interrupted. */
   async run(): Promise<void> {
-    const { shutdown, clock, log, provisioners, settings } = this.context;
+    const { shutdown, clock, log, provisioners, settings, sampler } = this.context;
     const { cron } = this.options;
     for (const provisioner of provisioners.values()) provisioner.watch?.(() => this.wake(), shutdown);
+    this.running.add(sampler.run());
     if (cron === undefined) {
       while (!shutdown.aborted) {
         this.startPass();

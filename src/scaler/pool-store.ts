@@ -9,7 +9,7 @@ import type { Looks } from '../util/watched-time.js';
 
 /** What a back-off holds back: a kind of action, or only the renting of what matches `scope`. */
 export interface BackoffSubject {
-  action: Action | 'resume';
+  action: Action | 'resume' | 'scale';
   scope?: Labels;
   /** Narrows `scope` to the templates with this id or hash. */
   template?: string;
@@ -32,6 +32,17 @@ export interface Learnt {
   daemons: Unit[];
   /** Seconds from renting a machine to its joining. */
   bootTime?: number;
+}
+
+/** What is kept of a service whose count a rule sets. */
+export interface ServiceState {
+  /** As last seen. */
+  replicas?: number;
+  /** The last count that poolscale asked for. A change to any other is someone else's, and is noted in `setAt`. */
+  asked?: number;
+  setAt?: Date;
+  /** Since when each lower count has been enough. */
+  enough?: { replicas: number; since: Date }[];
 }
 
 export interface Pause {
@@ -64,6 +75,8 @@ export interface PoolState {
   backoffs?: Record<string, PoolBackoff>;
   refusals?: Refusal[];
   misses?: Misses;
+  /** By `asKey` of the name. */
+  services?: Record<string, ServiceState>;
   /** Its latest good passes. They are kept while a timer runs, and always by `run-once`, whose pace no config tells. */
   looks?: Looks;
   /** When watching last began anew. No timer counts from before it. */
@@ -89,11 +102,16 @@ export function groupRecordsUpdate(added: GroupRecord[], struck: GroupRecord[]):
 }
 
 export function backoffKey({ action, scope, template }: BackoffSubject): string {
-  if (!scope) return action;
-  return `${action}-${createHash('sha256')
-    .update(JSON.stringify(Object.entries(scope).sort()) + (template ?? ''))
-    .digest('hex')
-    .slice(0, 12)}`;
+  return scope ? `${action}-${asKey(JSON.stringify(Object.entries(scope).sort()) + (template ?? ''))}` : action;
+}
+
+export function scaleSubject(service: string): BackoffSubject {
+  return { action: 'scale', scope: { service } };
+}
+
+/** Text that may hold any character, as a key of a document. */
+export function asKey(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 12);
 }
 
 export class PoolStore {

@@ -6,11 +6,11 @@ import type { ScalerContext } from './context.js';
 import { discoverPools } from './pass.js';
 import { readGroups } from './read/groups.js';
 import { adoptedEntry, mismatchesOf, strayPools } from './read/mismatches.js';
-import { currentListings, Reader, type Reading } from './read/reading.js';
+import { currentListings, Reader, type Reading, type ReadOptions } from './read/reading.js';
 import { indexStored, type PoolRecord, readStored } from './read/stored.js';
 import { watchOf } from './read/watch.js';
 
-export interface PreviewOptions {
+export interface PreviewOptions extends Pick<ReadOptions, 'measuresAll'> {
   pool?: string;
   /** Laid over the stored rules. */
   unsavedRules?: WrittenRule[];
@@ -41,7 +41,12 @@ export async function preview(context: ScalerContext, options: PreviewOptions = 
   };
   const orphans = (await Promise.all(records.map(entriesOf))).flat();
   const stored = indexStored(context, { ...ledgerOnly, machines: [...ledgerOnly.machines, ...orphans] });
-  const reader = new Reader(context, stored, { fresh: true, signal: context.shutdown });
+  const reader = new Reader(context, stored, {
+    fresh: true,
+    isPreview: true,
+    measuresAll: options.measuresAll,
+    signal: context.shutdown,
+  });
   if (options.pool !== undefined) return [await reader.read(stored.of(options.pool))];
 
   const failed: Reading[] = [];

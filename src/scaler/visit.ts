@@ -9,6 +9,7 @@ import { addDecision, hasActions, rebalanceDecision, removeDecision, restoreDeci
 import { LockedError } from './act/lock.js';
 import { reconcileDecision, strangersDecision } from './act/reconcile.js';
 import { admissionDecision, hasUnfinishedWork, renameDecision, resumeDecision } from './act/recover.js';
+import { scaleDecision } from './act/scale.js';
 import { takeBackDecision } from './act/take-back.js';
 import type { ScalerContext } from './context.js';
 import { surplusRemains } from './plan/index.js';
@@ -134,10 +135,16 @@ async function choose(context: ScalerContext, reading: Reading, signal: AbortSig
     admissionDecision(context, reading) ??
     strangersDecision(reading) ??
     takeBackDecision(reading) ??
-    addDecision(context, reading) ??
-    removeDecision(reading) ??
-    rebalanceDecision(reading)
+    planDecision(context, reading)
   );
+}
+
+/** Machines take longest, so they are ordered first. A raise waits for no drain, and no drain for a lowering. */
+function planDecision(context: ScalerContext, reading: Reading): Decision | undefined {
+  const scale = scaleDecision(reading);
+  const isRaise = reading.plan?.scale?.some(({ from, to }) => to > from);
+  const first = addDecision(context, reading) ?? (isRaise ? undefined : removeDecision(reading));
+  return first && scale ? { ...first, more: true } : (first ?? scale ?? rebalanceDecision(reading));
 }
 
 /** The reading's notes and the decision's own, less those that would undo or get in the way of the decision. */

@@ -27,7 +27,9 @@ const NO_ACTIONS = { add: [], remove: [], restore: [], moves: [], unplaceable: [
 type Renter = Uses<'clock' | 'clouds' | 'installation'>;
 
 export function hasActions(plan: Plan | undefined): boolean {
-  return plan !== undefined && [plan.add, plan.remove, plan.restore, plan.moves].some((list) => list.length > 0);
+  return (
+    plan !== undefined && [plan.add, plan.remove, plan.restore, plan.moves, plan.scale].some((list) => list?.length)
+  );
 }
 
 export function restoreDecision({ plan, nodes = [] }: Reading): Decision | undefined {
@@ -141,7 +143,7 @@ export function operatorDecision(action: string, message: string, actions: Parti
   return { kind: 'machine', action, reasons: [{ code: 'operator', message }], plan: { ...NO_ACTIONS, ...actions } };
 }
 
-function scaling(action: string, plan: Plan, actions: Partial<Decision['plan']>): Decision {
+export function scaling(action: string, plan: Plan, actions: Partial<Decision['plan']>): Decision {
   const unplaceable = plan.unplaceable.slice(0, MOST_LISTED_UNITS);
   return { kind: 'autoscale', action, reasons: plan.reasons, plan: { ...NO_ACTIONS, unplaceable, ...actions } };
 }

@@ -11,6 +11,7 @@ import { groupNotes } from './groups.js';
 import { listingOf } from './mismatches.js';
 import type { MergedNode } from './nodes.js';
 import type { Reading } from './reading.js';
+import { serviceNotes } from './services.js';
 import { mayCloseLate } from './watch.js';
 
 /** What a reading has learnt that must be stored. None of it needs a lock, and a steady pool has none. */
@@ -54,7 +55,7 @@ export function notesFrom(context: Plugins, reading: Reading, options: NoteOptio
     if (paidUntil(machine, reading.watch.since) < reading.watch.now)
       machines.push(amend(machine, { unanswered: undefined }));
   }
-  const updates = [...poolNotes(reading), ...watchNotes(reading, hasTimer, options)];
+  const updates = [...poolNotes(reading), ...serviceNotes(reading), ...watchNotes(reading, hasTimer, options)];
   const pools = updates.map((update) => ({ pool: reading.record.pool, update }));
   return { pools: [...pools, ...groupNotes(context.clouds, reading)], machines };
 }
@@ -111,7 +112,8 @@ function poolTimers({ plan, isDemandUnknown }: Reading): Record<PoolTimer, boole
 function watchNotes(reading: Reading, hasMachineTimer: boolean, options: NoteOptions): PoolUpdate['update'][] {
   const { record, nodes, watch } = reading;
   const { looks: stored, watchedSince, surplusSince, savingSince, callsSince = {} } = record.state;
-  const hasTimer = hasMachineTimer || Object.values(poolTimers(reading)).includes(true);
+  const hasTimer =
+    hasMachineTimer || Object.values(poolTimers(reading)).includes(true) || Boolean(reading.plan?.enough?.length);
   // Without the time of the last good pass, the next one starts every timer again.
   if (!nodes) return stored?.at ? [{ $unset: { 'looks.at': '' } }] : [];
   // Gaps that were learnt from `run-once` say nothing of a daemon's.
@@ -119,6 +121,7 @@ function watchNotes(reading: Reading, hasMachineTimer: boolean, options: NoteOpt
   const looks = options.isRepeat && stored ? { ...stored, at: watch.looks.at } : watch.looks;
   const hadMarks =
     (surplusSince ?? savingSince ?? Object.values(callsSince)[0]) ||
+    Object.values(record.state.services ?? {}).some(({ enough }) => enough) ||
     record.machines.some((m) => m.deadSince ?? m.missingSince ?? m.watchedUntil) ||
     record.ended.some((m) => m.unanswered);
   if (hadMarks && watch.since !== watchedSince) return [{ $set: { looks, watchedSince: watch.since } }];

@@ -2,24 +2,29 @@ import type { Listing } from '../../iaas/inventory.js';
 import { doubtAboutClouds, doubtAboutCluster } from '../../machines/doubt.js';
 import type { Machine } from '../../model/machine.js';
 import type { Plan } from '../../model/plan.js';
-import type { Snapshot, Unit } from '../../model/snapshot.js';
+import type { ObservedService, Snapshot, Unit } from '../../model/snapshot.js';
 import type { ClusterView } from '../../provision/provisioner.js';
+import { unsupportedIn } from '../../rules/conflicts.js';
 import { remember } from '../../util/collections.js';
 import { SharedDeadline, unlessSlow } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { type Clouds, provisionerNamed, type ScalerContext } from '../context.js';
 import { planPool } from '../plan/index.js';
+import { SERVICE_ERROR } from '../plan/services/index.js';
 import type { Learnt } from '../pool-store.js';
+import type { PoolUse } from '../usage/sampler.js';
 import { assignUnits } from './assign.js';
 import { Breakers } from './breakers.js';
 import { readCatalogue } from './catalogue.js';
 import { type DeadStranger, deadStrangers } from './dead-strangers.js';
 import { markKeptMembers, type PoolGroup, readGroups } from './groups.js';
 import { withForecast } from './load.js';
+import { readUse, withUse } from './measured.js';
 import { isStopped, lookForMissing, type Mismatches, mismatchesOf } from './mismatches.js';
 import { type Findings, judgeNewNodes } from './new-nodes.js';
 import { markWorkInFlight, type MergedNode, mergeNodes, type PoolView } from './nodes.js';
 import { type Rename, renamesOf } from './renames.js';
+import { readServices, type ServiceReadings, withServices } from './services.js';
 import { snapshotOf } from './snapshot.js';
 import { machinesOf, type PoolRecord, type Stored } from './stored.js';
 import { type Watch, watchOf } from './watch.js';
@@ -51,6 +56,7 @@ export interface Reading {
   findings?: Findings;
   breakers?: Breakers;
   learnt?: Learnt;
+  use?: PoolUse;
   /** Its `demand` could not be read. */
   isDemandUnknown?: boolean;
   /** These two are absent too where the pool has no usable rule. */
@@ -65,10 +71,14 @@ export interface ReadOptions {
   fresh: boolean;
   /** Even so, a cluster's watch will do. Listing a large cluster takes seconds, which growth need not wait for. */
   trustsWatch?: boolean;
+  /** Nothing is stored. */
+  isPreview?: boolean;
+  /** Measure use even where no rule goes by it. */
+  measuresAll?: boolean;
   signal: AbortSignal;
 }
 
-type DatedView = Omit<ClusterView, 'read'> & { asOf: number; read: OmitThisParameter<ClusterView['read']> };
+type DatedView = Pick<ClusterView, 'pools' | 'unassigned'> & { asOf: number; cluster: ClusterView };
 
 /** Reads pools against one state of the database, asking each provisioner once for all of them. */
 export class Reader {
@@ -76,6 +86,7 @@ export class Reader {
   private readonly views = new Map<string, Promise<DatedView>>();
   private readonly poolViews = new Map<string, Promise<PoolView>>();
   private readonly surveys = new Map<string, Promise<Survey>>();
+  private readonly signals = new Map<string, Promise<number>>();
   private readonly assignments = new Map<string, Promise<Map<string, Unit[]>>>();
 
   constructor(
@@ -92,7 +103,7 @@ export class Reader {
       const { fresh, trustsWatch, signal } = this.options;
       const view = await this.limitOf(name).on(provisioner.observe({ machines, fresh: fresh && !trustsWatch, signal }));
       const { pools, unassigned, lagMs = 0 } = view;
-      return { pools, unassigned, read: (pool: string) => view.read(pool), asOf: startedAt - lagMs };
+      return { pools, unassigned, cluster: view, asOf: startedAt - lagMs };
     });
   }
 
@@ -109,17 +120,28 @@ export class Reader {
   async read(record: PoolRecord): Promise<Reading> {
     const surveying = this.survey(record);
     this.surveys.set(record.pool, surveying);
-    const survey = await surveying;
+    const hasServices = record.rule?.enabled && record.rule.services?.length;
+    const [survey, services] = await Promise.all([surveying, hasServices ? this.readServices(record) : undefined]);
     const { snapshot: base, provisioner = '' } = survey;
     if (!base) return survey;
     const pending = [...(base.pending ?? []), ...((await this.assignment(provisioner)).get(record.pool) ?? [])];
     const marked = { ...base, pending: survey.breakers?.mark(pending) ?? pending };
-    const snapshot = await withForecast(this.context, marked, this.stored, (await this.view(provisioner)).pools);
-    const reading: Reading = Object.assign({}, survey, { snapshot });
+    const served = services && withServices(marked, survey, services, this.stored.rules);
+    const snapshot = await withForecast(
+      this.context,
+      served?.snapshot ?? marked,
+      this.stored,
+      (await this.view(provisioner)).pools,
+    );
+    const reading: Reading = Object.assign({}, survey, {
+      snapshot,
+      errors: survey.errors.concat(served?.errors ?? []),
+    });
     try {
       reading.plan = planPool(snapshot);
+      for (const { code, message } of reading.plan.reasons) if (code === SERVICE_ERROR) reading.errors.push(message);
     } catch (error) {
-      reading.errors = [...reading.errors, messageOf(error)];
+      reading.errors.push(messageOf(error));
     }
     return reading;
   }
@@ -172,6 +194,10 @@ export class Reader {
     Object.assign(survey, { view, provisioner: view.provisioner, nodes, doubt });
     const { rule } = record;
     if (!rule) return survey;
+    const { provisioner } = provisionerNamed(context, view.provisioner);
+    const unsupported = rule.enabled ? unsupportedIn(rule, view.provisioner, provisioner) : undefined;
+    if (unsupported !== undefined) return Object.assign(survey, { errors: [...errors, unsupported] });
+    const use = await readUse(context, record, view, this.options);
     survey.deadStrangers = await deadStrangers(context.clouds, this.stored, survey, this.options.signal);
 
     const { unassigned = [] } = await this.view(view.provisioner);
@@ -180,8 +206,22 @@ export class Reader {
     const breakers = new Breakers(record, findings, new Set(waiting.keys()), watch.now);
     const stoppedBy = renamed.stranded[0] ?? renamed.renames[0]?.message;
     const parts = { rule, groups, findings, breakers, queued, stoppedBy, unlisted: unlisted.map(({ what }) => what) };
-    const judged = { nodes: findings.nodes, findings, breakers, isDemandUnknown: !queued };
-    return Object.assign(survey, judged, snapshotOf(context, { ...sources, ...parts }));
+    const judged = { nodes: findings.nodes, findings, breakers, use, isDemandUnknown: !queued };
+    const { snapshot, learnt } = snapshotOf(context, { ...sources, ...parts });
+    return Object.assign(survey, judged, { snapshot: withUse(snapshot, use), learnt });
+  }
+
+  /** The cluster's services and the rule's signals. Each signal is read once for all pools. */
+  private readServices(record: PoolRecord): Promise<ServiceReadings> {
+    const observe = async (): Promise<ObservedService[]> => {
+      const { name } = provisionerNamed(this.context, record.rule?.provisioner);
+      const { cluster } = await this.view(name);
+      return this.limitOf(name).on(cluster.services?.(record.pool) ?? Promise.resolve([]));
+    };
+    return readServices(this.context, record, {
+      observe,
+      read: (name, source) => remember(this.signals, name, () => source.read(this.options.signal)),
+    });
   }
 
   private limitOf(provisioner: string): SharedDeadline {
@@ -198,8 +238,8 @@ export class Reader {
       const wanted = rule ? rule.provisioner : machines.find((m) => m.provisioner)?.provisioner;
       const { name } = provisionerNamed(this.context, wanted);
       try {
-        const { read, asOf } = await this.view(name);
-        const { nodes, pending, newNodeLabels } = await this.limitOf(name).on(read(pool));
+        const { cluster, asOf } = await this.view(name);
+        const { nodes, pending, newNodeLabels } = await this.limitOf(name).on(cluster.read(pool));
         return { nodes, pending, newNodeLabels, provisioner: name, asOf };
       } catch (error) {
         throw new Error(`stale: provisioner ${name} could not be read: ${messageOf(error)}`, { cause: error });

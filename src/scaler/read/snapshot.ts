@@ -112,7 +112,7 @@ function restraintsOn(sources: Sources, provisioner: Provisioner): Restraints {
   const restraints: Restraints = { holds: {}, unavailable: [], notices: [] };
   const { holds } = restraints;
   for (const backoff of Object.values(record.state.backoffs ?? {})) {
-    if (backoff.action === 'resume' || !isWaiting(backoff, watch.now)) continue;
+    if (backoff.action === 'resume' || backoff.action === 'scale' || !isWaiting(backoff, watch.now)) continue;
     const waiting = describeBackoff(backoff, watch.now);
     if (backoff.scope) {
       const isMeant = (template: Template): boolean =>
