@@ -1,13 +1,10 @@
 import type { Period } from '../demand/load/store.js';
-import type { TraceOptions } from '../demand/load/trace/read.js';
-import { inUnits, MOST_UNITS, type Trace } from '../demand/load/trace/trace.js';
-import { attempt, InputError } from '../util/errors.js';
+import { InputError } from '../util/errors.js';
 import { parseDuration, parseSize } from '../util/input/quantities.js';
-import type { Output } from './output.js';
 
 const DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i;
 
-function refusal(flag: string, wanted: string, text: string | undefined): InputError {
+export function refusal(flag: string, wanted: string, text: string | undefined): InputError {
   return new InputError(`${flag} must be ${wanted} (got ${JSON.stringify(text)})`);
 }
 
@@ -42,26 +39,6 @@ export function pairsFlag(flag: string, text: string): Record<string, string> {
   return Object.fromEntries(pairs.map((pair) => [pair?.[1] ?? '', pair?.[2] ?? '']));
 }
 
-export interface TraceFlags extends Pick<TraceOptions, 'column' | 'timeColumn' | 'timezone' | 'dates' | 'decimal'> {
-  every?: string;
-  start?: string;
-  peak?: string;
-}
-
-/** In whole units. */
-export async function traceFromFlags(file: string, flags: TraceFlags, out: Output): Promise<Trace> {
-  const peak = countFlag('--peak', flags.peak, 1, MOST_UNITS);
-  const { readTrace } = await import('../demand/load/trace/read.js');
-  const trace = await readTrace(file, {
-    ...flags,
-    every: flags.every === undefined ? undefined : durationFlag('--every', flags.every, 1),
-    start: timeFlag('--start', flags.start)?.getTime(),
-    timezone: zoneFlag(flags.timezone),
-    warn: (text) => out.warn(text),
-  });
-  return inUnits(trace, file, peak);
-}
-
 export function durationFlag(flag: string, text: string, leastSeconds: number): number {
   const seconds = parseDuration(text) ?? NaN;
   if (seconds >= leastSeconds && seconds <= 31 * 86_400) return seconds;
@@ -78,10 +55,4 @@ export function sizeFlag(flag: string, text: string | undefined): number | undef
 export function amountFlag(flag: string, text: string, example: string, suffix = ''): number {
   if (new RegExp(String.raw`^\d{1,9}(\.\d+)?${suffix}$`).test(text)) return parseFloat(text);
   throw refusal(flag, example, text);
-}
-
-function zoneFlag(timeZone: string | undefined): string | undefined {
-  const known = attempt(() => new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone);
-  if (!known) throw refusal('--timezone', 'an IANA time zone such as Europe/Berlin', timeZone);
-  return timeZone && known;
 }

@@ -76,10 +76,16 @@ function addScalingCommands(program: Command): void {
 }
 
 function withTraceOptions(command: Command): Command {
+  const ofFiles = ['trace', 'column', 'timeColumn', 'start', 'timezone', 'dates', 'decimal'];
   return command
+    .addOption(new Option('--prometheus <url>', 'read the load from this server instead of a file').conflicts(ofFiles))
+    .option('--query <promql>', 'with --prometheus: the load, as one series')
+    .option('--header <name:value>', 'with --prometheus: send this header; may be repeated', collect)
+    .option('--since <time>', 'the load from this on: a date, an ISO time, or a duration ago (Prometheus: 30d)')
+    .option('--until <time>', 'the load up to this')
     .option('--column <name>', "the load's column, by name or number")
     .option('--time-column <name>', "the time's column, by name or number")
-    .option('--every <duration>', "the rows' spacing, where there is no time column")
+    .option('--every <duration>', "the rows' spacing, where there is no time column (Prometheus: 1m)")
     .option('--start <time>', 'when a trace without dates begins (default: a Monday, 00:00 UTC)')
     .option('--timezone <zone>', 'the zone of times that name no offset (default: UTC)')
     .addOption(new Option('--dates <order>', 'how to read 03/04/2027').choices(['day-first', 'month-first']))
@@ -93,9 +99,7 @@ function addLoadCommands(program: Command): void {
     .description('replay a load under a rule, and show the cost and the waiting')
     .option('--rule <file>', 'the rule; repeat to compare several', collect)
     .option('--trace <csv>', 'the load, or - for standard input; with --rule it needs no config or database')
-    .option('--pool <pool>', "use this pool's load history and rule, where the flags give no other")
-    .option('--since <time>', 'only the load from this on: a date, an ISO time, or a duration ago such as 30d')
-    .option('--until <time>', 'only the load up to this');
+    .option('--pool <pool>', "use this pool's load history and rule, where the flags give no other");
   withTraceOptions(backtest)
     .option('--boot <duration>', 'from renting a machine to its taking units', '3m')
     .option('--step <duration>', 'the time between passes', '1m')
@@ -116,7 +120,7 @@ function addLoadCommands(program: Command): void {
     .option('--until <time>', 'up to this');
   withTraceOptions(history.command('import').requiredOption('--pool <pool>', 'the pool'))
     .description("store a trace as a pool's earlier load, for its forecast and for backtests")
-    .argument('<csv>', 'the file, or - for standard input')
+    .argument('[csv]', 'the file, or - for standard input; or give --prometheus')
     .option('--shift', 'move it by whole weeks, so that it leads up to the stored history or the present');
 }
 

@@ -52,6 +52,36 @@ test.each([
   expect(() => parseTrace(text, 't.csv')).toThrow(message);
 });
 
+const MISSING = ['NaN', 'nan', '-nan', 'n/a', 'N/A', 'NA', 'n.a.', 'null', 'NULL', '(null)', '<nil>', '<NA>', 'None'];
+test.each([...MISSING, 'undefined', 'No data', '#N/A', '#n/a', '#DIV/0!', '\\N', '-', '--', '—', '?', '.', '""'])(
+  '%s is a gap in every layout',
+  (word) => {
+    const read = (text: string, options = {}) => {
+      const { times, loads } = parseTrace(text, 't.csv', options);
+      return { times, loads };
+    };
+    const wanted = { times: WANTED.times, loads: WANTED.loads };
+    const gaps = ['08:00', '09:10', '09:20', '09:30', '11:00'].map((time) => `2027-01-13T${time}Z`);
+    const rows = [[gaps[0], word], [ONE, '1.5'], ...gaps.slice(1).map((time) => [time, word]), [TWO, '1200']];
+    for (const mark of [',', ';', '\t']) {
+      expect(read(rows.map((row) => row.join(mark)).join('\n'))).toEqual(wanted);
+      expect(
+        read(['n', ...rows.map((row) => row.toReversed().join(mark))].join('\n').replace('n', `n${mark}t`)),
+      ).toEqual(wanted);
+    }
+    expect(read(`a,b\n${SECONDS - 9},${word}\n${SECONDS},1.5\n${word},${word}\n${SECONDS + 3600},1200`)).toEqual(
+      wanted,
+    );
+    const spaced = { start: START - HOUR, every: 1800 };
+    expect(read(`load\n${word}\n${word}\n1,5\n${word}\n1200\n${word}`, { ...spaced, column: 'load' })).toEqual(wanted);
+    expect(read(`${word}\n${word}\n1.5\n${word}\n1200`, spaced)).toEqual(wanted);
+  },
+);
+
+test('a column may be named like a missing value', () => {
+  expect(parseTrace(`time,NA,EU\n${ONE},1.5,NA\n${TWO},1200,2`, 't.csv', { column: 'NA' })).toEqual(WANTED);
+});
+
 test('--dates settles the order', () => {
   const first = (dates: 'day-first' | 'month-first') =>
     parseTrace('03/04/2027,1\n04/04/2027,2', 't', { dates }).times[0];

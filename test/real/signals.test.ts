@@ -1,8 +1,16 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { createSource, signalSchema } from '../../src/demand/source/source.js';
+import { newWorkspace } from '../support/cli.js';
+import { startMongo } from '../support/mongo.js';
 import { type Prometheus, startPrometheus } from './support/prometheus.js';
 
 const login = { user: 'reader', password: 'p@ss/word: 100%' };
+/** Ten days at a sample a minute, which is more than one request may ask for. An hour of it is NaN. */
+const DAY = 86_400;
+const HISTORY_START = (Math.floor(Date.now() / 1000 / DAY) - 12) * DAY;
+const isGap = (minute: number) => minute >= 600 && minute < 660;
+const MINUTES = Array.from({ length: 10 * 1440 }, (_, minute) => minute);
+const history = MINUTES.map((minute) => `load ${isGap(minute) ? NaN : minute % 50} ${HISTORY_START + minute * 60}`);
 let prometheus: Prometheus;
 let url: string;
 
@@ -10,7 +18,7 @@ const read = (query: string, base = url) =>
   createSource(signalSchema.parse({ prometheus: base, query }), '.', {}).read(new AbortController().signal);
 
 beforeAll(async () => {
-  prometheus = await startPrometheus({ prefix: '/prom', login });
+  prometheus = await startPrometheus({ prefix: '/prom', login, history: history.join('\n') });
   url = prometheus.url.replace('//', `//${login.user}:${encodeURIComponent(login.password)}@`);
   await Promise.all([prometheus.set('rps{path="/a&b=c+d#"}', 1.5), prometheus.set('rps{path="/"}', 2e21)]);
 });
@@ -44,6 +52,39 @@ test('a wrong login and a missing prefix each name their fix', async () => {
   await expect(read('1', prometheus.url)).rejects.toThrow(/status 401; check the login/);
   await expect(read('1', url.replace(/\/prom$/, ''))).rejects.toThrow(/status 404 .* path prefix/);
   expect(await read('1', `${url}/api/v1/`)).toBe(1);
+});
+
+test('a history is imported and backtested whole, from several pieces', async () => {
+  const mongo = await startMongo();
+  const cli = newWorkspace({ mongodb: { url: mongo.database().url } });
+  try {
+    const until = new Date((HISTORY_START + 10 * DAY) * 1000).toISOString();
+    const flags = ['--prometheus', url, '--query', 'load', '--until', until];
+    await cli.json('history', 'import', '--pool', 'web', ...flags);
+    const stored: { time: string; units: number }[] = await cli.json(
+      'history',
+      'show',
+      '--pool',
+      'web',
+      '--since',
+      '30d',
+    );
+    const known = MINUTES.filter((minute) => !isGap(minute));
+    expect(stored.map(({ time, units }) => [(Date.parse(time) / 1000 - HISTORY_START) / 60, units])).toEqual(
+      known.map((minute) => [minute, minute % 50]),
+    );
+    cli.write('r.yaml', { maxContainerCount: 10 });
+    expect(await cli.json('backtest', '--rule', 'r.yaml', ...flags)).toMatchObject({ fixedMachineHours: 5 * 240 });
+    const several = await cli.run(
+      'backtest',
+      '--rule',
+      'r.yaml',
+      ...flags.with(3, 'load or vector(1) or label_replace(load, "a", "b", "", "")'),
+    );
+    expect(several).toMatchObject({ status: 2, stderr: expect.stringMatching(/returns \d series/) });
+  } finally {
+    await Promise.all([cli.remove(), mongo.stop()]);
+  }
 });
 
 test('a series that has ended, and a server that has stopped, are unknown', async () => {

@@ -24,9 +24,10 @@ import { hideUserData } from '../../server/hidden-user-data.js';
 import { defined } from '../../util/collections.js';
 import { InputError, messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
-import { amountFlag, countFlag, durationFlag, periodOf, sizeFlag, type TraceFlags, traceFromFlags } from '../flags.js';
+import { amountFlag, countFlag, durationFlag, periodOf, sizeFlag } from '../flags.js';
 import type { Invocation } from '../invocation.js';
 import { ProgressBar } from '../output.js';
+import { type TraceFlags, traceFromFlags, traceSourceOf } from '../trace-flags.js';
 
 const MOST_TRADE_OFFS = 7;
 const LEAST_TUNED_PASSES = 10;
@@ -36,8 +37,6 @@ interface BacktestFlags extends TraceFlags {
   rule?: string[];
   trace?: string;
   pool?: string;
-  since?: string;
-  until?: string;
   boot: string;
   step: string;
   unitMemory?: string;
@@ -196,12 +195,14 @@ async function readInput(invocation: Call): Promise<Input> {
     pricePerHour: flags.price === undefined ? undefined : amountFlag('--price', flags.price, 'a number such as 0.012'),
   });
   const period = periodOf(flags);
-  if (flags.pool === undefined && (flags.trace === undefined || !flags.rule))
-    throw new InputError("give --rule FILE and --trace CSV, or --pool POOL for a pool's own rule and load history");
+  const source = traceSourceOf(flags.trace, flags);
+  if (flags.pool === undefined && (source === undefined || !flags.rule))
+    throw new InputError(
+      "give --rule FILE and --trace CSV (or --prometheus URL --query Q), or --pool POOL for a pool's own rule and load history",
+    );
   const unsaved: NamedRule[] = [];
   for (const file of flags.rule ?? []) unsaved.push(...(await rulesIn(file, flags.pool)));
-  const fromFile = flags.trace === undefined ? undefined : await traceFromFlags(flags.trace, flags, out);
-  const given = fromFile && within(fromFile, period);
+  const given = source === undefined ? undefined : await traceFromFlags(source, invocation);
   const { trace, rules, known } =
     given && flags.rule
       ? { trace: given, rules: unsaved, known: {} }
@@ -221,7 +222,7 @@ async function readInput(invocation: Call): Promise<Input> {
       out.warn(`${name}: maxHourlyCost stops growth where a price is unknown; give --price, or set pricePerHour`);
     return { name, written, model };
   });
-  return { title: flags.trace ?? `pool ${flags.pool}`, trace, contenders };
+  return { title: source ?? `pool ${flags.pool}`, trace, contenders };
 }
 
 /** All of a file's rules or, with a pool, the one that would serve it. */
@@ -233,14 +234,6 @@ async function rulesIn(file: string, pool: string | undefined): Promise<NamedRul
   const [own] = [pool, DEFAULT_POOL].flatMap((wanted) => named.filter(({ written }) => written.pool === wanted));
   if (!own) throw new InputError(`${file}: has no rule for pool ${pool}; add one`);
   return [own];
-}
-
-function within(trace: Trace, { since, until }: Period): Trace {
-  const from = Math.max(startOf(trace), since?.getTime() ?? -Infinity);
-  const to = Math.min(trace.end, until?.getTime() ?? Infinity);
-  if (from < to) return partOf(trace, from, to);
-  const [first, last] = [startOf(trace), trace.end].map((time) => new Date(time).toISOString());
-  throw new InputError(`--since and --until leave nothing of the trace, which runs from ${first} to ${last}`);
 }
 
 /** Takes from the database what the flags leave out. */

@@ -9,6 +9,8 @@ export const MOST_BYTES = 8 * 1024 * 1024;
 
 export const httpUrl = z.url({ protocol: /^https?$/, error: 'must be an http:// or https:// URL' });
 
+export class TooLongError extends Error {}
+
 export interface Request {
   /** How messages name the server. The URL may hold a token, so none repeats it. */
   what: string;
@@ -45,7 +47,7 @@ export function send(request: Request, signal: AbortSignal): Promise<Reply> {
     });
     const reading = response.body && getStreamAsBuffer(response.body, { maxBuffer: MOST_BYTES });
     const bytes = await reading?.catch((error: unknown) => {
-      if (error instanceof MaxBufferError) throw new Error(`${what} sent over ${formatSize(MOST_BYTES)}`);
+      if (error instanceof MaxBufferError) throw new TooLongError(`${what} sent over ${formatSize(MOST_BYTES)}`);
       throw new Error(`${what} broke off its reply: ${messageOf(error)}`);
     });
     return { ok: response.ok, status: response.status, headers: response.headers, text: bytes?.toString() ?? '' };

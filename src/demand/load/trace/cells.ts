@@ -112,6 +112,17 @@ export function numberOf(text: string, mark: DecimalMark): number {
   return Number(mark === 'point' ? bare.replaceAll(',', '') : bare.replaceAll('.', '').replace(',', '.'));
 }
 
+/** What databases, spreadsheets, statistics packages and dashboards write where they have no value. */
+const MISSING_WORDS = [
+  String.raw`[+-]?nan|nat|n[/.]? ?a\.?|null|nil|none|undefined|missing|unknown|empty|no ?(data|value)`,
+  String.raw`#(n/a( n/a)?|na|nv|div/0!|value!|num!|null!|ref!)|-?1\.#(ind|qnan)0*|\\n|[-−–—]{1,3}|[.?]`,
+].join('|');
+const MISSING = new RegExp(`^[(<[]?(${MISSING_WORDS})[)>\\]]?$`, 'i');
+
+export function isMissing(text: string): boolean {
+  return MISSING.test(text);
+}
+
 export function isNumber(text: string): boolean {
   return !Number.isNaN(numberOf(text, 'point')) || !Number.isNaN(numberOf(text, 'comma'));
 }

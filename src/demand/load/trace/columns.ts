@@ -1,6 +1,6 @@
 import { InputError } from '../../../util/errors.js';
 import { listSome, truncate } from '../../../util/format.js';
-import { isClock, isDate, isNumber, numberOf } from './cells.js';
+import { isClock, isDate, isMissing, isNumber, numberOf } from './cells.js';
 import type { Row } from './rows.js';
 
 const SAMPLED_ROWS = 300;
@@ -59,7 +59,7 @@ function kindsOf(rows: Row[]): Column['kind'][] {
   const stride = Math.ceil(rows.length / SAMPLED_ROWS);
   const sample = rows.filter(({ cells }, index) => index % stride === 0 && cells.some((cell) => /\d/.test(cell)));
   return Array.from({ length: Math.max(0, ...sample.map(({ cells }) => cells.length)) }, (_, index) => {
-    const filled = sample.flatMap(({ cells }) => cells[index] || []);
+    const filled = sample.flatMap(({ cells }) => cells[index] || []).filter((cell) => !isMissing(cell));
     const mostly = (test: (cell: string) => boolean): boolean =>
       filled.length > 0 && filled.filter(test).length * 2 >= filled.length;
     return mostly(isDate) ? 'date' : mostly(isClock) ? 'clock' : mostly(isNumber) ? 'number' : 'other';
@@ -69,7 +69,9 @@ function kindsOf(rows: Row[]): Column['kind'][] {
 function firstDataRow(rows: Row[], kinds: Column['kind'][]): number {
   const dateAt = kinds.indexOf('date');
   const key = dateAt === -1 ? kinds.indexOf('number') : dateAt;
-  const hasKey = (row: Row | undefined): boolean => (dateAt === -1 ? isNumber : isDate)(row?.cells[key] ?? '');
+  const hasKey = ({ cells, cells: { [key]: cell = '' } }: Row): boolean =>
+    (dateAt === -1 ? isNumber : isDate)(cell) ||
+    (isMissing(cell) && cells.every((each) => isMissing(each) || isNumber(each)));
   const hasLoad = ({ cells }: Row): boolean => cells.some((cell, index) => index !== key && isNumber(cell));
   // A title may be a date or a number too, but a header follows it.
   const start = rows.findIndex((row, index) => hasKey(row) && (hasLoad(row) || hasKey(rows[index + 1] ?? row)));

@@ -1,5 +1,5 @@
 import { InputError } from '../../../util/errors.js';
-import { formatDuration, plural, truncate } from '../../../util/format.js';
+import { plural, truncate } from '../../../util/format.js';
 import { LIMITS } from '../../../util/input/limits.js';
 import { readTextFile } from '../../../util/input/text-file.js';
 import {
@@ -8,12 +8,13 @@ import {
   dateReader,
   type DecimalMark,
   decimalMarkOf,
+  isMissing,
   numberOf,
   wallClockOf,
 } from './cells.js';
 import { type Column, type ColumnChoice, type Layout, layoutOf } from './columns.js';
 import { type Row, rowsOf } from './rows.js';
-import { type Trace, traceOf, usualSpacing } from './trace.js';
+import { describeLongGap, type Trace, traceOf, usualSpacing } from './trace.js';
 
 const DAY_MS = 86_400_000;
 /** A Monday, for traces that tell no date. */
@@ -35,7 +36,6 @@ const NAMED_UNITS = [
 ] as const;
 /** Clocks that go back repeat an hour. More repeats than this are several series in one column. */
 const MOST_REPEATED_SHARE = 0.05;
-const LONG_GAP = { rows: 10, ms: 3600_000 };
 
 export interface TraceOptions extends ColumnChoice {
   dates?: DateOrder;
@@ -82,15 +82,21 @@ class TraceReader {
     return this.inOrder(known, times, loads);
   }
 
-  /** NaN for an empty cell. */
+  /** NaN for a gap. */
   private loads(): number[] {
     return this.numbers(this.layout.load).map((load, index) => {
       const row = this.layout.data[index] as Row;
       const cell = row.cells[this.layout.load.index] ?? '';
+      if (cell === '' || isMissing(cell) || this.lacksTime(row)) return NaN;
       if (load < 0) throw this.fault(row, `the load ${quoted(cell)} is negative; correct it or remove the row`);
-      if (cell === '' || Number.isFinite(load)) return load + 0;
+      if (Number.isFinite(load)) return load + 0;
       throw this.fault(row, `the load ${quoted(cell)} is not a number; write a plain number, or leave the cell empty`);
     });
+  }
+
+  private lacksTime({ cells }: Row): boolean {
+    const { time } = this.layout;
+    return time !== undefined && isMissing(cells[time.index] ?? '');
   }
 
   private numbers({ index }: Column): number[] {
@@ -115,7 +121,8 @@ class TraceReader {
     }
     if (every !== undefined && data.length > 1) this.warn('--every is not used, as the file has a time column');
     const times = time.kind === 'number' ? this.counted(time, start) : this.dated(time);
-    const bad = data[times.findIndex((each) => !(each >= 0 && each < LATEST_TIME))];
+    const bad =
+      data[times.findIndex((each, row) => !(each >= 0 && each < LATEST_TIME) && !this.lacksTime(data[row] as Row))];
     if (!bad) return times;
     const forms = '2027-01-04T09:00:00Z, 04.01.2027 09:00 or epoch seconds';
     throw this.fault(bad, `${quoted(bad.cells[time.index] ?? '')} is not a time; write one such as ${forms}`);
@@ -176,9 +183,8 @@ class TraceReader {
     const spacing = usualSpacing(times) || (this.options.every ?? 0) * 1000;
     if (spacing === 0)
       throw new InputError(`${this.file}: has one row; add more, or say how long it holds with --every`);
-    const longest = times.reduce((most, time, index) => Math.max(most, time - (times[index - 1] ?? time)), 0);
-    if (longest > Math.max(LONG_GAP.ms, LONG_GAP.rows * spacing))
-      this.warn(`the longest gap is ${formatDuration(longest / 1000)}; the load before a gap holds through it`);
+    const gap = describeLongGap(times, spacing);
+    if (gap) this.warn(gap);
     return traceOf(times, loads, spacing);
   }
 

@@ -1,6 +1,7 @@
 import { parse } from 'csv-parse/sync';
 import { InputError, messageOf } from '../../../util/errors.js';
 import { LIMITS } from '../../../util/input/limits.js';
+import { isMissing } from './cells.js';
 
 /** A comma comes last, as it may be a decimal comma beside any of the others. */
 const DELIMITERS = ['\t', ';', '|', ','];
@@ -17,7 +18,10 @@ export function rowsOf(original: string, file: string): { rows: Row[]; delimiter
   if (/^\s*(\{|\[\s*[[{])/.test(original))
     throw new InputError(`${file}: is JSON; export it as CSV, with a time and a load in each row`);
   const stated = SEP_LINE.exec(original.slice(0, 1000));
-  const text = (stated ? original.replace(stated[0], stated[0].replace(/.+/g, '')) : original).replace(/\r\n?/g, '\n');
+  const text = (stated ? original.replace(stated[0], stated[0].replace(/.+/g, '')) : original)
+    .replace(/\r\n?/g, '\n')
+    // These would pass for a comment or a blank line, and the rows after them would move up in time.
+    .replace(/^#[^\s,;|]+|^""$/gm, (cell) => (cell === '""' || isMissing(cell) ? 'NaN' : cell));
   if (text.split('\n', LIMITS.traceLines + 2).length > LIMITS.traceLines + 1)
     throw new InputError(`${file}: has over ${LIMITS.traceLines} lines; export it at a coarser step`);
   const delimiter = stated?.[1] ?? DELIMITERS.find((each) => separates(text, each)) ?? '\t';
@@ -37,7 +41,7 @@ function separates(text: string, delimiter: string): boolean {
     return text.slice(0, 10_000).split(delimiter).length > 3;
   }
   const data = rows.filter(({ cells }) => cells.some((cell) => /\d/.test(cell)));
-  const isNumber = ({ cells }: Row): boolean => /^[\d.]+(,\d+)?$/.test(cells.join(','));
+  const isNumber = ({ cells }: Row): boolean => /^[\d.]+(,\d+)?$/.test(cells.join()) || isMissing(cells.join());
   const header = rows.findLast((row) => !isNumber(row));
   // One named column of numbers with decimal commas.
   if (delimiter === ',' && header?.cells.length === 1 && rows.slice(-2).every(isNumber)) {

@@ -1,7 +1,9 @@
 import { InputError } from '../../../util/errors.js';
+import { formatDuration } from '../../../util/format.js';
 
 /** More would take hours to replay, and is rather a count of requests or bytes. */
 export const MOST_UNITS = 100_000;
+const LONG_GAP = { rows: 10, ms: 3600_000 };
 
 /** A load over time. Each value holds until the next. */
 export interface Trace {
@@ -20,6 +22,13 @@ export function traceOf(times: number[], loads: number[], spacingMs = usualSpaci
 export function usualSpacing(times: number[]): number {
   const gaps = Float64Array.from(times.slice(1), (time, index) => Math.abs(time - (times[index] as number))).sort();
   return gaps[(gaps.length - 1) >> 1] ?? 0;
+}
+
+/** A warning, if some gap is long enough to bend a result. */
+export function describeLongGap(times: number[], spacingMs: number): string | undefined {
+  const longest = times.reduce((most, time, index) => Math.max(most, time - (times[index - 1] ?? time)), 0);
+  if (longest <= Math.max(LONG_GAP.ms, LONG_GAP.rows * spacingMs)) return undefined;
+  return `the longest gap is ${formatDuration(longest / 1000)}; the load before a gap holds through it`;
 }
 
 export function startOf({ times }: Trace): number {
