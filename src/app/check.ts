@@ -8,11 +8,13 @@ import { checkProgram } from '../plugin/script.js';
 import type { Provisioner } from '../provision/provisioner.js';
 import { warningsFor } from '../rules/advice.js';
 import { checkStored } from '../rules/book.js';
+import { unsupportedIn } from '../rules/conflicts.js';
 import { provisionerNamed } from '../scaler/context.js';
 import { preview } from '../scaler/preview.js';
 import { completeTemplates } from '../scaler/read/catalogue.js';
 import type { Reading } from '../scaler/read/reading.js';
 import { foreignMachines } from '../scaler/status.js';
+import { misfits } from '../scaler/usage/report.js';
 import { systemClock } from '../util/clock.js';
 import { groupBy } from '../util/collections.js';
 import { messageOf } from '../util/errors.js';
@@ -25,6 +27,8 @@ import { loadPlugins, type Plugins } from './plugins.js';
 export interface CheckLine extends Finding {
   part: string;
 }
+
+const MOST_LISTED = 10;
 
 const about = (subject: string, verdict: Verdict): Finding => ({ subject, ...verdict });
 const ofRules = (verdict: Verdict): CheckLine[] => [{ part: 'rules', ...about('rules', verdict) }];
@@ -90,7 +94,7 @@ async function checkConfig(config: Config, secrets: Secrets, plugins: Plugins): 
 async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
   const rules = (await app.rules.list()).map((written) => ({ written, ...checkStored(written) }));
   if (rules.length === 0) return ofRules(warning('there is none; save one with "poolscale rule apply"'));
-  const readings = await preview(app);
+  const readings = await preview(app, { measuresAll: true });
   const seen = readings.map(({ record }) => record.pool);
   const foreign = await foreignMachines(app, seen);
   const perRule = rules.map(({ written, rule, error = '' }) =>
@@ -102,16 +106,18 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
       return checkRule(app, written.pool, rule, hasMachine, broken);
     }),
   );
-  const perPool = readings.map(({ record, nodes, errors, renames, stranded }) =>
-    tryPart(`pool ${record.pool}`, 'nodes', () => {
+  const perPool = readings.map((reading) =>
+    tryPart(`pool ${reading.record.pool}`, 'nodes', () => {
+      const { record, nodes, errors, renames, stranded } = reading;
       const unread = errors.find((error) => error.startsWith('stale'));
-      const sick = (nodes ?? []).filter(({ node }) => node.problem).slice(0, 10);
+      const sick = (nodes ?? []).filter(({ node }) => node.problem).slice(0, MOST_LISTED);
       return Promise.resolve([
         ...(nodes ? [about('nodes', ok(`has ${plural(nodes.length, 'node')}`))] : []),
         ...(!nodes && unread ? [about('nodes', failed(unread))] : []),
         ...stranded.map((error) => about('machines', failed(error))),
         ...renames.map(({ message }) => about('machines', warning(message))),
         ...sick.map(({ node }) => about(`node ${node.id}`, warning(node.problem ?? ''))),
+        ...checkUse(reading),
         ...(foreign.get(record.pool) ?? []).map((message) => about('other installations', warning(message))),
       ]);
     }),
@@ -124,6 +130,9 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
         : [about('rule', warning(`pool ${pool} has none, so its queue rents nothing; save one, or correct the name`))]),
     ]),
   );
+  const perSignal = [...app.signals].map(([name, source]) =>
+    tryPart(`signal ${name}`, 'value', async () => [about('value', ok(`is ${await source.read(app.shutdown)}`))]),
+  );
   const acrossPools = [...app.clouds]
     .filter(([name]) => !broken.has(`iaas ${name}`))
     .map(([name, { driver }]) => {
@@ -133,8 +142,24 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
       });
       return tryPart(`iaas ${name}`, 'pools', async () => (await driver.checkPools?.(pools, app.shutdown)) ?? []);
     });
-  const lines = await Promise.all([...perRule, ...perPool, ...perQueue, ...acrossPools]);
+  const lines = await Promise.all([...perRule, ...perPool, ...perQueue, ...perSignal, ...acrossPools]);
   return [...lines.flat(), ...sharedGroups(readings)];
+}
+
+function checkUse(reading: Reading): Finding[] {
+  const { use, serviceErrors = [], plan } = reading;
+  const unknown = plan?.reasons.filter(({ code }) => code === 'usage-unknown') ?? [];
+  const gaps = [...(use?.problems ?? []), ...unknown.map(({ message }) => message)].slice(0, MOST_LISTED);
+  const reservations = misfits(reading);
+  const more = reservations.slice(MOST_LISTED).map(({ service }) => service);
+  return [
+    ...serviceErrors.map((error) => about('services', failed(error))),
+    ...gaps.map((message) => about('measured use', warning(message))),
+    ...reservations.slice(0, MOST_LISTED).map(({ service, message }) => about(`service ${service}`, warning(message))),
+    ...(more.length > 0
+      ? [about('services', warning(`${listSome(more)} reserve far more or less than they use too`))]
+      : []),
+  ];
 }
 
 /** A pool owns every member of its group, so two pools would take each other's. */
@@ -164,7 +189,10 @@ async function checkRule(
   const findings = [about('rule', ok('is valid')), ...warnings.map((message) => about('rule', warning(message)))];
   let provisioner: Provisioner | undefined;
   try {
-    ({ provisioner } = provisionerNamed(app, rule.provisioner));
+    const named = provisionerNamed(app, rule.provisioner);
+    provisioner = named.provisioner;
+    const unsupported = unsupportedIn(rule, named.name, provisioner);
+    if (unsupported !== undefined) findings.push(about('provisioner', failed(unsupported)));
   } catch (error) {
     findings.push(about('provisioner', failure(error)));
   }

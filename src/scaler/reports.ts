@@ -41,6 +41,14 @@ const openBreakerSchema = z.object({
 /** A template that rents only trials, one at a time. */
 export type OpenBreaker = z.output<typeof openBreakerSchema>;
 
+const useSchema = z.object({
+  used: z.number().optional().describe('By the measured units; absent where none is'),
+  reserved: z.number(),
+  capacity: z.number().describe('Of the ready nodes'),
+});
+
+export const scalingSchema = z.object({ service: z.string(), from: count, to: count });
+
 export const poolStatusSchema = z.object({
   pool: z.string(),
   /** All of its nodes, or where they could not be read its machines. */
@@ -48,6 +56,13 @@ export const poolStatusSchema = z.object({
   nodes: z.record(nodeStateSchema, count).optional().describe('Absent, like load, where the pool could not be read'),
   load: z
     .object({ units: count, pending: count, slots: count.optional(), reservedMemory: z.number(), memory: z.number() })
+    .optional(),
+  usage: z
+    .object({ cpu: useSchema, memory: useSchema, unmeasured: count.describe('Units, daemons included') })
+    .optional()
+    .describe('Cores and bytes; absent where nothing was measured'),
+  services: z
+    .array(z.object({ name: z.string(), replicas: count, placed: count.describe("Those on the pool's nodes") }))
     .optional(),
   /** `unknown` holds prices that have no currency. */
   costPerHour: money,
@@ -58,7 +73,16 @@ export const poolStatusSchema = z.object({
   stale: z.boolean(),
   paused: z.boolean(),
   /** What a pass would do now. */
-  next: z.object({ add: count, remove: count, restore: count, moves: count, cost: costSchema.optional() }).optional(),
+  next: z
+    .object({
+      add: count,
+      remove: count,
+      restore: count,
+      moves: count,
+      scale: z.array(scalingSchema).optional(),
+      cost: costSchema.optional(),
+    })
+    .optional(),
   reasons: z.array(reasonSchema),
   lastDecision: eventSummarySchema
     .pick({ action: true, startTime: true, running: true, error: true, reasons: true })

@@ -3,7 +3,7 @@ import { Cloud } from '../iaas/cloud.js';
 import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../model/labels.js';
 import { sum } from '../model/numbers.js';
 import { type Node, type Reason, stateOf } from '../model/snapshot.js';
-import { groupBy } from '../util/collections.js';
+import { groupBy, Tally } from '../util/collections.js';
 import { listSome, plural } from '../util/format.js';
 import type { ScalerContext } from './context.js';
 import { converted, isPriced, perMonth, priceOf } from './plan/money.js';
@@ -11,10 +11,11 @@ import { preview } from './preview.js';
 import { heldMachines } from './read/held.js';
 import type { Reading } from './read/reading.js';
 import type { PoolStatus } from './reports.js';
+import { usageOf } from './usage/report.js';
 import { NO_RULE } from './visit.js';
 
 export async function readStatus(context: ScalerContext & { history: History }, pool?: string): Promise<PoolStatus[]> {
-  const readings = await preview(context, { pool });
+  const readings = await preview(context, { pool, measuresAll: true });
   const pools = readings.map(({ record }) => record.pool);
   const foreign = await foreignMachines(context, pools);
   return Promise.all(
@@ -63,6 +64,8 @@ export function statusOf(reading: Reading): PoolStatus {
     size: nodes?.length ?? record.machines.length,
     nodes: nodes && counts,
     load: nodes && loadOf(nodes, reading),
+    usage: usageOf(reading),
+    services: servicesOf(reading),
     costPerHour: Object.fromEntries([...priced].map(([currency, some]) => [currency, priceOf(some)])),
     costPerMonth: Object.fromEntries([...priced].map(([currency, some]) => [currency, perMonth(priceOf(some))])),
     paused: record.paused !== undefined,
@@ -73,6 +76,7 @@ export function statusOf(reading: Reading): PoolStatus {
       remove: plan.remove.length,
       restore: plan.restore.length,
       moves: plan.moves.length,
+      scale: plan.scale,
       cost: plan.cost,
     },
     reasons: plan?.reasons ?? (errors.length > 0 ? [] : [NO_RULE]),
@@ -94,6 +98,14 @@ function loadOf(nodes: Node[], { record: { rule }, snapshot }: Reading): PoolSta
     memory: sum(ready, (node) => node.memory ?? 0),
     pending: snapshot?.pending?.length ?? 0,
   };
+}
+
+function servicesOf({ snapshot }: Reading): PoolStatus['services'] {
+  if (!snapshot?.services) return undefined;
+  const placed = new Tally(snapshot.nodes.flatMap((node) => node.units ?? []).map((unit) => unit.app));
+  return snapshot.services
+    .filter(({ name }) => snapshot.rule.services?.some((entry) => entry.name === name))
+    .map(({ name, replicas }) => ({ name, replicas, placed: placed.of(name) }));
 }
 
 /** For each pool, a warning for each other installation that has machines with its label. */
@@ -133,6 +145,8 @@ const STUCK_CODES = new Set([
   'not-credible',
   'breaker-open',
   'overflow-stays',
+  'max-replicas',
+  'replicas-limited',
 ]);
 
 /** The reasons that say that a pool needs what poolscale may not or can't give it. A paused pool has none. */

@@ -113,6 +113,7 @@ function summaryOf(reading: Reading, observedAt: Date): PoolSummary {
     maxNodes: rule.maxNodes,
     maxContainerCount: rule.maxContainerCount,
     maxMemoryRatio: rule.maxMemoryRatio,
+    targetUsage: rule.targetUsage,
   };
   return { ...statusOf(reading), observedAt, limits, stuck: stuckReasons(reading) };
 }

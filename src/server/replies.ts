@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { eventSummarySchema, reasonSchema, stepSchema, time } from '../events/schemas.js';
-import { costSchema, nodeStateSchema, poolStatusSchema } from '../scaler/reports.js';
+import { costSchema, nodeStateSchema, poolStatusSchema, scalingSchema } from '../scaler/reports.js';
 
 // A schema's output is what a route returns, with dates, and its input is what is sent.
 const count = z.int().min(0);
@@ -17,6 +17,7 @@ const actions = {
   restore: names,
   moves: z.array(z.object({ unit: z.string(), from: z.string(), to: z.string() })),
   unplaceable: names,
+  scale: z.array(scalingSchema).optional(),
 };
 
 export const planReply = z.object({
@@ -35,6 +36,7 @@ export const poolReply = poolStatusSchema.extend({
       maxNodes: count,
       maxContainerCount: count.optional(),
       maxMemoryRatio: z.number().optional(),
+      targetUsage: z.object({ cpu: z.number().optional(), memory: z.number().optional() }).optional(),
     })
     .optional()
     .describe("The rule's own, before any schedule"),

@@ -111,13 +111,18 @@ function costCell(amount: number, change: number, { currency, unpriced }: Cost):
   return `${change === 0 ? after : changed}${unpriced > 0 ? ` + ${unpriced} unpriced` : ''}`;
 }
 
-function printDetail(out: Output, { pool, error, reasons = [], add = [], remove = [], moves = [] }: PoolPlan): void {
+function printDetail(
+  out: Output,
+  { pool, error, reasons = [], add = [], remove = [], moves = [], scale = [] }: PoolPlan,
+): void {
   out.line();
   out.line(pool);
   if (error !== undefined) out.line(`  error: ${error}`);
   for (const { code, message } of reasons) if (code !== 'error') out.line(`  ${message}`);
   for (const [what, alike] of groupBy(add, ({ metadata }) => Object.values(metadata).join(' ')))
     out.line(`  + ${alike.length} × ${what}`);
+  for (const { service, from, to } of scale)
+    out.line(`  ${to > from ? '+' : '-'} ${service}: ${from} → ${to} replicas`);
   if (remove.length > 0) out.line(`  - ${listSome(remove, 20)}`);
   for (const { unit, from, to } of moves.slice(0, MOST_MOVES_SHOWN)) out.line(`  > ${unit}: ${from} → ${to}`);
   if (moves.length > MOST_MOVES_SHOWN)

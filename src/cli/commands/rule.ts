@@ -53,11 +53,16 @@ function requireRestorable(rule: WrittenRule, redactor: Redactor | undefined): v
 }
 
 function summaryOf(rule: Rule): Cell[] {
-  const { maxContainerCount, maxMemoryRatio } = rule;
-  const byMemory = maxMemoryRatio === undefined ? undefined : `${maxMemoryRatio} of memory`;
+  const { maxContainerCount, maxMemoryRatio, targetUsage } = rule;
+  const byCount = maxContainerCount && `${maxContainerCount} units a node`;
+  const byMemory = maxMemoryRatio && `${maxMemoryRatio} of memory`;
+  const byUse = Object.entries(targetUsage ?? {}).map(
+    ([what, share]) => `${Number((100 * share).toFixed(2))}% ${what} used`,
+  );
+  const scalers = targetUsage ? [...byUse, byCount, byMemory] : [byCount ?? byMemory];
   return [
     rule.enabled ? 'yes' : 'no',
-    maxContainerCount === undefined ? byMemory : `${maxContainerCount} units a node`,
+    scalers.filter(Boolean).join(', ') || undefined,
     `${rule.minNodes} to ${rule.maxNodes}`,
     formatDuration(rule.scaleDownAfter),
     rule.templates
@@ -143,6 +148,8 @@ function typedExcept(name: string, texts: Record<string, string | true>): Record
 export function editsFrom({ enable, disable, template, unset = [], ...given }: RuleSetFlags): Record<string, unknown> {
   const edits: Record<string, unknown> = typedExcept('provisioner', given);
   if (enable ?? disable) edits.enabled = enable === true;
+  if (typeof given.targetUsage === 'string')
+    edits.targetUsage = typedExcept('', pairsFlag('--target-usage', given.targetUsage));
   if (template) edits.templates = template.map(templateFrom);
   for (const field of unset) {
     const fields = Object.keys(ruleFields).filter((known) => known !== 'pool');

@@ -1,8 +1,9 @@
+import { DIMENSIONS } from '../../model/rule.js';
 import { requirePool } from '../../scaler/named-pool.js';
 import { describeHeld } from '../../scaler/read/held.js';
 import type { PoolStatus } from '../../scaler/reports.js';
 import { readStatus } from '../../scaler/status.js';
-import { formatDuration, formatMoney, formatSize } from '../../util/format.js';
+import { formatDuration, formatMoney, formatSize, plural } from '../../util/format.js';
 import type { ExitStatus, Invocation } from '../invocation.js';
 import type { Output } from '../output.js';
 
@@ -24,11 +25,16 @@ function printStatus(out: Output, pools: PoolStatus[], now: number): void {
     lastDecision: lastOf(pool, now),
   }));
   out.list(rows, 'There is no pool yet; "poolscale rule apply" saves a rule.');
-  for (const { pool, error, reasons, lastDecision, warnings, next, held } of pools) {
+  for (const { pool, error, reasons, lastDecision, warnings, next, held, usage, services = [] } of pools) {
     out.line();
     out.line(pool);
     if (error !== undefined) out.line(`  error:   ${error}`);
     for (const machine of held) out.line(`  held:    ${describeHeld(machine)}`);
+    if (usage) for (const line of usageLines(usage)) out.line(`  ${line}`);
+    for (const { name, replicas, placed } of services)
+      out.line(
+        `  service: ${name} has ${plural(replicas, 'replica')}${placed === replicas ? '' : `, ${placed} on the pool's nodes`}`,
+      );
     for (const { message } of reasons) out.line(`  now:     ${message}`);
     if (next?.cost?.changePerHour) {
       const { changePerHour, changePerMonth, currency } = next.cost;
@@ -49,12 +55,24 @@ function sizeOf({ size, nodes }: PoolStatus): string {
   return counts ? `${size} (${counts})` : String(size);
 }
 
-function loadOf({ load, stale }: PoolStatus): string {
+function usageLines({ cpu, memory, unmeasured }: NonNullable<PoolStatus['usage']>): string[] {
+  const rest = unmeasured > 0 ? ` (${plural(unmeasured, 'unit')} not measured)` : '';
+  const line = ({ used, reserved, capacity }: typeof cpu, format: (amount: number) => string): string =>
+    `${used === undefined ? 'use unknown' : `${format(used)} used${rest}`}, ${format(reserved)} reserved${capacity ? `, of ${format(capacity)}` : ''}`;
+  return [`cpu:     ${line(cpu, (cores) => String(Number(cores.toFixed(2))))}`, `memory:  ${line(memory, formatSize)}`];
+}
+
+/** What is used says more than what is reserved, where that is nothing. */
+function loadOf({ load, stale, usage }: PoolStatus): string {
   if (!load || stale) return 'unknown';
-  const used =
-    load.slots === undefined
-      ? `${formatSize(load.reservedMemory)} of ${formatSize(load.memory)}`
-      : `${load.units} of ${load.slots} units`;
+  const shares = DIMENSIONS.flatMap((dimension) => {
+    const { used, capacity } = usage?.[dimension] ?? {};
+    return used !== undefined && capacity ? `${Math.round((100 * used) / capacity)}% ${dimension}` : [];
+  });
+  const byMemory =
+    (load.reservedMemory === 0 && shares.join(', ')) ||
+    `${formatSize(load.reservedMemory)} of ${formatSize(load.memory)}`;
+  const used = load.slots === undefined ? byMemory : `${load.units} of ${load.slots} units`;
   return load.pending > 0 ? `${used}, ${load.pending} waiting` : used;
 }
 

@@ -1,16 +1,21 @@
 import type { OfferFacts } from '../../iaas/driver.js';
 import { isLiving } from '../../model/machine.js';
 import { DEFAULT_POOL, type Rule, type Template } from '../../model/rule.js';
+import type { ObservedService } from '../../model/snapshot.js';
 import { kindOf } from '../../plugin/errors.js';
 import { warningsFor } from '../../rules/advice.js';
+import { RuleBook } from '../../rules/book.js';
+import { claimOn, unsupportedIn } from '../../rules/conflicts.js';
 import type { RuleChange, WrittenRule } from '../../rules/store.js';
 import { defined } from '../../util/collections.js';
 import { unlessAborted, withDeadline } from '../../util/deadline.js';
-import { InputError, messageOf } from '../../util/errors.js';
-import type { ScalerContext } from '../context.js';
+import { attempt, InputError, messageOf } from '../../util/errors.js';
+import { provisionerNamed, type ScalerContext } from '../context.js';
 import { converted, currencyConflict } from '../plan/money.js';
 import { scalerOf } from '../plan/scalers/index.js';
+import { serviceFor, targetsOf } from '../plan/services/target.js';
 import { completeTemplates } from '../read/catalogue.js';
+import { machinesOf } from '../read/stored.js';
 
 /** Saving a rule must not hang on a cloud that is away. */
 const LONGEST_LOOK_UP_MS = 15_000;
@@ -26,11 +31,12 @@ export interface SavedRule {
   warnings: string[];
 }
 
-/** Saves all of the rules or, if one can't work with the config's clouds, none. `source` names them in an error. */
+/** Saves all of the rules or, if one can't work with the config's clouds and clusters, none. `source` names them in an error. */
 export async function saveRules(context: ScalerContext, rules: RuleToSave[], source: string): Promise<SavedRule[]> {
+  const book = new RuleBook([...(await context.rules.list()), ...rules.map(({ written }) => written)]);
   const doubts = await Promise.all(
     rules.map(({ written: { pool }, rule }) =>
-      vet(context, pool, rule).catch((error: unknown) => {
+      Promise.all([vet(context, pool, rule), vetWithCluster(context, book, pool, rule)]).catch((error: unknown) => {
         throw error instanceof InputError ? new InputError(`${source}: pool ${pool}: ${error.message}`) : error;
       }),
     ),
@@ -41,7 +47,7 @@ export async function saveRules(context: ScalerContext, rules: RuleToSave[], sou
   for (const [index, { written, rule }] of rules.entries()) {
     const { pool } = written;
     const hasMachine = pool === DEFAULT_POOL ? withMachines.size > 0 : withMachines.has(pool);
-    const warnings = [...warningsFor(rule, { ...known, hasMachine }), ...(doubts[index] ?? [])];
+    const warnings = [...warningsFor(rule, { ...known, hasMachine }), ...(doubts[index]?.flat() ?? [])];
     saved.push({ pool, result: await context.rules.save(written, context.owner), warnings });
   }
   return saved;
@@ -82,6 +88,43 @@ async function vet(context: ScalerContext, pool: string, rule: Rule): Promise<st
   const conflict = currencyConflict(offers.map((offer) => converted(offer, context.settings.exchange)));
   if (conflict) throw new InputError(conflict);
   return warnings;
+}
+
+/** As `vet`, for what the rule asks of its provisioner. A service may be deployed later, so a wrong name only warns. */
+async function vetWithCluster(context: ScalerContext, book: RuleBook, pool: string, rule: Rule): Promise<string[]> {
+  const { enabled, services = [] } = rule;
+  if (!enabled) return [];
+  for (const [index, { name }] of services.entries()) {
+    const claim = claimOn(book, pool, name);
+    if (claim) throw new InputError(`services[${index}]: ${name} ${claim}`);
+  }
+  const { name = '', provisioner } = attempt(() => provisionerNamed(context, rule.provisioner)) ?? {};
+  const unsupported = provisioner && unsupportedIn(rule, name, provisioner);
+  if (unsupported !== undefined) throw new InputError(unsupported);
+  if (!provisioner || services.length === 0) return [];
+
+  const bound = { what: `provisioner ${name}`, ms: LONGEST_LOOK_UP_MS, signal: context.shutdown };
+  const machines = machinesOf(context, name, await context.ledger.list());
+  let observed: ObservedService[];
+  try {
+    observed = await withDeadline(bound, async (signal) => {
+      const view = await provisioner.observe({ machines, fresh: true, signal });
+      return (await view.services?.(pool)) ?? [];
+    });
+  } catch (error) {
+    context.shutdown.throwIfAborted();
+    return [`its services could not be checked: ${messageOf(error)}`];
+  }
+  return services.flatMap((entry, index) => {
+    try {
+      targetsOf(entry, serviceFor(entry, observed), [...context.signals.keys()]);
+      return [];
+    } catch (error) {
+      const isGlobal = observed.some((service) => service.name === entry.name && service.global);
+      if (isGlobal) throw new InputError(`services[${index}] names ${entry.name}: ${messageOf(error)}`);
+      return `service ${entry.name} is not scaled: ${messageOf(error)}`;
+    }
+  });
 }
 
 function requireReachableMinimums({ schedules = [], minNodes, maxNodes }: Rule): void {

@@ -57,6 +57,8 @@ export interface Reading {
   breakers?: Breakers;
   learnt?: Learnt;
   use?: PoolUse;
+  /** Those of `errors` that stop only a service. */
+  serviceErrors?: string[];
   /** Its `demand` could not be read. */
   isDemandUnknown?: boolean;
   /** These two are absent too where the pool has no usable rule. */
@@ -133,17 +135,16 @@ export class Reader {
       this.stored,
       (await this.view(provisioner)).pools,
     );
-    const reading: Reading = Object.assign({}, survey, {
-      snapshot,
-      errors: survey.errors.concat(served?.errors ?? []),
-    });
+    const reading: Reading = Object.assign({}, survey, { snapshot });
     try {
       reading.plan = planPool(snapshot);
-      for (const { code, message } of reading.plan.reasons) if (code === SERVICE_ERROR) reading.errors.push(message);
     } catch (error) {
-      reading.errors.push(messageOf(error));
+      reading.errors = [...reading.errors, messageOf(error)];
     }
-    return reading;
+    if (!served) return reading;
+    const refused = reading.plan?.reasons.flatMap(({ code, message }) => (code === SERVICE_ERROR ? message : [])) ?? [];
+    const serviceErrors = [...served.errors, ...refused];
+    return Object.assign(reading, { serviceErrors, errors: [...reading.errors, ...serviceErrors] });
   }
 
   private async survey(record: PoolRecord): Promise<Survey> {

@@ -12,6 +12,7 @@ const EVENT_TITLES: Record<string, string> = {
   add: 'Add nodes',
   remove: 'Remove nodes',
   restore: 'Restore nodes',
+  scale: 'Set replica counts',
   observe: 'Read the pool',
   set: 'Save the rule',
   delete: 'Remove the rule',
@@ -46,8 +47,17 @@ export function titleOf(action: string): string {
 }
 
 /** How full the ready nodes are, in the measure that the rule scales by. */
-export function fullnessOf({ load, limits }: Pool): { used: number; of: number; text: string } | undefined {
+export function fullnessOf({ load, usage, limits }: Pool): { used: number; of: number; text: string } | undefined {
   if (!load) return undefined;
+  if (limits?.targetUsage) {
+    const shares = (['cpu', 'memory'] as const).flatMap((dimension) => {
+      const [{ used, capacity } = {}, target] = [usage?.[dimension], limits.targetUsage?.[dimension]];
+      if (used === undefined || !capacity || !target) return [];
+      const text = `${Math.round((100 * used) / capacity)}% ${dimension}, target ${Math.round(100 * target)}%`;
+      return { used, of: capacity * target, text };
+    });
+    return shares.sort((a, b) => b.used / b.of - a.used / a.of)[0];
+  }
   if (load.slots !== undefined)
     return { used: load.units, of: load.slots, text: `${load.units} of ${load.slots} slots` };
   const of = load.memory * (limits?.maxMemoryRatio ?? 1);

@@ -32,7 +32,7 @@ export function EventList({ data: events, error, withPool = true }: ListProps): 
 }
 
 const PAGE = 25;
-const ACTIONS = ['add', 'remove', 'rebalance', 'restore', 'adopt', 'observe', 'set', 'pause'];
+const ACTIONS = ['add', 'remove', 'scale', 'rebalance', 'restore', 'adopt', 'observe', 'set', 'pause'];
 
 export function EventsPage({ query }: { query: URLSearchParams }): JSX.Element {
   const { pool = '', action = '', state = '', before = '' } = Object.fromEntries(query);

@@ -6,12 +6,13 @@ import { money } from '../words.js';
 
 const MOST_NAMES = 12;
 
-type Actions = Pick<Plan, 'add' | 'remove' | 'restore' | 'moves' | 'unplaceable' | 'cost'>;
+type Actions = Pick<Plan, 'add' | 'remove' | 'restore' | 'moves' | 'unplaceable' | 'scale' | 'cost'>;
 
-export function PlanView({ add, remove, restore, moves, unplaceable, cost }: Actions): JSX.Element {
+export function PlanView({ add, remove, restore, moves, unplaceable, scale = [], cost }: Actions): JSX.Element {
   const kinds = [...groupBy(add, ({ metadata }) => Object.values(metadata).join(' '))];
   const lines = [
     ['good', 'Add', add.length, 'node', kinds.map(([kind, alike]) => `${alike.length} × ${kind}`)],
+    ['busy', 'Scale', scale.length, 'service', scale.map(({ service, from, to }) => `${service} ${from} → ${to}`)],
     ['good', 'Restore', restore.length, 'node', restore],
     ['bad', 'Remove', remove.length, 'node', remove],
     ['busy', 'Move', moves.length, 'unit', moves.map(({ unit, to }) => `${unit} → ${to}`)],
