@@ -84,7 +84,7 @@ export function withServices(
     .filter(({ name }) => wanted.has(name))
     .map((service) => {
       const { held, ...standing } = standingOf(service, reading);
-      const used = recentUse(unitsOf.get(service.name), use);
+      const used = recentUse(service.name, unitsOf.get(service.name), use);
       return defined({ ...service, ...standing, used, held: claims.get(service.name) ?? stopped ?? held });
     });
   const claimed = [...claims].flatMap(([name, claim]) => (claim ? `service ${name} ${claim}` : []));
@@ -122,11 +122,20 @@ function setAtOf(service: ObservedService, state: ServiceState | undefined, { no
   return isOthersChange(service, state) || Number(state?.setAt) > now ? new Date(now) : state?.setAt;
 }
 
-/** A sum of high-water marks would count the load twice once it has spread over more replicas. */
-function recentUse(units: Unit[] = [], use: PoolUse | undefined): Used | undefined {
+/**
+ * A sum of high-water marks would count the load twice once it has spread over more replicas. The replicas' latest
+ * readings fall short just after some have gone, and the app's total where one reading was missed, so the larger counts.
+ */
+function recentUse(name: string, units: Unit[] = [], use: PoolUse | undefined): Used | undefined {
   const [cpu, memory] = DIMENSIONS.map((dimension) => {
     const figures = units.flatMap(({ id }) => use?.units.get(id)?.recent[dimension] ?? []);
-    return figures.length > 0 ? sum(figures, (figure) => figure) : undefined;
+    const total = use?.apps.get(name)?.recent[dimension] ?? 0;
+    return figures.length > 0
+      ? Math.max(
+          total,
+          sum(figures, (figure) => figure),
+        )
+      : undefined;
   });
   return (cpu ?? memory) === undefined ? undefined : defined({ cpu, memory });
 }

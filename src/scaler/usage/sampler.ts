@@ -1,12 +1,11 @@
 import type { KnownMachine, ObservedNode } from '../../model/observation.js';
-import type { Used } from '../../model/snapshot.js';
 import type { Measurement } from '../../provision/provisioner.js';
 import { groupBy, remember } from '../../util/collections.js';
 import { unlessAborted, withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import type { Uses } from '../context.js';
 import { usedBy } from '../plan/fit/usage.js';
-import { type Sample, type SampleStore, type Use, useIn } from './samples.js';
+import { byApp, type Sample, type SampleStore, type UnitReading, type Use, useIn } from './samples.js';
 
 /** A last resort: each provisioner has shorter limits of its own. */
 const LONGEST_SAMPLING_MS = 120_000;
@@ -27,6 +26,8 @@ export interface Subject {
 export interface PoolUse {
   /** By the unit's id. */
   units: Map<string, Use>;
+  /** By app: the lesser of its last two totals. */
+  apps: Map<string, Use>;
   /** Why readings are missing. */
   problems: string[];
 }
@@ -44,7 +45,7 @@ interface Track {
   /** When this process last took a sample. */
   sampledAt?: number;
   /** Worked out once for each sample. */
-  uses?: { windowMs: number; units: Map<string, Use> };
+  uses?: Omit<PoolUse, 'problems'> & { windowMs: number };
 }
 
 type Context = Uses<'provisioners' | 'settings' | 'passGap' | 'clock' | 'log' | 'redactor' | 'shutdown'>;
@@ -105,12 +106,12 @@ export class Sampler {
     }
     const last = track.samples.at(-1)?.at ?? -Infinity;
     const staleMs = Math.max(MOST_MISSED * this.intervalMs, SLOW_ROUND_MS);
-    if (Math.abs(clock.now() - last) > staleMs) return { units: new Map(), problems: track.problems };
+    if (Math.abs(clock.now() - last) > staleMs) return { units: new Map(), apps: new Map(), problems: track.problems };
     if (track.uses?.windowMs !== windowMs) {
-      const units = useIn(this.within(track.samples, windowMs), { mustDo: !this.isRunning, staleMs });
-      track.uses = { windowMs, units };
+      const [samples, limits] = [this.within(track.samples, windowMs), { mustDo: !this.isRunning, staleMs }];
+      track.uses = { windowMs, units: useIn(samples, limits), apps: useIn(byApp(samples.slice(-2)), limits) };
     }
-    return { units: track.uses.units, problems: track.problems };
+    return { ...track.uses, problems: track.problems };
   }
 
   private get intervalMs(): number {
@@ -143,11 +144,11 @@ export class Sampler {
     if (shutdown.aborted) return;
     const at = clock.now();
     const samples = tracks.map((track) => {
-      const own = new Map<string, Used>();
+      const own = new Map<string, UnitReading>();
       const units = track.subject.nodes.flatMap((node) => node.units ?? []);
-      for (const { id } of units) {
+      for (const { id, app } of units) {
         const reading = usedBy({ used: used.get(id) });
-        if (reading) own.set(id, reading);
+        if (reading) own.set(id, { cpu: reading.cpu, memory: reading.memory, app });
       }
       // After the clock was set back, the earlier samples can't be placed.
       const earlier = track.samples.filter((sample) => sample.at <= at);

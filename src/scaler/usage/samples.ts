@@ -2,11 +2,16 @@ import type { Collection, Db } from 'mongodb';
 import { ONE_BATCH } from '../../db/queries.js';
 import { DIMENSIONS } from '../../model/rule.js';
 import type { Used } from '../../model/snapshot.js';
+import { defined, remember } from '../../util/collections.js';
+
+export interface UnitReading extends Used {
+  app?: string;
+}
 
 /** What a pool's units used at one moment, by their ids. */
 export interface Sample {
   at: number;
-  used: Map<string, Used>;
+  used: Map<string, UnitReading>;
 }
 
 /** What a run of samples says of one unit. */
@@ -44,12 +49,24 @@ export function useIn(
   return uses;
 }
 
+/** The samples with each app's units added up, those that have gone since included. */
+export function byApp(samples: readonly Sample[]): Sample[] {
+  return samples.map(({ at, used }) => {
+    const totals = new Map<string, Used>();
+    for (const reading of used.values()) {
+      const total = remember(totals, reading.app ?? '', (): Used => ({}));
+      for (const each of DIMENSIONS) if (reading[each] !== undefined) total[each] = (total[each] ?? 0) + reading[each];
+    }
+    return { at, used: totals };
+  });
+}
+
 /** A document of the `usage` collection. A unit's id is no key, since it may hold any character. */
 interface SampleDocument {
   pool: string;
   time: Date;
   expireAt: Date;
-  units: [id: string, cpu: number | null, memory: number | null][];
+  units: (UnitReading & { id: string })[];
 }
 
 /** Keeps samples for as long as a rule's window, for `run-once`, `plan` and a daemon that has just started. */
@@ -66,7 +83,7 @@ export class SampleStore {
     const found = await this.documents.find({ pool, time }, ONE_BATCH).toArray();
     const samples = found.map(({ time, units }) => ({
       at: time.getTime(),
-      used: new Map(units.map(([id, cpu, memory]) => [id, { cpu: cpu ?? undefined, memory: memory ?? undefined }])),
+      used: new Map(units.map(({ id, ...reading }) => [id, reading])),
     }));
     return samples.sort((a, b) => a.at - b.at);
   }
@@ -78,11 +95,7 @@ export class SampleStore {
         pool,
         time: new Date(at),
         expireAt: new Date(at + keptMs),
-        units: Array.from(used, ([id, { cpu = null, memory = null }]): SampleDocument['units'][number] => [
-          id,
-          cpu,
-          memory,
-        ]),
+        units: Array.from(used, ([id, reading]) => defined({ id, ...reading })),
       })),
     );
   }
