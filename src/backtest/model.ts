@@ -1,6 +1,6 @@
-import { asked, offered, timesRatio } from '../model/numbers.js';
 import type { Rule, Template } from '../model/rule.js';
 import type { Exchange, Unit } from '../model/snapshot.js';
+import { slotsOn } from '../scaler/plan/fit/build.js';
 import { converted, currenciesOf, currencyConflict } from '../scaler/plan/money.js';
 import { scalerOf } from '../scaler/plan/scalers/index.js';
 import { InputError } from '../util/errors.js';
@@ -54,12 +54,7 @@ export function modelOf(rule: Rule, assumptions: Assumptions, source: string): M
     throw fault("maxMemoryRatio needs a node's size; give --node-memory, such as 8Gi, or set each template's memory");
   if (currencyConflict(templates)) throw fault('the templates are priced in several currencies; use one');
 
-  const kinds = templates.map((template) => {
-    const byMemory =
-      template.memory && memory ? timesRatio(template.memory, scaler.memoryRatio) / Math.ceil(memory) : Infinity;
-    const byCpu = template.cpu && cpu ? offered(template.cpu) / asked(cpu) : Infinity;
-    return { template, slots: Math.floor(Math.min(scaler.slots, template.maxUnits ?? Infinity, byMemory, byCpu)) };
-  });
+  const kinds = templates.map((template) => ({ template, slots: slotsOn(template, { memory, cpu }, scaler) }));
   if (!kinds.some(({ slots }) => slots > 0))
     throw fault('no node could hold one unit; lower --unit-memory, or use larger nodes');
   const isTainted = templates.some(({ taints }) => taints?.length);

@@ -1,9 +1,8 @@
 import type { Plan } from '../model/plan.js';
-import type { Expected, Snapshot, Unit } from '../model/snapshot.js';
-import { headroomOf } from '../scaler/plan/headroom.js';
+import type { Snapshot } from '../model/snapshot.js';
+import { spareFor } from '../scaler/plan/headroom.js';
 import { planPool, surplusRemains } from '../scaler/plan/index.js';
 import { limitsOf, paidTimeLeft, secondsSince } from '../scaler/plan/schedule.js';
-import { remember } from '../util/collections.js';
 import type { Fleet } from './fleet.js';
 import type { Model } from './model.js';
 
@@ -14,6 +13,8 @@ export interface Decision {
   time: number;
   change: number;
 }
+
+export type Outlook = Pick<Snapshot, 'expected' | 'goal'>;
 
 /** `surplus` is as it will be once the removal is done. */
 type Outcome = Pick<Plan, 'add' | 'remove' | 'moves' | 'surplus' | 'saving'>;
@@ -40,16 +41,16 @@ export class Passes {
   }
 
   /** Gives the pool what its first load needs, as if it had been running. */
-  start(now: number): void {
-    const snapshot = { ...this.base, now: new Date(now).toISOString(), ...this.fleet.observe() };
+  start(now: number, outlook: Outlook): void {
+    const snapshot = { ...this.base, goal: outlook.goal, now: new Date(now).toISOString(), ...this.fleet.observe() };
     this.fleet.rent(planPool(snapshot).add, now, 0);
     this.fleet.join(now);
   }
 
-  pass(time: number, expected?: Expected): void {
+  pass(time: number, outlook: Outlook = {}): void {
     const { timers, fleet } = this;
     const now = new Date(time).toISOString();
-    const { add, remove, moves, surplus, saving } = this.outcomeOf({ ...this.base, ...timers, now, expected });
+    const { add, remove, moves, surplus, saving } = this.outcomeOf({ ...this.base, ...timers, ...outlook, now });
     timers.surplusSince = surplus ? (timers.surplusSince ?? now) : undefined;
     timers.savingSince = saving && (timers.savingSince ?? now);
     if (add.some(({ replaces }) => replaces)) timers.consolidatedAt = now;
@@ -88,10 +89,9 @@ class Shortcuts {
   /** No figure depends on which machine runs a unit, or on which one goes. */
   readonly areMachinesAlike: boolean;
   private readonly followsNodeTimes: boolean;
-  private readonly headrooms = new Map<number, number>();
 
   constructor(
-    private readonly model: Model,
+    model: Model,
     private readonly fleet: Fleet,
   ) {
     const { rule, kinds } = model;
@@ -105,11 +105,11 @@ class Shortcuts {
   /** Equal for snapshots that get the same actions. It reads neither the snapshot's nodes nor its pending units. */
   groundsOf(snapshot: Snapshot): string | undefined {
     const { fleet } = this;
-    const { rule, now, surplusSince, expected } = snapshot;
+    const { rule, now, surplusSince } = snapshot;
     if (rule.consolidate) return undefined;
     const { minNodes, maxNodes } = limitsOf(snapshot);
     const isDue = secondsSince(surplusSince, now) >= rule.scaleDownAfter;
-    const wanted = (expected?.units ?? fleet.load) + this.headroomAt(fleet.load);
+    const wanted = fleet.load + spareFor(snapshot, fleet.load).count;
     const common = `${wanted} ${minNodes} ${maxNodes} ${isDue}`;
     if (this.areMachinesAlike) return `${common} ${fleet.capacity} ${fleet.size} ${fleet.load === 0}`;
     let grounds = `${common} ${fleet.version} `;
@@ -118,12 +118,5 @@ class Shortcuts {
       grounds += Number(isOld) + 2 * Number(isDue && paidTimeLeft(snapshot, node) > 0);
     }
     return grounds;
-  }
-
-  private headroomAt(load: number): number {
-    return remember(this.headrooms, load, () => {
-      const pending = Array<Unit>(load).fill({ id: '' });
-      return headroomOf({ pool: '', rule: this.model.rule, nodes: [], pending })?.count ?? 0;
-    });
   }
 }

@@ -1,8 +1,10 @@
 import { Forecaster, HISTORY_MINUTES } from '../demand/forecast/forecaster.js';
 import { partOf, sampled, startOf, type Trace } from '../demand/load/trace/trace.js';
+import type { Goal } from '../model/snapshot.js';
+import { buildOf } from '../scaler/plan/fit/build.js';
 import { Fleet } from './fleet.js';
 import type { Model } from './model.js';
-import { type Decision, Passes } from './passes.js';
+import { type Decision, type Outlook, Passes } from './passes.js';
 
 const HOUR_MS = 3600_000;
 const PASSES_A_REPORT = 256;
@@ -27,6 +29,8 @@ export interface Replay {
   capacity: Trace;
   /** The part of the passes in which the forecast did not stand down, and what it said last. */
   forecast?: { activeShare: number; message: string };
+  /** What had been learnt for `maxWaiting` at the end. */
+  goal?: Goal;
   plans: number;
 }
 
@@ -34,7 +38,7 @@ export interface Replay {
 export type Progress = (share: number) => Promise<void>;
 
 export interface ReplayOptions {
-  /** Start here. What comes before is history for the forecast. */
+  /** Start here. What comes before is history for the forecast and `maxWaiting`. */
   from?: number;
   progress?: Progress;
   /** `false` plans every pass in full. */
@@ -49,12 +53,15 @@ export async function replay(whole: Trace, model: Model, options: ReplayOptions 
   const stepMs = model.step * 1000;
   const fleet = new Fleet(model);
   const passes = new Passes(model, fleet, shortcuts);
-  const forecaster = model.rule.forecast ? forecasterAt(whole, start, stepMs) : undefined;
-  const forecast = { active: 0, message: '' };
+  const forecaster = model.rule.forecast || model.rule.maxWaiting ? forecasterAt(whole, start, stepMs) : undefined;
+  const build = buildOf({ ...passes.base, pending: [{ ...model.unit, id: '' }] });
+  const outlookAt = (now: number): Outlook => forecaster?.outlook(now, fleet.load, passes.base, () => build) ?? {};
+  let outlook: Outlook = {};
+  let forecastPasses = 0;
   const capacity: Trace = { times: [], loads: [], end };
   const spent = { unitHours: 0, waitingHours: 0, waitMs: 0, longestWaitMs: 0 };
   fleet.setLoad(loads[0] ?? 0);
-  passes.start(start);
+  passes.start(start, outlookAt(start));
 
   let [row, passCount] = [1, 0];
   const nextPass = (): number => start + Math.round(passCount * stepMs);
@@ -62,11 +69,10 @@ export async function replay(whole: Trace, model: Model, options: ReplayOptions 
     if (now === times[row]) fleet.setLoad(loads[row++] as number);
     fleet.join(now);
     if (now === nextPass()) {
-      forecaster?.record(now, fleet.load);
-      const expected = forecaster?.expect(now, fleet.load, passes.base);
-      if (expected && !expected.standsDown) forecast.active++;
-      forecast.message = expected?.message ?? '';
-      passes.pass(now, expected);
+      forecaster?.record(now, { units: fleet.load, pending: fleet.pending });
+      outlook = outlookAt(now);
+      if (outlook.expected && !outlook.expected.standsDown) forecastPasses++;
+      passes.pass(now, outlook);
       fleet.join(now);
       if (++passCount % PASSES_A_REPORT === 0) await progress?.((now - start) / (end - start));
     }
@@ -97,7 +103,8 @@ export async function replay(whole: Trace, model: Model, options: ReplayOptions 
     },
     decisions,
     capacity,
-    forecast: forecaster && { activeShare: forecast.active / passCount, message: forecast.message },
+    forecast: outlook.expected && { activeShare: forecastPasses / passCount, message: outlook.expected.message },
+    goal: outlook.goal,
     plans,
   };
 }
@@ -106,6 +113,6 @@ export async function replay(whole: Trace, model: Model, options: ReplayOptions 
 function forecasterAt(whole: Trace, start: number, stepMs: number): Forecaster {
   const forecaster = new Forecaster();
   const since = Math.max(startOf(whole), start - HISTORY_MINUTES * 60_000);
-  for (const [time, units] of sampled(partOf(whole, since, start), stepMs)) forecaster.record(time, units);
+  for (const [time, units] of sampled(partOf(whole, since, start), stepMs)) forecaster.record(time, { units });
   return forecaster;
 }

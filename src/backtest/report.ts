@@ -1,5 +1,6 @@
 import { partOf, peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
-import { describeReplay, formatMinute, formatShare, type Run, summaryOf, type Table, tableOf } from './summary.js';
+import { formatShare } from '../util/format.js';
+import { describeReplay, formatMinute, type Run, summaryOf, type Table, tableOf } from './summary.js';
 
 const DAY_MS = 86_400_000;
 const STYLE = `

@@ -1,6 +1,6 @@
 import { peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { groupBy } from '../util/collections.js';
-import { formatDuration, formatMoney } from '../util/format.js';
+import { formatDuration, formatMoney, formatShare } from '../util/format.js';
 import type { Model } from './model.js';
 import type { Figures, Replay } from './replay.js';
 import { type Yardsticks, yardsticksOf } from './yardsticks.js';
@@ -71,10 +71,6 @@ export function overFloor(
 ): string {
   const ratio = cost !== undefined && floorCost ? cost / floorCost : machineHours / floorMachineHours;
   return Number.isFinite(ratio) ? ratio.toFixed(3) : '-';
-}
-
-export function formatShare(share: number): string {
-  return share > 0 && share < 1e-6 ? '<0.0001%' : `${Number((100 * share).toPrecision(3))}%`;
 }
 
 export function formatMinute(time: number): string {

@@ -191,6 +191,36 @@ const expectedSchema = z.strictObject({
 /** A forecast's outcome. */
 export interface Expected extends z.output<typeof expectedSchema> {}
 
+const goalSchema = z.strictObject({
+  /** The pool has room for `units` plus `share` times its load, and never for less than the load. */
+  units: amount,
+  share: amount,
+  /** Absent once a day's history shows that the goal can be met. */
+  state: z.enum(['learning', 'out-of-reach']).optional(),
+  /** The share of the work's time that was spent without a place in the last week, where that was watched. */
+  achieved: amount.optional(),
+  /** The nodes that this margin would have added in that week, on average. */
+  extraNodes: amount.optional(),
+  /** What it was learnt from, as a clause. */
+  message: z.string(),
+});
+/** What a pool has learnt about meeting its `maxWaiting`. */
+export interface Goal extends z.output<typeof goalSchema> {}
+export type Margin = Pick<Goal, 'units' | 'share'>;
+
+/** A pool in outline, as a margin is learnt for it. */
+export interface Build {
+  /** The units that one node holds. */
+  slots: number;
+  /** A node goes only while more than this many slots are free. */
+  slack: number;
+  /** What `maxNodes` and `maxHourlyCost` allow. */
+  mostNodes: number;
+}
+
+/** What stands in for a margin until one has been learnt. */
+export const UNLEARNT_MARGIN: Margin = { units: 0, share: 1.25 };
+
 const templateLimitSchema = z.strictObject({
   /** Its index in the rule. Without templates, `metadata` says which copies are meant. */
   template: count.optional(),
@@ -255,6 +285,8 @@ export const snapshotSchema = z.strictObject({
   exchange: z.optional<z.ZodType<Exchange>>(exchangeSchema),
   /** It counts under a rule with `forecast`. */
   expected: expectedSchema.optional(),
+  /** It counts under a rule with `maxWaiting`. */
+  goal: goalSchema.optional(),
   /** What every new node runs, as it was learnt. It counts while no node is ready to show it. */
   daemons: z.array(unitSchema.transform((unit): Unit => ({ ...unit, daemon: true }))).optional(),
   /** What can't be rented at present: whatever has all the values of an entry. A template's index counts as `template`. */

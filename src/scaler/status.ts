@@ -147,6 +147,7 @@ const STUCK_CODES = new Set([
   'overflow-stays',
   'max-replicas',
   'replicas-limited',
+  'goal-out-of-reach',
 ]);
 
 /** The reasons that say that a pool needs what poolscale may not or can't give it. A paused pool has none. */

@@ -54,7 +54,7 @@ export async function visitPool(
     const record = reader.stored.of(pool);
     const steady = options.patient ? undefined : await reader.readIfSteady(record);
     reading = steady ?? (await reader.read(record));
-    const sample = reading.snapshot && sampleOf(reading.snapshot, new Date(context.clock.now()));
+    const sample = reading.snapshot && sampleOf(reading.snapshot, new Date(context.clock.now()), reading.plan);
     if (sample && !reading.isDemandUnknown && reading.doubt === undefined) options.sampled(sample);
     if (!steady) reading = await actOrNote(context, visit, reading, options);
     visit.reasons = reading.plan?.reasons ?? (reading.errors.length > 0 ? [] : [NO_RULE]);

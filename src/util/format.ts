@@ -29,6 +29,10 @@ export function formatMoney(amount: number, currency?: string): string {
   return currency === undefined ? figure : `${figure} ${currency}`;
 }
 
+export function formatShare(share: number): string {
+  return share > 0 && share < 1e-6 ? '<0.0001%' : `${Number((100 * share).toPrecision(3))}%`;
+}
+
 export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }

@@ -8,7 +8,6 @@ import { reportOf } from '../../backtest/report.js';
 import {
   describeReplay,
   formatMinute,
-  formatShare,
   overFloor,
   type Run,
   summaryOf,
@@ -23,8 +22,8 @@ import { readRuleFile, type RuleInFile } from '../../rules/file.js';
 import { hideUserData } from '../../server/hidden-user-data.js';
 import { defined } from '../../util/collections.js';
 import { InputError, messageOf } from '../../util/errors.js';
-import { formatDuration } from '../../util/format.js';
 import { amountFlag, countFlag, durationFlag, periodOf, sizeFlag } from '../flags.js';
+import { formatDuration, formatShare } from '../../util/format.js';
 import type { Invocation } from '../invocation.js';
 import { ProgressBar } from '../output.js';
 import { type TraceFlags, traceFromFlags, traceSourceOf } from '../trace-flags.js';

@@ -1,9 +1,11 @@
-import type { Expected, Snapshot } from '../../model/snapshot.js';
+import type { Build, Expected, Goal, Snapshot } from '../../model/snapshot.js';
 import { remember } from '../../util/collections.js';
 import { formatDuration, plural } from '../../util/format.js';
 import { DAY, HOLDS_FOR, HOUR, minuteOf, Series, WEEK } from '../load/series.js';
+import type { Seen } from '../load/store.js';
+import { GoalLearner, type Rises } from './goal.js';
 import { type Outlooks, PATTERN_REACH, PATTERNS, patternsOf } from './pattern.js';
-import { type Choice, chooseMethod, extraUnits, Score, scoreHour, type Timing } from './score.js';
+import { type Choice, chooseMethod, extraUnits, type Method, Score, scoreHour, type Timing } from './score.js';
 
 const MOST_LEAD = 6 * HOUR;
 const MOST_LINGER = 2 * HOUR;
@@ -18,35 +20,68 @@ export const HISTORY_MINUTES =
 export type Pace = Pick<Snapshot, 'rule' | 'bootTime' | 'interval'>;
 
 /**
- * Predicts one pool's load. What it says follows from the samples of the last `HISTORY_MINUTES` alone: it has no
- * clock, and remembers only to save work.
+ * Predicts one pool's load, and learns the room that its goal takes. What it says follows from the samples of the last
+ * `HISTORY_MINUTES` alone: it has no clock, and remembers only to save work.
  */
 export class Forecaster {
   private readonly series = new Series(HISTORY_MINUTES);
+  private readonly learner = new GoalLearner();
   private judge?: Judge;
 
   /** Oldest first. */
-  record(time: number, units: number): void {
+  record(time: number, { units, pending = NaN, unplaceable = 0 }: Seen): void {
     this.series.record(minuteOf(time), units);
+    this.learner.record(minuteOf(time), units - unplaceable, pending - unplaceable);
+  }
+
+  /** What the rule asks of the history, as the snapshot takes it. */
+  outlook(now: number, units: number, pace: Pace, build: () => Build): Pick<Snapshot, 'expected' | 'goal'> {
+    return {
+      ...(pace.rule.forecast && { expected: this.expect(now, units, pace) }),
+      ...(pace.rule.maxWaiting && { goal: this.goal(now, pace, build()) }),
+    };
+  }
+
+  /** Under a forecast, the margin covers only what that would have missed. */
+  private goal(now: number, pace: Pace, build: Build): Goal {
+    const { maxWaiting = '', headroom, minNodes, forecast } = pace.rule;
+    const habits = { ...build, minNodes, delay: delayOf(pace), linger: Math.round(pace.rule.scaleDownAfter / 60) };
+    const terms = { maxWaiting: parseFloat(maxWaiting) / 100, headroom, habits };
+    const minute = minuteOf(now);
+    return this.learner.goalAt(settledHour(minute), terms, forecast ? this.judgeFor(pace).risesAt(minute) : undefined);
   }
 
   /** The units to have room for, which are never fewer than the present ones. */
   expect(now: number, units: number, pace: Pace): Expected {
-    const timing = timingOf(pace);
-    const { lead, boot, linger } = this.judge?.timing ?? {};
-    if (!this.judge || lead !== timing.lead || boot !== timing.boot || linger !== timing.linger)
-      this.judge = new Judge(this.series, timing);
+    const judge = this.judgeFor(pace);
     const minute = minuteOf(now);
-    const { method, because } = this.judge.choiceAt(minute);
+    const { method, because } = judge.choiceAt(minute);
     if (!method) return { units, standsDown: true, message: `The forecast stands down: ${because}` };
-    const extra = extraUnits(this.judge.outlooksAt(minute), method, units);
+    const extra = extraUnits(judge.outlooksAt(minute), method, units);
     const outlook = extra > 0 ? `keeps room for ${plural(extra, 'more unit')}` : 'expects no rise';
     const basis = `by the ${PATTERNS[method.pattern]} pattern`;
     return {
       units: units + extra,
-      message: `The forecast ${outlook} within ${formatDuration(timing.lead * 60)}, ${basis}; ${because}`,
+      message: `The forecast ${outlook} within ${formatDuration(judge.timing.lead * 60)}, ${basis}; ${because}`,
     };
   }
+
+  private judgeFor(pace: Pace): Judge {
+    const timing = timingOf(pace);
+    const { lead, boot, linger } = this.judge?.timing ?? {};
+    if (!this.judge || lead !== timing.lead || boot !== timing.boot || linger !== timing.linger)
+      this.judge = new Judge(this.series, timing);
+    return this.judge;
+  }
+}
+
+/**
+ * In minutes, to a quarter, so that the jitter of passes changes nothing. History shows a rise at the pass that saw it,
+ * which with slow passes is half of one late.
+ */
+function delayOf({ bootTime = 0, interval = 0 }: Pace): number {
+  const seconds = Math.max(0, bootTime - interval) + Math.max(0, interval - 60) / 2;
+  return Math.ceil(seconds / 15) / 4;
 }
 
 function timingOf({ rule, bootTime = 0, interval = 0 }: Pace): Timing {
@@ -63,6 +98,7 @@ class Judge {
   private readonly scores = new Map<number, Score | undefined>();
   private readonly patterns = new Map<number, (minute: number) => Outlooks>();
   private latest?: { hour: number; choice: Choice };
+  private followed?: { method: Method; hours: Map<number, Float32Array>; rises: Rises };
 
   constructor(
     private readonly series: Series,
@@ -84,10 +120,26 @@ class Judge {
       );
       if (score) week.add(score);
     }
-    for (const past of this.scores.keys()) if (past < hour - SCORED_HOURS) this.scores.delete(past);
+    for (const kept of [this.scores, this.followed?.hours])
+      for (const past of kept?.keys() ?? []) if (past < hour - SCORED_HOURS) kept?.delete(past);
     for (const past of this.patterns.keys()) if (past < hour - 2) this.patterns.delete(past);
     this.latest = { hour, choice: chooseMethod(week) };
     return this.latest.choice;
+  }
+
+  /** What the method that is followed at `minute` would have expected in earlier hours. It is the same while that is. */
+  risesAt(minute: number): Rises | undefined {
+    const { method } = this.choiceAt(minute);
+    if (!method) return undefined;
+    if (this.followed?.method !== method) {
+      const hours = new Map<number, Float32Array>();
+      const risesIn = (hour: number): Float32Array =>
+        this.series
+          .between(hour * HOUR, (hour + 1) * HOUR)
+          .map((load, index) => extraUnits(this.outlooksAt(hour * HOUR + index), method, load));
+      this.followed = { method, hours, rises: (hour) => remember(hours, hour, () => risesIn(hour)) };
+    }
+    return this.followed.rises;
   }
 }
 

@@ -55,9 +55,9 @@ export class Forecasts {
     );
     const since = [...starts.values()].reduce((least, start) => Math.min(least, start.until), until);
     const read = Promise.all([...starts.values()].map((start) => start.read)).then(() =>
-      this.loads.eachUnits([...starts.keys()], new Date(since), (pool, time, units) => {
+      this.loads.eachUnits([...starts.keys()], new Date(since), (pool, time, seen) => {
         const start = starts.get(pool);
-        if (start && time >= start.until && time < until) start.forecaster.record(time, units);
+        if (start && time >= start.until && time < until) start.forecaster.record(time, seen);
       }),
     );
     for (const [pool, start] of starts) this.entries.set(pool, { ...start, until, read });

@@ -6,7 +6,7 @@ import { type Outlook, type Outlooks, PATTERNS } from './pattern.js';
 const MARGINS = { rise: [0, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5, 3, 4, 5], peak: [-1, -0.5, 0, 0.5, 1, 1.5, 2, 3] };
 
 /** A way to predict. */
-interface Method {
+export interface Method {
   /** The index in `PATTERNS`. */
   pattern: number;
   /** The usual rise on top of the present load suits a load that drifts, and the usual peak one that jitters. */

@@ -28,6 +28,14 @@ export class Series {
     return index >= 0 && index < this.values.length ? (this.values[index] as number) : NaN;
   }
 
+  /** A copy of the minutes from `start` up to `end`. */
+  between(start: number, end: number): Float32Array {
+    const part = new Float32Array(end - start).fill(NaN);
+    const from = Math.max(start, this.origin);
+    if (from < end) part.set(this.values.subarray(from - this.origin, end - this.origin), from - start);
+    return part;
+  }
+
   /** Of the `length` minutes before `end`, as far as they are known. */
   meanBefore(end: number, length: number): number {
     let [total, known] = [0, 0];

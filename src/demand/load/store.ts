@@ -19,14 +19,19 @@ export interface LoadSample {
 
 export interface PoolSample extends LoadSample {
   pool: string;
+  /** Those of the pending units that no node could hold. */
+  unplaceable?: number;
 }
+
+/** What a pass saw of the units. Imported history tells only how many there were. */
+export type Seen = Pick<PoolSample, 'units' | 'unplaceable'> & { pending?: number };
 
 export interface Period {
   since?: Date;
   until?: Date;
 }
 
-type Figures = [units: number, pending: number, memory: number, cpu: number, nodes: number, capacity: number];
+type Figures = [units: number, pending: number, memory: number, cpu: number, nodes: number, capacity: number, unplaceable?: number];
 
 /** What one pass saw of several pools. Sharing a document saves most of the space and of the writes. */
 interface LoadDocument {
@@ -36,6 +41,9 @@ interface LoadDocument {
   /** In the order of `pools`. */
   figures: Figures[];
 }
+
+/** A document with a list for each figure that `eachUnits` reads. */
+type Row = Pick<LoadDocument, 'time' | 'pools'> & Record<keyof Seen, number[]> & { imported?: Date };
 
 /** Reading one pool fetches its neighbours too. */
 const MOST_POOLS_A_DOCUMENT = 50;
@@ -106,20 +114,27 @@ export class LoadStore {
   async eachUnits(
     pools: string[],
     since: Date,
-    take: (pool: string, time: number, units: number) => void,
+    take: (pool: string, time: number, seen: Seen) => void,
   ): Promise<void> {
     const wanted = new Set(pools);
-    const units = { $map: { input: '$figures', in: { $arrayElemAt: ['$$this', 0] } } };
-    const cursor = this.loads.aggregate<{ time: Date; pools: string[]; units: number[] }>(
+    const column = (index: number): Document => ({
+      $map: { input: '$figures', in: { $ifNull: [{ $arrayElemAt: ['$$this', index] }, 0] } },
+    });
+    const cursor = this.loads.aggregate<Row>(
       [
         { $match: { pools: { $in: pools }, ...within({ since }) } },
         { $sort: { time: 1 } },
-        { $project: { _id: 0, time: 1, pools: 1, units } },
+        { $project: { _id: 0, time: 1, pools: 1, imported: 1, units: column(0), pending: column(1), unplaceable: column(6) } },
       ],
       { ...ONE_BATCH, allowDiskUse: true },
     );
-    for await (const row of cursor)
-      row.pools.forEach((pool, i) => wanted.has(pool) && take(pool, row.time.getTime(), row.units[i] ?? 0));
+    for await (const { time, pools: named, imported, units, pending, unplaceable } of cursor) {
+      named.forEach((pool, i) => {
+        if (!wanted.has(pool)) return;
+        const seen = { units: units[i] ?? 0, pending: imported ? undefined : pending[i], unplaceable: unplaceable[i] };
+        take(pool, time.getTime(), seen);
+      });
+    }
   }
 
   /**
@@ -167,8 +182,10 @@ export class LoadStore {
   }
 }
 
-function figuresOf({ units, pending, memory, cpu, nodes, capacity }: LoadSample): Figures {
-  return [units, pending, memory, cpu, nodes, capacity];
+function figuresOf({ units, pending, memory, cpu, nodes, capacity, unplaceable }: PoolSample): Figures {
+  return unplaceable
+    ? [units, pending, memory, cpu, nodes, capacity, unplaceable]
+    : [units, pending, memory, cpu, nodes, capacity];
 }
 
 /** The stage that leaves a document its time and, as `own`, this pool's figures. */

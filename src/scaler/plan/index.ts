@@ -28,6 +28,8 @@ export const AT_REST = [
   'schedule',
   'forecast',
   'forecast-stands-down',
+  'goal',
+  'goal-learning',
 ];
 
 /** What a pass should do with one pool, and why. Throws where the pool can't be planned. */
@@ -76,6 +78,7 @@ function decide(given: Snapshot, prices: Map<Addition, Price>): Plan {
       ...replicaReasons.filter((each) => !isScaling(each)),
       ...scheduleReasons(pool.limits, snapshot),
       ...forecastReasons(snapshot),
+      ...goalReasons(pool),
     ]),
     surplus,
     ...(saving && { saving }),
@@ -160,6 +163,19 @@ function forecastReasons({ rule, expected }: Snapshot): Reason[] {
   const { message = 'The forecast stands down: the snapshot has no expected load', standsDown = !expected } =
     expected ?? {};
   return [reason(standsDown ? 'forecast-stands-down' : 'forecast', message)];
+}
+
+function goalReasons({ rule: { maxWaiting }, snapshot: { goal }, headroom }: Pool): Reason[] {
+  if (!maxWaiting) return [];
+  const { state, message } = goal ?? { state: 'learning', message: 'the snapshot has no learnt margin' };
+  if (state === 'out-of-reach') {
+    const fix = 'raise maxNodes or maxHourlyCost, or allow more waiting';
+    return [reason('goal-out-of-reach', `maxWaiting ${maxWaiting} can't be met: ${message}; ${fix}`)];
+  }
+  const room = `room is kept for ${plural(headroom?.count ?? 0, 'more unit')}`;
+  return state === 'learning'
+    ? [reason('goal-learning', `maxWaiting ${maxWaiting} is still being learnt, and ${room}; ${message}`)]
+    : [reason('goal', `For maxWaiting ${maxWaiting}, ${room}; ${message}`)];
 }
 
 /** A reader who sees only the first reason learns what is done, or what stands in the way. */
