@@ -14,6 +14,11 @@ export function countOrShareOf(amount: number | string, total: number): number {
   return typeof amount === 'number' ? amount : Math.floor(timesRatio(total, parseFloat(amount)) / 100);
 }
 
+/** `0.7%` as 0.007, without the error of a binary division. */
+export function shareOf(percent = '0%'): number {
+  return Number((parseFloat(percent) / 100).toPrecision(12));
+}
+
 /** CPU and named resources are counted in whole billionths, so that a sum is the same in any order. */
 export function asked(amount: number | undefined): number {
   return amount ? Math.round(amount * BILLIONTHS) : 0;

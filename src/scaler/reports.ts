@@ -49,6 +49,15 @@ const useSchema = z.object({
 
 export const scalingSchema = z.object({ service: z.string(), from: count, to: count });
 
+const goalSchema = z.object({
+  maxWaiting: z.number().describe('As a share, like achieved'),
+  state: z.enum(['learning', 'met', 'missed', 'out-of-reach']),
+  achieved: z.number().optional().describe('Over the last week; absent where no work was watched'),
+  extraNodes: z.number().optional().describe("What the margin adds to the week's mean size"),
+  costPerMonth: z.number().optional().describe('Of those nodes, at the mean price of the present ones'),
+  currency: z.string().optional(),
+});
+
 export const poolStatusSchema = z.object({
   pool: z.string(),
   /** All of its nodes, or where they could not be read its machines. */
@@ -64,6 +73,7 @@ export const poolStatusSchema = z.object({
   services: z
     .array(z.object({ name: z.string(), replicas: count, placed: count.describe("Those on the pool's nodes") }))
     .optional(),
+  goal: goalSchema.optional().describe('Under a rule with maxWaiting'),
   /** `unknown` holds prices that have no currency. */
   costPerHour: money,
   /** At that price for 730 hours. */

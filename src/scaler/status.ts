@@ -1,7 +1,7 @@
 import type { History } from '../events/history.js';
 import { Cloud } from '../iaas/cloud.js';
 import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../model/labels.js';
-import { sum } from '../model/numbers.js';
+import { shareOf, sum } from '../model/numbers.js';
 import { type Node, type Reason, stateOf } from '../model/snapshot.js';
 import { groupBy, Tally } from '../util/collections.js';
 import { listSome, plural } from '../util/format.js';
@@ -66,6 +66,7 @@ export function statusOf(reading: Reading): PoolStatus {
     load: nodes && loadOf(nodes, reading),
     usage: usageOf(reading),
     services: servicesOf(reading),
+    goal: goalOf(reading),
     costPerHour: Object.fromEntries([...priced].map(([currency, some]) => [currency, priceOf(some)])),
     costPerMonth: Object.fromEntries([...priced].map(([currency, some]) => [currency, perMonth(priceOf(some))])),
     paused: record.paused !== undefined,
@@ -85,6 +86,21 @@ export function statusOf(reading: Reading): PoolStatus {
     breakers: reading.breakers?.open ?? [],
     warnings,
     error: errors.join('; ') || undefined,
+  };
+}
+
+function goalOf({ snapshot, plan }: Reading): PoolStatus['goal'] {
+  if (!snapshot?.goal) return undefined;
+  const { state, achieved, extraNodes } = snapshot.goal;
+  const maxWaiting = shareOf(snapshot.rule.maxWaiting);
+  const priced = snapshot.nodes.filter(isPriced).length;
+  const cost = priced > 0 && extraNodes !== undefined && plan?.cost;
+  return {
+    maxWaiting,
+    state: state ?? ((achieved ?? 0) > maxWaiting ? 'missed' : 'met'),
+    achieved,
+    extraNodes,
+    ...(cost && { costPerMonth: perMonth((extraNodes * cost.perHour) / priced), currency: cost.currency }),
   };
 }
 

@@ -18,11 +18,12 @@ const LOADS = [3, 3, 11, 12, 22, 22, 9, 9, 2, 14, 3, 3];
 const trace = traceBy(START + 45, (minute) => LOADS[Math.floor(((minute + 10) % 60) / 5)]);
 
 test.each([
-  ['without a forecast', false, false],
-  ['with a forecast', true, false],
-  ['with a forecast that each pass reads anew, as run-once does', true, true],
-])('the daemon and the backtest decide alike %s', async (_, forecast, forgets) => {
-  const rule = { maxContainerCount: 4, scaleDownAfter: '4m', maxRemoveAtOnce: 2, forecast };
+  ['without a forecast', {}, false, 10],
+  ['with a forecast', { forecast: true }, false, 10 - BOOT - 1],
+  ['with a forecast that each pass reads anew, as run-once does', { forecast: true }, true, 10 - BOOT - 1],
+  ['with maxWaiting', { maxWaiting: '15%' }, false, 10],
+])('the daemon and the backtest decide alike %s', async (_, more, forgets, firstMinute) => {
+  const rule = { maxContainerCount: 4, scaleDownAfter: '4m', maxRemoveAtOnce: 2, ...more };
   const config = { lockLease: '1d', loadRetention: '24000d', eventRetention: '24000d' };
   const { app, cluster, machines, history } = await newWorld({ rule, config });
   let now = MONDAY + (START - BOOT) * MINUTE;
@@ -53,6 +54,6 @@ test.each([
     return change !== 0 && times[index] >= from ? { time: times[index], change } : [];
   });
   expect(made).toEqual((await replay(trace, modelWith(rule), { from })).decisions);
-  expect(made[0].time).toBe(from + (forecast ? 10 - BOOT - 1 : 10) * MINUTE);
+  expect(made[0].time).toBe(from + firstMinute * MINUTE);
   expect(made.filter(({ change }) => change < 0).length).toBeGreaterThan(1);
 });

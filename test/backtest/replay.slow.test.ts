@@ -93,6 +93,7 @@ test('leaving plans out changes no result', async () => {
       consolidate: chance(0.1),
       schedules: pick([undefined, [{ from: '01:07', to: '02:31', minNodes: 5 }]]),
       templates: pick([[small], [large], [large], [small, large], [{ ...small, billing: 'hour' }]]),
+      maxWaiting: seed % 3 === 0 ? '2%' : undefined,
     };
     const model = modelWith(rule, { unitMemory: GIB, boot: pick([0, 45, 180]), step: pick([60, 130]) });
     const [quick, full] = [await replay(trace, model), await replay(trace, model, { shortcuts: false })];
@@ -105,8 +106,8 @@ test('leaving plans out changes no result', async () => {
   expect(plans.with).toBeLessThan(plans.without / 2);
 });
 
-test('nothing looks ahead: what comes after a moment changes no decision before it', async () => {
-  const model = modelWith({ forecast: true });
+test.each([undefined, '0.1%'])('what comes after a moment changes no decision before it (maxWaiting %s)', async (maxWaiting) => {
+  const model = modelWith({ forecast: true, maxWaiting });
   const whole = await replay(traceBy(4 * DAY, officeHours), model);
   for (const moment of [DAY + 538, 2 * DAY + 540, 3 * DAY + 17]) {
     const changed = await replay(

@@ -12,7 +12,7 @@ const timeOf = (minute: number) => MONDAY + minute * MINUTE;
 
 function expectedAt(minute: number, loadAt: (minute: number) => number, since = 0) {
   const forecaster = new Forecaster();
-  for (let past = since; past < minute; past += 5) forecaster.record(timeOf(past), loadAt(past));
+  for (let past = since; past < minute; past += 5) forecaster.record(timeOf(past), { units: loadAt(past) });
   return forecaster.expect(timeOf(minute), loadAt(minute), pace);
 }
 
@@ -46,7 +46,7 @@ test('one that has run for weeks says what one does that has just read the histo
   const running = new Forecaster();
   const end = 43 * DAY + 538;
   for (let minute = 0; minute < end; minute += 5) {
-    running.record(timeOf(minute), loadAt(minute));
+    running.record(timeOf(minute), { units: loadAt(minute) });
     if (minute % 600 === 0) running.expect(timeOf(minute), loadAt(minute), pace);
   }
   const fresh = expectedAt(end, loadAt, end - 3 - HISTORY_MINUTES);

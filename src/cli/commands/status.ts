@@ -3,7 +3,7 @@ import { requirePool } from '../../scaler/named-pool.js';
 import { describeHeld } from '../../scaler/read/held.js';
 import type { PoolStatus } from '../../scaler/reports.js';
 import { readStatus } from '../../scaler/status.js';
-import { formatDuration, formatMoney, formatSize, plural } from '../../util/format.js';
+import { formatDuration, formatMoney, formatShare, formatSize, plural } from '../../util/format.js';
 import type { ExitStatus, Invocation } from '../invocation.js';
 import type { Output } from '../output.js';
 
@@ -25,7 +25,7 @@ function printStatus(out: Output, pools: PoolStatus[], now: number): void {
     lastDecision: lastOf(pool, now),
   }));
   out.list(rows, 'There is no pool yet; "poolscale rule apply" saves a rule.');
-  for (const { pool, error, reasons, lastDecision, warnings, next, held, usage, services = [] } of pools) {
+  for (const { pool, error, reasons, lastDecision, warnings, next, held, goal, usage, services = [] } of pools) {
     out.line();
     out.line(pool);
     if (error !== undefined) out.line(`  error:   ${error}`);
@@ -35,6 +35,7 @@ function printStatus(out: Output, pools: PoolStatus[], now: number): void {
       out.line(
         `  service: ${name} has ${plural(replicas, 'replica')}${placed === replicas ? '' : `, ${placed} on the pool's nodes`}`,
       );
+    if (goal) out.line(`  goal:    ${describeGoal(goal)}`);
     for (const { message } of reasons) out.line(`  now:     ${message}`);
     if (next?.cost?.changePerHour) {
       const { changePerHour, changePerMonth, currency } = next.cost;
@@ -46,6 +47,18 @@ function printStatus(out: Output, pools: PoolStatus[], now: number): void {
       out.line(`  last:    ${lastDecision.error ?? lastDecision.reasons[0]?.message} (event ${lastDecision.id})`);
     for (const warning of warnings) out.line(`  warning: ${warning}`);
   }
+}
+
+function describeGoal(goal: NonNullable<PoolStatus['goal']>): string {
+  const { maxWaiting, state, achieved, extraNodes, costPerMonth, currency } = goal;
+  return [
+    `at most ${formatShare(maxWaiting)} waiting (${state.replaceAll('-', ' ')})`,
+    achieved !== undefined && `${formatShare(achieved)} achieved`,
+    extraNodes !== undefined && `${plural(extraNodes, 'more node')} on average`,
+    costPerMonth !== undefined && `${formatMoney(costPerMonth, currency)} a month`,
+  ]
+    .filter(Boolean)
+    .join(', ');
 }
 
 function sizeOf({ size, nodes }: PoolStatus): string {

@@ -1,3 +1,4 @@
+import { shareOf } from '../../model/numbers.js';
 import type { Build, Expected, Goal, Snapshot } from '../../model/snapshot.js';
 import { remember } from '../../util/collections.js';
 import { formatDuration, plural } from '../../util/format.js';
@@ -44,9 +45,9 @@ export class Forecaster {
 
   /** Under a forecast, the margin covers only what that would have missed. */
   private goal(now: number, pace: Pace, build: Build): Goal {
-    const { maxWaiting = '', headroom, minNodes, forecast } = pace.rule;
+    const { maxWaiting, headroom, minNodes, forecast } = pace.rule;
     const habits = { ...build, minNodes, delay: delayOf(pace), linger: Math.round(pace.rule.scaleDownAfter / 60) };
-    const terms = { maxWaiting: parseFloat(maxWaiting) / 100, headroom, habits };
+    const terms = { maxWaiting: shareOf(maxWaiting), headroom, habits };
     const minute = minuteOf(now);
     return this.learner.goalAt(settledHour(minute), terms, forecast ? this.judgeFor(pace).risesAt(minute) : undefined);
   }

@@ -3,7 +3,7 @@ import { countOrShareOf } from '../../model/numbers.js';
 import type { Rule } from '../../model/rule.js';
 import { type Goal, UNLEARNT_MARGIN } from '../../model/snapshot.js';
 import { remember } from '../../util/collections.js';
-import { formatDuration, formatShare } from '../../util/format.js';
+import { formatDuration, formatShare, plural } from '../../util/format.js';
 import { DAY, HOLDS_FOR, HOUR, Series, WEEK } from '../load/series.js';
 import { leastMargin, NO_MARGIN, withoutOutlier } from './margin.js';
 import { type Habits, type Past, rehearse } from './rehearsal.js';
@@ -74,7 +74,7 @@ export class GoalLearner {
       const message = `${period} ${formatShare(unavoidable)} would have waited even with room for ${habits.mostNodes * habits.slots} units, which is all that the limits allow`;
       return { ...learnt, state: 'out-of-reach', message };
     }
-    const cost = extraNodes > 0 ? `${learnt.extraNodes} more nodes on average` : 'no more nodes';
+    const cost = learnt.extraNodes > 0 ? `${plural(learnt.extraNodes, 'more node')} on average` : 'no more nodes';
     const waited = achieved === undefined ? '' : `, and ${formatShare(achieved)} did wait`;
     return { ...learnt, ...(minutes < DAY && { state: 'learning' }), message: `${period} that takes ${cost}${waited}` };
   }

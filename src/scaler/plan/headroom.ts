@@ -1,7 +1,7 @@
 import { sum, timesRatio } from '../../model/numbers.js';
 import type { Rule } from '../../model/rule.js';
 import { type Snapshot, type Unit, UNLEARNT_MARGIN } from '../../model/snapshot.js';
-import { memoryOf } from './fit/usage.js';
+import { cpuOf, memoryOf } from './fit/usage.js';
 
 /** Beyond this a plan would be slow, and no pool could follow. */
 const MOST_UNITS = 500_000;
@@ -61,7 +61,7 @@ export function workOf({ nodes, pending = [] }: Snapshot, unplaceable?: Readonly
 export function typicalUnit(work: Unit[], rule: Rule, typical = mean): Unit {
   const memory =
     work.length > 0 ? typical(work.map((unit) => memoryOf(unit, rule))) : (rule.defaultUnitMemory ?? rule.spareMemory);
-  const cpu = work.length > 0 ? typical(work.map((unit) => unit.cpu ?? 0)) : undefined;
+  const cpu = work.length > 0 ? typical(work.map((unit) => cpuOf(unit, rule))) : undefined;
   return { id: '', name: 'headroom', memory, cpu, tolerations: [{}] };
 }
 

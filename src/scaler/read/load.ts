@@ -6,7 +6,7 @@ import type { Plan } from '../../model/plan.js';
 import { type Snapshot, stateOf, type Unit } from '../../model/snapshot.js';
 import { messageOf } from '../../util/errors.js';
 import type { Uses } from '../context.js';
-import { contentsOf, memoryOf } from '../plan/fit/usage.js';
+import { contentsOf, cpuOf, memoryOf } from '../plan/fit/usage.js';
 import { buildOf } from '../plan/fit/build.js';
 import { scalerOf } from '../plan/scalers/index.js';
 import type { PoolRecord, Stored } from './stored.js';
@@ -56,7 +56,7 @@ export function sampleOf({ pool, rule, nodes, pending = [] }: Snapshot, time: Da
     if (unit.daemon) return;
     sample.units++;
     sample.memory += memoryOf(unit, rule);
-    sample.cpu += asked(unit.cpu);
+    sample.cpu += asked(cpuOf(unit, rule));
   };
   pending.forEach(count);
   sample.pending = sample.units;

@@ -29,7 +29,7 @@ export function buildOf(snapshot: Snapshot): Build {
   const most = kinds.length > 0 ? kinds.reduce((units, kind) => Math.max(units, kind.most), 0) : Infinity;
   return {
     slots,
-    slack: scaler?.goesByMemory ? slots : timesRatio(slots, rule.scaleDownRatio),
+    slack: scaler?.goesBy.length ? slots : timesRatio(slots, rule.scaleDownRatio),
     mostNodes: Math.ceil(most / slots),
   };
 }
