@@ -106,20 +106,23 @@ test('leaving plans out changes no result', async () => {
   expect(plans.with).toBeLessThan(plans.without / 2);
 });
 
-test.each([undefined, '0.1%'])('what comes after a moment changes no decision before it (maxWaiting %s)', async (maxWaiting) => {
-  const model = modelWith({ forecast: true, maxWaiting });
-  const whole = await replay(traceBy(4 * DAY, officeHours), model);
-  for (const moment of [DAY + 538, 2 * DAY + 540, 3 * DAY + 17]) {
-    const changed = await replay(
-      traceBy(4 * DAY, (minute) => (minute < moment ? officeHours(minute) : 300)),
-      model,
-    );
-    const before = ({ time }: { time: number }) => time < MONDAY + moment * MINUTE;
-    expect(changed.decisions.filter(before)).toEqual(whole.decisions.filter(before));
-    expect(changed.decisions).not.toEqual(whole.decisions);
-  }
-  expect(whole.decisions).toContainEqual({ time: MONDAY + (2 * DAY + 536) * MINUTE, change: expect.any(Number) });
-});
+test.each([undefined, '0.1%'])(
+  'what comes after a moment changes no decision before it (maxWaiting %s)',
+  async (maxWaiting) => {
+    const model = modelWith({ forecast: true, maxWaiting });
+    const whole = await replay(traceBy(4 * DAY, officeHours), model);
+    for (const moment of [DAY + 538, 2 * DAY + 540, 3 * DAY + 17]) {
+      const changed = await replay(
+        traceBy(4 * DAY, (minute) => (minute < moment ? officeHours(minute) : 300)),
+        model,
+      );
+      const before = ({ time }: { time: number }) => time < MONDAY + moment * MINUTE;
+      expect(changed.decisions.filter(before)).toEqual(whole.decisions.filter(before));
+      expect(changed.decisions).not.toEqual(whole.decisions);
+    }
+    expect(whole.decisions).toContainEqual({ time: MONDAY + (2 * DAY + 536) * MINUTE, change: expect.any(Number) });
+  },
+);
 
 test('tuning picks the cheapest that waits little enough, and never reads the part that is held out', async () => {
   const spiky = (minute: number) => (minute % 40 < 10 ? 40 : 10);

@@ -49,7 +49,11 @@ test('a steady load needs no margin, and a stricter goal takes more room than a 
 });
 
 test('with too little history it keeps a quarter more, and says that it is learning for a day', () => {
-  expect(learnt(150, noise)).toMatchObject({ state: 'learning', room: 125, message: expect.stringMatching(/needs 3h .* has 2h/) });
+  expect(learnt(150, noise)).toMatchObject({
+    state: 'learning',
+    room: 125,
+    message: expect.stringMatching(/needs 3h .* has 2h/),
+  });
   expect([20 * 60, 26 * 60].map((minute) => learnt(minute, noise).state)).toEqual(['learning', undefined]);
 });
 
@@ -63,7 +67,9 @@ test.each([
 });
 
 test('a burst that comes each day is provided for', () => {
-  expect(learnt(8 * DAY, (minute) => (minute % DAY >= 600 && minute % DAY < 630 ? 400 : 100)).room).toBeGreaterThan(300);
+  expect(learnt(8 * DAY, (minute) => (minute % DAY >= 600 && minute % DAY < 630 ? 400 : 100)).room).toBeGreaterThan(
+    300,
+  );
 });
 
 test('units that no node could hold change neither the margin nor what was achieved', () => {
@@ -164,7 +170,8 @@ test('imported history counts at once, and status and a saved snapshot tell what
   await app.loads.import('web', samplesOf(recent, until, Infinity));
 
   const [{ snapshot, plan: live }] = await preview(app, {});
-  expect(live!.add).toHaveLength(3);
+  // With room for 11 or 12 units, a fourth node that a burst has brought is never surplus.
+  expect(live!.add).toHaveLength(2);
   expect(plan(JSON.parse(JSON.stringify(snapshot)))).toEqual(live);
   const [{ goal }] = await readStatus(app);
   expect(goal).toMatchObject({ state: 'met', currency: 'EUR' });

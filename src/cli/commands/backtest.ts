@@ -5,14 +5,7 @@ import { stringify } from 'yaml';
 import { type Assumptions, type Model, modelOf } from '../../backtest/model.js';
 import { replay } from '../../backtest/replay.js';
 import { reportOf } from '../../backtest/report.js';
-import {
-  describeReplay,
-  formatMinute,
-  overFloor,
-  type Run,
-  summaryOf,
-  tableOf,
-} from '../../backtest/summary.js';
+import { describeReplay, formatMinute, overFloor, type Run, summaryOf, tableOf } from '../../backtest/summary.js';
 import { type Trial, tune, withSettings } from '../../backtest/tune.js';
 import { yardsticksOf } from '../../backtest/yardsticks.js';
 import type { Period } from '../../demand/load/store.js';

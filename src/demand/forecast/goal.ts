@@ -24,6 +24,15 @@ export interface Terms {
   habits: Habits;
 }
 
+interface Totals {
+  /** Those whose load is known. The rest are unit-minutes. */
+  minutes: number;
+  load: number;
+  /** The part of the load that was not imported, and what waited of it. */
+  watched: number;
+  waited: number;
+}
+
 /** The rise that the forecast would have expected in each minute of an hour. */
 export type Rises = (hour: number) => Float32Array;
 
@@ -52,22 +61,23 @@ export class GoalLearner {
     let first = end - LEARNT_HOURS;
     while (first < end && Number.isNaN(this.loads.meanBefore((first + 1) * HOUR, HOUR))) first++;
     const past = this.pastOf(first, end, headroom, rises);
-    const { minutes, load, achieved } = this.totalsOf(first, past);
+    const { minutes, load, watched, waited } = this.totalsOf(first, past);
+    const achieved = watched > 0 ? waited / watched : undefined;
     if (minutes < LEAST_MINUTES) {
       const message = `it needs ${formatDuration(LEAST_MINUTES * 60)} of load history, and has ${formatDuration(minutes * 60)}`;
       return { ...UNLEARNT_MARGIN, state: 'learning', achieved, message };
     }
 
     // What waited beyond the goal is made up for, which also corrects what a rehearsal leaves out.
-    const caution = minutes < DAY ? MOST_CAUTION : Math.min(MOST_CAUTION, Math.max(0, (achieved ?? 0) / maxWaiting - 1));
-    const allowance = load * maxWaiting * (1 - caution);
+    const debt = minutes < DAY ? Infinity : Math.max(0, waited - watched * maxWaiting);
+    const allowance = Math.max(load * maxWaiting - debt, load * maxWaiting * (1 - MOST_CAUTION));
     const atLimit = rehearse(past, { ...habits, minNodes: habits.mostNodes }, () => NO_MARGIN).waited;
     // Where the limits stand in the way, a margin that held the pool at them all week would not help.
     const reach = withoutOutlier(atLimit, allowance) > allowance ? { ...habits, mostNodes: Infinity } : habits;
     const { margin, nodeMinutes } = leastMargin({ past, levels: this.levelsOf(first, end), allowance }, reach);
     const bare = rehearse(past, reach, () => NO_MARGIN).nodeMinutes;
     const extraNodes = Math.max(0, nodeMinutes - bare) / minutes;
-    const unavoidable = load && atLimit.reduce((total, waited) => total + waited, 0) / load;
+    const unavoidable = load && atLimit.reduce((total, amount) => total + amount, 0) / load;
     const period = `over the last ${formatDuration(Math.round(minutes / HOUR) * 3600)} of history`;
     const learnt = { ...margin, achieved, extraNodes: Number(extraNodes.toFixed(2)) };
     if (unavoidable > maxWaiting) {
@@ -75,8 +85,12 @@ export class GoalLearner {
       return { ...learnt, state: 'out-of-reach', message };
     }
     const cost = learnt.extraNodes > 0 ? `${plural(learnt.extraNodes, 'more node')} on average` : 'no more nodes';
-    const waited = achieved === undefined ? '' : `, and ${formatShare(achieved)} did wait`;
-    return { ...learnt, ...(minutes < DAY && { state: 'learning' }), message: `${period} that takes ${cost}${waited}` };
+    const outcome = achieved === undefined ? '' : `, and ${formatShare(achieved)} did wait`;
+    return {
+      ...learnt,
+      ...(minutes < DAY && { state: 'learning' }),
+      message: `${period} that takes ${cost}${outcome}`,
+    };
   }
 
   private pastOf(first: number, end: number, headroom: Terms['headroom'], rises?: Rises): Past {
@@ -84,11 +98,12 @@ export class GoalLearner {
     const foreseen = loads.slice();
     for (let hour = first; rises && hour < end; hour++)
       rises(hour).forEach((rise, minute) => ((foreseen[(hour - first) * HOUR + minute] as number) += rise));
-    const withHeadroom = (units: number, minute: number): number => units + countOrShareOf(headroom, loads[minute] ?? 0);
+    const withHeadroom = (units: number, minute: number): number =>
+      units + countOrShareOf(headroom, loads[minute] ?? 0);
     return { loads, foreseen, least: headroom ? foreseen.map(withHeadroom) : foreseen };
   }
 
-  private totalsOf(first: number, { loads }: Past): { minutes: number; load: number; achieved?: number } {
+  private totalsOf(first: number, { loads }: Past): Totals {
     const total = { minutes: 0, load: 0, watched: 0, waited: 0 };
     loads.forEach((load, minute) => {
       if (Number.isNaN(load)) return;
@@ -99,7 +114,7 @@ export class GoalLearner {
       total.watched += load;
       total.waited += waiting;
     });
-    return { ...total, achieved: total.watched > 0 ? total.waited / total.watched : undefined };
+    return total;
   }
 
   /** An hour with no day before it takes the level of the next that has one. */

@@ -31,7 +31,15 @@ export interface Period {
   until?: Date;
 }
 
-type Figures = [units: number, pending: number, memory: number, cpu: number, nodes: number, capacity: number, unplaceable?: number];
+type Figures = [
+  units: number,
+  pending: number,
+  memory: number,
+  cpu: number,
+  nodes: number,
+  capacity: number,
+  unplaceable?: number,
+];
 
 /** What one pass saw of several pools. Sharing a document saves most of the space and of the writes. */
 interface LoadDocument {
@@ -111,11 +119,7 @@ export class LoadStore {
   }
 
   /** Hands over the units of many pools, oldest first, from one query. */
-  async eachUnits(
-    pools: string[],
-    since: Date,
-    take: (pool: string, time: number, seen: Seen) => void,
-  ): Promise<void> {
+  async eachUnits(pools: string[], since: Date, take: (pool: string, time: number, seen: Seen) => void): Promise<void> {
     const wanted = new Set(pools);
     const column = (index: number): Document => ({
       $map: { input: '$figures', in: { $ifNull: [{ $arrayElemAt: ['$$this', index] }, 0] } },
@@ -124,7 +128,17 @@ export class LoadStore {
       [
         { $match: { pools: { $in: pools }, ...within({ since }) } },
         { $sort: { time: 1 } },
-        { $project: { _id: 0, time: 1, pools: 1, imported: 1, units: column(0), pending: column(1), unplaceable: column(6) } },
+        {
+          $project: {
+            _id: 0,
+            time: 1,
+            pools: 1,
+            imported: 1,
+            units: column(0),
+            pending: column(1),
+            unplaceable: column(6),
+          },
+        },
       ],
       { ...ONE_BATCH, allowDiskUse: true },
     );

@@ -50,7 +50,11 @@ function subjectOf({ pool, state }: PoolRecord): ForecastPool {
 }
 
 /** The load as the planner counts it. Unknown is not zero, so a node whose units could not be read leaves none. */
-export function sampleOf({ pool, rule, nodes, pending = [] }: Snapshot, time: Date, plan?: Plan): PoolSample | undefined {
+export function sampleOf(
+  { pool, rule, nodes, pending = [] }: Snapshot,
+  time: Date,
+  plan?: Plan,
+): PoolSample | undefined {
   const sample = { pool, time, units: 0, pending: 0, memory: 0, cpu: 0, nodes: 0, capacity: 0 };
   const count = (unit: Unit): void => {
     if (unit.daemon) return;
