@@ -21,8 +21,7 @@ test.each([
   ['without a forecast', {}, false, 10],
   ['with a forecast', { forecast: true }, false, 10 - BOOT - 1],
   ['with a forecast that each pass reads anew, as run-once does', { forecast: true }, true, 10 - BOOT - 1],
-  // Until it has seen a boot, the daemon learns its margin for one of `waitNewNode`.
-  ['with maxWaiting', { maxWaiting: '10%', waitNewNode: BOOT * 60 + 1 }, false, 10],
+  ['with maxWaiting', { maxWaiting: '3%' }, false, 10],
 ])('the daemon and the backtest decide alike %s', async (_, more, forgets, firstMinute) => {
   const rule = { maxContainerCount: 4, scaleDownAfter: '4m', maxRemoveAtOnce: 2, ...more };
   const config = { lockLease: '1d', loadRetention: '24000d', eventRetention: '24000d' };
