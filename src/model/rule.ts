@@ -65,8 +65,8 @@ const SHARE = /^\d+(\.\d+)?%$/;
 
 /** `70%` or 0.7, as 0.7. */
 const usageTarget = z
-  .union([z.number(), z.string().regex(SHARE)], { error: 'must be a share such as "70%"' })
-  .transform((share) => (typeof share === 'number' ? share : parseFloat(share) / 100))
+  .union([z.number(), z.string()], { error: 'must be a share such as "70%"' })
+  .transform((share) => (typeof share === 'number' ? share : SHARE.test(share) ? parseFloat(share) / 100 : 0))
   .refine((share) => share >= 0.01 && share <= 1, 'must be a share from 1% to 100%, such as "70%"');
 
 const targetUsageSchema = z

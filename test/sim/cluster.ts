@@ -34,14 +34,15 @@ export function provisionerOf(sim: Simulation, process: Process): Provisioner {
   const provisioner: Provisioner = {
     async observe({ machines, fresh, only, signal }) {
       const keyOf = ({ machine }: Server) => machines.find(({ cloudId }) => cloudId === machine.id)?.key;
-      const views = await read('observe', signal, () => {
+      const { views, services } = await read('observe', signal, () => {
         const views = new Map<string, PoolObservation>();
         for (const [pool, pending] of world.pending) {
           const shown = world.nodesOf(pool).filter(isShown);
           const nodes = shown.map((server) => observed(server, keyOf(server)));
           views.set(pool, { nodes, pending: world.blanked.has(pool) ? [] : pending });
         }
-        return views;
+        const { service } = sim;
+        return { views, services: service && !world.blanked.has(service.pool) ? [service.observed()] : [] };
       });
       if (only) conduct.looked(only);
       const readPool = (pool: string) => {
@@ -49,8 +50,9 @@ export function provisionerOf(sim: Simulation, process: Process): Provisioner {
         if (fresh && !only) conduct.views.set(pool, view);
         return Promise.resolve(view);
       };
-      return { pools: [...views.keys()], read: readPool };
+      return { pools: [...views.keys()], read: readPool, services: () => Promise.resolve(services) };
     },
+    ...sim.service?.verbsFor(process),
     cordon: (node, { signal }) => onNode('cordon', node, signal, (server) => (server.cordoned = true)),
     // As on Kubernetes, where a closed Node of its name is made.
     shutOut: ({ id, pool, machine }, { signal }) =>

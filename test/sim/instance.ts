@@ -30,6 +30,7 @@ export async function openInstance(sim: Simulation, process: Process, signal: Ab
       provisioners: new Map([['sim', provisionerOf(sim, process)]]),
     },
   });
+  if (sim.service) app.signals.set('rps', sim.service.signalFor(process));
   app.news.on('visited', ({ visit, reading }) => {
     if (reading?.plan) sim.said.set(visit.pool, visit.reasons.map(({ message }) => message).join(' '));
     const held = reading?.nodes && heldMachines(reading).map(({ machine }) => machine);

@@ -79,6 +79,7 @@ function* wrongSize(sim: Simulation, rule: PoolRule): Generator<string> {
   const cheapest = Math.min(...rentable.map(({ type }) => priceOf(type as string | undefined)));
   const isCapped =
     rentable.length === 0 || paid.length + strangers.length >= maxNodes || cost + cheapest > maxHourlyCost + 1e-9;
+  if (sim.service?.pool === pool) yield* sim.service.unrest(isCapped);
   if (!isCapped && (waiting > 0 || open.length < minNodes))
     yield `${pool} is too small: ${open.length} open nodes, and ${waiting} units wait`;
   if (waiting > 0 || open.length <= minNodes || open.length < paid.length || isMassFailure(sim, pool)) return;

@@ -11,6 +11,8 @@ import { Daemon } from '../../src/scaler/daemon.js';
 import type { Bin } from '../../src/scaler/plan/fit/bin.js';
 import { BinIndex } from '../../src/scaler/plan/fit/bin-index.js';
 import { Evacuation } from '../../src/scaler/plan/shrink/evacuation.js';
+import { Reader } from '../../src/scaler/read/reading.js';
+import type { ServiceReadings } from '../../src/scaler/read/services.js';
 
 /** Each takes one safeguard out of the product, for the rest of this process, to show that the checks notice. */
 export const SABOTAGE: Record<string, () => void> = {
@@ -25,6 +27,15 @@ export const SABOTAGE: Record<string, () => void> = {
   /** No number of misses holds a template back. */
   breaker() {
     Object.assign(MOST_MISSES, { template: Infinity, unit: Infinity });
+  },
+  /** A signal that fails reads as 0. */
+  'unknown-signal'() {
+    const readServices = Reflect.get(Reader.prototype, 'readServices');
+    Reflect.set(Reader.prototype, 'readServices', async function (this: Reader, ...args: unknown[]) {
+      const readings: ServiceReadings = await readServices.apply(this, args);
+      for (const name of readings.failed) readings.signals[name] = 0;
+      return readings;
+    });
   },
   /** The daemon does nothing, which breaks no promise of safety. */
   passes() {

@@ -8,6 +8,15 @@ export const SETTINGS = { installation: 'sim', interval: '15s', waitNewNode: '30
 
 /** Every seed that this divides has a cloud's own group. */
 export const GROUP_EVERY = 5;
+/** Every seed that leaves this remainder has a service whose count poolscale sets. */
+export const SERVICE_SEEDS = { every: 6, remainder: 3 };
+export const SERVICE = {
+  name: 'shop',
+  minReplicas: 1,
+  maxReplicas: 12,
+  target: { rps: 100, cpu: 0.5 },
+  scaleDownAfter: 45,
+};
 /** What the group launches. */
 export const GROUP_TEMPLATE = { iaas: 'sim', type: 'small', zone: 'a' };
 
@@ -55,14 +64,15 @@ export type Scenario = ReturnType<typeof scenarioOf>;
 export type PoolRule = RuleInput & { pool: string; minNodes: number; maxNodes: number };
 
 /** Each seed has only some of the faults, since one fault can hide what another would do. */
-export function scenarioOf(random: Random, hasGroup: boolean) {
+export function scenarioOf(random: Random, hasGroup: boolean, hasService: boolean) {
   const share = random.pick([0.3, 0.5, 0.8]);
   const repeatableCreate = random.chance(0.3);
   return {
     faults: new Set(FAULTS.filter(() => random.chance(share))),
     /** Of the requests that change something. */
     faultRate: random.pick([0.02, 0.05, 0.12]),
-    stormMs: random.between(60, 150) * 1000,
+    // A count takes a few passes to fall.
+    stormMs: random.between(60, hasService ? 400 : 150) * 1000,
     instances: random.pick([1, 2, 2, 2, 3]),
     pools: (random.chance(0.15) ? ['web', 'jobs'] : ['web']).map((name) => ({
       name,
@@ -70,6 +80,7 @@ export function scenarioOf(random: Random, hasGroup: boolean) {
       unitMemory: random.pick([1, 1, 1.5]) * GIB,
       byMemory: random.chance(0.3),
       group: hasGroup && name === 'web' ? groupOf(random) : undefined,
+      serviceBy: hasService && name === 'web' ? random.pick(['signal', 'cpu'] as const) : undefined,
     })),
     repeatableCreate,
     /** As for `exec`, whose look-up by id is only its list again. */
@@ -89,7 +100,7 @@ function groupOf(random: Random) {
   return { min, max: random.pick([3, 5, 10, 10]), desired: random.between(min, 2) };
 }
 
-export function ruleOf(random: Random, { name, byMemory, group }: Scenario['pools'][number]): PoolRule {
+export function ruleOf(random: Random, { name, byMemory, group, serviceBy }: Scenario['pools'][number]): PoolRule {
   const kinds = [
     { iaas: 'sim', type: 'small', zone: 'a' },
     { iaas: 'sim', type: 'small', zone: 'b' },
@@ -99,8 +110,11 @@ export function ruleOf(random: Random, { name, byMemory, group }: Scenario['pool
   const choices = group
     ? [[member], [member], [member], [member, kinds[1]], [member, kinds[2]]]
     : [kinds.slice(0, 1), kinds.slice(0, 2), kinds, kinds.slice(2)];
+  const { rps, cpu } = SERVICE.target;
+  const target: Record<string, number> = serviceBy === 'cpu' ? { cpu } : { rps };
   return {
     pool: name,
+    ...(serviceBy && { services: [{ ...SERVICE, target }] }),
     ...(byMemory ? { maxMemoryRatio: 1 } : { maxContainerCount: SLOTS }),
     minNodes: random.between(0, 2),
     maxNodes: random.between(3, 7),

@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { FAULTS } from './scenario.js';
+import { FALSE_READINGS, SERVICE_MISHAPS } from './service.js';
 
 const LIMIT_MS = 900_000;
 
@@ -19,12 +20,13 @@ test(
     const { seeds, failures, counts } = await soak('--seeds', 300);
     expect({ seeds, failures }).toEqual({ seeds: 300, failures: [] });
     const removals = ['surplus', 'repair', 'age', 'consolidation'].map((cause) => `remove (${cause})`);
-    const decisions = ['add', 'adopt', 'forget', 'rebalance', 'restore', 'resume', ...removals];
+    const decisions = ['add', 'adopt', 'forget', 'rebalance', 'restore', 'resume', 'scale', ...removals];
     const ofGroups = ['resizes', 'removals', 'failed launches'].map((what) => `group: ${what}`);
     const reports = ['doubt an answer', 'report a held machine', 'report an open breaker'].map(
       (what) => `passes that ${what}`,
     );
-    const others = [...ofGroups, ...reports, 'reboots', 'half moves settled'];
+    const ofServices = [...FALSE_READINGS, ...SERVICE_MISHAPS, 'raised', 'lowered'].map((what) => `service: ${what}`);
+    const others = [...ofGroups, ...ofServices, ...reports, 'reboots', 'half moves settled'];
     expect(
       [...FAULTS, ...others, ...decisions.map((action) => `decided ${action}`)].filter((what) => !counts[what]),
     ).toEqual([]);

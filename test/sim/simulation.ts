@@ -13,7 +13,17 @@ import { BEFALL } from './mishaps.js';
 import { LATEST_MS, Network } from './network.js';
 import { Referee } from './referee.js';
 import { unrest } from './rest.js';
-import { type Fault, GROUP_EVERY, LIES, MISHAPS, type PoolRule, ruleOf, scenarioOf } from './scenario.js';
+import {
+  type Fault,
+  GROUP_EVERY,
+  LIES,
+  MISHAPS,
+  type PoolRule,
+  ruleOf,
+  scenarioOf,
+  SERVICE_SEEDS,
+} from './scenario.js';
+import { ScaledService } from './service.js';
 import { type Process, START, VirtualTime } from './time.js';
 import { type Server, World } from './world.js';
 
@@ -48,6 +58,7 @@ export class Simulation {
   readonly scenario;
   readonly world;
   readonly group?: ScalingGroup;
+  readonly service?: ScaledService;
   readonly outcome: Outcome;
   isStormy = true;
   private readonly rules: { rule: PoolRule; until: number }[] = [];
@@ -60,10 +71,15 @@ export class Simulation {
     this.random = seeded(seed);
     // Seeds that are close give close numbers at first.
     for (let i = 0; i < 8; i++) this.random.fraction();
-    this.scenario = scenarioOf(this.random, seed % GROUP_EVERY === 0);
+    this.scenario = scenarioOf(
+      this.random,
+      seed % GROUP_EVERY === 0,
+      seed % SERVICE_SEEDS.every === SERVICE_SEEDS.remainder,
+    );
     this.world = new World(this.time, this.random, this.scenario, (fault, chance) => this.strikes(fault, chance));
-    const [{ name, group }] = this.scenario.pools;
+    const [{ name, group, serviceBy }] = this.scenario.pools;
     this.group = group && new ScalingGroup(this, name, group);
+    this.service = serviceBy && new ScaledService(this, name, serviceBy);
   }
 
   async run(): Promise<Outcome> {
@@ -146,15 +162,17 @@ export class Simulation {
 
     for (const pool of scenario.pools) {
       this.setRule(ruleOf(random, pool));
+      const setLoad = (count: number) =>
+        pool.serviceBy ? this.service?.setLoad(count) : world.setLoad(pool.name, count);
       let isHigh = true;
       const changeLoad = () => {
         isHigh = !isHigh;
         const count = isHigh ? random.between(6, 14) : random.between(0, 5);
         this.note(`the load of ${pool.name} is ${count}`);
-        world.setLoad(pool.name, count);
+        setLoad(count);
       };
-      world.setLoad(pool.name, random.between(4, 14));
-      this.duringStorm(50_000, changeLoad);
+      setLoad(random.between(4, 14));
+      this.duringStorm(pool.serviceBy ? 200_000 : 50_000, changeLoad);
     }
     this.duringStorm(12_000, () => {
       const mishap = random.pick(MISHAPS);
@@ -164,6 +182,7 @@ export class Simulation {
       const lie = random.pick(LIES);
       if (this.strikes(lie, 1)) this.note(`${lie}: ${TELL[lie](this)}`);
     });
+    if (this.service) this.duringStorm(60_000, () => this.note(`the service: ${this.service?.trouble()}`));
     for (let i = 0; i < scenario.instances; i++) this.startInstance();
     time.after(scenario.stormMs, () => this.calm());
   }

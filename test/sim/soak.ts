@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { SABOTAGE } from './sabotage.js';
-import { GROUP_EVERY } from './scenario.js';
+import { GROUP_EVERY, SERVICE_SEEDS } from './scenario.js';
 import { type Outcome, Simulation } from './simulation.js';
 
 function wholeNumber(text: string) {
@@ -13,6 +13,7 @@ const options = new Command('npm run soak --')
   .option('--seeds <count>', 'how many seeds to run', wholeNumber, 10_000)
   .option('--from <seed>', 'the first seed', wholeNumber, 1)
   .option('--groups', "run only the seeds that have a cloud's own group")
+  .addOption(new Option('--services', 'run only the seeds that have a service').conflicts('groups'))
   .option('--replay <seed>', 'run one seed and print its history', wholeNumber)
   .option('--failures <count>', 'stop after this many failures', wholeNumber, 1)
   .addOption(new Option('--without <safeguard>', 'take a safeguard out first').choices(Object.keys(SABOTAGE)))
@@ -20,9 +21,13 @@ const options = new Command('npm run soak --')
   .parse()
   .opts();
 
-const step = options.groups ? GROUP_EVERY : 1;
+const { every: step, remainder } = options.services
+  ? SERVICE_SEEDS
+  : { every: options.groups ? GROUP_EVERY : 1, remainder: 0 };
 const [first, count] =
-  options.replay === undefined ? [Math.ceil(options.from / step) * step, options.seeds] : [options.replay, 1];
+  options.replay === undefined
+    ? [Math.ceil((options.from - remainder) / step) * step + remainder, options.seeds]
+    : [options.replay, 1];
 const without = options.without ? ` --without ${options.without}` : '';
 SABOTAGE[options.without]?.();
 // Faults make many errors, and nothing reads their stacks.

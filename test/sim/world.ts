@@ -4,7 +4,7 @@ import { INSTALLATION_LABEL, POOL_LABEL } from '../../src/model/labels.js';
 import type { CloudMachine } from '../../src/model/machine.js';
 import type { Labels, Unit } from '../../src/model/snapshot.js';
 import { IaasError } from '../../src/plugin/errors.js';
-import { type Fault, type Scenario, SETTINGS, SLOTS } from './scenario.js';
+import { type Fault, type Scenario, SERVICE, SETTINGS, SLOTS } from './scenario.js';
 import type { Random, VirtualTime } from './time.js';
 
 /** A machine and its node, as they really are. */
@@ -173,7 +173,8 @@ export class World {
   }
 
   addUnit(pool: string, traits: Partial<Unit> = {}) {
-    const unit = { id: `u${++this.made}`, app: 'app', memory: this.poolNamed(pool).unitMemory, ...traits };
+    const { unitMemory: memory, serviceBy } = this.poolNamed(pool);
+    const unit = { id: `u${++this.made}`, app: serviceBy && !traits.pinned ? SERVICE.name : 'app', memory, ...traits };
     this.pending.set(pool, [...(this.pending.get(pool) ?? []), unit]);
   }
 

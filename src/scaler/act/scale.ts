@@ -28,9 +28,14 @@ async function setCount(job: Job, service: ObservedService, { from, to }: Scalin
     await job.context.pools.apply([{ pool, update: { $set: { [`services.${asKey(name)}.asked`]: to } } }]);
     const { provisioner } = job.provisionerOf();
     const isSet = await provisioner.scale?.({ pool, service, replicas: to }, job.actionContext(job.signal));
-    const left = 'was changed by someone else meanwhile, so its count is left to the next pass';
-    await job.event.step(`${name}: ${isSet ? `replicas set from ${from} to ${to}` : left}`);
-    if (isSet) await job.backoffs.reset(({ action, scope }) => action === 'scale' && scope?.service === name);
+    if (isSet) {
+      await job.event.step(`${name}: replicas set from ${from} to ${to}`);
+      return await job.backoffs.reset(({ action, scope }) => action === 'scale' && scope?.service === name);
+    }
+    // No failure, but a service that is changed all the time must not make an event of every pass.
+    const cause = 'it was changed by someone else after it was read';
+    await job.event.step(`${name}: left at its count, since ${cause}`);
+    await job.backoffs.raise(scaleSubject(name), cause);
   } catch (error) {
     job.checkHolding();
     await job.backoffs.raise(scaleSubject(name), messageOf(error));

@@ -41,7 +41,7 @@ export function firstFit(attempt: Attempt): Layout {
 
 /** The pool's nodes and the given new ones with no guest yet, and the order in which they are filled. */
 export function unfilled({ pool, needs, rented }: Attempt): Omit<Layout, 'homeless'> & { order: Bin[] } {
-  const bins = withoutOverflow(pool.bins, needs.items);
+  const bins = withoutOverflow(pool, needs.items);
   const rentals = rented.map(({ offer }) => emptyRental(pool, offer));
   return { bins, rentals, order: [...bins, ...rentals.map(({ bin }) => bin)].sort(fillOrder) };
 }
@@ -68,15 +68,18 @@ function pack(attempt: Attempt, batches: Item[][]): Layout {
   return { bins, rentals, homeless };
 }
 
-function withoutOverflow(bins: readonly Bin[], items: readonly Item[]): Bin[] {
+function withoutOverflow({ bins, scaler }: Pool, items: readonly Item[]): Bin[] {
   const overflow = groupBy(
     items.filter((item) => item.cause === 'overflow'),
     (item) => item.from,
   );
+  // One that is short of CPU and one that is short of memory could each wait for the other to make room.
+  const maySwap = scaler.goesBy.filter((dimension) => bins.some((bin) => bin[dimension] < 0)).length > 1;
   return bins.map((original) => {
     const bin = original.copy();
     for (const { shape } of overflow.get(bin.id) ?? []) bin.vacate(shape);
     bin.overflowing = overflow.has(bin.id);
+    bin.closed = bin.overflowing && maySwap;
     return bin;
   });
 }
