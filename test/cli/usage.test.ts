@@ -24,10 +24,7 @@ async function workspace(rule: object) {
   });
   afterTest.push(space.remove);
   const nodes = [{ id: 'n1', cpu: 4, memory: '8Gi', units: UNITS }];
-  space.write(
-    'observed.json',
-    JSON.stringify({ pools: [{ pool: 'web', nodes, services: [{ name: 'shop', replicas: 1 }] }] }),
-  );
+  space.write('observed.json', JSON.stringify([{ pool: 'web', nodes, services: [{ name: 'shop', replicas: 1 }] }]));
   space.write('cluster.sh', 'if [ "$1" = observe ]; then cat observed.json; else cat > "$1.json"; fi');
   await space.applyRules({ pool: 'web', ...rule });
   return space;
@@ -69,5 +66,8 @@ test('rule set takes a target, and rule list shows it', async () => {
   await space.json('rule', 'set', 'web', '--target-usage', 'cpu=70%,memory=0.8', '--usage-window', '1m');
   expect((await space.run('rule', 'list')).stdout).toContain('70% cpu used, 80% memory used, 10 units a node');
   const { status, stderr } = await space.run('rule', 'set', 'web', '--target-usage', 'cpu=70');
-  expect([status, stderr]).toEqual([2, expect.stringContaining('targetUsage.cpu must be a share from 1% to 100%')]);
+  expect([status, stderr]).toEqual([
+    2,
+    expect.stringContaining('targetUsage.cpu (--target-usage) must be a share from 1% to 100%'),
+  ]);
 });

@@ -86,8 +86,11 @@ function parseEdited(written: WrittenRule): Rule {
     return parseRule(written, { source: `rule set ${written.pool}` });
   } catch (error) {
     // Puts the flag beside each field that it names, as in `maxNodes (--max-nodes) must be…`.
-    const fields = new RegExp(`(?<=[:;] |or )(${Object.keys({ ...RULE_FLAGS, ...RULE_SWITCHES }).join('|')})\\b`, 'g');
-    throw new InputError(messageOf(error).replace(fields, (field) => `${field} (${flagOf(field)})`));
+    const fields = new RegExp(
+      `(?<=[:;] |or )(${Object.keys({ ...RULE_FLAGS, ...RULE_SWITCHES }).join('|')})\\b(\\.\\w+)?`,
+      'g',
+    );
+    throw new InputError(messageOf(error).replace(fields, (path, field: string) => `${path} (${flagOf(field)})`));
   }
 }
 

@@ -12,7 +12,6 @@ const EVENT_TITLES: Record<string, string> = {
   add: 'Add nodes',
   remove: 'Remove nodes',
   restore: 'Restore nodes',
-  scale: 'Set replica counts',
   observe: 'Read the pool',
   set: 'Save the rule',
   delete: 'Remove the rule',
