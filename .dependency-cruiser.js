@@ -30,7 +30,7 @@ export default {
     forbid(
       'the-planner-does-no-io',
       { path: '^src/scaler/plan/' },
-      { pathNot: '^src/(scaler/plan/|model/|util/(collections|format)\\.ts$)' },
+      { pathNot: '^src/(scaler/plan/|model/|util/(collections|errors|format|input/quantities|input/validate)\\.ts$)' },
     ),
     forbid('reading-does-not-act', { path: '^src/scaler/read/' }, { path: '^src/scaler/(act|operator)/' }),
     forbid('the-scaler-knows-no-vendor', { path: '^src/scaler/' }, { path: '^src/(iaas|provision)/[^/]+/' }),

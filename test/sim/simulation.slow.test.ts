@@ -46,6 +46,7 @@ test.each([
   ['gate', 'maintenance', 1],
   ['doubt', 'units', 100],
   ['breaker', 'runaway', 225],
+  ['unknown-signal', 'lowered', 30],
   ['passes', 'rest', 1],
   ['write-first', 'twice', 1],
   ['fence', 'fence', 10],

@@ -81,7 +81,7 @@ async function setUp() {
 
   /** An interval of a daemon's, in which it starts one round unless the last goes on. */
   async function interval() {
-    for (const _ of [1, 2]) {
+    for (let half = 0; half < 2; half++) {
       now += 5000;
       wake();
       await new Promise(setImmediate);
@@ -140,7 +140,7 @@ test("a daemon's pass never waits for a sample, and what it has goes stale while
   const hang = newGate();
   cluster.measure = () => hang.pass().then(() => ({ used: new Map(), problems: [] }));
   const known = [];
-  for (const _ of [1, 2, 3, 4]) known.push((await interval().then(() => read())).units.size);
+  while (known.length < 4) known.push((await interval().then(() => read())).units.size);
   expect(known).toEqual([1, 1, 0, 0]);
   expect(cluster.calls).toBe(3);
 });
@@ -148,7 +148,7 @@ test("a daemon's pass never waits for a sample, and what it has goes stale while
 test('a daemon that has just started knows the window, and stops sampling a pool that no pass asks for', async () => {
   const { cluster, start, interval, skip } = await setUp();
   cluster.used = { a: { cpu: 2 } };
-  for (const _ of [1, 2]) await start()().then(() => skip(10));
+  for (let run = 0; run < 2; run++) await start()().then(() => skip(10));
   expect((await start({ isDaemon: true })()).units.get('a')?.peak.cpu).toBe(2);
   skip(3600);
   await interval();
