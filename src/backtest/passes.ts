@@ -3,8 +3,10 @@ import type { Snapshot } from '../model/snapshot.js';
 import { spareFor } from '../scaler/plan/headroom.js';
 import { planPool, surplusRemains } from '../scaler/plan/index.js';
 import { limitsOf, paidTimeLeft, secondsSince } from '../scaler/plan/schedule.js';
+import { countOf } from '../scaler/plan/services/count.js';
 import type { Fleet } from './fleet.js';
 import type { Model } from './model.js';
+import type { Replicas } from './replicas.js';
 
 const MOST_REMEMBERED_PLANS = 100_000;
 
@@ -17,7 +19,7 @@ export interface Decision {
 export type Outlook = Pick<Snapshot, 'expected' | 'goal'>;
 
 /** `surplus` is as it will be once the removal is done. */
-type Outcome = Pick<Plan, 'add' | 'remove' | 'moves' | 'surplus' | 'saving'>;
+type Outcome = Pick<Plan, 'add' | 'remove' | 'moves' | 'surplus' | 'saving' | 'scale' | 'enough'>;
 
 /** Does with a fleet what the daemon does with a pool: one plan a pass, one kind of action, and the same timers. */
 export class Passes {
@@ -32,6 +34,7 @@ export class Passes {
   constructor(
     private readonly model: Model,
     private readonly fleet: Fleet,
+    private readonly replicas: Replicas | undefined,
     takesShortcuts: boolean,
   ) {
     const { boot, step } = model;
@@ -42,15 +45,23 @@ export class Passes {
 
   /** Gives the pool what its first load needs, as if it had been running. */
   start(now: number, outlook: Outlook): void {
-    const snapshot = { ...this.base, goal: outlook.goal, now: new Date(now).toISOString(), ...this.fleet.observe() };
-    this.fleet.rent(planPool(snapshot).add, now, 0);
+    const observed = { ...this.fleet.observe(), ...this.replicas?.observe() };
+    const { add, scale } = planPool({
+      ...this.base,
+      goal: outlook.goal,
+      now: new Date(now).toISOString(),
+      ...observed,
+    });
+    if (scale?.[0]) this.fleet.setLoad(scale[0].to);
+    this.fleet.rent(add, now, 0);
     this.fleet.join(now);
   }
 
   pass(time: number, outlook: Outlook = {}): void {
-    const { timers, fleet } = this;
+    const { timers, fleet, replicas } = this;
     const now = new Date(time).toISOString();
-    const { add, remove, moves, surplus, saving } = this.outcomeOf({ ...this.base, ...timers, ...outlook, now });
+    const outcome = this.outcomeOf({ ...this.base, ...timers, ...outlook, ...replicas?.observe(), now });
+    const { add, remove, moves, surplus, saving } = outcome;
     timers.surplusSince = surplus ? (timers.surplusSince ?? now) : undefined;
     timers.savingSince = saving && (timers.savingSince ?? now);
     if (add.some(({ replaces }) => replaces)) timers.consolidatedAt = now;
@@ -58,6 +69,7 @@ export class Passes {
     if (add.length > 0) fleet.rent(add, time, this.model.boot * 1000);
     else if (remove.length > 0) fleet.remove(this.victimsFor(remove), time);
     else if (moves.length > 0) fleet.move(moves);
+    replicas?.follow(outcome, time);
     if (add.length + remove.length > 0) this.decisions.push({ time, change: add.length || -remove.length });
   }
 
@@ -68,10 +80,12 @@ export class Passes {
     const snapshot = { ...withoutFleet, ...this.fleet.observe() };
     const plan = planPool(snapshot);
     this.plans++;
-    const { add, remove, saving } = plan;
+    const { add, saving, scale, enough } = plan;
+    // A raise waits for no drain.
+    const remove = scale?.some(({ from, to }) => to > from) ? [] : plan.remove;
     const isSpent = remove.length > 0 && !surplusRemains(snapshot, plan);
-    const moves = remove.length > 0 ? [] : plan.moves;
-    const outcome = { add, remove, moves, surplus: plan.surplus && !isSpent, saving };
+    const moves = plan.remove.length > 0 || scale?.length ? [] : plan.moves;
+    const outcome = { add, remove, moves, surplus: plan.surplus && !isSpent, saving, scale, enough };
     if (this.known.size === MOST_REMEMBERED_PLANS) this.known.clear();
     if (grounds !== undefined) this.known.set(grounds, outcome);
     return outcome;
@@ -110,7 +124,7 @@ class Shortcuts {
     const { minNodes, maxNodes } = limitsOf(snapshot);
     const isDue = secondsSince(surplusSince, now) >= rule.scaleDownAfter;
     const wanted = fleet.load + spareFor(snapshot, fleet.load).count;
-    const common = `${wanted} ${minNodes} ${maxNodes} ${isDue}`;
+    const common = `${wanted} ${minNodes} ${maxNodes} ${isDue} ${replicaGrounds(snapshot)}`;
     if (this.areMachinesAlike) return `${common} ${fleet.capacity} ${fleet.size} ${fleet.load === 0}`;
     let grounds = `${common} ${fleet.version} `;
     for (const node of this.followsNodeTimes ? fleet.readyNodes : []) {
@@ -119,4 +133,15 @@ class Shortcuts {
     }
     return grounds;
   }
+}
+
+/** The count that the signal and its timers ask for. Where that is a change, the room to keep depends on the new count. */
+function replicaGrounds(snapshot: Snapshot): string {
+  const [rule, service] = [snapshot.rule.services?.[0], snapshot.services?.[0]];
+  if (!rule || !service) return '';
+  const { to, enough } = countOf({ rule, service, running: [] }, snapshot);
+  const { expected, goal } = snapshot;
+  return to === service.replicas
+    ? `${enough}`
+    : [enough, service.replicas, to, expected?.units, goal?.units, goal?.share].join();
 }

@@ -3,8 +3,9 @@ import { partOf, sampled, startOf, type Trace } from '../demand/load/trace/trace
 import type { Goal } from '../model/snapshot.js';
 import { buildOf } from '../scaler/plan/fit/build.js';
 import { Fleet } from './fleet.js';
-import type { Model } from './model.js';
+import { type Model, unitsOf } from './model.js';
 import { type Decision, type Outlook, Passes } from './passes.js';
+import { Replicas } from './replicas.js';
 
 const HOUR_MS = 3600_000;
 const PASSES_A_REPORT = 256;
@@ -20,6 +21,10 @@ export interface Figures {
   longestWaitSeconds: number;
   adds: number;
   removes: number;
+  /** Under a service: the part of its signal that was beyond the targets of the running replicas. */
+  unservedShare?: number;
+  /** Under a service: how often its count was changed. */
+  scalings?: number;
 }
 
 export interface Replay {
@@ -45,28 +50,32 @@ export interface ReplayOptions {
   shortcuts?: boolean;
 }
 
-/** Runs the rule against a trace in whole units, on a virtual clock. */
-export async function replay(whole: Trace, model: Model, options: ReplayOptions = {}): Promise<Replay> {
+/** Runs the rule against a trace, on a virtual clock. */
+export async function replay(trace: Trace, model: Model, options: ReplayOptions = {}): Promise<Replay> {
   const { from, progress, shortcuts = true } = options;
+  const whole = model.service ? trace : unitsOf(trace, model);
   const { times, loads, end } = from === undefined ? whole : partOf(whole, from);
   const [start = end] = times;
   const stepMs = model.step * 1000;
   const fleet = new Fleet(model);
-  const passes = new Passes(model, fleet, shortcuts);
-  const forecaster = model.rule.forecast || model.rule.maxWaiting ? forecasterAt(whole, start, stepMs) : undefined;
+  const replicas = model.service && new Replicas(model.service, model.unit, fleet);
+  const setLoad = (load = 0): void => (replicas ? void (replicas.signal = load) : fleet.setLoad(load));
+  const passes = new Passes(model, fleet, replicas, shortcuts);
+  const forecaster =
+    model.rule.forecast || model.rule.maxWaiting ? forecasterAt(unitsOf(trace, model), start, stepMs) : undefined;
   const build = buildOf({ ...passes.base, pending: [{ ...model.unit, id: '' }] });
   const outlookAt = (now: number): Outlook => forecaster?.outlook(now, fleet.load, passes.base, () => build) ?? {};
   let outlook: Outlook = {};
   let forecastPasses = 0;
   const capacity: Trace = { times: [], loads: [], end };
-  const spent = { unitHours: 0, waitingHours: 0, waitMs: 0, longestWaitMs: 0 };
-  fleet.setLoad(loads[0] ?? 0);
+  const spent = { unitHours: 0, waitingHours: 0, waitMs: 0, longestWaitMs: 0, signal: 0, unserved: 0 };
+  setLoad(loads[0]);
   passes.start(start, outlookAt(start));
 
   let [row, passCount] = [1, 0];
   const nextPass = (): number => start + Math.round(passCount * stepMs);
   for (let now = start; now < end;) {
-    if (now === times[row]) fleet.setLoad(loads[row++] as number);
+    if (now === times[row]) setLoad(loads[row++]);
     fleet.join(now);
     if (now === nextPass()) {
       forecaster?.record(now, { units: fleet.load, pending: fleet.pending });
@@ -80,6 +89,8 @@ export async function replay(whole: Trace, model: Model, options: ReplayOptions 
     // The fleet stays as it is until then.
     spent.unitHours += (fleet.load * (next - now)) / HOUR_MS;
     spent.waitingHours += (fleet.pending * (next - now)) / HOUR_MS;
+    spent.signal += (replicas?.signal ?? 0) * (next - now);
+    spent.unserved += (replicas?.unserved ?? 0) * (next - now);
     spent.waitMs = fleet.pending > 0 ? spent.waitMs + next - now : 0;
     spent.longestWaitMs = Math.max(spent.longestWaitMs, spent.waitMs);
     if (fleet.capacity !== capacity.loads.at(-1)) {
@@ -100,6 +111,7 @@ export async function replay(whole: Trace, model: Model, options: ReplayOptions 
       longestWaitSeconds: spent.longestWaitMs / 1000,
       adds: total(1),
       removes: total(-1),
+      ...(replicas && { unservedShare: spent.unserved && spent.unserved / spent.signal, scalings: replicas.changes }),
     },
     decisions,
     capacity,

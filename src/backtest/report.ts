@@ -1,5 +1,6 @@
 import { partOf, peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { formatShare } from '../util/format.js';
+import { unitsOf } from './model.js';
 import { describeReplay, formatMinute, type Run, summaryOf, type Table, tableOf } from './summary.js';
 
 const DAY_MS = 86_400_000;
@@ -24,15 +25,16 @@ const LEGEND = ['load', 'capacity', 'waiting']
 
 /** One page that needs no other file and runs no script. */
 export function reportOf(title: string, trace: Trace, runs: [Run, ...Run[]]): string {
-  const top = runs.reduce((most, { capacity }) => Math.max(most, peakOf(capacity)), peakOf(trace));
+  const top = Math.max(...runs.flatMap(({ capacity, model }) => [peakOf(capacity), peakOf(unitsOf(trace, model))]));
   const [from, to] = [startOf(trace), trace.end];
   // The same day for every rule, so that they can be compared.
-  const day = to - from > 2 * DAY_MS ? worstDay(waitingOf(trace, runs[0].capacity)) : undefined;
-  const sections = runs.map(({ name, forecast, capacity }) => {
-    const waiting = waitingOf(trace, capacity);
+  const day = to - from > 2 * DAY_MS ? worstDay(waitingOf(unitsOf(trace, runs[0].model), runs[0].capacity)) : undefined;
+  const sections = runs.map(({ name, forecast, capacity, model }) => {
+    const units = unitsOf(trace, model);
+    const waiting = waitingOf(units, capacity);
     const figure = (caption: string, since: number, until: number): string => {
       const part = (line: Trace): Trace => partOf(line, Math.max(from, since), Math.min(to, until));
-      const chart = chartOf(part(trace), part(capacity), part(waiting), top);
+      const chart = chartOf(part(units), part(capacity), part(waiting), top);
       return `<figure><figcaption>${caption}${LEGEND}</figcaption><div class="wide">${chart}</div></figure>`;
     };
     const worst = `the day with the most waiting under ${escaped(runs[0].name)}`;

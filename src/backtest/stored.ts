@@ -36,7 +36,7 @@ export async function storedTrace(
   const times = samples.map(({ time }) => time.getTime());
   const units = samples.map((sample) => sample.units);
   const nodeMemory = ratio && usable && Math.round(usable / ratio);
-  const known = { unitMemory: meanOf('memory', 'units'), unitCpu: meanOf('cpu', 'units'), nodeMemory };
+  const known = { unitMemory: meanOf('memory', 'units'), unitCpu: meanOf('cpu', 'units'), nodeMemory, isHistory: true };
   return { trace: traceOf(times, units), known };
 }
 

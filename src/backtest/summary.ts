@@ -1,7 +1,7 @@
 import { peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { groupBy } from '../util/collections.js';
 import { formatDuration, formatMoney, formatShare } from '../util/format.js';
-import type { Model } from './model.js';
+import { type Model, unitsOf } from './model.js';
 import type { Figures, Replay } from './replay.js';
 import { type Yardsticks, yardsticksOf } from './yardsticks.js';
 
@@ -12,7 +12,7 @@ export interface Run extends Replay {
 }
 
 /** What `--json` prints of a run. */
-export interface Summary extends Figures, Yardsticks, Pick<Replay, 'forecast'> {
+export interface Summary extends Figures, Yardsticks, Pick<Replay, 'forecast' | 'goal'> {
   name: string;
   from: Date;
   to: Date;
@@ -25,10 +25,11 @@ export interface Table {
   rows: string[][];
 }
 
-export function summaryOf(trace: Trace, { name, model, figures, forecast }: Run): Summary {
+export function summaryOf(trace: Trace, { name, model, figures, forecast, goal }: Run): Summary {
   const [from, to] = [new Date(startOf(trace)), new Date(trace.end)];
   const currency = model.isPriced ? model.currency : undefined;
-  return { name, from, to, peak: peakOf(trace), ...figures, ...yardsticksOf(trace, model), currency, forecast };
+  const peak = peakOf(unitsOf(trace, model));
+  return { name, from, to, peak, ...figures, ...yardsticksOf(trace, model), currency, forecast, goal };
 }
 
 /** The runs and then the yardsticks, which differ between rules that rent different machines. */
@@ -39,9 +40,12 @@ export function tableOf(summaries: Summary[]): Table {
     ...(hasCost ? [cost === undefined ? '-' : formatMoney(cost, summary.currency)] : []),
     overFloor({ machineHours, cost }, summary),
   ];
+  const hasService = summaries.some(({ unservedShare }) => unservedShare !== undefined);
+  const ifService = (cell: string): string[] => (hasService ? [cell] : []);
   const runs = summaries.map((each) => [
     each.name,
     ...billCells(each, each.machineHours, each.cost),
+    ...ifService(each.unservedShare === undefined ? '-' : formatShare(each.unservedShare)),
     formatShare(each.waitingShare),
     formatDuration(each.longestWaitSeconds),
     String(each.adds),
@@ -51,7 +55,7 @@ export function tableOf(summaries: Summary[]): Table {
   const yardsticks = sets.flatMap((alike) => {
     const first = alike[0] as Summary;
     const whose = sets.length > 1 ? ` (${first.name})` : '';
-    const rest = ['0%', '0s', '-', '-'];
+    const rest = [...ifService('0%'), '0%', '0s', '-', '-'];
     return [
       [`perfect foresight${whose}`, ...billCells(first, first.floorMachineHours, first.floorCost), ...rest],
       [`fixed at the peak${whose}`, ...billCells(first, first.fixedMachineHours, first.fixedCost), ...rest],
@@ -59,7 +63,17 @@ export function tableOf(summaries: Summary[]): Table {
   });
   const cost = hasCost ? ['COST'] : [];
   return {
-    headings: ['RULE', 'MACHINE-HOURS', ...cost, 'X FLOOR', 'WAITING', 'LONGEST WAIT', 'ADDS', 'REMOVES'],
+    headings: [
+      'RULE',
+      'MACHINE-HOURS',
+      ...cost,
+      'X FLOOR',
+      ...ifService('NOT SERVED'),
+      'WAITING',
+      'LONGEST WAIT',
+      'ADDS',
+      'REMOVES',
+    ],
     rows: [...runs, ...yardsticks],
   };
 }
@@ -78,8 +92,11 @@ export function formatMinute(time: number): string {
 }
 
 /** What was replayed, as a sentence. */
-export function describeReplay(trace: Trace, { boot, step }: Model): string {
+export function describeReplay(trace: Trace, model: Model): string {
+  const { boot, step, service } = model;
+  const units = `${peakOf(unitsOf(trace, model))} ${service ? `replicas of ${service.name}` : 'units'}`;
+  const peak = service ? `${Number(peakOf(trace).toPrecision(6))} ${service.key}, or ${units}` : units;
   const start = startOf(trace);
   const period = `${formatDuration((trace.end - start) / 1000)} from ${formatMinute(start)} UTC`;
-  return `${period}, with a peak of ${peakOf(trace)} units. A pass every ${formatDuration(step)}; a boot takes ${formatDuration(boot)}.`;
+  return `${period}, with a peak of ${peak}. A pass every ${formatDuration(step)}; a boot takes ${formatDuration(boot)}.`;
 }

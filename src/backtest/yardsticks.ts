@@ -1,6 +1,6 @@
 import { peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
 import type { Bill } from './fleet.js';
-import type { Model } from './model.js';
+import { type Model, unitsOf } from './model.js';
 
 const HOUR_MS = 3600_000;
 
@@ -13,7 +13,8 @@ export interface Yardsticks {
   fixedCost?: number;
 }
 
-export function yardsticksOf(trace: Trace, model: Model): Yardsticks {
+export function yardsticksOf(load: Trace, model: Model): Yardsticks {
+  const trace = unitsOf(load, model);
   const { times, loads, end } = trace;
   const sets = cheapestSets(model, peakOf(trace));
   const hoursOf = (row: number): number => ((times[row + 1] ?? end) - (times[row] as number)) / HOUR_MS;

@@ -104,11 +104,16 @@ function addLoadCommands(program: Command): void {
     .option('--boot <duration>', 'from renting a machine to its taking units', '3m')
     .option('--step <duration>', 'the time between passes', '1m')
     .option('--unit-memory <size>', "a unit's memory (default: the history's mean, else defaultUnitMemory)")
+    .option('--unit-cpu <cores>', "a unit's CPU; under targetUsage, this and its memory are what it uses")
     .option('--node-memory <size>', "a node's memory, where its template states none")
+    .option('--node-cpu <cores>', "a node's CPU, where its template states none")
     .option('--price <amount>', "a machine's price an hour, where its template states none")
     .option('--report <file>', 'write an HTML page with load and capacity over time')
     .option('--tune', "search the rule's settings for the best trade-offs")
-    .option('--max-waiting <share>', 'with --tune: choose the cheapest that waits at most this (default: 0.1%)')
+    .option(
+      '--max-waiting <share>',
+      'with --tune: choose the cheapest that waits at most this (default: maxWaiting, or 0.1%)',
+    )
     .option('--out <file>', 'with --tune: write the chosen rule here');
 
   const history = program.command('history').description("read a pool's load history, or import one");

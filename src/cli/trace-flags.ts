@@ -1,6 +1,6 @@
 import type { Period } from '../demand/load/store.js';
 import type { TraceOptions } from '../demand/load/trace/read.js';
-import { describeLongGap, inUnits, MOST_UNITS, partOf, startOf, type Trace } from '../demand/load/trace/trace.js';
+import { describeLongGap, MOST_UNITS, partOf, scaledTo, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { attempt, InputError } from '../util/errors.js';
 import { truncate } from '../util/format.js';
 import { LIMITS } from '../util/input/limits.js';
@@ -43,7 +43,7 @@ export async function traceFromFlags(source: string, call: Call): Promise<Trace>
   const peak = countFlag('--peak', flags.peak, 1, MOST_UNITS);
   const period = periodOf(flags);
   const trace = await (flags.prometheus === undefined ? fromFile(source, call) : fromPrometheus(source, call, period));
-  return within(inUnits(trace, source, peak), period);
+  return within(scaledTo(trace, source, peak), period);
 }
 
 async function fromFile(file: string, { flags, out }: Call): Promise<Trace> {

@@ -59,3 +59,11 @@ test('an imported trace is backtested under the stored rule', async () => {
     await mongo.stop();
   }
 });
+
+test("a service's trace is its signal, in fractions too, and what was not served is shown", async () => {
+  cli.write('r.yaml', { ...RULE, services: [{ name: 'shop', maxReplicas: 50, target: { cpu: 0.5, rps: 0.01 } }] });
+  cli.write('t.csv', 'rps\n0.1\n0.3\n0.1\n0.1\n');
+  const { stdout, stderr } = await cli.run(...ARGS, '--report', 'r.html');
+  expect(stderr).toContain('the trace is taken as rps, and the target for cpu is left out');
+  expect(stdout).toMatch(/a peak of 0.3 rps, or 30 replicas of shop[^]*NOT SERVED.*\nr\.yaml +4\.3 +1\.422 +3\.33%/);
+});

@@ -2,7 +2,7 @@ import { access, constants, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
 import { stringify } from 'yaml';
-import { type Assumptions, type Model, modelOf } from '../../backtest/model.js';
+import { type Assumptions, type Model, modelOf, unitsOf } from '../../backtest/model.js';
 import { replay } from '../../backtest/replay.js';
 import { reportOf } from '../../backtest/report.js';
 import { describeReplay, formatMinute, overFloor, type Run, summaryOf, tableOf } from '../../backtest/summary.js';
@@ -32,7 +32,9 @@ interface BacktestFlags extends TraceFlags {
   boot: string;
   step: string;
   unitMemory?: string;
+  unitCpu?: string;
   nodeMemory?: string;
+  nodeCpu?: string;
   price?: string;
   report?: string;
   tune?: boolean;
@@ -63,6 +65,12 @@ async function compare({ flags, out }: Call, { title, trace, contenders }: Input
     out.line(describeReplay(trace, runs[0].model));
     out.line();
     out.table(headings, rows);
+    for (const { name, model, goal } of runs) {
+      if (!goal) continue;
+      const outcome = goal.state === 'out-of-reach' ? 'out of reach' : goal.state ? 'still being learnt' : 'learnt';
+      out.line();
+      out.line(`${name}: at the end, maxWaiting ${model.rule.maxWaiting} was ${outcome}: ${goal.message}.`);
+    }
     for (const { name, forecast } of runs) {
       if (!forecast) continue;
       out.line();
@@ -77,7 +85,8 @@ async function search({ flags, out }: Call, { title, trace, contenders }: Input,
   if (contenders.length > 1) throw new InputError('--tune takes one rule; give one --rule, or pick one with --pool');
   if (trace.end - startOf(trace) < LEAST_TUNED_PASSES * model.step * 1000)
     throw new InputError(`--tune needs a load that lasts at least ${LEAST_TUNED_PASSES} passes; give a longer one`);
-  const maxWaiting = amountFlag('--max-waiting', flags.maxWaiting ?? '0.1%', 'a share such as 0.1%', '%') / 100;
+  const maxWaiting =
+    amountFlag('--max-waiting', flags.maxWaiting ?? model.rule.maxWaiting ?? '0.1%', 'a share such as 0.1%', '%') / 100;
   const { split, tried, best, given, chosen } = await tune(trace, model, maxWaiting, (share) =>
     bar.show('Tuning', share),
   );
@@ -179,12 +188,16 @@ interface Input {
 
 async function readInput(invocation: Call): Promise<Input> {
   const { flags, out } = invocation;
+  const amount = (flag: string, text: string | undefined, example: string): number | undefined =>
+    text === undefined ? undefined : amountFlag(flag, text, `a number such as ${example}`);
   const stated: Assumptions = defined({
     boot: durationFlag('--boot', flags.boot, 0),
     step: durationFlag('--step', flags.step, 1),
     unitMemory: sizeFlag('--unit-memory', flags.unitMemory),
     nodeMemory: sizeFlag('--node-memory', flags.nodeMemory),
-    pricePerHour: flags.price === undefined ? undefined : amountFlag('--price', flags.price, 'a number such as 0.012'),
+    unitCpu: amount('--unit-cpu', flags.unitCpu, '0.5'),
+    nodeCpu: amount('--node-cpu', flags.nodeCpu, '4'),
+    pricePerHour: amount('--price', flags.price, '0.012'),
   });
   const period = periodOf(flags);
   const source = traceSourceOf(flags.trace, flags);
@@ -205,16 +218,27 @@ async function readInput(invocation: Call): Promise<Input> {
     const problem = `the load spans ${formatDuration(seconds)}, which is over ${MOST_PASSES} passes`;
     throw new InputError(`${problem}; check its times, narrow it with --since and --until, or raise --step`);
   }
+  const title = source ?? `pool ${flags.pool}`;
   const contenders = rules.map(({ name, written, rule }) => {
     const model = modelOf(rule, { ...known, ...stated }, name);
-    const [most, peak] = [rule.maxNodes * Math.max(...model.kinds.map(({ slots }) => slots)), peakOf(trace)];
+    const [most, peak] = [
+      rule.maxNodes * Math.max(...model.kinds.map(({ slots }) => slots)),
+      peakOf(unitsOf(trace, model, title)),
+    ];
     if (!rule.enabled) out.warn(`${name} has enabled: false, and is replayed as if it were enabled`);
     if (most < peak) out.warn(`${name}: maxNodes ${rule.maxNodes} holds ${most} units, and the peak is ${peak}`);
+    if (rule.services?.length && !model.service)
+      out.warn(`${name}: load history has replicas as they were set, so services is left out; --trace gives a signal`);
+    const unused = Object.keys(rule.services?.[0]?.target ?? {}).filter((key) => key !== model.service?.key);
+    if (model.service && unused.length > 0)
+      out.warn(
+        `${name}: the trace is taken as ${model.service.key}, and the target for ${unused.join(' and ')} is left out`,
+      );
     if (rule.maxHourlyCost !== undefined && !model.isPriced)
       out.warn(`${name}: maxHourlyCost stops growth where a price is unknown; give --price, or set pricePerHour`);
     return { name, written, model };
   });
-  return { title: source ?? `pool ${flags.pool}`, trace, contenders };
+  return { title, trace, contenders };
 }
 
 /** All of a file's rules or, with a pool, the one that would serve it. */

@@ -1,4 +1,5 @@
 import { samplesOf, shiftedTo } from '../../demand/load/import.js';
+import { inUnits } from '../../demand/load/trace/trace.js';
 import { ruleFields } from '../../model/rule.js';
 import { InputError } from '../../util/errors.js';
 import { formatSize, plural } from '../../util/format.js';
@@ -35,7 +36,7 @@ async function importTrace(invocation: Invocation<ImportFlags>): Promise<void> {
   const { pool } = flags;
   if (pool === '*' || !ruleFields.pool.safeParse(pool).success) throw new InputError("--pool must be one pool's name");
   requireUnblanked(pool, { path: ['--pool'] });
-  const trace = await traceFromFlags(source, invocation);
+  const trace = inUnits(await traceFromFlags(source, invocation), source);
   const { loads, clock, config } = await openApp();
   const observed = await loads.firstObserved(pool);
   const until = observed?.getTime() ?? clock.now();

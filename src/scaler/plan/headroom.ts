@@ -69,7 +69,7 @@ function median(figures: number[]): number {
   return Float64Array.from(figures).sort()[figures.length >> 1] ?? 0;
 }
 
-/** To a millionth, so that the order of the sum does not show. */
+/** To a billionth, so that the order of the sum does not show. */
 function mean(figures: number[]): number {
-  return Number((sum(figures, (figure) => figure) / figures.length).toFixed(6));
+  return Number((sum(figures, (figure) => figure) / figures.length).toFixed(9));
 }

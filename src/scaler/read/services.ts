@@ -164,7 +164,11 @@ export function serviceNotes({ record, snapshot, plan, watch }: Reading): PoolUp
 }
 
 /** Lowest count first. A count has been enough for as long as it, or any below it, has. */
-function marksAfter({ enoughSince = [] }: Service, enough: number, { now }: Watch): ServiceState['enough'] {
+export function marksAfter(
+  { enoughSince = [] }: Service,
+  enough: number,
+  { now }: Pick<Watch, 'now'>,
+): ServiceState['enough'] {
   const marks = enoughSince.map(({ replicas, since }) => ({ replicas, since: new Date(since) }));
   const since = marks.findLast(({ replicas }) => replicas <= enough)?.since ?? new Date(now);
   return [{ replicas: enough, since }, ...marks.filter(({ replicas }) => replicas > enough)];

@@ -39,18 +39,25 @@ export function peakOf({ loads }: Trace): number {
   return loads.reduce((most, load) => Math.max(most, load), 0);
 }
 
-/** Rounded up to whole units, once its maximum is scaled to `peak`. */
-export function inUnits(trace: Trace, source: string, peak?: number): Trace {
+/** With its maximum at `peak`, if that is given. */
+export function scaledTo(trace: Trace, source: string, peak?: number): Trace {
+  if (peak === undefined) return trace;
   const highest = peakOf(trace);
-  if (peak !== undefined && highest === 0)
+  if (highest === 0)
     throw new InputError(`${source}: the load is 0 throughout, so it can't be scaled; leave out --peak`);
-  if (peak === undefined && highest > MOST_UNITS) {
+  // To 12 digits, or an error in the last place would add a unit.
+  return { ...trace, loads: trace.loads.map((load) => Number(((load / highest) * peak).toPrecision(12))) };
+}
+
+/** Rounded up to whole units, once its maximum is scaled to `peak`. */
+export function inUnits(given: Trace, source: string, peak?: number): Trace {
+  const trace = scaledTo(given, source, peak);
+  const highest = peakOf(trace);
+  if (highest > MOST_UNITS) {
     const problem = `the load reaches ${Math.ceil(highest)}, over the limit of ${MOST_UNITS} units`;
     throw new InputError(`${source}: ${problem}; scale it with --peak, such as --peak 1000`);
   }
-  // To 12 digits, or an error in the last place would add a unit.
-  const scaled = (load: number): number => (peak ? Number(((load / highest) * peak).toPrecision(12)) : load);
-  return { ...trace, loads: trace.loads.map((load) => Math.ceil(scaled(load))) };
+  return { ...trace, loads: trace.loads.map((load) => Math.ceil(load)) };
 }
 
 /** The part from `from` up to `to`. */
