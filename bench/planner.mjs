@@ -1,10 +1,12 @@
 import { parseRule } from '../dist/model/rule.js';
 import { planPool } from '../dist/scaler/plan/index.js';
 import { median, result } from './measure.mjs';
-import { growing, shrinking } from './snapshots.mjs';
+import { growing, growingTied, shrinking, shrinkingTied } from './snapshots.mjs';
 
-async function timed(written, options) {
-  const snapshot = { ...JSON.parse(JSON.stringify(written)), rule: parseRule(written.rule) };
+const asFromFile = (value) => JSON.parse(JSON.stringify(value));
+
+async function timed(written, { copy = asFromFile, ...options } = {}) {
+  const snapshot = { ...copy(written), rule: parseRule(written.rule) };
   return { ms: await median(() => planPool(snapshot), options), plan: planPool(snapshot) };
 }
 
@@ -27,4 +29,19 @@ export async function* planner(P) {
     const { ms } = await timed(large, { runs: 7, warmUps: 1 });
     yield result(work, ms / small.ms, 'times', 12, `${ms.toFixed(0)} ms`);
   }
+}
+
+export async function* placement(P) {
+  const options = { copy: structuredClone, runs: 7, warmUps: 2 };
+  const { snapshot, fewest } = growingTied();
+  const growth = await timed(snapshot, options);
+  const { add, unplaceable } = growth.plan;
+  if (unplaceable.length > 0) throw new Error(`${unplaceable.length} units got no place`);
+  const rented = `${growth.ms.toFixed(0)} ms, ${add.length} nodes against a bound of ${fewest}`;
+  yield result('Plan 30,000 pending units with rules between them', growth.ms / P, 'P', 1, rented);
+
+  const removal = await timed(shrinkingTied(), options);
+  const found = `${removal.plan.remove.length} nodes, ${removal.plan.moves.length} moves`;
+  if (removal.plan.remove.length === 0) throw new Error('found no removal');
+  yield result('Find removals among 1,000 such nodes', removal.ms / P, 'P', 1, `${removal.ms.toFixed(0)} ms, ${found}`);
 }

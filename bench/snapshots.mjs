@@ -37,3 +37,44 @@ export function shrinking(count) {
   }));
   return { pool: 'web', rule: { ...RULE, minNodes: 0.7 * count }, nodes };
 }
+
+const ZONE = 'topology.kubernetes.io/zone';
+const ZONES = ['a', 'b', 'c'];
+const IN_ZONES = { ...RULE, templates: ZONES.map((zone) => ({ ...TEMPLATE, zone, labels: { [ZONE]: zone } })) };
+
+/** Each has a zone spread, and a third an anti-affinity by host. An app's units share these objects, as a cluster's do. */
+function tiedApps(memories, cpus) {
+  const unit = unitMaker(memories, cpus);
+  return Array.from({ length: 300 }, (_, index) => {
+    const app = `app${index}`;
+    const ties = { memberOf: [app], spread: [{ of: app, by: ZONE, maxSkew: 1 }] };
+    return { ...unit(), app, ...ties, ...(index % 3 === 0 && { apart: [{ of: app }] }) };
+  });
+}
+
+/** 100 pending units of each of 300 tied apps. */
+export function growingTied() {
+  const apps = tiedApps([128, 256, 512, 1024, 1536, 3072], [0.1, 0.25, 0.5, 0.75, 1]);
+  const pending = Array.from({ length: 30_000 }, (_, index) => ({ ...apps[index % 300], id: `u${index}` }));
+  const needs = (key) => Math.ceil(pending.reduce((sum, each) => sum + each[key], 0) / NODE[key]);
+  const snapshot = { pool: 'web', rule: IN_ZONES, nodes: [], pending };
+  return { snapshot, fewest: Math.max(needs('memory'), needs('cpu')) };
+}
+
+/** As `shrinking`, in three zones, with those apps within their rules. */
+export function shrinkingTied() {
+  const apps = tiedApps([128, 256, 512, 768, 1024, 1536], [0.1, 0.2, 0.25, 0.4, 0.5]);
+  const nodes = Array.from({ length: 1000 }, (_, index) => ({
+    id: `n${index + 1}`,
+    metadata: { iaas: TEMPLATE.iaas, type: TEMPLATE.type, zone: ZONES[index % 3] },
+    labels: { [ZONE]: ZONES[index % 3] },
+    ...NODE,
+    units: [],
+  }));
+  for (let index = 0; index < 30_000; index++)
+    nodes[((index % 100) + 97 * Math.floor(index / 100)) % 999].units.push({
+      ...apps[Math.floor(index / 100)],
+      id: `u${index}`,
+    });
+  return { pool: 'web', rule: { ...IN_ZONES, minNodes: 700 }, nodes };
+}

@@ -3,11 +3,11 @@ import { availableParallelism, cpus } from 'node:os';
 import { Output } from '../dist/cli/output.js';
 import { eventList, idlePass } from './database.mjs';
 import { yardstick } from './measure.mjs';
-import { planner } from './planner.mjs';
+import { placement, planner } from './planner.mjs';
 import { wholeProcess } from './process.mjs';
 import { reaction } from './reaction.mjs';
 
-const PARTS = { planner, process: wholeProcess, pass: idlePass, reaction, events: eventList };
+const PARTS = { planner, placement, process: wholeProcess, pass: idlePass, reaction, events: eventList };
 const args = process.argv.slice(2);
 const named = args.filter((arg) => arg !== '--json');
 const unknown = named.find((name) => !Object.hasOwn(PARTS, name));

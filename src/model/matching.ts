@@ -5,6 +5,14 @@ import type { Capacity, Labels, Requirement, Toleration, Unit } from './snapshot
 /** The part of a unit that rules nodes in or out, however much room they have. */
 export type Constraint = Pick<Unit, 'selector' | 'affinity' | 'tolerations'> & { resourceNames?: string[] };
 
+/** With a driver's name after it, the resource that counts the volumes that a node can attach. */
+export const ATTACHABLE = 'attachable-volumes/';
+
+/** A node has none of a resource that it does not list, and no limit on volumes that it does not list. */
+export function amountOn({ resources }: Capacity, name: string): number {
+  return resources?.[name] ?? (name.startsWith(ATTACHABLE) ? Infinity : 0);
+}
+
 export function hasAll(labels: Labels | undefined, wanted: Labels | undefined): boolean {
   for (const key in wanted) if (labels?.[key] !== wanted[key]) return false;
   return true;
@@ -12,7 +20,7 @@ export function hasAll(labels: Labels | undefined, wanted: Labels | undefined): 
 
 export function admits(node: Capacity, { selector, affinity, tolerations, resourceNames }: Constraint): boolean {
   if (!hasAll(node.labels, selector)) return false;
-  if (resourceNames?.some((name) => !node.resources?.[name])) return false;
+  if (resourceNames?.some((name) => !amountOn(node, name))) return false;
   if (affinity?.length && !affinity.some((all) => all.every((each) => meets(node.labels, each)))) return false;
   return !node.taints?.some((taint) => repels(taint, tolerations));
 }
@@ -24,7 +32,7 @@ export function whyRefuses(
 ): string | undefined {
   const taint = node.taints?.find((each) => repels(each, tolerations));
   if (taint) return `has the taint ${taint.key}:${taint.effect}`;
-  const resource = Object.keys(resources).find((name) => resources[name] && !node.resources?.[name]);
+  const resource = Object.keys(resources).find((name) => resources[name] && !amountOn(node, name));
   if (resource !== undefined) return `offers no ${resource}`;
   const label = Object.entries(selector).find(([key, value]) => node.labels?.[key] !== value);
   if (label) return `lacks the label ${label.join('=')}`;

@@ -3,7 +3,7 @@ import { InputError } from '../util/errors.js';
 import { truncate } from '../util/format.js';
 import { isRecord } from '../util/input/documents.js';
 import { fieldName, validate } from '../util/input/validate.js';
-import { nodeSchema, type Snapshot, snapshotSchema, type Unit, unitSchema } from './snapshot.js';
+import { type Node, nodeSchema, type Snapshot, snapshotSchema, type Unit, unitSchema } from './snapshot.js';
 
 /** A snapshot as a file has it. Its rule is not parsed yet, since a bad rule is only that pool's error. */
 export type SnapshotInput = Omit<Snapshot, 'rule'> & { rule: unknown };
@@ -26,7 +26,7 @@ export function parseSnapshots(json: unknown, source: string): SnapshotInput[] {
 }
 
 function parseSnapshot(entry: unknown, source: string, path: Path): SnapshotInput {
-  const { nodes, pending, ...rest } = validate(snapshotSchema, entry, { source, path });
+  const { nodes, neighbours, pending, ...rest } = validate(snapshotSchema, entry, { source, path });
   const unitLists: IdList[] = [];
   const parseUnits = (inputs: unknown[], at: Path): Unit[] => {
     const items = inputs.map((input, index) =>
@@ -35,17 +35,23 @@ function parseSnapshot(entry: unknown, source: string, path: Path): SnapshotInpu
     unitLists.push({ items, path: at });
     return items;
   };
-  const parsedNodes = nodes.map((input, index) => {
-    const node = parseItem(nodeSchema, input, source, [...path, 'nodes', index]);
-    node.units &&= parseUnits(node.units, [...path, 'nodes', index, 'units']);
-    return node;
-  });
+  const nodeLists: IdList[] = [];
+  const parseNodes = (inputs: unknown[], field: string): Node[] => {
+    const items = inputs.map((input, index) => {
+      const node = parseItem(nodeSchema, input, source, [...path, field, index]);
+      node.units &&= parseUnits(node.units, [...path, field, index, 'units']);
+      return node;
+    });
+    nodeLists.push({ items, path: [...path, field] });
+    return items;
+  };
   const snapshot = {
     ...rest,
-    nodes: parsedNodes,
+    nodes: parseNodes(nodes, 'nodes'),
+    ...(neighbours && { neighbours: parseNodes(neighbours, 'neighbours') }),
     ...(pending && { pending: parseUnits(pending, [...path, 'pending']) }),
   };
-  requireOwnIds([{ items: parsedNodes, path: [...path, 'nodes'] }], 'node', source);
+  requireOwnIds(nodeLists, 'node', source);
   requireOwnIds(unitLists, 'unit', source);
   return snapshot;
 }

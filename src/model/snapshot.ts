@@ -31,6 +31,21 @@ const tolerationSchema = z.strictObject({ key: z.string(), value: z.string(), ef
 /** Matches a taint. An absent part matches anything. */
 export interface Toleration extends z.output<typeof tolerationSchema> {}
 
+/** Counts the units that are `memberOf` one set, in each domain: the nodes with one value of a label, or else each node. */
+const tieSchema = z.strictObject({ of: id, by: id.optional() });
+export interface Tie extends z.output<typeof tieSchema> {}
+
+const spreadSchema = tieSchema.extend({
+  maxSkew: z.int().positive(),
+  /** With fewer domains than this, the emptiest counts as having no member. */
+  minDomains: z.int().positive().optional(),
+  /** Nodes that fail the unit's selector or affinity count too. */
+  ignoresAffinity: z.boolean().optional(),
+  /** Nodes that are closed, or have a taint that the unit does not tolerate, don't count. */
+  honorsTaints: z.boolean().optional(),
+});
+export interface Spread extends z.output<typeof spreadSchema> {}
+
 export const usedSchema = z.strictObject({
   cpu: amount.optional(),
   memory: size.optional(),
@@ -58,13 +73,21 @@ export const unitSchema = z.strictObject({
   tolerations: z.array(tolerationSchema).optional(),
   /** What it holds on its node, such as `port:80/tcp`, each with the most units that may hold it there (often 1). */
   claims: z.record(z.string(), z.int().positive()).optional(),
+  /** The sets that it counts toward in any unit's `spread`, `near` and `apart`. */
+  memberOf: z.array(id).optional(),
+  /** Its domain may have at most `maxSkew` members more than the emptiest. */
+  spread: z.array(spreadSchema).optional(),
+  /** Its domain must have a member, unless there is none anywhere and it is one itself. */
+  near: z.array(tieSchema).optional(),
+  /** Its domain must have fewer members than `most` (default 1). With 1, no member joins it later either. */
+  apart: z.array(tieSchema.extend({ most: z.int().positive().optional() })).optional(),
   /** Never moved, and keeps its node. */
   pinned: z.boolean().optional(),
   /** Why it is pinned, as a phrase: "has the local volume pgdata". */
   pinnedBecause: z.string().optional(),
   /** Has data that would be lost with its node. */
   localData: z.boolean().optional(),
-  /** Overhead that runs on every node. */
+  /** Overhead that runs on every node or, with a selector, an affinity or tolerations, on each that admits it. */
   daemon: z.boolean().optional(),
   /** `false` where it may move only in a drain. */
   rebalance: z.boolean().optional(),
@@ -265,6 +288,8 @@ export const snapshotSchema = z.strictObject({
   // `parseSnapshots` checks them one by one, so that a million bad nodes make one error.
   nodes: z.array(z.custom<Node>()),
   pending: unitList.optional(),
+  /** The cluster's other nodes. They count in rules between units, and may take the units of a node that goes. */
+  neighbours: z.array(z.custom<Node>()).optional(),
   /** By name. `null` where the reading failed. */
   signals: z.record(z.string(), z.number().nullable()).optional(),
   services: z.array(serviceSchema).optional(),
@@ -287,7 +312,7 @@ export const snapshotSchema = z.strictObject({
   expected: expectedSchema.optional(),
   /** It counts under a rule with `maxWaiting`. */
   goal: goalSchema.optional(),
-  /** What every new node runs, as it was learnt. It counts while no node is ready to show it. */
+  /** What every new node runs, as it was learnt. One that runs on every node counts only while no node is ready to show it. */
   daemons: z.array(unitSchema.transform((unit): Unit => ({ ...unit, daemon: true }))).optional(),
   /** What can't be rented at present: whatever has all the values of an entry. A template's index counts as `template`. */
   unavailable: z.array(labels).optional(),
@@ -313,6 +338,11 @@ export interface Snapshot extends z.output<typeof snapshotSchema> {}
 
 export function stateOf(node: Node): NodeState {
   return node.state ?? 'ready';
+}
+
+/** It has a rule between units, or counts in another's. */
+export function isTied({ memberOf, spread, near, apart }: Unit): boolean {
+  return Boolean(memberOf?.length || spread?.length || near?.length || apart?.length);
 }
 
 export function isSupply(node: Node): boolean {

@@ -7,6 +7,14 @@ export interface PoolObservation {
   pending: Unit[];
   /** Labels that every new node of the pool gets. */
   newNodeLabels?: Labels;
+  /** The daemons that a new node runs if it admits them, where the cluster can tell that without a node. */
+  daemons?: Unit[];
+}
+
+/** A node that is in another pool, or in none. */
+export interface Neighbour {
+  node: ObservedNode;
+  pool?: string;
 }
 
 /** One reading of a cluster. Pools are read apart, so that a slow host delays only its own pool. */
@@ -19,6 +27,8 @@ export interface ClusterView {
   lagMs?: number;
   /** Rejects if the pool could not be read. A pool that the cluster doesn't know is empty. */
   read(pool: string): Promise<PoolObservation>;
+  /** Where rules between units reach beyond a pool. One that is to take no unit of the pool has `maxUnits: 0`. */
+  neighbours?(pool: string): Neighbour[];
   /** The services that the pool's rule may name, global ones included. Asked only where the rule names some. */
   services?(pool: string): Promise<ObservedService[]>;
 }

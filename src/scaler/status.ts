@@ -156,6 +156,7 @@ const STUCK_CODES = new Set([
   'unavailable',
   'cannot-grow',
   'unplaceable',
+  'ruled-out',
   'refused',
   'mass-failure',
   'not-credible',

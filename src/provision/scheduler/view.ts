@@ -26,6 +26,9 @@ export interface ClusterContents {
   newNodeLabels?: (pool: string, nodes: ObservedNode[]) => Labels;
   lagMs?: number;
   services?: ClusterView['services'];
+  daemons?: Unit[];
+  /** Whether the nodes of other pools only count in rules between units, or may take a pool's units as well. */
+  neighbours?: 'count' | 'take';
 }
 
 /** The value of a label on all those of the nodes that have it, or `usual` if none has. */
@@ -70,10 +73,16 @@ export function clusterView(contents: ClusterContents, machines: KnownMachine[])
     unassigned: unitsOf(undefined),
     lagMs: contents.lagMs,
     services: contents.services,
+    neighbours:
+      contents.neighbours &&
+      ((own) =>
+        placed
+          .filter(({ pool }) => pool !== own)
+          .map(({ pool, node }) => ({ pool, node: contents.neighbours === 'take' ? node : { ...node, maxUnits: 0 } }))),
     read(pool) {
       const members = (nodes.get(pool) ?? []).map(({ node }) => ({ ...node }));
       const newNodeLabels = contents.newNodeLabels?.(pool, members);
-      return Promise.resolve({ nodes: members, pending: unitsOf(pool), newNodeLabels });
+      return Promise.resolve({ nodes: members, pending: unitsOf(pool), newNodeLabels, daemons: contents.daemons });
     },
   };
 }

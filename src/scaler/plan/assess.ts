@@ -1,6 +1,6 @@
 import { sum } from '../../model/numbers.js';
 import type { Snapshot } from '../../model/snapshot.js';
-import { isReserve, type Item } from './fit/bin.js';
+import { type Bin, isReserve, type Item } from './fit/bin.js';
 import { largestFirst, runsOf } from './fit/packing-order.js';
 import type { Layout } from './fit/packing.js';
 import { type Change, foresee, type Transfer } from './foresee.js';
@@ -23,6 +23,8 @@ export interface Assessment {
   shortOfMinimum: number;
   /** New nodes that the pool needs, whatever the limits. */
   wanted: number;
+  /** Nodes of other pools, where a removal may count on those. */
+  outside?: Bin[];
 }
 
 export function assess(snapshot: Snapshot): Assessment {
@@ -86,8 +88,8 @@ export function makesWorse(before: Assessment, change: Change): boolean {
 }
 
 function isAtRest(assessment: Assessment): boolean {
-  const { pool, needs } = assessment;
-  return needs.items.length + needs.impossible.length === 0 && (pool.scaler.isSteady?.(assessment) ?? true);
+  const { pool, needs, outside } = assessment;
+  return !outside && needs.items.length + needs.impossible.length === 0 && (pool.scaler.isSteady?.(assessment) ?? true);
 }
 
 export function isWorse(before: Assessment, after: Assessment, rented = 0): boolean {

@@ -44,7 +44,7 @@ export function foresee(snapshot: Snapshot, { rentals = [], remove, restore, tra
       pricePerHour: offer.pricePerHour,
     };
   });
-  return { ...snapshot, nodes: staying.concat(booting) };
+  return { ...snapshot, nodes: staying.concat(booting), neighbours: snapshot.neighbours?.map(changed) };
 }
 
 /** The node back in service, with its units staying on it. */

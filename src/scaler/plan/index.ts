@@ -8,6 +8,7 @@ import { isUnknown } from './fit/usage.js';
 import { foresee, movesOf } from './foresee.js';
 import { withinGroups } from './groups.js';
 import { additionOf, planGrowth } from './grow/growth.js';
+import { ruledOutIn } from './grow/growth-reasons.js';
 import { planRestore } from './grow/restore.js';
 import { costOf, inOneCurrency } from './money.js';
 import { Pool, workOn } from './pool.js';
@@ -66,7 +67,10 @@ function decide(given: Snapshot, prices: Map<Addition, Price>): Plan {
     ...(leaving && { leaving }),
     restore,
     moves: movesOf((rebalancing ?? departures).transfers ?? []),
-    unplaceable: [...needs.impossible.map((item) => item.unit), ...needs.refused].flatMap(({ id }) => id || []),
+    unplaceable: [
+      ...[...needs.impossible, ...ruledOutIn(assessment)].map((item) => item.unit),
+      ...needs.refused,
+    ].flatMap(({ id }) => id || []),
     ...replicas,
     reasons: mostTellingFirst([
       ...(snapshot.paused === undefined ? [] : [reason('paused', snapshot.paused)]),

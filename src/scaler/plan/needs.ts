@@ -179,7 +179,8 @@ function overflowOf(pool: Pool, bin: Bin, reach: Reach, keeps: Keeps): Overflow 
     const isPossible = reach.byAnyNode(shape);
     if (!isPossible && goesBy.some((each) => shape[each] > usable[each])) oversized.push(item);
     if (!isPossible || unit.movingTo !== undefined) continue;
-    if (isFrozen || isPinned(unit) || (unit.rebalance === false && !unit.movesToNewNode)) unmovable.push(item);
+    if (isFrozen || isPinned(unit) || shape.ties || (unit.rebalance === false && !unit.movesToNewNode))
+      unmovable.push(item);
     else {
       movable.push(item);
       for (const each of goesBy) room[each] += shape[each];

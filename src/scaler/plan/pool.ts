@@ -1,12 +1,14 @@
 import { asked, byId } from '../../model/numbers.js';
 import type { Rule } from '../../model/rule.js';
 import { isSupply, type Node, type Snapshot, stateOf, type Unit } from '../../model/snapshot.js';
-import { best, lazy, remember } from '../../util/collections.js';
+import { lazy, remember } from '../../util/collections.js';
+import { Daemons } from './daemons.js';
 import { Bin, type Item } from './fit/bin.js';
+import { Census } from './fit/census.js';
 import { inPackingOrder, runsOf, type Size } from './fit/packing-order.js';
 import type { Extremes } from './fit/room-tree.js';
 import { claimsOf, newNodeId, Shapes } from './fit/shapes.js';
-import { type Contents, contentsOf, mostOf, type Usage } from './fit/usage.js';
+import { type Contents, contentsOf, mostOf } from './fit/usage.js';
 import { asItWillJoin, COPIES, type Offer, offersOf, type Peers, peersOf } from './grow/offers.js';
 import { type Headroom, headroomOf } from './headroom.js';
 import { scalerOf } from './scalers/index.js';
@@ -42,9 +44,10 @@ export class Pool {
   readonly outOfSight: number;
   readonly peers = lazy((): Peers[] => peersOf(this.snapshot.nodes));
   readonly offers = lazy((): Offer[] => offersOf(this.snapshot, this.peers()));
+  readonly daemons = lazy(() => new Daemons(this.snapshot, this.nodes));
+  readonly census = lazy(() => new Census(this));
   private readonly contents = new Map<string, Contents>();
   private readonly emptyBins = new Map<Offer, Bin>();
-  private readonly overhead = lazy(() => this.readOverhead());
 
   constructor(
     readonly snapshot: Snapshot,
@@ -58,7 +61,7 @@ export class Pool {
     this.headroom = headroomOf(snapshot, unplaceable);
     this.nodes = snapshot.nodes.toSorted(byId);
     this.pending = snapshot.pending ?? NO_UNITS;
-    this.shapes = new Shapes(this.rule, this.nodes, this.pending);
+    this.shapes = new Shapes(this.rule, this.nodes, this.pending, snapshot.neighbours);
     this.supply = this.nodes.filter(isSupply).length;
     this.outOfSight = this.nodes.filter(({ unseen, keep }) => unseen && keep !== undefined).length;
     this.extremes = { smallestUnit: { memory: Infinity, cpu: Infinity }, largestNode: this.largestNode() };
@@ -109,13 +112,6 @@ export class Pool {
     );
   }
 
-  /** Those of the node that has most or, while none is ready, those that were learnt. */
-  daemonsOfNewNode(): Unit[] {
-    const fullest = best(this.nodes, (a, b) => this.contentsOf(b).daemons.count - this.contentsOf(a).daemons.count);
-    const learnt = this.nodes.some((node) => stateOf(node) === 'ready') ? undefined : this.snapshot.daemons;
-    return learnt ?? fullest?.units?.filter(isDaemon) ?? NO_UNITS;
-  }
-
   private measure(units: readonly Unit[]): Contents {
     const contents = contentsOf(units, this.rule);
     const { smallestUnit } = this.extremes;
@@ -137,29 +133,21 @@ export class Pool {
 
   private bootingBin(node: Node): Bin {
     const { work, daemons } = this.contentsOf(node);
-    const { usage, claims } = this.overhead();
-    const claimed = [...(node.claimed ?? []), ...claims];
+    const { usage, units } = this.daemons().on(node);
+    const claimed = [...(node.claimed ?? []), ...claimsOf(units)];
     return Bin.of(Object.assign({}, node, { claimed }), { work, daemons: mostOf([daemons, usage]) }, this.scaler);
-  }
-
-  /** What daemons take on the node where they take most. At zero nodes there are those that wait or were learnt. */
-  private readOverhead(): { usage: Usage; claims: string[] } {
-    const waiting = new Map(
-      this.pending
-        .filter(isDaemon)
-        .sort(byId)
-        .map((unit) => [unit.app, unit]),
-    );
-    const usages = this.nodes.map((node) => this.contentsOf(node).daemons);
-    const expected = this.daemonsOfNewNode();
-    const others = [[...waiting.values()], expected].map((units) => contentsOf(units, this.rule).daemons);
-    return { usage: mostOf([...usages, ...others]), claims: claimsOf(expected) };
   }
 
   /** A unit on its way counts on its target alone, while it still fits there. */
   private bookRunningMoves(): void {
     const bins = lazy(() => new Map(this.bins.map((bin) => [bin.id, bin])));
+    const outside = lazy(
+      () => new Set(this.snapshot.neighbours?.flatMap((node) => (stateOf(node) === 'ready' ? node.id : []))),
+    );
     const book = ({ unit, shape, from = '' }: Item): boolean => {
+      if (unit.movingTo !== undefined && outside().has(unit.movingTo)) return true;
+      // Its place depends on where the others go, so it is found anew.
+      if (shape.ties) return false;
       const target = unit.movingTo === undefined || unit.movingTo === from ? undefined : bins().get(unit.movingTo);
       if (!target?.accepts(shape)) return false;
       this.busy.add(target.id);
@@ -188,10 +176,6 @@ export class Pool {
     }
     return { memory: memory * this.scaler.memoryRatio || Infinity, cpu: asked(cpu) || Infinity };
   }
-}
-
-function isDaemon(unit: Unit): boolean {
-  return unit.daemon === true;
 }
 
 /** A node's units other than daemons, by id. */

@@ -1,5 +1,5 @@
 import { type Dimension, DIMENSIONS } from '../../model/rule.js';
-import type { Action, Labels, Reason, Snapshot, Unit } from '../../model/snapshot.js';
+import type { Action, Labels, Reason, Snapshot, Tie, Unit } from '../../model/snapshot.js';
 import { formatSize, listSome, truncate } from '../../util/format.js';
 
 export const MOST_NAMES = 3;
@@ -56,7 +56,14 @@ export function unitText(unit: Unit): string {
     labelsText(unit.resources),
     labelsText(unit.selector),
     unit.affinity?.length && 'a node affinity',
+    ...tiesText('a spread', unit.spread),
+    ...tiesText('an affinity', unit.near),
+    ...tiesText('an anti-affinity', unit.apart),
     Object.keys(unit.claims ?? {}).join(' '),
   ].filter(Boolean);
   return needs.length > 0 ? `${nameOf(unit)} (${needs.join(', ')})` : nameOf(unit);
+}
+
+function tiesText(kind: string, ties: readonly Tie[] = []): string[] {
+  return ties.map(({ by = 'node' }) => `${kind} by ${by}`);
 }

@@ -21,6 +21,7 @@ import { markKeptMembers, type PoolGroup, readGroups } from './groups.js';
 import { withForecast } from './load.js';
 import { readUse, withUse } from './measured.js';
 import { isStopped, lookForMissing, type Mismatches, mismatchesOf } from './mismatches.js';
+import { withNeighbours } from './neighbours.js';
 import { type Findings, judgeNewNodes } from './new-nodes.js';
 import { markWorkInFlight, type MergedNode, mergeNodes, type PoolView } from './nodes.js';
 import { type Rename, renamesOf } from './renames.js';
@@ -127,7 +128,12 @@ export class Reader {
     const { snapshot: base, provisioner = '' } = survey;
     if (!base) return survey;
     const pending = [...(base.pending ?? []), ...((await this.assignment(provisioner)).get(record.pool) ?? [])];
-    const marked = { ...base, pending: survey.breakers?.mark(pending) ?? pending };
+    const neighbours = (await this.view(provisioner)).cluster.neighbours?.(record.pool) ?? [];
+    const marked = withNeighbours(
+      { ...base, pending: survey.breakers?.mark(pending) ?? pending },
+      neighbours,
+      this.stored,
+    );
     const served = services && withServices(marked, survey, services, this.stored.rules);
     const snapshot = await withForecast(
       this.context,
@@ -240,8 +246,8 @@ export class Reader {
       const { name } = provisionerNamed(this.context, wanted);
       try {
         const { cluster, asOf } = await this.view(name);
-        const { nodes, pending, newNodeLabels } = await this.limitOf(name).on(cluster.read(pool));
-        return { nodes, pending, newNodeLabels, provisioner: name, asOf };
+        const { nodes, pending, newNodeLabels, daemons } = await this.limitOf(name).on(cluster.read(pool));
+        return { nodes, pending, newNodeLabels, daemons, provisioner: name, asOf };
       } catch (error) {
         throw new Error(`stale: provisioner ${name} could not be read: ${messageOf(error)}`, { cause: error });
       }

@@ -52,6 +52,7 @@ export function snapshotOf(
     }),
   );
   const templates = rule.templates && written.map((template, index) => withEntry(template, entries[index]));
+  const daemons = view.daemons ?? learnt?.daemons;
   const notices = [
     ...breakers.open.map((breaker) => ({ code: 'breaker-open', message: describeBreaker(record.pool, breaker) })),
     ...catalogue.notices,
@@ -75,7 +76,7 @@ export function snapshotOf(
     rule: recordable(defined({ ...rule, templates })),
     nodes: findings.nodes.map(({ node }) => node),
     pending: queued?.length ? [...view.pending, ...queued] : view.pending,
-    daemons: learnt?.daemons.length ? learnt.daemons : undefined,
+    daemons: daemons?.length ? daemons : undefined,
     unavailable: [...catalogue.unavailable, ...unavailable, ...full.map((group) => group.unavailable)],
     groupsFull: (written.length > 0 && written.every(isFull)) || undefined,
     groups: groups.size > 0 ? boundsOf(groups) : undefined,

@@ -3,11 +3,15 @@ import { groupBy, remember } from '../../../util/collections.js';
 import { type Bin, isReserve, type Item } from './bin.js';
 import { type Extremes, RoomTree } from './room-tree.js';
 import type { Shape } from './shapes.js';
+import { Partition, TiedPacking } from './tied-packing.js';
+import type { Ties } from './ties.js';
 
 /** Finds room among bins. Each constraint gets a tree of just the bins that it allows, built on first use. */
 export class BinIndex {
   private readonly bins: Bin[];
   private readonly trees = new Map<Constraint, RoomTree>();
+  private readonly partitions = new Map<Constraint, Map<string, Partition>>();
+  private readonly partitionOf = new Map<Ties, Partition>();
   private readonly byLabel = new Map<string, Map<string | undefined, Bin[]>>();
 
   /** Earlier bins are filled first. */
@@ -22,15 +26,19 @@ export class BinIndex {
     this.bins.push(bin);
     this.byLabel.clear();
     for (const [constraint, tree] of this.trees) if (admits(bin.site.node, constraint)) tree.add(bin);
+    for (const [constraint, partitions] of this.partitions)
+      if (admits(bin.site.node, constraint)) for (const partition of partitions.values()) partition.add(bin);
   }
 
   firstFit(shape: Shape): Bin | undefined {
+    if (shape.ties) return this.partitionFor(shape, shape.ties).firstFit(shape);
     const tree = this.treeFor(shape);
     const position = tree.firstFit(shape);
     return position < 0 ? undefined : tree.bins[position];
   }
 
   emptiest(shape: Shape, below?: number): Bin | undefined {
+    if (shape.ties) return this.partitionFor(shape, shape.ties).emptiest(shape, below);
     return this.treeFor(shape).emptiest(shape, below);
   }
 
@@ -41,7 +49,18 @@ export class BinIndex {
   pack(items: readonly Item[], open?: (shape: Shape) => Bin | undefined): Item[] {
     const leftOver: Item[] = [];
     const lastPlaces = { now: new Map<Shape, number>(), later: new Map<Shape, number>() };
+    const tied = new TiedPacking((item, lastPlaces) => {
+      const { shape } = item;
+      const found = this.partitionFor(shape, shape.ties as Ties).firstFit(shape, lastPlaces);
+      const bin = found ?? this.opened(open?.(shape));
+      bin?.host(item);
+      return bin !== undefined;
+    });
     for (const item of items) {
+      if (item.shape.ties) {
+        tied.place(item);
+        continue;
+      }
       const tree = this.treeFor(item.shape);
       const canWait = item.cause === 'overflow' || isReserve(item);
       const lastPlace = canWait ? lastPlaces.later : lastPlaces.now;
@@ -52,7 +71,7 @@ export class BinIndex {
       if (bin) bin.host(item);
       else leftOver.push(item);
     }
-    return leftOver;
+    return tied.leftOver().concat(leftOver);
   }
 
   private opened(bin: Bin | undefined): Bin | undefined {
@@ -60,12 +79,21 @@ export class BinIndex {
     return bin;
   }
 
+  private partitionFor(shape: Shape, ties: Ties): Partition {
+    return remember(this.partitionOf, ties, () => {
+      const partitions = remember(this.partitions, shape.constraint, () => new Map<string, Partition>());
+      const make = (): Partition => new Partition(ties.labels, this.admitting(shape.constraint), this.extremes);
+      return remember(partitions, JSON.stringify(ties.labels), make);
+    });
+  }
+
+  private admitting(constraint: Constraint): Bin[] {
+    return this.shortlist(constraint).filter((bin) => admits(bin.site.node, constraint));
+  }
+
   private treeFor({ constraint }: Shape): RoomTree {
     let tree = this.trees.get(constraint);
-    if (!tree) {
-      const allowed = this.shortlist(constraint).filter((bin) => admits(bin.site.node, constraint));
-      this.trees.set(constraint, (tree = new RoomTree(allowed, this.extremes)));
-    }
+    if (!tree) this.trees.set(constraint, (tree = new RoomTree(this.admitting(constraint), this.extremes)));
     return tree;
   }
 

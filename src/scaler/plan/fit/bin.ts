@@ -1,4 +1,4 @@
-import { admits } from '../../../model/matching.js';
+import { admits, amountOn } from '../../../model/matching.js';
 import { compare, offered, timesRatio } from '../../../model/numbers.js';
 import { type Node, stateOf, type Unit } from '../../../model/snapshot.js';
 import { lazy, Tally } from '../../../util/collections.js';
@@ -6,6 +6,7 @@ import { labelsKey } from '../grow/offers.js';
 import type { Scaler } from '../scalers/scaler.js';
 import type { Size } from './packing-order.js';
 import { claimsOn, type Shape } from './shapes.js';
+import type { Host, Topology } from './topology.js';
 import type { Usage } from './usage.js';
 
 /** A unit that needs a place, and why. Only a `move` is carried out; the others just hold room. */
@@ -47,6 +48,8 @@ export class Bin {
   guests: Item[] = [];
   /** Each is told when room comes back. */
   readonly watchers: (() => void)[] = [];
+  /** Where rules between units are kept to. A copy has none until it is given one. */
+  seat: { topology: Topology; host: Host } | undefined = undefined;
   private resources: Map<string, number> | undefined = undefined;
   private claims: Map<string, number> | undefined = undefined;
 
@@ -105,14 +108,15 @@ export class Bin {
     if (!shape.choosy) return true;
     return !(
       shape.refusedBy?.includes(this.id) ||
-      shape.resources?.some(([name, amount]) => amount > (this.resources?.get(name) ?? 0)) ||
-      shape.claims?.some(([name, most]) => this.site.holders().of(name) + (this.claims?.get(name) ?? 0) >= most)
+      shape.resources?.some(([name, amount]) => amount > this.left(name)) ||
+      shape.claims?.some(([name, most]) => this.site.holders().of(name) + (this.claims?.get(name) ?? 0) >= most) ||
+      (shape.ties && this.seat && !this.seat.topology.allows(this.seat.host, shape.ties))
     );
   }
 
   /** How many units of a shape that it accepts fit, by memory, CPU, slots and named resources. */
   roomFor({ memory, cpu, resources = [] }: Shape): number {
-    const named = resources.map(([name, amount]) => (this.resources?.get(name) ?? 0) / amount);
+    const named = resources.map(([name, amount]) => this.left(name) / amount);
     const most = Math.min(
       this.slots,
       memory ? this.memory / memory : Infinity,
@@ -153,6 +157,10 @@ export class Bin {
     this.tellWatchers();
   }
 
+  private left(resource: string): number {
+    return this.resources?.get(resource) ?? amountOn({}, resource);
+  }
+
   private tellWatchers(): void {
     for (const watcher of this.watchers) watcher();
   }
@@ -162,8 +170,9 @@ export class Bin {
     this.cpu -= sign * shape.cpu;
     this.slots -= sign;
     if (!shape.choosy) return;
+    if (shape.ties) this.seat?.topology.count(this.seat.host, shape.ties, sign);
     for (const [name, amount] of shape.resources ?? []) {
-      this.resources?.set(name, (this.resources.get(name) ?? 0) - sign * amount);
+      this.resources?.set(name, this.left(name) - sign * amount);
     }
     for (const [name] of shape.claims ?? []) {
       this.claims ??= new Map();

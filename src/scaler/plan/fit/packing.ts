@@ -6,6 +6,7 @@ import type { Needs } from '../needs.js';
 import type { Pool } from '../pool.js';
 import { BinIndex } from './bin-index.js';
 import { type Bin, isReserve, type Item, tightestFirst } from './bin.js';
+import type { Topology } from './topology.js';
 
 /** A place for every item: on the pool's nodes as guests, and on as many new nodes as the rest needs. */
 export interface Layout {
@@ -13,6 +14,8 @@ export interface Layout {
   rentals: Rental[];
   /** Items that have room on no node, and that no available offer can hold. */
   homeless: Item[];
+  /** Where the tied units are, with the items placed. */
+  topology?: Topology;
 }
 
 /** One attempt at a layout. */
@@ -55,17 +58,19 @@ export function neededFirst(rentals: readonly Rental[]): Rental[] {
 function pack(attempt: Attempt, batches: Item[][]): Layout {
   const { pool, rented, tariff, favourite } = attempt;
   const { bins, rentals, order } = unfilled(attempt);
-  const chooser = lazy(() => new OfferChooser(pool, rented, tariff));
+  const topology = pool.census().bind(order);
+  const chooser = lazy(() => new OfferChooser(pool, rented, tariff, topology));
   const homeless = batches.flatMap((items) => {
     const all = [...order, ...rentals.slice(rented.length).map(({ bin }) => bin)];
     const index = new BinIndex(all, items[0]?.cause === 'spare' ? pool.openExtremes : pool.extremes);
     return index.pack(items, (shape) => {
       const rental = chooser().forMany(shape, favourite);
       if (rental) rentals.push(rental);
+      if (rental && topology) pool.census().seat(rental.bin, topology);
       return rental?.bin;
     });
   });
-  return { bins, rentals, homeless };
+  return { bins, rentals, homeless, topology };
 }
 
 function withoutOverflow({ bins, scaler }: Pool, items: readonly Item[]): Bin[] {

@@ -1,8 +1,9 @@
 import type { Constraint } from '../../../model/matching.js';
 import { asked } from '../../../model/numbers.js';
 import type { Rule } from '../../../model/rule.js';
-import type { Node, Unit } from '../../../model/snapshot.js';
+import { isTied, type Node, type Unit } from '../../../model/snapshot.js';
 import { lazy, remember, Tally } from '../../../util/collections.js';
+import { type Repulsions, repulsionsAmong, type Ties, tiesOf } from './ties.js';
 import { cpuOf, memoryOf } from './usage.js';
 
 type Amounts = [name: string, amount: number][];
@@ -14,6 +15,7 @@ interface Extras {
   resources: Amounts | undefined;
   claims: Amounts | undefined;
   refusedBy: string[] | undefined;
+  ties: Ties | undefined;
   /** It has fewer nodes to choose from than a plain unit. */
   choosy: boolean;
 }
@@ -35,6 +37,7 @@ const PLAIN: Extras = {
   resources: undefined,
   claims: undefined,
   refusedBy: undefined,
+  ties: undefined,
   choosy: false,
 };
 
@@ -52,12 +55,19 @@ export class Shapes {
   private readonly families = new Map<string, Family>();
   private readonly constraints = new Map<string, Constraint>();
   private readonly holders: () => Tally<string>;
+  private readonly repulsions: () => Repulsions;
+  /** By app. Its units mostly share their very objects, which spares working out a key for each. */
+  private readonly latest = new Map<string | undefined, { unit: Unit; family: Family }>();
 
   constructor(
     private readonly rule: Rule,
     nodes: readonly Node[],
     pending: readonly Unit[],
+    neighbours: readonly Node[] = [],
   ) {
+    this.repulsions = lazy(() =>
+      repulsionsAmong([pending, ...[...nodes, ...neighbours].map(({ units }) => units ?? [])]),
+    );
     this.holders = lazy(() => new Tally([...nodes.flatMap(claimsOn), ...claimsOf(pending)]));
   }
 
@@ -69,7 +79,11 @@ export class Shapes {
       unit.resources ??
       unit.claims ??
       unit.refusedBy ??
-      unit.barredFrom
+      unit.barredFrom ??
+      unit.memberOf ??
+      unit.spread ??
+      unit.near ??
+      unit.apart
     );
     const { extras, byMemoryAndCpu } = isPlain ? this.plain : this.familyOf(unit);
     const memory = memoryOf(unit, this.rule);
@@ -82,6 +96,14 @@ export class Shapes {
   }
 
   private familyOf(unit: Unit): Family {
+    const latest = this.latest.get(unit.app);
+    if (latest && sharesExtras(latest.unit, unit)) return latest.family;
+    const family = this.findFamily(unit);
+    this.latest.set(unit.app, { unit, family });
+    return family;
+  }
+
+  private findFamily(unit: Unit): Family {
     const selector = unit.selector && Object.keys(unit.selector).length > 0 ? unit.selector : undefined;
     const affinity = some(unit.affinity);
     const tolerations = some(unit.tolerations);
@@ -89,24 +111,43 @@ export class Shapes {
     const resources = amounts(unit.resources, (_, amount) => amount > 0);
     // A claim that nothing else makes, such as a container's name, would give every unit a shape of its own.
     const claims = amounts(unit.claims, (name) => this.holders().of(name) > 1);
-    const choosy = Boolean(selector ?? affinity ?? resources ?? claims ?? refusedBy);
+    const tied = isTied(unit) ? [unit.memberOf, unit.spread, unit.near, unit.apart] : undefined;
+    const choosy = Boolean(selector ?? affinity ?? resources ?? claims ?? refusedBy ?? tied);
     if (!choosy && !tolerations) return this.plain;
-    const key = JSON.stringify([selector, affinity, tolerations, resources, claims, refusedBy]);
+    const key = JSON.stringify([selector, affinity, tolerations, resources, claims, refusedBy, ...(tied ?? [])]);
     return remember(this.families, key, () => {
       const wanted = { selector, affinity, tolerations, resourceNames: resources?.map(([name]) => name) };
       const constraint = remember(this.constraints, JSON.stringify(wanted), () => wanted);
       const measured = resources?.map(([name, amount]): Amounts[number] => [name, asked(amount)]);
-      return { extras: { key, constraint, resources: measured, claims, refusedBy, choosy }, byMemoryAndCpu: new Map() };
+      const ties = tiesOf(unit, this.repulsions);
+      const extras = { key, constraint, resources: measured, claims, refusedBy, ties, choosy };
+      return { extras, byMemoryAndCpu: new Map() };
     });
   }
 }
 
+function sharesExtras(a: Unit, b: Unit): boolean {
+  return (
+    a.selector === b.selector &&
+    a.affinity === b.affinity &&
+    a.tolerations === b.tolerations &&
+    a.resources === b.resources &&
+    a.claims === b.claims &&
+    a.refusedBy === b.refusedBy &&
+    a.barredFrom === b.barredFrom &&
+    a.memberOf === b.memberOf &&
+    a.spread === b.spread &&
+    a.near === b.near &&
+    a.apart === b.apart
+  );
+}
+
 function shapeOf(
-  { key, constraint, resources, claims, refusedBy, choosy }: Extras,
+  { key, constraint, resources, claims, refusedBy, ties, choosy }: Extras,
   memory: number,
   cpu: number,
 ): Shape {
-  return { key, constraint, resources, claims, refusedBy, choosy, memory, cpu };
+  return { key, constraint, resources, claims, refusedBy, ties, choosy, memory, cpu };
 }
 
 function some<Item>(list: Item[] | undefined): Item[] | undefined {

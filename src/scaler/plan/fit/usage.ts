@@ -1,6 +1,6 @@
 import { asked } from '../../../model/numbers.js';
 import { type Dimension, DIMENSIONS, type Rule } from '../../../model/rule.js';
-import type { Unit, Used } from '../../../model/snapshot.js';
+import { isTied, type Unit, type Used } from '../../../model/snapshot.js';
 
 /** What a set of units takes. */
 export interface Usage {
@@ -20,6 +20,7 @@ export interface Contents {
   hasPinned: boolean;
   hasMoving: boolean;
   hasUnknown: boolean;
+  hasTied: boolean;
 }
 
 /** The bytes that a unit counts for, against `maxMemoryRatio` of its node. */
@@ -59,7 +60,7 @@ export function isPinned(unit: Unit): boolean {
 }
 
 export function mayRebalance(unit: Unit): boolean {
-  return !unit.daemon && !isPinned(unit) && unit.rebalance !== false && unit.movingTo === undefined;
+  return !unit.daemon && !isPinned(unit) && unit.rebalance !== false && !isTied(unit) && unit.movingTo === undefined;
 }
 
 export function noUsage(): Usage {
@@ -76,6 +77,7 @@ export function contentsOf(units: readonly Unit[], rule: Rule): Contents {
     hasPinned: false,
     hasMoving: false,
     hasUnknown: false,
+    hasTied: false,
   };
   for (const unit of units) {
     const memory = memoryOf(unit, rule);
@@ -92,6 +94,7 @@ export function contentsOf(units: readonly Unit[], rule: Rule): Contents {
     if (unit.pinned || unit.localData) contents.hasPinned = true;
     if (unit.movingTo !== undefined) contents.hasMoving = true;
     if (rule.targetUsage && isUnknown(unit, rule)) contents.hasUnknown = true;
+    contents.hasTied ||= isTied(unit);
   }
   return contents;
 }
@@ -103,15 +106,23 @@ function addResources(usage: Usage, resources: Record<string, number>): void {
 
 /** The most that any of them takes of each thing. */
 export function mostOf(usages: readonly Usage[]): Usage {
-  const most = noUsage();
+  return combined(usages, Math.max);
+}
+
+export function totalOf(usages: readonly Usage[]): Usage {
+  return combined(usages, (a, b) => a + b);
+}
+
+function combined(usages: readonly Usage[], combine: (a: number, b: number) => number): Usage {
+  const all = noUsage();
   for (const usage of usages) {
-    most.count = Math.max(most.count, usage.count);
-    most.memory = Math.max(most.memory, usage.memory);
-    most.cpu = Math.max(most.cpu, usage.cpu);
+    all.count = combine(all.count, usage.count);
+    all.memory = combine(all.memory, usage.memory);
+    all.cpu = combine(all.cpu, usage.cpu);
     usage.resources?.forEach((amount, name) => {
-      most.resources ??= new Map();
-      most.resources.set(name, Math.max(most.resources.get(name) ?? 0, amount));
+      all.resources ??= new Map();
+      all.resources.set(name, combine(all.resources.get(name) ?? 0, amount));
     });
   }
-  return most;
+  return all;
 }

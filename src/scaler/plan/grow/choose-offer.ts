@@ -3,6 +3,7 @@ import { isSupply, zoneOf } from '../../../model/snapshot.js';
 import { best, Tally } from '../../../util/collections.js';
 import type { Bin, Item } from '../fit/bin.js';
 import type { Shape } from '../fit/shapes.js';
+import type { Topology } from '../fit/topology.js';
 import { isPriced } from '../money.js';
 import type { Pool } from '../pool.js';
 import { moneyLeft } from './budget.js';
@@ -46,6 +47,15 @@ export function emptyRental(pool: Pool, offer: Offer): Rental {
   return { offer, bin: pool.emptyBin(offer).copy() };
 }
 
+/** Whether a new node of this kind could take such a unit, where the others are as in `topology`. */
+export function wouldHelp(pool: Pool, offer: Offer, shape: Shape, topology: Topology | undefined): boolean {
+  const bin = pool.emptyBin(offer);
+  return (
+    bin.accepts(shape) &&
+    (!shape.ties || !topology || topology.allows(pool.census().hostToBe(bin.site.node), shape.ties))
+  );
+}
+
 /** Decides what each new node is: the best template in the emptiest zone, or a copy of the fewest peers. */
 export class OfferChooser {
   private readonly sizes = new Tally<Peers | string>();
@@ -54,6 +64,7 @@ export class OfferChooser {
     private readonly pool: Pool,
     rented: readonly Rental[],
     private readonly tariff: Tariff,
+    private readonly topology?: Topology,
   ) {
     for (const { peers } of pool.offers()) if (peers) this.sizes.add(peers, peers.nodes.filter(isSupply).length);
     for (const node of pool.nodes) if (isSupply(node)) this.sizes.add(zoneOf(node));
@@ -64,7 +75,7 @@ export class OfferChooser {
   forMany(shape: Shape, favourite?: Offer): Rental | undefined {
     const { pool, tariff } = this;
     return this.choose((offer, bin) => {
-      if (!bin.accepts(shape)) return Infinity;
+      if (!wouldHelp(pool, offer, shape, this.topology)) return Infinity;
       if (tariff === FLAT || (favourite && isAlike(pool, tariff, offer, favourite))) return 0;
       return tariff(offer) / bin.roomFor(shape);
     });
@@ -77,9 +88,14 @@ export class OfferChooser {
     );
   }
 
-  /** The cheapest node that holds all of these, with them on it. */
-  holding(items: readonly Item[]): Rental | undefined {
-    const rental = this.choose((offer, bin) => (bin.holdsAll(items) ? this.tariff(offer) : Infinity));
+  /** The cheapest node that holds all of these, with them on it. Tied ones keep the domains that they had on `before`. */
+  holding(items: readonly Item[], before?: Bin): Rental | undefined {
+    const labels = [...new Set(items.flatMap(({ shape }) => shape.ties?.labels ?? []))];
+    const keepsDomains = ({ site: { node } }: Bin): boolean =>
+      labels.every((label) => node.labels?.[label] === before?.site.node.labels?.[label]);
+    const rental = this.choose((offer, bin) =>
+      keepsDomains(bin) && bin.holdsAll(items) ? this.tariff(offer) : Infinity,
+    );
     for (const item of items) rental?.bin.host(item);
     return rental;
   }

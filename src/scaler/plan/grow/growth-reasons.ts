@@ -1,16 +1,17 @@
 import { compare, inWholes, sum } from '../../../model/numbers.js';
 import type { Reason, Unit } from '../../../model/snapshot.js';
-import { best } from '../../../util/collections.js';
+import { best, remember } from '../../../util/collections.js';
 import { formatSize, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';
 import { isReserve, type Item } from '../fit/bin.js';
+import type { Shape } from '../fit/shapes.js';
 import { isPinned } from '../fit/usage.js';
 import { MOST_REFUSALS, whyNoneMoves } from '../needs.js';
 import type { Pool } from '../pool.js';
 import { isSized, unknownOf } from '../scalers/scaler.js';
 import { dimensionsText, few, heldReason, labelsText, MOST_NAMES, nameOf, reason, unitText } from '../wording.js';
 import type { Allowed } from './budget.js';
-import type { Rental } from './choose-offer.js';
+import { type Rental, wouldHelp } from './choose-offer.js';
 
 const CAUSES = [
   ['pending', 'pending'],
@@ -77,9 +78,20 @@ function* obstacles(assessment: Assessment, needed: Rental[], allowed: Allowed):
   if (layout.homeless.length > 0 || needed.length < wanted) yield* nothingToRent(assessment, wanted - needed.length);
 }
 
-function* nothingToRent({ pool, layout }: Assessment, missing: number): Generator<Reason> {
+/** The items that would fit on a new node but for their rules between units. */
+export function ruledOutIn({ pool, layout: { homeless, topology } }: Assessment): Item[] {
+  const verdicts = new Map<Shape, boolean>();
+  const isRuledOut = (shape: Shape): boolean =>
+    pool.offers().some((offer) => pool.emptyBin(offer).accepts(shape)) &&
+    !pool.offers().some((offer) => wouldHelp(pool, offer, shape, topology));
+  return homeless.filter(({ shape }) => shape.ties && remember(verdicts, shape, () => isRuledOut(shape)));
+}
+
+function* nothingToRent(assessment: Assessment, missing: number): Generator<Reason> {
+  const { pool, layout } = assessment;
   const soldOut = pool.offers().filter((offer) => !offer.available);
-  const isSoldOut = ({ shape }: Item): boolean => soldOut.some((offer) => pool.emptyBin(offer).accepts(shape));
+  const isSoldOut = ({ shape }: Item): boolean =>
+    soldOut.some((offer) => wouldHelp(pool, offer, shape, layout.topology));
   const lack = (items: Item[]): string =>
     items.length > 0 ? `There is no room for ${itemsText(items)}` : `The pool needs ${plural(missing, 'more node')}`;
   const waiting = layout.homeless.filter(isSoldOut);
@@ -87,7 +99,16 @@ function* nothingToRent({ pool, layout }: Assessment, missing: number): Generato
     const kinds = few(soldOut, (offer) => labelsText(offer.metadata));
     yield reason('unavailable', `${lack(waiting)}, but ${kinds} can't be rented at present`);
   }
-  const stuck = layout.homeless.filter((item) => !isSoldOut(item));
+  const ruledOut = new Set(ruledOutIn(assessment));
+  if (ruledOut.size > 0) {
+    const fix =
+      'add a template in another zone, give the templates the labels that the rules go by, or loosen the rules';
+    yield reason(
+      'ruled-out',
+      `No node, old or new, would let ${itemsText([...ruledOut])} keep the rules between units; ${fix}`,
+    );
+  }
+  const stuck = layout.homeless.filter((item) => !isSoldOut(item) && !ruledOut.has(item));
   if (stuck.length > 0 || (missing > 0 && soldOut.length === 0)) {
     yield reason('cannot-grow', `${lack(stuck)}, and ${offersText(pool)}`);
   }

@@ -41,8 +41,8 @@ function cheapest(attempt: Attempt): Layout {
   let best: Layout | undefined;
   for (const candidate of candidates(attempt, start)) {
     if (best && costOf(attempt, candidate) >= costOf(attempt, best)) break;
-    // First fit onto nodes that are all alike comes out the same the next time.
-    const layout = candidate === start && !isMixed(start) ? start : settled(attempt, candidate);
+    // First fit of untied units onto nodes that are all alike comes out the same the next time.
+    const layout = candidate === start && !isMixed(start) && !start.topology ? start : settled(attempt, candidate);
     if (!best || costOf(attempt, layout) < costOf(attempt, best)) best = layout;
   }
   return best ?? start;
@@ -89,16 +89,21 @@ function optimalLayout(attempt: Attempt, start: Layout): Layout | undefined {
   const homeless = new Set(start.homeless);
   const all = needs.spare ? needs.items.concat(needs.spare) : needs.items;
   const items = homeless.size > 0 ? all.filter((item) => !homeless.has(item)) : all;
-  if (!isSmallEnough(items)) return undefined;
+  if (!isSearchable(items)) return undefined;
   const { bins, rentals, order } = unfilled(attempt);
   const shapes = [...new Set(items.map((item) => item.shape))];
   const free = order.filter((bin) => !bin.overflowing && shapes.some((shape) => bin.accepts(shape)));
   const cover = cheapestCover(items, free, optionsFor(attempt, items));
   if (!cover) return undefined;
   cover.onFree.forEach((guests, index) => guests.forEach((item) => free[index]?.host(item)));
-  const layout = { bins, rentals: [...rentals, ...rentEach(attempt, cover.onNew)], homeless: start.homeless };
+  const layout = { ...start, bins, rentals: [...rentals, ...rentEach(attempt, cover.onNew)] };
   // First fit can also count on room that an overfull node is yet to make.
   return costOf(attempt, layout) <= costOf(attempt, start) ? layout : start;
+}
+
+/** The search takes each node by itself, so it knows no rule between units. */
+function isSearchable(items: readonly Item[], mostStates?: number): boolean {
+  return isSmallEnough(items, mostStates) && !items.some(({ shape }) => shape.ties);
 }
 
 /** Good layouts for items that are too many to search, the cheapest first. */
@@ -131,17 +136,18 @@ function favourites({ pool, tariff, rented }: Attempt, start: Layout, offers: re
 /** Each new node becomes the cheapest that holds its guests. The last few, which are the emptiest, are solved anew. */
 function downsized(attempt: Attempt, layout: Layout): Layout {
   const given = layout.rentals.slice(0, attempt.rented.length);
-  const loads = layout.rentals.slice(given.length).map(({ bin }) => bin.guests);
+  const bins = layout.rentals.slice(given.length).map(({ bin }) => bin);
+  const loads = bins.map((bin) => bin.guests);
   let kept = loads.length;
-  while (kept > 0 && isSmallEnough(loads.slice(kept - 1).flat(), MOST_TAIL_STATES)) kept--;
+  while (kept > 0 && isSearchable(loads.slice(kept - 1).flat(), MOST_TAIL_STATES)) kept--;
   const tail = loads.slice(kept).flat();
   const solved = cheapestCover(tail, [], optionsFor(attempt, tail))?.onNew ?? loads.slice(kept);
-  return { ...layout, rentals: [...given, ...rentEach(attempt, [...loads.slice(0, kept), ...solved])] };
+  return { ...layout, rentals: [...given, ...rentEach(attempt, [...loads.slice(0, kept), ...solved], bins)] };
 }
 
-function rentEach({ pool, rented, tariff }: Attempt, loads: readonly Item[][]): Rental[] {
+function rentEach({ pool, rented, tariff }: Attempt, loads: readonly Item[][], before?: readonly Bin[]): Rental[] {
   const chooser = new OfferChooser(pool, rented, tariff);
-  return loads.map((items) => chooser.holding(items) as Rental);
+  return loads.map((items, index) => chooser.holding(items, before?.[index]) as Rental);
 }
 
 /** The available offers, less those that differ in nothing that these items care for. */

@@ -1,4 +1,4 @@
-import { hasAll } from '../../../model/matching.js';
+import { amountOn, ATTACHABLE, hasAll } from '../../../model/matching.js';
 import { compare } from '../../../model/numbers.js';
 import type { Template } from '../../../model/rule.js';
 import {
@@ -76,8 +76,12 @@ function sizeOf(known: Capacity, otherwise: Capacity): Capacity {
     memory: known.memory || otherwise.memory,
     cpu: known.cpu || otherwise.cpu,
     maxUnits: known.maxUnits ?? otherwise.maxUnits,
-    resources: known.resources ?? otherwise.resources,
+    resources: known.resources ? { ...volumeLimitsOf(otherwise), ...known.resources } : otherwise.resources,
   };
+}
+
+function volumeLimitsOf({ resources = {} }: Capacity): Resources {
+  return Object.fromEntries(Object.entries(resources).filter(([name]) => name.startsWith(ATTACHABLE)));
 }
 
 /** A booting node tells little of itself, so what is missing comes from the offer that it was rented under. */
@@ -150,7 +154,7 @@ function leastOf(figures: (number | undefined)[]): number | undefined {
 function commonResources(nodes: readonly Node[]): Resources | undefined {
   const first = nodes[0]?.resources;
   const least = (name: string): number =>
-    nodes.reduce((amount, node) => Math.min(amount, node.resources?.[name] ?? 0), Infinity);
+    nodes.reduce((amount, node) => Math.min(amount, amountOn(node, name)), Infinity);
   return first && Object.fromEntries(Object.keys(first).map((name) => [name, least(name)]));
 }
 

@@ -159,7 +159,7 @@ function pouredCost(pool: Pool, victims: readonly Bin[], others: readonly Bin[])
 function canFinish({ snapshot }: Pool, { victims, rentals }: Swap): boolean {
   const joined = assess(foresee(snapshot, { rentals }));
   const nodes = joined.pool.snapshot.nodes.map((node): Node => {
-    return node.state === 'booting' ? { ...node, state: 'ready', units: joined.pool.daemonsOfNewNode() } : node;
+    return node.state === 'booting' ? { ...node, state: 'ready', units: joined.pool.daemons().on(node).units } : node;
   });
   let later = { ...snapshot, nodes };
   const left = victims.toSorted(byId).map(({ id }) => id);

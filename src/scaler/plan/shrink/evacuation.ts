@@ -1,8 +1,10 @@
+import { byId } from '../../../model/numbers.js';
 import type { Move } from '../../../model/plan.js';
-import type { Node, Snapshot } from '../../../model/snapshot.js';
+import { type Node, type Snapshot, stateOf } from '../../../model/snapshot.js';
 import type { Assessment } from '../assess.js';
 import { BinIndex } from '../fit/bin-index.js';
 import { Bin, type Item, tightestFirst } from '../fit/bin.js';
+import { contentsOf } from '../fit/usage.js';
 import { movesOf, reopened, type Transfer } from '../foresee.js';
 import { Pool } from '../pool.js';
 import { few, nameOf } from '../wording.js';
@@ -50,6 +52,18 @@ export class Evacuation {
     return transfers;
   }
 
+  /** A scheduler does not count the units that it has evicted. */
+  private setEmptied(victims: readonly Bin[], isEmptied: boolean): void {
+    const sign = isEmptied ? -1 : 1;
+    for (const { seat, guests } of victims) {
+      if (!seat) continue;
+      const { topology, host } = seat;
+      for (const ties of host.residents) topology.count(host, ties, sign, true);
+      for (const { shape } of guests) if (shape.ties) topology.count(host, shape.ties, sign);
+      topology.setClosed(host, isEmptied);
+    }
+  }
+
   private empty(ids: readonly string[], placeFor: (item: Item) => Bin | undefined): Item | undefined {
     const { spare, spareHost } = this;
     const victims = ids.flatMap((id) => this.bins.get(id) ?? []);
@@ -59,6 +73,7 @@ export class Evacuation {
     for (const victim of victims) victim.closed = true;
     const items: Item[] = [];
     for (const { guests, site } of victims) items.push(...guests, ...this.pool.itemsOn(site.node, 'move'));
+    this.setEmptied(victims, true);
     if (isSpareLoose) items.push(spare);
 
     const ordered = this.pool.inPackingOrder(items);
@@ -68,6 +83,7 @@ export class Evacuation {
       if (!bin) {
         for (let host = hosts.pop(); host; host = hosts.pop()) host.dismiss(ordered[hosts.length] as Item);
         if (isSpareLoose) spareHost?.host(spare);
+        this.setEmptied(victims, false);
         for (const victim of victims) victim.reopen();
         this.spareHost = spareHost;
         return item;
@@ -86,15 +102,26 @@ export function spreadTransfers(assessment: Assessment, victims: readonly string
   return evacuation.spread(victims) ? undefined : evacuation.transfers();
 }
 
+/** The cluster's other nodes that take units. */
+export function neighbourBins({ snapshot: { neighbours = [] }, rule, scaler }: Pool): Bin[] {
+  const unlimited = { ...scaler, slots: Infinity, memoryRatio: 1 };
+  return neighbours
+    .filter((node) => stateOf(node) === 'ready' && node.units !== null && node.maxUnits !== 0)
+    .sort(byId)
+    .map((node) => Bin.of(node, contentsOf(node.units ?? [], rule), unlimited));
+}
+
 export function readyCopies({ layout }: Assessment): Bin[] {
   return layout.bins.filter((bin) => bin.isReady).map((bin) => bin.copy());
 }
 
 /** Keeps room for the spare too, unless it has none now and none can be rented. */
 export function evacuationOf(assessment: Assessment, bins = readyCopies(assessment).sort(tightestFirst)): Evacuation {
-  const { pool, layout } = assessment;
-  const { spare } = assessment.needs;
-  return new Evacuation(pool, bins, spare && !layout.homeless.includes(spare) ? spare : undefined);
+  const { pool, layout, needs, outside = [] } = assessment;
+  const { spare } = needs;
+  const all = [...outside.map((bin) => bin.copy()), ...bins];
+  pool.census().bind(all, { earlier: layout.topology, isProof: true });
+  return new Evacuation(pool, all, spare && !layout.homeless.includes(spare) ? spare : undefined);
 }
 
 /** The proof that one node can be emptied on an operator's order, which no limit, timer or hold stands against. */
@@ -119,6 +146,8 @@ export function planDrain(snapshot: Snapshot, nodeId: string): { moves: Move[] }
 function evacuationBeside(pool: Pool, victim: Node): Evacuation {
   const others = pool.bins.filter((bin) => bin.isReady && bin.id !== victim.id).map((bin) => bin.copy());
   others.sort(tightestFirst);
+  const all = [...others, ...neighbourBins(pool), Bin.of(victim, pool.contentsOf(victim), pool.scaler)];
+  pool.census().bind(all, { isProof: true });
   new BinIndex(others, pool.extremes).pack(pool.inPackingOrder(pool.leaving));
-  return new Evacuation(pool, [...others, Bin.of(victim, pool.contentsOf(victim), pool.scaler)]);
+  return new Evacuation(pool, all);
 }

@@ -3,12 +3,14 @@ import type { Reason } from '../../../model/snapshot.js';
 import { formatDuration, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';
 import { acts, type Step } from '../departures.js';
+import { BinIndex } from '../fit/bin-index.js';
 import type { Bin } from '../fit/bin.js';
 import type { Pool } from '../pool.js';
 import { allowanceOf } from '../scalers/index.js';
 import type { Allowance } from '../scalers/scaler.js';
 import { paidTimeLeft, secondsSince } from '../schedule.js';
 import { few, heldReason, nameOf, reason } from '../wording.js';
+import { neighbourBins } from './evacuation.js';
 import { findRemoval, type Removal } from './removal.js';
 import { type Kept, keptReasons } from './victims.js';
 
@@ -16,13 +18,29 @@ import { type Kept, keptReasons } from './victims.js';
 export function planShrinking(assessment: Assessment): Step {
   const { bins } = assessment.pool;
   const useless = bins.filter((bin) => bin.isReady && bin.load === 0 && bin.site.node.useless);
-  if (useless.length === 0) return shrinkBy(assessment, allowanceOf(assessment));
+  if (useless.length === 0) return shrinkAsUsual(assessment);
   const figures = `${plural(useless.length, 'node')} took none of the work that ${useless.length > 1 ? 'they were' : 'it was'} rented for`;
   const spared = bins.filter((bin) => !useless.includes(bin)).map(({ id }) => id);
   const givingBack = shrinkBy(assessment, { nodes: useless.length, figures }, spared);
   if (acts(givingBack)) return givingBack;
-  const usual = shrinkBy(assessment, allowanceOf(assessment));
+  const usual = shrinkAsUsual(assessment);
   return acts(usual) || !givingBack.surplus ? usual : givingBack;
+}
+
+/** Where the pool has no node to spare by itself, one may hold only units that other pools have room for. */
+function shrinkAsUsual(assessment: Assessment): Step {
+  const { pool } = assessment;
+  const own = shrinkBy(assessment, allowanceOf(assessment));
+  const outside = own.surplus || pool.supply <= pool.limits.minNodes ? [] : neighbourBins(pool);
+  if (outside.length === 0) return own;
+  const index = new BinIndex(outside, pool.openExtremes);
+  const mayLeave = ({ load, site }: Bin): boolean =>
+    load > 0 && (site.node.units ?? []).every((unit) => unit.daemon || index.firstFit(pool.shapes.of(unit)));
+  const spared = pool.bins.filter((bin) => !bin.isReady || !mayLeave(bin)).map(({ id }) => id);
+  const nodes = pool.bins.length - spared.length;
+  const figures = `The units of ${plural(nodes, 'node')} may run outside the pool`;
+  const shared = shrinkBy({ ...assessment, outside }, { nodes, figures }, spared);
+  return shared.surplus ? shared : own;
 }
 
 function shrinkBy(assessment: Assessment, { nodes, figures }: Allowance, spared: string[] = []): Step {
