@@ -6,8 +6,8 @@ import { z } from 'zod';
 import { parseConfig } from '../../app/config/load.js';
 import { type App, openApp } from '../../app/open.js';
 import { SimulatedCloud } from '../../backtest/sim/cloud.js';
-import { SimulatedCluster } from '../../backtest/sim/cluster.js';
-import { playWaves, WAVE_RULES } from '../../backtest/sim/waves.js';
+import { NODE_CORES, ServiceCluster } from '../../backtest/sim/service-cluster.js';
+import { playWaves, ruleByUse, WAVE_RULES } from '../../backtest/sim/waves.js';
 import { Daemon } from '../../scaler/daemon.js';
 import { tokenSchema } from '../../server/config.js';
 import { type Server, startServer } from '../../server/server.js';
@@ -19,17 +19,14 @@ import type { Output } from '../output.js';
 import { withId } from './event.js';
 
 const POOL = 'web';
+const SERVICE = 'shop';
+/** For the pools that `--keep` scales by count. */
 const SLOTS = 4;
-const LOADS = [3, 14, 2];
-const QUIET_MS = 1200;
+/** What the service's requests take. */
+const CORES = [0.7, 4.4, 0.3];
+/** Long enough for a change of use to be measured twice and planned for. */
+const QUIET_MS = 2000;
 const POLL_MS = 100;
-const RULE = {
-  pool: POOL,
-  maxContainerCount: SLOTS,
-  scaleDownAfter: '3s',
-  maxRemoveAtOnce: '100%',
-  templates: [{ iaas: 'simulated', type: 'small' }],
-};
 const HOW_FOR_REAL = [
   'To do the same for real:',
   '  1. poolscale init                     writes a config and a rule for your cloud and cluster',
@@ -56,7 +53,8 @@ export async function demo({ flags, out, signal, redactor }: Invocation<DemoFlag
   const ending = new AbortController();
   signal.addEventListener('abort', () => ending.abort());
   const cloud = new SimulatedCloud(systemClock);
-  const cluster = new SimulatedCluster(cloud, systemClock, { bootMs: flags.keep ? 4000 : 1500, slots: SLOTS });
+  const options = flags.keep ? { bootMs: 4000, slots: SLOTS } : { bootMs: 1000, slots: Infinity };
+  const cluster = new ServiceCluster(cloud, systemClock, options);
   let app: App | undefined;
   let server: Server | undefined;
   try {
@@ -72,7 +70,7 @@ export async function demo({ flags, out, signal, redactor }: Invocation<DemoFlag
     const daemon = new Daemon(app);
     const listen = { host: '127.0.0.1', port };
     server = await startServer(app, daemon, { listen, token, source: '--port:', simulated: true });
-    for (const rule of flags.keep ? WAVE_RULES : [RULE]) await app.rules.save(rule, app.owner);
+    for (const rule of flags.keep ? WAVE_RULES : [ruleByUse(POOL, SERVICE)]) await app.rules.save(rule, app.owner);
     const { url } = server;
     if (flags.keep) {
       out.result({ url }, `The dashboard is at ${url} until you press Ctrl-C.`);
@@ -80,7 +78,7 @@ export async function demo({ flags, out, signal, redactor }: Invocation<DemoFlag
       return;
     }
     out.line(`The dashboard is at ${url} while this runs; "poolscale demo --keep" keeps it running.`);
-    out.line(`Pool ${POOL} holds ${SLOTS} containers a node, and shrinks after ${RULE.scaleDownAfter} of surplus.`);
+    out.line(`Service ${SERVICE} reserves nothing. Its rule asks for 0.4 cores a replica, and nodes at most 70% busy.`);
     await play(app, daemon, cluster, out, ending);
     const events = await app.history.list({ limit: 50 });
     out.result(events.map(withId), () => ['', ...HOW_FOR_REAL].forEach((line) => out.line(line)));
@@ -97,25 +95,28 @@ export async function demo({ flags, out, signal, redactor }: Invocation<DemoFlag
 async function play(
   app: App,
   daemon: Daemon,
-  cluster: SimulatedCluster,
+  cluster: ServiceCluster,
   out: Output,
   ending: AbortController,
 ): Promise<void> {
   const isBusy = async (): Promise<boolean> =>
-    (await app.events.unfinished()).length > 0 || (await app.pools.list(POOL)).some((pool) => pool.surplusSince);
+    (await app.events.unfinished()).length > 0 ||
+    (await app.pools.list(POOL)).some(({ surplusSince, services }) => surplusSince ?? services?.[SERVICE]?.enough);
   let running: Promise<void> | undefined;
   try {
-    for (const load of LOADS) {
-      cluster.setLoad(POOL, load);
+    for (const cores of CORES) {
+      cluster.setWork(POOL, SERVICE, cores);
       out.line();
-      out.line(`The load is now ${plural(load, 'container')}.`);
+      out.line(`Requests now take ${cores} cores.`);
       running ??= daemon.run();
       let busyAt = app.clock.now();
       while (app.clock.now() - busyAt < QUIET_MS) {
         if (cluster.pendingOf(POOL).length > 0 || (await isBusy())) busyAt = app.clock.now();
         await app.clock.sleep(POLL_MS, ending.signal);
       }
-      const nodes = cluster.nodesOf(POOL).map(({ units }) => `[${'#'.repeat(units.length).padEnd(SLOTS, '.')}]`);
+      const nodes = cluster
+        .nodesOf(POOL)
+        .map((node) => `[${'#'.repeat(node.units.length)} ${Math.round((100 * cluster.useOf(node)) / NODE_CORES)}%]`);
       out.line(`Pool ${POOL} has ${plural(nodes.length, 'node')}: ${nodes.join(' ')}`);
     }
   } finally {
