@@ -1,4 +1,4 @@
-// A model of Kubernetes' pod autoscaler followed by its node autoscaler. docs/scaling/benchmarks.md states it.
+// A model of Kubernetes' pod autoscaler followed by its node autoscaler. docs/scaling/in-series.md states it.
 import { Fleet } from '../dist/backtest/fleet.js';
 
 const MINUTE = 60_000;

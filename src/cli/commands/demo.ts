@@ -129,7 +129,8 @@ async function play(
 function narrator(out: Output): pino.Logger {
   const write = (line: string): void => {
     const { msg, event, machine, pool } = JSON.parse(line) as Record<string, string | undefined> & { msg: string };
-    const isDecision = event !== undefined && machine === undefined && /^\w+: /.test(msg);
+    const isDecision =
+      event !== undefined && machine === undefined && /^\w+: /.test(msg) && !msg.includes(': replicas set');
     if (pool === undefined || isDecision || /: (joined|destroyed)/.test(msg))
       out.line(`  ${machine ? '  ' : ''}${msg}`);
   };

@@ -6,12 +6,13 @@ import { newMachineName } from '../../model/labels.js';
 import type { Machine } from '../../model/machine.js';
 import { hasAll } from '../../model/matching.js';
 import type { Addition, Move, Plan } from '../../model/plan.js';
-import type { LeavingCause } from '../../model/snapshot.js';
+import type { LeavingCause, Reason } from '../../model/snapshot.js';
 import { templateHash } from '../../model/template.js';
 import { groupBy } from '../../util/collections.js';
 import type { Uses } from '../context.js';
 import { GROUP_BOUNDS } from '../plan/groups.js';
 import { priceIn } from '../plan/money.js';
+import { isScaling } from '../plan/services/index.js';
 import { identityOf } from '../read/catalogue.js';
 import type { Reading } from '../read/reading.js';
 import type { Decision } from './decision.js';
@@ -145,7 +146,10 @@ export function operatorDecision(action: string, message: string, actions: Parti
 
 export function scaling(action: string, plan: Plan, actions: Partial<Decision['plan']>): Decision {
   const unplaceable = plan.unplaceable.slice(0, MOST_LISTED_UNITS);
-  return { kind: 'autoscale', action, reasons: plan.reasons, plan: { ...NO_ACTIONS, unplaceable, ...actions } };
+  // The first reason stands for the event, and a change of replicas has an event of its own.
+  const isAside = (reason: Reason): number => Number(action !== 'scale' && isScaling(reason));
+  const reasons = plan.reasons.toSorted((a, b) => isAside(a) - isAside(b));
+  return { kind: 'autoscale', action, reasons, plan: { ...NO_ACTIONS, unplaceable, ...actions } };
 }
 
 function openMoves({ nodes = [] }: Reading, moves: Move[]): OpenMove[] {
