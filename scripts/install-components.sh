@@ -7,7 +7,7 @@
 set -euo pipefail
 
 root=${POOLSCALE_COMPONENTS:-${XDG_CACHE_HOME:-$HOME/.cache}/poolscale/components}
-components=(chromium network docker registry sshd moto kubernetes nomad prometheus compose systemd mongodb)
+components=(chromium network docker registry sshd moto kubernetes nomad prometheus gitea compose systemd mongodb)
 
 install_network() { unpack_debian iproute2 tini; }
 install_docker() { unpack_debian docker.io containerd runc tini busybox-static; }
@@ -41,6 +41,11 @@ install_nomad() {
   micromamba create --yes --quiet --prefix "$target/env" --channel conda-forge --override-channels nomad=1.11
   mkdir "$target/bin"
   ln -s ../env/bin/nomad "$target/bin"
+}
+install_gitea() {
+  micromamba create --yes --quiet --prefix "$target/env" --channel conda-forge --override-channels gitea=1.25
+  mkdir "$target/bin"
+  ln -s ../env/bin/gitea "$target/bin"
 }
 install_compose() {
   micromamba create --yes --quiet --prefix "$target/env" --channel conda-forge --override-channels docker-compose=5
