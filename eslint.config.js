@@ -3,7 +3,7 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
-const VENDORS = '/hetzner|^hcloud|aws|tencent|docker|swarm|kubernetes|k8s|nomad/i';
+const VENDORS = '/hetzner|^hcloud|aws|tencent|docker|swarm|kubernetes|k8s|nomad|github|gitlab|woodpecker|gitea/i';
 
 export default defineConfig(
   { ignores: ['dist'] },

@@ -124,7 +124,7 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
   );
   const perQueue = [...app.queues].map(([pool, queue]) =>
     tryPart(`demand ${pool}`, 'queue', async () => [
-      about('queue', ok(`has ${plural((await queue.read(app.shutdown)).length, 'waiting item')}`)),
+      about('queue', ok(`has ${plural((await queue.read(app.shutdown)).waiting.length, 'waiting item')}`)),
       ...(rules.some(({ written }) => [pool, DEFAULT_POOL].includes(written.pool))
         ? []
         : [about('rule', warning(`pool ${pool} has none, so its queue rents nothing; save one, or correct the name`))]),

@@ -120,6 +120,7 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
     const events = new EventStore(db, clock);
     const loads = new LoadStore(db, clock, config.loadRetention);
     const forClouds = { installation, formerNames, clock, signal: shutdown };
+    const forQueues = { folder: config.folder, clock, shutdown };
     const news = new News(log);
     notifier = new Notifier({ installation, news, redactor, clock, log, shutdown }, db, config.webhooks);
     const { provisioners } = plugins;
@@ -151,9 +152,7 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       sampler: new Sampler(running, new SampleStore(db)),
       checkDatabase,
       clouds: new Map([...plugins.iaas].map(([name, iaas]) => [name, new Cloud(iaas, forClouds)])),
-      queues: new Map(
-        Object.entries(config.demand).map(([pool, own]) => [pool, createQueue(pool, own, config.folder)]),
-      ),
+      queues: new Map(Object.entries(config.demand).map(([pool, own]) => [pool, createQueue(pool, own, forQueues)])),
       signals: new Map(
         Object.entries(config.signals).map(([signal, own]) => [signal, createSource(own, config.folder, { signal })]),
       ),

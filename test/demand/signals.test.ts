@@ -69,7 +69,7 @@ test('a login and headers that the server quotes are blanked', async () => {
 test('demand takes a query too, and rounds it up', async () => {
   const { url, requests } = await serve(() => vector('2.1'));
   const { app } = await newWorld({ config: { demand: { web: { prometheus: `${url}/p?org=1`, query: 'a+b' } } } });
-  expect(await app.queues.get('web')!.read(app.shutdown)).toHaveLength(3);
+  expect((await app.queues.get('web')!.read(app.shutdown)).waiting).toHaveLength(3);
   expect(requests[0].url.href).toBe(`${url}/p/api/v1/query?org=1&query=a%2Bb`);
 });
 

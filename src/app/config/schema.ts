@@ -1,5 +1,6 @@
 import { validate as validateCron } from 'node-cron';
 import { z } from 'zod';
+import { presetIn } from '../../demand/ci/presets.js';
 import { demandSchema } from '../../demand/queue.js';
 import { loginSecretsOf } from '../../demand/source/http.js';
 import { signalSchema } from '../../demand/source/source.js';
@@ -97,6 +98,10 @@ export function addKnownSecrets({ mongodb, http, webhooks, demand, signals }: Se
     http?.token,
     ...requests.map((request) => request.url),
     ...sources.flatMap((source) => loginSecretsOf(source.url ?? source.prometheus ?? '')),
+    ...Object.values(demand).flatMap((entry) => {
+      const preset = presetIn(entry);
+      return preset ? [preset.token, ...loginSecretsOf(preset.url)] : [];
+    }),
     ...requests.flatMap(({ headers }) =>
       Object.entries(headers).flatMap(([name, value]) => (isSecretName(name) ? withoutScheme(value) : [])),
     ),

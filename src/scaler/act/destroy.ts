@@ -14,6 +14,7 @@ import { evidenceIn, isVerdictOld, lookAt, onRecord, unlessAbsent, vacate } from
 import { withGroupLock } from './group-calls.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
+import { forgetRunners, retireRunners } from './runners.js';
 
 const LONGEST_DELETION_MS = 300_000;
 
@@ -24,6 +25,10 @@ export async function destroy(job: Job, condemned: Machine): Promise<Machine> {
   let machine = condemned;
   let status = machine.evidence?.cloud;
   let mayHoldWork = !machine.forced;
+  // Every machine that is not forced passes here, even one that never joined: its runner may have found work all the same.
+  const retire = async (): Promise<void> => {
+    if (mayHoldWork && status !== 'stopped') await retireRunners(job, job.nodeOf(machine));
+  };
   // Its verdict may be old: an earlier holder's, or one on a node that had yet to join.
   if (!job.passedGateAt.has(machine._id)) {
     const current = await job.limit(() => cloud.lookUp(condemned, job.heldSignal));
@@ -36,11 +41,13 @@ export async function destroy(job: Job, condemned: Machine): Promise<Machine> {
     if (vanished && gate(vanished).objection === undefined)
       return job.become(machine, 'forgetting', { evidence: vanished, backoff: undefined });
     mayHoldWork &&= current?.state !== 'deleting';
+    await retire();
     if (mayHoldWork) machine = await vacate(job, machine, status);
-  }
+  } else await retire();
   // A queue, a group's lock, a slow database and the driver's retries all come between that read and the request.
   const confirm: Confirm = async () => {
     if (!mayHoldWork || !isVerdictOld(job, machine)) return;
+    await retire();
     machine = await vacate(job, machine, status);
     await job.event.lease.fence();
   };
@@ -104,6 +111,7 @@ export async function forget(job: Job, gone: Machine): Promise<Machine> {
       .catch((error: unknown) => unlessAbsent(job, { ...machine, provisioner: name }, error));
     if (machine.node !== undefined) await job.step(machine, `node ${machine.node} is out of the cluster`);
   }
+  await forgetRunners(job, job.nodeOf(machine));
   return job.become(machine, 'gone', { evidence, backoff: undefined });
 }
 

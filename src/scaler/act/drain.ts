@@ -22,6 +22,7 @@ import { announceMove, runAfterHook, runHook, stopTraffic } from './hooks.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
 import { abandonDrain, undoLateCordon } from './restore.js';
+import { closeRunners } from './runners.js';
 
 const CLAIM_CHECK_MS = 500;
 
@@ -79,6 +80,8 @@ export class Drains {
     const obstacle = await whyNotDestroyable(job.context.clouds, machine, job.signal);
     if (obstacle) throw new Error(`it ${obstacle}`);
     await job.event.lease.fence();
+    // A dead node has no drain that could end a job. `destroy` waits for any.
+    if (machine.leaving !== 'repair') await closeRunners(job, job.nodeOf(machine), job.signal);
     await runHook(job, 'beforeDrain', job.nodeOf(machine), job.signal);
     const { provisioner } = job.provisionerOf(machine);
     // A dead node is closed too, in case it comes back.

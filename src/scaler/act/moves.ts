@@ -9,6 +9,7 @@ import { messageOf } from '../../util/errors.js';
 import { plural } from '../../util/format.js';
 import { announceMove } from './hooks.js';
 import type { Job } from './job.js';
+import { requireIdleRunners } from './runners.js';
 
 /** Each move pulls an image and starts a second copy, so few run at a time. */
 const MOVES_AT_ONCE = 4;
@@ -37,6 +38,7 @@ export async function rebalance(job: Job, moves: UnitMove[]): Promise<void> {
     for (const move of arrivals) {
       job.subjects.add(move.unit);
       try {
+        await requireIdleRunners(job, move.from, job.signal);
         await job.event.lease.fence();
         const bound = { what: 'the move', ms: job.drainTimeoutMs, signal: job.signal };
         await withDeadline(bound, async (signal) => provisioner.move?.(move, job.actionContext(signal)));

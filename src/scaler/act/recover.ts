@@ -42,8 +42,10 @@ function unsettledEvents({ pool, events, state }: PoolRecord, now: number): Unfi
  * Behind an operator's cordon that can't be seen, so such a one is restored once more when no call can land any longer.
  */
 function closedLate({ nodes = [], watch }: Reading): Machine[] {
-  return nodes.flatMap(({ observed, machine }) => {
-    if (machine?.state !== 'active' || !machine.watchedUntil || !isClosed(observed)) return [];
+  return nodes.flatMap(({ node, observed, machine }) => {
+    // The node is `cordoned` too where only its runners are closed.
+    if (machine?.state !== 'active' || !machine.watchedUntil || !(isClosed(observed) || node.state === 'cordoned'))
+      return [];
     return machine.lastSeen?.closed && mayCloseLate(machine, watch) ? [] : machine;
   });
 }

@@ -8,6 +8,7 @@ import { LATE_CALL_MS } from '../read/watch.js';
 import { evidenceIn, lookAt, onRecord, unlessAbsent, whyNotDestroyable } from './gate-checks.js';
 import { runAfterHook, runHook, startTraffic, stopTraffic } from './hooks.js';
 import type { Job } from './job.js';
+import { closeRunners, hasRunners, reopenRunners } from './runners.js';
 
 /** `draining` to `restoring`, after a failure. */
 export async function abandonDrain(job: Job, machine: Machine, cause: string): Promise<Machine> {
@@ -31,6 +32,7 @@ export async function resumeDrain(job: Job, machine: Machine): Promise<Machine> 
   if (evidence) {
     try {
       // An empty node looks drained even if its holder died before any of this.
+      await closeRunners(job, job.nodeOf(machine), job.signal);
       await runHook(job, 'beforeDrain', job.nodeOf(machine), job.signal);
       await job.clock.sleep(await stopTraffic(job, machine), job.signal);
       await runHook(job, 'beforeDestroy', job.nodeOf(machine), job.signal);
@@ -57,6 +59,7 @@ export async function restore(job: Job, restoring: Machine): Promise<Machine> {
     .provisioner.restore(node, job.actionContext(job.heldSignal, restoring))
     .catch((error: unknown) => unlessAbsent(job, restoring, error));
   const machine = await startTraffic(job, restoring);
+  await reopenRunners(job, node);
   await runAfterHook(job, 'afterRestore', node);
   const active = await job.become(machine, 'active', {
     leaving: undefined,
@@ -71,7 +74,7 @@ export async function restore(job: Job, restoring: Machine): Promise<Machine> {
 /** A node that stays closed through a second restore was closed by an operator, and is left so. */
 async function furtherWatch(job: Job, machine: Machine): Promise<MachinePatch> {
   const now = job.clock.now();
-  if (!job.provisionerOf(machine).provisioner.cordon) return { watchedUntil: undefined };
+  if (!job.provisionerOf(machine).provisioner.cordon && !hasRunners(job)) return { watchedUntil: undefined };
   if (machine.leaving !== undefined) return { watchedUntil: new Date(now + LATE_CALL_MS) };
   if (!isClosed((await lookAt(job, machine)).node)) return {};
   // Behind a cordon that was known, this restore has waited for the watch to end, and is the last.

@@ -1,3 +1,4 @@
+import type { Backlog } from '../../demand/queue.js';
 import type { Listing } from '../../iaas/inventory.js';
 import { doubtAboutClouds, doubtAboutCluster } from '../../machines/doubt.js';
 import type { Machine } from '../../model/machine.js';
@@ -25,6 +26,7 @@ import { withNeighbours } from './neighbours.js';
 import { type Findings, judgeNewNodes } from './new-nodes.js';
 import { markWorkInFlight, type MergedNode, mergeNodes, type PoolView } from './nodes.js';
 import { type Rename, renamesOf } from './renames.js';
+import { markRunners } from './runners.js';
 import { readServices, type ServiceReadings, withServices } from './services.js';
 import { snapshotOf } from './snapshot.js';
 import { machinesOf, type PoolRecord, type Stored } from './stored.js';
@@ -157,12 +159,12 @@ export class Reader {
     const { context } = this;
     const errors = record.error ? [record.error] : [];
     const wanted = cloudsOf(context.clouds, record);
-    const [view, queued, catalogue, groups] = await Promise.all([
+    const [view, backlog, catalogue, groups] = await Promise.all([
       this.poolView(record).catch((error: unknown) => {
         // Without a rule there is nothing that the pool fails to do.
         if (record.rule) errors.push(messageOf(error));
       }),
-      this.queued(record).catch(
+      this.backlog(record).catch(
         (error: unknown) => void errors.push(`stale: demand could not be read: ${messageOf(error)}`),
       ),
       readCatalogue(context.clouds, record, context.shutdown),
@@ -197,7 +199,8 @@ export class Reader {
       doubtAboutClouds(mismatches.missing, record.machines);
     const missing = new Set(mismatches.missing.map(({ _id }) => _id));
     const sources = { record, watch, doubt, view, catalogue, missing, isStopped: stopped };
-    const nodes = markKeptMembers(markWorkInFlight(mergeNodes(sources), record), groups);
+    const merged = markRunners(mergeNodes(sources), backlog ?? undefined, this.stored.machines);
+    const nodes = markKeptMembers(markWorkInFlight(merged, record), groups);
     Object.assign(survey, { view, provisioner: view.provisioner, nodes, doubt });
     const { rule } = record;
     if (!rule) return survey;
@@ -212,6 +215,7 @@ export class Reader {
     const findings = judgeNewNodes(nodes, sources, rule, waiting);
     const breakers = new Breakers(record, findings, new Set(waiting.keys()), watch.now);
     const stoppedBy = renamed.stranded[0] ?? renamed.renames[0]?.message;
+    const queued = backlog?.waiting;
     const parts = { rule, groups, findings, breakers, queued, stoppedBy, unlisted: unlisted.map(({ what }) => what) };
     const judged = { nodes: findings.nodes, findings, breakers, use, isDemandUnknown: !queued };
     const { snapshot, learnt } = snapshotOf(context, { ...sources, ...parts });
@@ -236,8 +240,9 @@ export class Reader {
     return remember(this.limits, provisioner, () => new SharedDeadline({ what: 'it', ms: LONGEST_READ_MS, signal }));
   }
 
-  private async queued({ pool, rule }: PoolRecord): Promise<Unit[]> {
-    return rule?.enabled ? ((await this.context.queues.get(pool)?.read(this.options.signal)) ?? []) : [];
+  private async backlog({ pool, rule }: PoolRecord): Promise<Backlog> {
+    const queue = rule?.enabled ? this.context.queues.get(pool) : undefined;
+    return (await queue?.read(this.options.signal)) ?? { waiting: [], like: {} };
   }
 
   private poolView({ pool, rule, machines }: PoolRecord): Promise<PoolView> {
