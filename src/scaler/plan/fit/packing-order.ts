@@ -24,12 +24,16 @@ export function runsOf(items: readonly Item[]): Runs {
   return groupBy(items, (item) => item.shape);
 }
 
-/** The order that usually packs best: items with few nodes to choose from go before the rest. */
+/**
+ * The order that usually packs best. Items that keep off each other's nodes go first, since they need many nodes however
+ * small they are. Then go those with few nodes to choose from.
+ */
 export function inPackingOrder(runs: Runs, node: Size): Item[] {
-  const choosy = [...runs].filter(([shape]) => shape.choosy);
-  if (choosy.length === 0) return largestFirst(runs, node);
-  const plain = [...runs].filter(([shape]) => !shape.choosy);
-  return largestFirst(choosy, node).concat(largestFirst(plain, node));
+  const tierOf = ({ ties, choosy }: Shape): number =>
+    ties?.apart.some(({ by }) => by === undefined) ? 0 : choosy ? 1 : 2;
+  const tiers = [...groupBy(runs, ([shape]) => tierOf(shape))].sort(([a], [b]) => a - b);
+  const [first = [], ...rest] = tiers.map(([, tier]) => largestFirst(tier, node));
+  return rest.length > 0 ? first.concat(...rest) : first;
 }
 
 /** By their share of the node. Those that lean on memory and on CPU take turns, so that it runs out of both together. */
