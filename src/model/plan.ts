@@ -45,6 +45,8 @@ export interface Plan {
   /** With `remove`, the proof that the victims' units fit elsewhere. Otherwise a rebalance. */
   moves: Move[];
   unplaceable: string[];
+  /** The apps that have room on a ready node, though the scheduler has refused them. The caller times that. */
+  fitting?: string[];
   /** Changes of replica counts. Present under a rule with `services`. */
   scale?: Scaling[];
   /** For each service that could do with fewer replicas, how many. The caller keeps `enoughSince` by it. */

@@ -99,6 +99,12 @@ export const unitSchema = z.strictObject({
   barredFrom: z.array(count).optional(),
   /** What was wrong with the last machine that was rented for it, as a clause. */
   refusedBecause: z.string().optional(),
+  /** The scheduler has tried to place it and has not: its own words. */
+  waitsBecause: z.string().optional(),
+  /** The scheduler goes on refusing its app where the planner sees room. Only the unit `onTrial` may rent a node. */
+  disputed: z.enum(['onTrial', 'waiting']).optional(),
+  /** What went wrong when a unit of its app was last evicted. Its node is no surplus until something has changed. */
+  strandedBecause: z.string().optional(),
   /** With `rebalance: false`: it stays only for want of an emptier node. */
   movesToNewNode: z.boolean().optional(),
 });
@@ -343,6 +349,11 @@ export function stateOf(node: Node): NodeState {
 /** It has a rule between units, or counts in another's. */
 export function isTied({ memberOf, spread, near, apart }: Unit): boolean {
   return Boolean(memberOf?.length || spread?.length || near?.length || apart?.length);
+}
+
+/** The replicas of one workload share it. */
+export function appOf({ app, id }: Unit): string {
+  return app ?? id;
 }
 
 export function isSupply(node: Node): boolean {

@@ -50,12 +50,16 @@ function agree(one: string | undefined, other: string | undefined): boolean {
   return one === undefined || other === undefined || one === other;
 }
 
-/** The template with its sizes and price filled in. */
+/** The template with what its cloud and its nodes tell filled in. */
 export function withEntry(template: Template, { offer = {}, learnt }: Omit<CatalogueEntry, 'metadata'> = {}): Template {
-  const labels = offer.labels || template.labels ? { ...offer.labels, ...template.labels } : undefined;
+  const labelLayers = [offer.labels, template.labels, learnt?.labels];
+  const labels = labelLayers.some(Boolean) ? (Object.assign({}, ...labelLayers) as Labels) : undefined;
+  const stated = template.taints ?? offer.taints;
+  const unstated = learnt?.taints?.filter(({ key }) => !stated?.some((taint) => taint.key === key)) ?? [];
+  const taints = unstated.length > 0 ? [...(stated ?? []), ...unstated] : stated;
   // A device that reports 0 may have yet to start.
   const offered = Object.fromEntries(Object.entries(learnt?.resources ?? {}).filter(([, amount]) => amount > 0));
   const layers = [learnt?.resources, offer.resources, template.resources];
   const resources = layers.some(Boolean) ? (Object.assign({}, ...layers, offered) as Resources) : undefined;
-  return defined(Object.assign({}, offer, defined(template), learnt, { labels, resources }) as Template);
+  return defined(Object.assign({}, offer, defined(template), learnt, { labels, taints, resources }) as Template);
 }

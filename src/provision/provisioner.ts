@@ -2,6 +2,11 @@ import type { KnownMachine, ObservedNode } from '../model/observation.js';
 import type { Labels, ObservedService, Unit, Used } from '../model/snapshot.js';
 import type { Finding } from '../plugin/plugin.js';
 
+/** A drain has left a unit without a place. */
+export class StrandedError extends Error {
+  override name = 'StrandedError';
+}
+
 export interface PoolObservation {
   nodes: ObservedNode[];
   pending: Unit[];
@@ -126,7 +131,7 @@ export interface Provisioner {
   shutOut?(node: NodeRef, context: ActionContext): Promise<boolean>;
   /**
    * Resolves once the node's units run elsewhere. A scheduler may choose other places than `moves` has; if a unit ends
-   * up waiting instead, this rejects and names it, and the scaler restores the node.
+   * up waiting instead, this rejects with a `StrandedError` that names it, and the scaler restores the node.
    */
   drain(node: NodeRef, moves: UnitMove[], context: ActionContext): Promise<void>;
   /** Undoes `cordon` and stops a drain. */

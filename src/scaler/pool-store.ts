@@ -25,10 +25,31 @@ export interface Refusal {
   nodes: string[];
 }
 
+/** An app that its scheduler refuses although the planner sees room for it. */
+export interface Dispute {
+  app: string;
+  /** How many of its units wait. Fewer show that the scheduler is getting on. */
+  waiting: number;
+  /** Since when the planner has seen room. */
+  since?: Date;
+  /** The nodes that had joined by then are taken to refuse it. */
+  refusedAt?: Date;
+}
+
+/** An app of which a drain left a unit without a place. */
+export interface Stranding {
+  app: string;
+  because: string;
+  /** The pool once it was at rest again: a digest of its nodes and of the app's count, and how many units it had. */
+  after?: { digest: string; units: number };
+}
+
 /** What real nodes have shown, kept for when there are none. */
 export interface Learnt {
   /** By the template's `sizeKey`. */
   sizes: Record<string, Pick<Capacity, 'memory' | 'cpu' | 'resources' | 'maxUnits'>>;
+  /** By the template's hash. */
+  marks?: Record<string, Pick<Capacity, 'labels' | 'taints'>>;
   daemons: Unit[];
   /** Seconds from renting a machine to its joining. */
   bootTime?: number;
@@ -74,6 +95,9 @@ export interface PoolState {
   importedAt?: Date;
   backoffs?: Record<string, PoolBackoff>;
   refusals?: Refusal[];
+  disputes?: Dispute[];
+  /** By `asKey` of the app. */
+  strandings?: Record<string, Stranding>;
   misses?: Misses;
   /** By `asKey` of the name. */
   services?: Record<string, ServiceState>;

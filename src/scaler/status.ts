@@ -158,6 +158,7 @@ const STUCK_CODES = new Set([
   'unplaceable',
   'ruled-out',
   'refused',
+  'scheduler-refuses',
   'mass-failure',
   'not-credible',
   'breaker-open',

@@ -2,6 +2,7 @@ import type { Clock } from '../../util/clock.js';
 import { groupBy } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
+import { StrandedError } from '../provisioner.js';
 
 const SHORTEST_POLL_MS = 200;
 const LONGEST_POLL_MS = 3000;
@@ -59,7 +60,9 @@ export async function untilDrained<Progress extends DrainProgress>(drain: DrainW
       if (!progress.done) await drain.advance?.(progress);
       else if (clock.now() >= doneAt) return;
     } else if (clock.now() - (waitingSince ?? 0) >= WAITING_GRACE_MS) {
-      throw new Error(`${stranded.name} is left waiting for a node${stranded.because ? `: ${stranded.because}` : ''}`);
+      throw new StrandedError(
+        `${stranded.name} is left waiting for a node${stranded.because ? `: ${stranded.because}` : ''}`,
+      );
     }
   }
 }

@@ -4,10 +4,12 @@ import { hasJoined } from '../../machines/sighting.js';
 import { amend } from '../../machines/states.js';
 import type { Evidence } from '../../model/evidence.js';
 import type { Machine } from '../../model/machine.js';
-import type { UnitMove } from '../../provision/provisioner.js';
+import { appOf, type Unit } from '../../model/snapshot.js';
+import { StrandedError, type UnitMove } from '../../provision/provisioner.js';
 import { DeadlineError, withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
-import { plural } from '../../util/format.js';
+import { plural, truncate } from '../../util/format.js';
+import { asKey } from '../pool-store.js';
 import {
   evidenceIn,
   type Facts,
@@ -116,7 +118,12 @@ export class Drains {
       this.blockers.set(machine._id, `it held ${namesOf(before?.units?.filter(({ id }) => planned.has(id)) ?? [])}`);
     let announced = false;
     const moved = (move: UnitMove): Promise<void> => ((announced = true), announceMove(job, move));
-    await provisioner.drain(job.nodeOf(machine), moves, { ...job.actionContext(signal, machine), moved });
+    try {
+      await provisioner.drain(job.nodeOf(machine), moves, { ...job.actionContext(signal, machine), moved });
+    } catch (error) {
+      if (error instanceof StrandedError) await rememberStranding(job, machine, before?.units ?? [], error);
+      throw error;
+    }
     for (const startedAt = clock.now(); ; await clock.sleep(pollDelay(clock.now() - startedAt), signal)) {
       const look = await lookAt(job, machine);
       const { node, waiting } = look;
@@ -172,6 +179,19 @@ export class Drains {
       claimed.abort();
     }
   }
+}
+
+/** A back-off is one machine's, so without this the same workload would be evicted from the next node. */
+async function rememberStranding(job: Job, machine: Machine, evicted: Unit[], { message }: Error): Promise<void> {
+  const apps = [...new Set(evicted.filter((unit) => !unit.daemon).map(appOf))];
+  const { waiting } = await lookAt(job, machine).catch(() => ({ waiting: [] }));
+  const stranded = apps.filter((app) => waiting.some((unit) => unit.app === app));
+  const because = truncate(job.context.redactor.redact(message), 300);
+  const entries = (stranded.length > 0 ? stranded : apps).map(
+    (app) => [`strandings.${asKey(app)}`, { app, because }] as const,
+  );
+  if (entries.length > 0)
+    await job.context.pools.apply([{ pool: machine.pool, update: { $set: Object.fromEntries(entries) } }]);
 }
 
 async function factsOfDeath(job: Job, machine: Machine): Promise<Facts> {

@@ -20,7 +20,7 @@ export async function pause(context: ScalerContext, pool = DEFAULT_POOL): Promis
   return defined({ pool, paused: true, changed, warning });
 }
 
-/** Ends a pause, and closes the pool's breakers. Without a pool it does so for all, those paused singly too. */
+/** Ends a pause, closes the pool's breakers, and forgets what its scheduler has refused. Without a pool it does so for all, those paused singly too. */
 export async function resume(context: ScalerContext, pool = DEFAULT_POOL): Promise<PauseResult> {
   const states = await context.pools.list();
   if (pool !== DEFAULT_POOL && states.some(({ _id, paused }) => _id === DEFAULT_POOL && paused)) {
@@ -28,14 +28,20 @@ export async function resume(context: ScalerContext, pool = DEFAULT_POOL): Promi
   }
   const own = states.filter(({ _id }) => pool === DEFAULT_POOL || _id === pool);
   const ending = own.filter(({ paused }) => paused);
-  const tripped = own.filter(({ misses = {}, refusals = [] }) => Object.keys(misses).length + refusals.length > 0);
+  const tripped = own.filter(
+    ({ misses = {}, refusals = [], disputes = [], strandings = {}, learnt }) =>
+      [misses, refusals, disputes, strandings].some((each) => Object.keys(each).length > 0) ||
+      Object.values(learnt?.marks ?? {}).some(({ taints }) => taints?.length),
+  );
   const warning = ending.length === 0 ? checkPoolName(await readStored(context), pool) : undefined;
   await context.pools.apply([
     ...ending.map(({ _id }): PoolUpdate => ({ pool: _id, update: { $unset: { paused: '' } } })),
     // The back-off that the misses raised goes with them.
     ...tripped.map(({ _id }): PoolUpdate => ({
       pool: _id,
-      update: { $unset: { misses: '', refusals: '', 'backoffs.add': '' } },
+      update: {
+        $unset: { misses: '', refusals: '', disputes: '', strandings: '', 'learnt.marks': '', 'backoffs.add': '' },
+      },
     })),
   ]);
   for (const { _id } of new Set([...ending, ...tripped])) await record(context, _id, 'unpause');

@@ -1,6 +1,6 @@
 import type { Addition, Plan } from '../../model/plan.js';
 import type { Rule } from '../../model/rule.js';
-import type { Node, Price, Reason, Snapshot, Unit } from '../../model/snapshot.js';
+import { appOf, type Node, type Price, type Reason, type Snapshot, type Unit } from '../../model/snapshot.js';
 import { plural } from '../../util/format.js';
 import { assess, type Assessment } from './assess.js';
 import { acts, planDepartures } from './departures.js';
@@ -58,6 +58,7 @@ function decide(given: Snapshot, prices: Map<Addition, Price>): Plan {
   const rentals = departures.rentals ?? growth.rentals;
   const mayRebalance = !acts(departures) && !departures.isUnderWay && restore.length === 0 && !pool.isPartlyUnknown;
   const rebalancing = mayRebalance ? planRebalance(assessment, rentals) : undefined;
+  const fitting = fittingApps(assessment);
   for (const rental of rentals) prices.set({ ...additionOf(rental), ...(replaces && { replaces }) }, rental.offer);
 
   return {
@@ -71,6 +72,7 @@ function decide(given: Snapshot, prices: Map<Addition, Price>): Plan {
       ...[...needs.impossible, ...ruledOutIn(assessment)].map((item) => item.unit),
       ...needs.refused,
     ].flatMap(({ id }) => id || []),
+    ...(fitting.length > 0 && { fitting }),
     ...replicas,
     reasons: mostTellingFirst([
       ...(snapshot.paused === undefined ? [] : [reason('paused', snapshot.paused)]),
@@ -80,6 +82,7 @@ function decide(given: Snapshot, prices: Map<Addition, Price>): Plan {
       ...(acts(departures) ? [...departures.reasons, ...growth.reasons] : [...growth.reasons, ...departures.reasons]),
       ...(rebalancing?.reasons ?? []),
       ...replicaReasons.filter((each) => !isScaling(each)),
+      ...idleReasons(pool),
       ...scheduleReasons(pool.limits, snapshot),
       ...forecastReasons(snapshot),
       ...goalReasons(pool),
@@ -87,6 +90,23 @@ function decide(given: Snapshot, prices: Map<Addition, Price>): Plan {
     surplus,
     ...(saving && { saving }),
   };
+}
+
+function fittingApps({ layout }: Assessment): string[] {
+  const apps = new Set<string>();
+  for (const { isReady, guests } of layout.bins)
+    if (isReady) for (const { unit } of guests) if (unit.waitsBecause !== undefined) apps.add(appOf(unit));
+  return [...apps].sort();
+}
+
+function* idleReasons(pool: Pool): Generator<Reason> {
+  const idle = pool.nodes.filter(
+    (node) => node.state === 'cordoned' && node.metadata?.iaas && node.units && pool.contentsOf(node).work.count === 0,
+  );
+  if (idle.length === 0) return;
+  const fix = 'open it again when the work on it is done, or run "poolscale machine remove"';
+  const nodes = `${plural(idle.length, 'node')} (${few(idle, nameOf)})`;
+  yield reason('cordoned-idle', `The pool pays for ${nodes} that someone has cordoned and that runs nothing; ${fix}`);
 }
 
 function heldIfPaused(snapshot: Snapshot): Snapshot {

@@ -87,7 +87,7 @@ function waitingByShape({ pending, shapes }: Pool, reach: Reach): { waiting: Map
     const isRefused = barredFrom
       ? barredFrom.length > 0 && !reach.byNewNode(shape)
       : (refusedBy?.length ?? 0) >= MOST_REFUSALS;
-    const list = isRefused ? refused : waiting.get(shape);
+    const list = isRefused || unit.disputed === 'waiting' ? refused : waiting.get(shape);
     if (list) list.push(unit);
     else waiting.set(shape, [unit]);
   }

@@ -1,3 +1,4 @@
+import { compare } from '../../model/numbers.js';
 import type { Plan } from '../../model/plan.js';
 import type { Snapshot, Unit } from '../../model/snapshot.js';
 import { planPool } from '../plan/index.js';
@@ -8,7 +9,7 @@ const STUCK = new Set(['max-nodes', 'max-hourly-cost', 'price-unknown', 'unavail
 
 /**
  * Gives each unit that is tied to no pool to exactly one, the same whichever pool asks. It stays with a pool that has
- * rented for it. Otherwise it goes to the first that has or can get room, else to the first that could ever hold it.
+ * rented for it. Otherwise it goes to the cheapest that has or can get room, else to the cheapest that could ever hold it.
  * `takers` stand as they do without these units. One that could not be read keeps those that it has rented for.
  */
 export function assignUnits(units: Unit[], takers: Pick<Reading, 'record' | 'snapshot'>[]): Map<string, Unit[]> {
@@ -18,7 +19,11 @@ export function assignUnits(units: Unit[], takers: Pick<Reading, 'record' | 'sna
     for (const id of [...rented, ...(record.state.refusals ?? []).map(({ unit }) => unit)]) homes.set(id, record.pool);
   }
   const fallbacks = new Map<string, string>();
-  const snapshots = takers.flatMap(({ snapshot }) => snapshot ?? []);
+  const homeless = units.filter(({ id }) => !homes.has(id));
+  const snapshots = takers
+    .flatMap(({ snapshot }) => (snapshot ? { snapshot, price: priceByTheUnit(snapshot, homeless) } : []))
+    .sort((a, b) => compare(a.price, b.price))
+    .map(({ snapshot }) => snapshot);
   for (const snapshot of snapshots) {
     const { pool } = snapshot;
     const offered = units.filter(({ id }) => (homes.get(id) ?? pool) === pool);
@@ -39,10 +44,27 @@ export function assignUnits(units: Unit[], takers: Pick<Reading, 'record' | 'sna
   return assigned;
 }
 
+/** What each of these units that the pool could hold would add to its hourly cost. Infinite where that is unknown. */
+function priceByTheUnit(snapshot: Snapshot, units: Unit[]): number {
+  const plan = units.length > 0 ? planWith(snapshot, units) : undefined;
+  const base = plan && planWith(snapshot, []);
+  if (!plan || !base) return Infinity;
+  const held = units.length - (plan.unplaceable.length - base.unplaceable.length);
+  if (held <= 0) return Infinity;
+  if (plan.add.length <= base.add.length) return 0;
+  const isPriced = plan.cost && plan.cost.unpriced <= (base.cost?.unpriced ?? snapshot.nodes.length);
+  return isPriced ? ((plan.cost?.changePerHour ?? 0) - (base.cost?.changePerHour ?? 0)) / held : Infinity;
+}
+
 function planWith(snapshot: Snapshot, units: Unit[]): Plan | undefined {
   const { holds, pending = [] } = snapshot;
   try {
-    return planPool({ ...snapshot, holds: { add: holds?.add }, pending: [...pending, ...units] });
+    return planPool({
+      ...snapshot,
+      holds: { add: holds?.add },
+      rule: { ...snapshot.rule, scaleDownAfter: Number.MAX_SAFE_INTEGER },
+      pending: [...pending, ...units],
+    });
   } catch {
     return undefined;
   }

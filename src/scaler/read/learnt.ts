@@ -1,23 +1,25 @@
 import { createHash } from 'node:crypto';
 import type { Machine } from '../../model/machine.js';
+import { admits } from '../../model/matching.js';
 import { sum } from '../../model/numbers.js';
-import type { Template } from '../../model/rule.js';
-import type { Unit } from '../../model/snapshot.js';
+import type { Taint, Template } from '../../model/rule.js';
+import type { Capacity, Unit } from '../../model/snapshot.js';
 import { makesAlike } from '../../model/template.js';
 import { best, defined, groupBy, remember } from '../../util/collections.js';
 import { commonCapacity } from '../plan/grow/offers.js';
 import type { Learnt } from '../pool-store.js';
-import { templateOf } from './catalogue.js';
+import { identityOf, templateOf } from './catalogue.js';
 import type { MergedNode } from './nodes.js';
 
 const MOST_DAEMONS = 200;
+const MOST_LABELS = 300;
 const sizeKeys = new WeakMap<Template, string>();
 
 /**
  * Equal for templates whose nodes offer the same. A type is alike in every zone, and a template whose image, user-data
  * or stated size changes is learnt anew. With no type or group, any of the driver's own keys may be what sets the size.
  */
-export function sizeKey(template: Template): string {
+function sizeKey(template: Template): string {
   return remember(sizeKeys, template, () => {
     const { iaas, type, group, image, userData, memory, cpu, resources, maxUnits } = template;
     const named = [iaas, type, group, image, userData, memory, cpu, resources, maxUnits];
@@ -26,8 +28,13 @@ export function sizeKey(template: Template): string {
   });
 }
 
-/** What the pool's ready nodes show, over what was learnt from earlier ones. */
-export function learn(known: Learnt | undefined, nodes: MergedNode[], templates: Template[]): Learnt | undefined {
+/** What the pool's ready nodes show, over what was learnt from earlier ones. Those that joined by `settledBy` have settled. */
+export function learn(
+  known: Learnt | undefined,
+  nodes: MergedNode[],
+  templates: Template[],
+  settledBy: number,
+): Learnt | undefined {
   const ready = nodes.filter(
     ({ node, machine }) => machine?.state === 'active' && node.state === 'ready' && node.units,
   );
@@ -45,7 +52,48 @@ export function learn(known: Learnt | undefined, nodes: MergedNode[], templates:
     if (Object.keys(size).length > 0) sizes[key] = size;
   }
   const machines = ready.flatMap(({ machine }) => machine ?? []);
-  return defined({ sizes, daemons: daemonsOn(ready), bootTime: slowestBoot(machines) ?? known?.bootTime });
+  const byHash = groupBy(ready, ({ machine }) => machine?.templateHash);
+  const marks: Learnt['marks'] = {};
+  for (const template of templates) {
+    const { hash = '' } = identityOf(template) ?? {};
+    const own = marksOf(template, byHash.get(hash) ?? [], known?.marks?.[hash], settledBy);
+    if (Object.keys(own).length > 0) marks[hash] = own;
+  }
+  return defined({
+    sizes,
+    marks: Object.keys(marks).length > 0 ? marks : undefined,
+    daemons: daemonsOn(ready),
+    bootTime: slowestBoot(machines) ?? known?.bootTime,
+  });
+}
+
+export function learntOf(learnt: Learnt | undefined, template: Template): Capacity | undefined {
+  const [size, marks] = [learnt?.sizes[sizeKey(template)], learnt?.marks?.[identityOf(template)?.hash ?? '']];
+  return marks ? { ...size, ...marks } : size;
+}
+
+type Marks = NonNullable<Learnt['marks']>[string];
+
+/**
+ * A learnt taint keeps a template from being tried, so it must be the template's own and no operator's or fault's: one that its
+ * first settled nodes all had, with work that tolerates it. A taint that makes a new node useless is left to the breaker.
+ */
+function marksOf(template: Template, nodes: MergedNode[], known: Marks = {}, settledBy: number): Marks {
+  const seen = nodes.flatMap(({ observed }) => observed ?? []);
+  if (seen.length === 0) return known;
+  const { labels = {}, taints = [] } = commonCapacity(seen);
+  const unstated = Object.entries(labels).filter(([key, value]) => template.labels?.[key] !== value);
+  const settled = nodes.filter(({ node, machine }) => !node.useless && Number(machine?.joinedAt) <= settledBy);
+  const work = settled.flatMap(({ node }) => node.units ?? []).filter((unit) => !unit.daemon);
+  const isOwn = (taint: Taint): boolean =>
+    known.taints?.some(({ key }) => key === taint.key) ??
+    (taint.effect !== 'PreferNoSchedule' &&
+      work.every(({ tolerations }) => admits({ taints: [taint] }, { tolerations })));
+  const isTold = known.taints !== undefined || (settled.length > 0 && seen.some((node) => node.labels ?? node.taints));
+  return defined({
+    labels: unstated.length > 0 ? Object.fromEntries(unstated.slice(0, MOST_LABELS)) : undefined,
+    taints: isTold ? taints.filter(isOwn) : undefined,
+  });
 }
 
 /** Those of the node where they take most, without what differs from node to node. */

@@ -55,7 +55,10 @@ export function judgeNewNodes(
     if (!machine || joinedAt === undefined) return merged;
     const { rentedFor = [] } = machine;
     const awaiting = rentedFor.flatMap((id) => waiting.get(id) ?? []);
-    const tookNone = awaiting.length > 0 && awaiting.length === rentedFor.length;
+    // Which of a workload's units a node gets is the scheduler's choice.
+    const apps = new Set(awaiting.flatMap(({ app }) => app ?? []));
+    const tookAlike = apps.size > 0 && node.units?.some(({ app = '', daemon }) => !daemon && apps.has(app));
+    const tookNone = awaiting.length > 0 && awaiting.length === rentedFor.length && !tookAlike;
     const isSettling = Math.abs(now - joinedAt) < waitNewNodeMs;
     const helped = holdsWork(node) && !tookNone && !machine.useless;
     if (!isJoining) findings.successes.push({ machine, helped, lasted: !isSettling && node.state === 'ready' });

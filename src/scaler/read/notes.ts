@@ -7,6 +7,7 @@ import type { Uses } from '../context.js';
 import { priceIn } from '../plan/money.js';
 import type { PoolUpdate } from '../pool-store.js';
 import { templateFor } from './catalogue.js';
+import { disputeNotes } from './disputes.js';
 import { groupNotes } from './groups.js';
 import { listingOf } from './mismatches.js';
 import type { MergedNode } from './nodes.js';
@@ -55,7 +56,12 @@ export function notesFrom(context: Plugins, reading: Reading, options: NoteOptio
     if (paidUntil(machine, reading.watch.since) < reading.watch.now)
       machines.push(amend(machine, { unanswered: undefined }));
   }
-  const updates = [...poolNotes(reading), ...serviceNotes(reading), ...watchNotes(reading, hasTimer, options)];
+  const updates = [
+    ...poolNotes(reading),
+    ...serviceNotes(reading),
+    ...disputeNotes(reading),
+    ...watchNotes(reading, hasTimer, options),
+  ];
   const pools = updates.map((update) => ({ pool: reading.record.pool, update }));
   return { pools: [...pools, ...groupNotes(context.clouds, reading)], machines };
 }
@@ -113,7 +119,9 @@ function watchNotes(reading: Reading, hasMachineTimer: boolean, options: NoteOpt
   const { record, nodes, watch } = reading;
   const { looks: stored, watchedSince, surplusSince, savingSince, callsSince = {} } = record.state;
   const hasTimer =
-    hasMachineTimer || Object.values(poolTimers(reading)).includes(true) || Boolean(reading.plan?.enough?.length);
+    hasMachineTimer ||
+    Object.values(poolTimers(reading)).includes(true) ||
+    Boolean(reading.plan?.enough?.length || reading.plan?.fitting);
   // Without the time of the last good pass, the next one starts every timer again.
   if (!nodes) return stored?.at ? [{ $unset: { 'looks.at': '' } }] : [];
   // Gaps that were learnt from `run-once` say nothing of a daemon's.
@@ -122,6 +130,7 @@ function watchNotes(reading: Reading, hasMachineTimer: boolean, options: NoteOpt
   const hadMarks =
     (surplusSince ?? savingSince ?? Object.values(callsSince)[0]) ||
     Object.values(record.state.services ?? {}).some(({ enough }) => enough) ||
+    record.state.disputes?.some(({ since }) => since) ||
     record.machines.some((m) => m.deadSince ?? m.missingSince ?? m.watchedUntil) ||
     record.ended.some((m) => m.unanswered);
   if (hadMarks && watch.since !== watchedSince) return [{ $set: { looks, watchedSince: watch.since } }];

@@ -18,6 +18,7 @@ import { assignUnits } from './assign.js';
 import { Breakers } from './breakers.js';
 import { readCatalogue } from './catalogue.js';
 import { type DeadStranger, deadStrangers } from './dead-strangers.js';
+import { withDisputes, withStrandings } from './disputes.js';
 import { markKeptMembers, type PoolGroup, readGroups } from './groups.js';
 import { withForecast } from './load.js';
 import { readUse, withUse } from './measured.js';
@@ -131,11 +132,12 @@ export class Reader {
     if (!base) return survey;
     const pending = [...(base.pending ?? []), ...((await this.assignment(provisioner)).get(record.pool) ?? [])];
     const neighbours = (await this.view(provisioner)).cluster.neighbours?.(record.pool) ?? [];
-    const marked = withNeighbours(
+    const whole = withNeighbours(
       { ...base, pending: survey.breakers?.mark(pending) ?? pending },
       neighbours,
       this.stored,
     );
+    const marked = withStrandings(withDisputes(whole, survey), survey);
     const served = services && withServices(marked, survey, services, this.stored.rules);
     const snapshot = await withForecast(
       this.context,

@@ -11,7 +11,7 @@ import type { Learnt } from '../pool-store.js';
 import { type Breakers, describeBreaker } from './breakers.js';
 import { identityOf, onlyTemplate } from './catalogue.js';
 import { boundsOf, fullGroups } from './groups.js';
-import { learn, sizeKey } from './learnt.js';
+import { learn, learntOf } from './learnt.js';
 import type { Findings } from './new-nodes.js';
 import type { NodeSources } from './nodes.js';
 import type { Reading } from './reading.js';
@@ -43,12 +43,12 @@ export function snapshotOf(
   const { holds, unavailable, ...restraints } = restraintsOn(sources, provisioner);
   const full = fullGroups(groups);
   const isFull = (template: Template): boolean => full.some((one) => groupKey(one.unavailable) === groupKey(template));
-  const learnt = learn(state.learnt, findings.nodes, written);
+  const learnt = learn(state.learnt, findings.nodes, written, watch.now - record.waitNewNodeMs);
   const entries = written.map((template, index) =>
     defined({
       metadata: metadataOf(template),
       offer: catalogue.described[index],
-      learnt: learnt?.sizes[sizeKey(template)],
+      learnt: learntOf(learnt, template),
     }),
   );
   const templates = rule.templates && written.map((template, index) => withEntry(template, entries[index]));

@@ -21,6 +21,7 @@ export interface Contents {
   hasMoving: boolean;
   hasUnknown: boolean;
   hasTied: boolean;
+  stranded: Unit | undefined;
 }
 
 /** The bytes that a unit counts for, against `maxMemoryRatio` of its node. */
@@ -78,6 +79,7 @@ export function contentsOf(units: readonly Unit[], rule: Rule): Contents {
     hasMoving: false,
     hasUnknown: false,
     hasTied: false,
+    stranded: undefined,
   };
   for (const unit of units) {
     const memory = memoryOf(unit, rule);
@@ -94,6 +96,7 @@ export function contentsOf(units: readonly Unit[], rule: Rule): Contents {
     if (unit.pinned || unit.localData) contents.hasPinned = true;
     if (unit.movingTo !== undefined) contents.hasMoving = true;
     if (rule.targetUsage && isUnknown(unit, rule)) contents.hasUnknown = true;
+    if (unit.strandedBecause !== undefined) contents.stranded = unit;
     contents.hasTied ||= isTied(unit);
   }
   return contents;

@@ -1,7 +1,7 @@
 import { compare, inWholes, sum } from '../../../model/numbers.js';
 import type { Reason, Unit } from '../../../model/snapshot.js';
 import { best, remember } from '../../../util/collections.js';
-import { formatSize, plural } from '../../../util/format.js';
+import { formatSize, plural, truncate } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';
 import { isReserve, type Item } from '../fit/bin.js';
 import type { Shape } from '../fit/shapes.js';
@@ -144,9 +144,20 @@ function* unmetNeeds({ pool, needs }: Assessment): Generator<Reason> {
   if (needs.impossible.length > 0) {
     yield reason('unplaceable', `No possible node could hold ${itemsText(needs.impossible)}; ${offersText(pool)}`);
   }
-  if (needs.refused.length > 0) {
-    const units = `${plural(needs.refused.length, 'pending unit')} (${few(needs.refused, nameOf)})`;
-    const known = needs.refused.find(({ refusedBecause }) => refusedBecause)?.refusedBecause;
+  const disputed = pool.pending.filter((unit) => unit.disputed);
+  if (disputed.length > 0) {
+    const units = `${plural(disputed.length, 'pending unit')} (${few(disputed, nameOf)})`;
+    const words = `It says: ${truncate(disputed[0]?.waitsBecause ?? 'nothing', 300)}`;
+    const effect = 'so each such workload gets one trial machine at a time';
+    yield reason(
+      'scheduler-refuses',
+      `The scheduler goes on refusing ${units} where poolscale sees room, ${effect}. ${words}`,
+    );
+  }
+  const refused = needs.refused.filter((unit) => unit.disputed !== 'waiting');
+  if (refused.length > 0) {
+    const units = `${plural(refused.length, 'pending unit')} (${few(refused, nameOf)})`;
+    const known = refused.find(({ refusedBecause }) => refusedBecause)?.refusedBecause;
     const cause = known
       ? `new machines did not help (${known}). Only a trial machine is rented now and then; mend the cause, then run "poolscale resume ${pool.snapshot.pool}"`
       : `${MOST_REFUSALS} new nodes had room and the waiting went on; look for a constraint that poolscale can't see`;

@@ -28,6 +28,11 @@ export interface Offer extends Price {
 /** In `barredFrom`, for a pool without templates: every copy. */
 export const COPIES = 0;
 
+/** Labels that are the same for a type in every zone. */
+const OF_A_TYPE = /(^|[/.-])(instance-type|arch|os)$/;
+/** Labels that name one host. */
+const OF_A_HOST = /(^|[/.])(hostname|unique)(\.|$)/;
+
 export function usesTemplates({ rule }: Snapshot): boolean {
   return Boolean(rule.templates?.length);
 }
@@ -35,7 +40,9 @@ export function usesTemplates({ rule }: Snapshot): boolean {
 export function offersOf(snapshot: Snapshot, allPeers: readonly Peers[]): Offer[] {
   const { rule, unavailable = [], templateLimits = [], newNodeLabels } = snapshot;
   const kinds = rule.templates?.length
-    ? rule.templates.map((template, index) => Object.assign(fromTemplate(template, allPeers), { template: index }))
+    ? rule.templates.map((template, index) =>
+        Object.assign(fromTemplate(template, rule.templates ?? [], allPeers), { template: index }),
+      )
     : allPeers.map((peers) => ({
         ...dearestPrice(peers),
         metadata: peers.metadata,
@@ -56,13 +63,25 @@ export function offersOf(snapshot: Snapshot, allPeers: readonly Peers[]): Offer[
   });
 }
 
-function fromTemplate(template: Template, allPeers: readonly Peers[]): Omit<Offer, 'available' | 'most'> {
+function fromTemplate(
+  template: Template,
+  all: readonly Template[],
+  allPeers: readonly Peers[],
+): Omit<Offer, 'available' | 'most'> {
   const metadata = metadataOf(template);
   const nodesWith = (wanted: Labels): Node[] =>
     allPeers.filter((peers) => hasAll(peers.metadata, wanted)).flatMap((peers) => peers.nodes);
   // A type is the same size in every zone.
   const seen = commonCapacity(nodesWith(template.type ? { iaas: template.iaas, type: template.type } : metadata));
-  const { labels, taints, pricePerHour, currency } = template;
+  const { taints, pricePerHour, currency } = template;
+  // A node may be of any template that rents the same, so what one of them states is not passed on.
+  const isTwin = all.some((other) => other !== template && hasAll(metadataOf(other), metadata));
+  const own = isTwin ? [] : nodesWith(metadata);
+  const inherited = Object.entries((own.length > 0 ? commonCapacity(own) : seen).labels ?? {}).filter(
+    ([key]) =>
+      !all.some((each) => each.labels && Object.hasOwn(each.labels, key)) && (own.length > 0 || OF_A_TYPE.test(key)),
+  );
+  const labels = inherited.length > 0 ? { ...Object.fromEntries(inherited), ...template.labels } : template.labels;
   return { metadata, capacity: Object.assign(sizeOf(template, seen), { labels, taints }), pricePerHour, currency };
 }
 
@@ -161,6 +180,6 @@ function commonResources(nodes: readonly Node[]): Resources | undefined {
 /** A label that holds its node's own name is not passed on. */
 function commonLabels(nodes: readonly Node[]): Labels {
   const isShared = ([key, value]: [string, string]): boolean =>
-    nodes.every((node) => node.labels?.[key] === value && node.id !== value);
+    !OF_A_HOST.test(key) && nodes.every((node) => node.labels?.[key] === value && node.id !== value);
   return Object.fromEntries(Object.entries(nodes[0]?.labels ?? {}).filter(isShared));
 }

@@ -23,6 +23,7 @@ const KEPT_FOR = {
   pinned: 'holding a pinned unit',
   unsized: 'running a unit that reserves no memory (set defaultUnitMemory)',
   unmeasured: 'running a unit whose use is unknown',
+  stranded: 'running a unit whose like was left without a place by the last drain',
   busy: 'part of a move that is still running',
   'over-limit': 'over maxMemoryRatio, with units to shed first',
   'over-target': 'over its target, with units to shed first',
@@ -60,7 +61,13 @@ function pinText(node: Node): string {
 
 /** What keeps a node from the scaler, wherever its units might fit. */
 export function whyMustStay(pool: Pool, bin: Bin): Kept | undefined {
-  return whyIrremovable(pool, bin.site.node) ?? pool.scaler.whyMustStay?.(pool, bin);
+  const { node } = bin.site;
+  return whyIrremovable(pool, node) ?? whyStranding(pool, node) ?? pool.scaler.whyMustStay?.(pool, bin);
+}
+
+function whyStranding(pool: Pool, node: Node): Kept | undefined {
+  const unit = pool.contentsOf(node).stranded;
+  return unit && { cause: 'stranded', node, detail: () => `runs ${nameOf(unit)}, and ${unit.strandedBecause}` };
 }
 
 /** Hands out nodes in the order in which they should go, which shifts as zones and kinds lose nodes. */
