@@ -1,4 +1,5 @@
 import type { Machine } from './machine.js';
+import type { Rule } from './rule.js';
 import type { Capacity, Labels, Node, NodeState, Unit } from './snapshot.js';
 
 /** What a provisioner is told of a machine in the ledger. */
@@ -27,4 +28,14 @@ export interface ObservedNode
 export function toKnownMachine(machine: Machine): KnownMachine {
   const { _id: key, name, pool, cloudId, providerId, addresses, labels, metadata, identities } = machine;
   return { key, name, pool, cloudId, providerId, addresses, labels, metadata, identities };
+}
+
+/** The nodes without the pins that the rule lifts. */
+export function underRule(nodes: ObservedNode[], rule: Rule | undefined): ObservedNode[] {
+  if (!rule?.evictEmptyDir && !rule?.allowDowntime) return nodes;
+  const lifted = (unit: Unit): Unit => {
+    const { pinned, pinnedBecause, localData, unpinnedBy, ...free } = unit;
+    return unpinnedBy && rule[unpinnedBy] ? free : unit;
+  };
+  return nodes.map((node) => ({ ...node, units: node.units && node.units.map(lifted) }));
 }

@@ -199,6 +199,8 @@ export const ruleFields = {
       error: 'must be true, false, or the least saving as a share below 100% such as "20%"',
     })
     .default(RULE_DEFAULTS.consolidate),
+  evictEmptyDir: z.boolean().optional(),
+  allowDowntime: z.boolean().optional(),
   forecast: z.boolean().default(RULE_DEFAULTS.forecast),
 };
 

@@ -85,6 +85,8 @@ export const unitSchema = z.strictObject({
   pinned: z.boolean().optional(),
   /** Why it is pinned, as a phrase: "has the local volume pgdata". */
   pinnedBecause: z.string().optional(),
+  /** The rule's switch that lifts its pin and its `localData`. */
+  unpinnedBy: z.enum(['evictEmptyDir', 'allowDowntime']).optional(),
   /** Has data that would be lost with its node. */
   localData: z.boolean().optional(),
   /** Overhead that runs on every node or, with a selector, an affinity or tolerations, on each that admits it. */

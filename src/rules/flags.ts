@@ -27,6 +27,8 @@ export const RULE_SWITCHES = {
   preventRebalance: 'never move units to even out the load',
   keepPaidHour: 'keep a surplus node to the end of its paid hour',
   consolidate: 'replace nodes by a cheaper set; a share such as 20% sets the least saving',
+  evictEmptyDir: 'Kubernetes: an emptyDir volume does not keep its node',
+  allowDowntime: 'Swarm and Nomad: a drain may stop the last copy of a service before its replacement runs',
   forecast: 'grow ahead of a daily or weekly pattern',
 } as const;
 

@@ -48,7 +48,7 @@ export class Job {
   ) {
     this.limit = pLimit(context.settings.concurrency);
     this.backoffs = new PoolBackoffs(context, record.pool);
-    this.watch = new NodeWatch(context, record.pool, event.lease.heldSignal);
+    this.watch = new NodeWatch(context, record, event.lease.heldSignal);
   }
 
   /** Aborts on a cancel too. */

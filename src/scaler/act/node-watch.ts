@@ -2,13 +2,13 @@ import pLimit from 'p-limit';
 import { doubtAboutCluster } from '../../machines/doubt.js';
 import { isUnseen } from '../../machines/sighting.js';
 import { type Machine, mayBeNode } from '../../model/machine.js';
-import { type ObservedNode, toKnownMachine } from '../../model/observation.js';
+import { type ObservedNode, toKnownMachine, underRule } from '../../model/observation.js';
 import type { Unit } from '../../model/snapshot.js';
 import type { PoolObservation } from '../../provision/provisioner.js';
 import { unlessAborted } from '../../util/deadline.js';
 import { provisionerNamed, type Uses } from '../context.js';
 import { isStopped } from '../read/mismatches.js';
-import { machinesOf } from '../read/stored.js';
+import { machinesOf, type PoolRecord } from '../read/stored.js';
 
 const SHORTEST_POLL_MS = 200;
 export const LONGEST_POLL_MS = 3000;
@@ -43,7 +43,7 @@ export class NodeWatch {
 
   constructor(
     private readonly context: Uses<'clock' | 'ledger' | 'clouds' | 'provisioners'>,
-    private readonly pool: string,
+    private readonly record: Pick<PoolRecord, 'pool' | 'rule'>,
     private readonly signal: AbortSignal,
   ) {}
 
@@ -70,15 +70,17 @@ export class NodeWatch {
       await context.clock.sleep(GATHER_MS);
       this.gathering.delete(key);
       const ledger = await context.ledger.list();
-      const peers = batch.whole ? ledger.filter((machine) => machine.pool === this.pool && mayBeNode(machine)) : [];
+      const peers = batch.whole
+        ? ledger.filter((machine) => machine.pool === this.record.pool && mayBeNode(machine))
+        : [];
       const only = [...batch.machines, ...peers].map(({ _id }) => _id);
       const leaving = batch.machines.filter((machine) => !mayBeNode(machine)).map(toKnownMachine);
       const machines = [...machinesOf(context, name, ledger), ...leaving];
       const { provisioner } = provisionerNamed(context, name);
       const view = await provisioner.observe({ machines, fresh: batch.fresh, only, signal });
-      const { nodes, pending } = await view.read(this.pool);
+      const { nodes, pending } = await view.read(this.record.pool);
       const doubt = doubtAboutCluster(name, nodes, peers, (peer) => isStopped(context.clouds, peer));
-      return { nodes, pending, doubt };
+      return { nodes: underRule(nodes, this.record.rule), pending, doubt };
     };
     const batch: Batch = { machines: [], fresh: false, whole: false, read: this.inTurn(read) };
     this.gathering.set(key, batch);

@@ -19,7 +19,7 @@ const sizeKeys = new WeakMap<Template, string>();
  * Equal for templates whose nodes offer the same. A type is alike in every zone, and a template whose image, user-data
  * or stated size changes is learnt anew. With no type or group, any of the driver's own keys may be what sets the size.
  */
-function sizeKey(template: Template): string {
+export function sizeKey(template: Template): string {
   return remember(sizeKeys, template, () => {
     const { iaas, type, group, image, userData, memory, cpu, resources, maxUnits } = template;
     const named = [iaas, type, group, image, userData, memory, cpu, resources, maxUnits];

@@ -2,6 +2,7 @@ import type { Backlog } from '../../demand/queue.js';
 import type { Listing } from '../../iaas/inventory.js';
 import { doubtAboutClouds, doubtAboutCluster } from '../../machines/doubt.js';
 import type { Machine } from '../../model/machine.js';
+import { underRule } from '../../model/observation.js';
 import type { Plan } from '../../model/plan.js';
 import type { ObservedService, Snapshot, Unit } from '../../model/snapshot.js';
 import type { ClusterView } from '../../provision/provisioner.js';
@@ -254,7 +255,7 @@ export class Reader {
       try {
         const { cluster, asOf } = await this.view(name);
         const { nodes, pending, newNodeLabels, daemons } = await this.limitOf(name).on(cluster.read(pool));
-        return { nodes, pending, newNodeLabels, daemons, provisioner: name, asOf };
+        return { nodes: underRule(nodes, rule), pending, newNodeLabels, daemons, provisioner: name, asOf };
       } catch (error) {
         throw new Error(`stale: provisioner ${name} could not be read: ${messageOf(error)}`, { cause: error });
       }
