@@ -12,6 +12,7 @@ import { makeCertificates } from '../../src/app/init/certificates.js';
 import { writeSetUp } from '../../src/app/init/files.js';
 import { CLOUDS, type Given, interview, PROVISIONERS } from '../../src/app/init/interview.js';
 import { configText, ruleText } from '../../src/app/init/texts.js';
+import { plan } from '../../src/index.js';
 import { readConfig } from '../../src/provision/docker/config.js';
 import { enrol } from '../../src/provision/docker/enrol.js';
 import { readRuleFile } from '../../src/rules/file.js';
@@ -112,6 +113,37 @@ describe('check', () => {
     expect(lines.filter(({ part, status }) => status === 'failed' && !needsScheduler(part))).toEqual([]);
     const passed = lines.filter(({ status }) => status === 'ok').map(({ subject }) => subject);
     expect(passed).toContain(provisioner === 'exec' ? 'rule' : 'templates[0] userData');
+  });
+});
+
+describe('a first rule works with work that reserves nothing', () => {
+  const GIB = 2 ** 30;
+  const node = (id: string, ...units: object[]) => ({ id, metadata: { iaas: 'hz' }, cpu: 2, memory: 4 * GIB, units });
+  async function planned(provisioner: string, nodes: object[], pending: object[] = []) {
+    const rule = parse(ruleText(await interview({ provisioner, cloud: 'hetzner' })));
+    const templates = [{ iaas: 'hz', cpu: 2, memory: '4Gi' }];
+    const { add, remove } = plan({ pool: 'web', rule: { ...rule, templates, scaleDownAfter: 0 }, nodes, pending });
+    return {
+      add: add.length,
+      remove: remove.length,
+      memoryFields: Object.keys(rule).filter((key) => /Memory/.test(key)),
+    };
+  }
+
+  test.each(['docker', 'swarm'])('on %s by its use, with no memory field', async (provisioner) => {
+    const using = (cpu: number, ...ids: string[]) => ids.map((id) => ({ id, used: { cpu, memory: GIB / 8 } }));
+    const busy = [node('a', ...using(0.9, 'u1', 'u2'))];
+    const idle = [node('a', ...using(0.1, 'u1')), node('b', ...using(0.1, 'u2'))];
+    expect(await planned(provisioner, busy)).toEqual({ add: 1, remove: 0, memoryFields: [] });
+    expect(await planned(provisioner, idle)).toMatchObject({ add: 0, remove: 1 });
+  });
+
+  test('on Kubernetes with one memory field, and rents only for pods that wait', async () => {
+    const idle = [node('a', { id: 'p1' }), node('b', { id: 'p2' })];
+    const full = [node('a', { id: 'p1', memory: 3 * GIB })];
+    expect(await planned('kubernetes', idle)).toEqual({ add: 0, remove: 1, memoryFields: ['defaultUnitMemory'] });
+    expect(await planned('kubernetes', full)).toMatchObject({ add: 0, remove: 0 });
+    expect(await planned('kubernetes', full, [{ id: 'p2', memory: 2 * GIB }])).toMatchObject({ add: 1 });
   });
 });
 

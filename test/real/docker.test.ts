@@ -17,7 +17,8 @@ import { REGISTRY, startRegistry, type Registry } from './support/registry.js';
 
 // One story in order, on the config, rule and user-data of docs/start/docker-on-hetzner.md.
 
-const RULE = parse(walkThrough('3. Write the rule'));
+/** By count, so that idle containers drive it. usage.test.ts has the rule as it is written. */
+const RULE = { ...parse(walkThrough('3. Write the rule')), targetUsage: undefined, maxContainerCount: 4 };
 /** The walk-through's rule, less its reasons to wait. */
 const EAGER_RULE = { ...RULE, scaleDownAfter: '2s', keepPaidHour: false };
 const SHOPS = Array.from({ length: 9 }, (_, index) => `shop-${index + 1}`);

@@ -184,7 +184,7 @@ test("a pod that names no pool wakes the daemon, and gets a node with its templa
 test('a new node that stays empty is neither followed by another nor bought again', async () => {
   await adopt('full');
   await runOn('full', 'shop', { memory: '3500Mi' });
-  await cli.applyRules({ ...RULE, spareMemory: '1Gi' });
+  await cli.applyRules({ ...RULE, maxContainerCount: undefined, maxMemoryRatio: 1, spareMemory: '1Gi' });
   for (let pass = 0; pass < 3; pass++) await cli.json('run-once');
 
   expect(servers()).toHaveLength(2);

@@ -5,14 +5,14 @@ import type { Db } from 'mongodb';
 import { parse } from 'yaml';
 import type { EventDocument } from '../../src/events/types.js';
 import type { Plan } from '../../src/model/plan.js';
-import { codeBlock } from '../provision/docker/walk-through.js';
+import { codeBlock, makeCertificates } from '../provision/docker/walk-through.js';
 import { newWorkspace, type Workspace } from '../support/cli.js';
 import { type Mongo, startMongo } from '../support/mongo.js';
 import { eventually } from '../support/wait.js';
 import { type Cable, startCable } from './support/cable.js';
 import { startCloud } from './support/cloud.js';
-import { type Dockerd, startDockerd } from './support/dockerd.js';
-import { type Host, run, scratchFolder } from './support/hosts.js';
+import type { Dockerd } from './support/dockerd.js';
+import { type Host, scratchFolder } from './support/hosts.js';
 import { startSwarm, type TestSwarm } from './support/swarm.js';
 
 // One story in order, on the config, rule and user-data of docs/start/swarm-on-hetzner.md.
@@ -31,18 +31,16 @@ let nodeMemory: number;
 /** By host name. */
 const engines = new Map<string, Dockerd>();
 
-/** Starts an engine and runs the cloud-config's commands against it. Gives the node's id. */
 async function boot(host: Host, userData: string) {
-  const engine = await startDockerd(host);
+  const { engine, id } = await swarm.boot(host, userData);
   engines.set(host.name, engine);
-  const script = parse(userData).runcmd.join('\n').replaceAll('10.0.0.2', swarm.manager.host.address);
-  await run('env', `DOCKER_HOST=${engine.socket}`, `DOCKER_CONFIG=${host.folder}`, 'sh', '-c', script);
-  return (await swarm.readyNode(host.name)).ID;
+  return id;
 }
 
-/** The walk-through's rule, less its reasons to wait and to keep a spare. */
+/** The walk-through's rule by reservations, less its reasons to wait. services.test.ts has it by use. */
 function applyRule(changes: object = {}) {
-  const rule = walkThrough('3. Write the rule');
+  const byReservations = { targetUsage: undefined, maxMemoryRatio: 0.9, defaultUnitMemory: '256Mi' };
+  const rule = { ...walkThrough('3. Write the rule'), ...byReservations };
   const eager = { minNodes: 0, spareMemory: 0, scaleDownAfter: 0, keepPaidHour: false, maxRemoveAtOnce: 5 };
   return cli.applyRules({ ...rule, ...eager, templates: [{ ...rule.templates[0], memory: nodeMemory }], ...changes });
 }
@@ -96,6 +94,7 @@ beforeAll(async () => {
     { ...config, interval: '1s', mongodb: { url: database.url } },
     { HCLOUD_TOKEN: cloud.hetzner.token },
   );
+  makeCertificates(cli.folder);
   cli.write('join-token', `${swarm.token}\n`);
   await applyRule();
 });

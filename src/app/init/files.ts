@@ -56,7 +56,7 @@ export async function writeSetUp(config: string, answers: Answers, force: boolea
     { path: config, text: configText(answers) },
     { path: rule, text: ruleText(answers) },
   ];
-  const needed = answers.provisioner === 'docker' ? CERTIFICATE_FILES.map(beside) : [];
+  const needed = ['docker', 'swarm'].includes(answers.provisioner) ? CERTIFICATE_FILES.map(beside) : [];
   // Even --force leaves them: a new authority would lock poolscale out of each machine.
   const kept = needed.filter(statOf);
   if (kept.length > 0 && kept.length < needed.length) {
@@ -135,9 +135,10 @@ export function nextSteps({ cloud, provisioner, pool, joinToken }: Answers, { co
 /** What has to be there before the steps. */
 export function groundwork({ provisioner }: Answers): string {
   const page = provisioner === 'exec' ? 'clouds/exec' : `start/${provisioner}-on-hetzner`;
+  const engines = 'Machines must let in port 2376 from this host. Keep ca-key.pem and key.pem out of version control.';
   const needs = {
-    docker: 'Machines must let in port 2376 from this host. Keep ca-key.pem and key.pem out of version control.',
-    swarm: 'The swarm must have its manager.',
+    docker: engines,
+    swarm: `The swarm must have its manager. ${engines}`,
     kubernetes: 'The k3s server must run.',
     nomad: 'The Nomad server must run, and its certificates and nomad-token must be beside the config.',
     exec: 'Add the user-data that makes a machine join.',

@@ -4,6 +4,7 @@ import { userDataFor } from './user-data.js';
 
 const CLUSTER_NAMES = { docker: 'hosts', swarm: 'swarm', kubernetes: 'k8s', nomad: 'nomad', exec: 'cluster' };
 const CLOUD_NAMES = { hetzner: 'hz', aws: 'ec2', tencent: 'tc', exec: 'cloud' };
+const TLS = 'tls: { ca: ca.pem, caKey: ca-key.pem, cert: cert.pem, key: key.pem }';
 
 /** Text as a YAML value, in quotes where it would read as something else. */
 const scalar = (text: string): string => stringify(text, { lineWidth: 0, singleQuote: true }).trimEnd();
@@ -56,14 +57,22 @@ function clusterSection({ provisioner, address, kubeconfig, clusterProgram }: An
     case 'docker':
       return lines(
         '# poolscale issues a certificate to each new machine. Each of the two keys gives root on all of them.',
-        'tls: { ca: ca.pem, caKey: ca-key.pem, cert: cert.pem, key: key.pem }',
+        TLS,
         '# Machines are reached on port 2376, at their private address if they have one.',
         '# connectBy: public',
         '# To move containers whose images are private:',
         "# registries: { ghcr.io: { username: deploy, password: '${REGISTRY_PASSWORD}' } }",
       );
     case 'swarm':
-      return lines(`address: ${literal(address)}`, "# A node's pool is this label's value.", 'poolLabel: pool');
+      return lines(
+        `address: ${literal(address)}`,
+        "# A node's pool is this label's value.",
+        'poolLabel: pool',
+        "# Tasks are measured through their workers' engines, on port 2376. poolscale issues a certificate to each new",
+        '# machine. Each of the two keys gives root on all of them.',
+        'workers:',
+        `  ${TLS}`,
+      );
     case 'kubernetes':
       return lines(`kubeconfig: ${literal(kubeconfig)}`, "# A node's pool is this label's value.", 'poolLabel: pool');
     case 'nomad':
@@ -128,13 +137,16 @@ function secretsOf({ provisioner, joinToken }: Answers): string {
   );
 }
 
-const MEMORY_RATIO = "# the share of a node's memory that may be reserved";
-const UNRESERVED = '# counted for a container that reserves none';
+const BY_USAGE = 'targetUsage: { cpu: 70%, memory: 80% } # the share of a node that its containers may really use';
 const SCALERS = {
-  docker: 'maxContainerCount: 4 # containers a node; maxMemoryRatio scales by reserved memory instead',
-  swarm: `maxMemoryRatio: 0.9 ${MEMORY_RATIO}\ndefaultUnitMemory: 256Mi ${UNRESERVED}`,
-  kubernetes: `maxMemoryRatio: 1 ${MEMORY_RATIO}\nspareMemory: 0 # grow only when pods wait\ndefaultUnitMemory: 128Mi ${UNRESERVED}`,
-  nomad: `maxMemoryRatio: 0.9 ${MEMORY_RATIO}`,
+  docker: BY_USAGE,
+  swarm: BY_USAGE,
+  // The count scaler keeps no spare, and packs by requests all the same.
+  kubernetes: lines(
+    "maxContainerCount: 110 # the kubelet's own limit; short of it, pods' requests decide what fits",
+    'defaultUnitMemory: 128Mi # counted for a pod that requests none',
+  ),
+  nomad: "maxMemoryRatio: 0.9 # the share of a node's memory that may be reserved",
   exec: 'maxContainerCount: 4 # units a node; maxMemoryRatio scales by reserved memory instead',
 };
 

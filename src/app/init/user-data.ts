@@ -41,11 +41,9 @@ write_files:
 `;
 }
 
+/** Its engine listens as a plain Docker host's does, since only that can tell what the worker's tasks use. */
 function swarm({ server }: Answers): string {
-  return `#cloud-config
-package_update: true
-packages: [docker.io, apparmor]
-runcmd:
+  return `${docker()}runcmd:
   - |
     for attempt in $(seq 30); do
       docker swarm join --token {{secrets.join}} ${server}:2377 && break
@@ -94,6 +92,9 @@ write_files:
         node_pool         = "${pool}"
         network_interface = "{{ GetAllInterfaces | include \`network\` \`${range}\` | attr \`name\` }}"
 ${meta}      }
+      telemetry {
+        publish_allocation_metrics = true
+      }
       acl {
         enabled = true
       }

@@ -7,16 +7,18 @@ import { readConfig } from '../../../src/provision/swarm/config.js';
 import { InputError } from '../../../src/util/errors.js';
 import { pluginContext } from '../../support/plugin.js';
 import { temporaryFolder } from '../docker/support.js';
-import { codeBlock } from '../docker/walk-through.js';
+import { codeBlock, makeCertificates } from '../docker/walk-through.js';
 
 const folder = temporaryFolder();
 writeFileSync(join(folder, 'key'), '-----BEGIN OPENSSH PRIVATE KEY-----');
+makeCertificates(folder);
 const read = (section: Record<string, unknown>) => readConfig(section, pluginContext({ folder }));
 const address = 'unix:///run/manager.sock';
 const overSsh = { address: 'ssh://manager', ssh: { key: 'key' } };
 
 test.each([
   ['clusters/swarm.md', 'Config'],
+  ['clusters/swarm.md', 'Measured use'],
   ['start/swarm-on-hetzner.md', '2. Write the config'],
 ])('the config in %s is valid', (page, heading) => {
   const { type, ...section } = parse(codeBlock(page, heading)).provisioners.swarm;
@@ -36,6 +38,10 @@ test.each<[Record<string, unknown>, string]>([
   [{ address, poolLabel: 'pool=web' }, "poolLabel must be a node label's key"],
   [{ address, poolLabel: 'node.labels.pool' }, 'such as pool for node.labels.pool'],
   [{ address, hostKey: 'x' }, 'hostKey needs an ssh:// address'],
+  [{ address, workers: {} }, 'workers needs tls or ssh, or insecure: true'],
+  [{ address, workers: { ssh: { key: 'absent' } } }, 'section.test.workers.ssh.key names'],
+  [{ address, workers: { insecure: true }, prometheus: 'http://prom' }, "prometheus can't be combined with workers"],
+  [{ address, prometheus: 'prom:9090' }, 'prometheus must be a URL'],
   [overSsh, 'set hostKey or ssh.knownHosts'],
   [{ ...overSsh, hostKey: 'x' }, 'hostKey must be the line'],
 ])('%j is refused with the field and the fix', (section, message) => {

@@ -1,7 +1,8 @@
+import { parse } from 'yaml';
 import type { SwarmNode, Task } from '../../../src/provision/swarm/replies.js';
 import { eventually } from '../../support/wait.js';
-import { startDockerd, type Dockerd } from './dockerd.js';
-import { addHost } from './hosts.js';
+import { bootDockerd, startDockerd, type Dockerd } from './dockerd.js';
+import { addHost, type Host, run } from './hosts.js';
 import { REGISTRY, startRegistry } from './registry.js';
 
 export type TestSwarm = Awaited<ReturnType<typeof startSwarm>>;
@@ -28,6 +29,7 @@ export async function startSwarm() {
 
   return {
     manager,
+    image,
     token,
     docker,
     nodes,
@@ -40,6 +42,13 @@ export async function startSwarm() {
     async join(engine: Dockerd) {
       await engine.docker('swarm', 'join', '--token', token, `${address}:2377`);
       return (await readyNode(engine.host.name)).ID;
+    },
+    /** Starts an engine from the walk-through's cloud-config, and runs its commands against that. */
+    async boot(host: Host, userData: string) {
+      const engine = await bootDockerd(host, userData);
+      const script = parse(userData).runcmd.join('\n').replaceAll('10.0.0.2', address);
+      await run('env', `DOCKER_HOST=${engine.socket}`, `DOCKER_CONFIG=${host.folder}`, 'sh', '-c', script);
+      return { engine, id: (await readyNode(host.name)).ID };
     },
     /** Creates a service that idles. `flags` are those of `docker service create`. */
     create(name: string, ...flags: string[]) {
