@@ -8,7 +8,8 @@ import { messageOf } from '../util/errors.js';
 import { plural } from '../util/format.js';
 import type { Measurement } from './provisioner.js';
 
-const LONGEST_SAMPLE_MS = 60_000;
+/** Any longer, and the last sample of the healthy nodes would go stale while this one waits for the others. */
+const LONGEST_SAMPLE_MS = 18_000;
 /** Of the caller's time limit. The rest is for handing over what has been read. */
 const SHARE_OF_LIMIT = 0.9;
 const MOST_PROBLEMS = 5;
@@ -41,14 +42,17 @@ export async function sample(sources: Source[], atOnce: number, signal: AbortSig
   };
   const problems: string[] = [];
   const ms = Math.min(LONGEST_SAMPLE_MS, SHARE_OF_LIMIT * msLeft(signal));
+  // If time runs out, it is not always the same ones that are left.
+  const first = Math.floor(Math.random() * sources.length);
+  const queue = [...sources.slice(first), ...sources.slice(0, first)];
   await withDeadline({ what: 'the sample', ms, signal }, (limit) => {
     setMaxListeners(0, limit);
-    return pLimit(atOnce).map(sources, async (source) => {
+    return pLimit(atOnce).map(queue, async (source) => {
       try {
         limit.throwIfAborted();
         await source.read(take, limit);
       } catch (error) {
-        const fix = error === limit.reason ? '; check that it answers, or raise interval' : '';
+        const fix = error === limit.reason ? '; check that it answers promptly' : '';
         problems.push(`The use on ${source.name} is unknown: ${messageOf(error)}${fix}`);
       }
     });

@@ -96,6 +96,96 @@ describe('on real agents', () => {
     await nomad.purge('api');
   });
 
+  const serviceNamed = async (job: string, by = harness.provisioner) => {
+    const services = await (await by.observe({ machines: [], fresh: true, signal })).services!('web');
+    return services.find(({ name }) => name === `${job}.app`)!;
+  };
+  const deploymentOf = async (job: string) => (await nomad.call<{ Status: string }>(`job/${job}/deployment`)).Status;
+  const untilDeployment = (job: string, status: string) =>
+    eventually(`the deployment to be ${status}`, async () => (await deploymentOf(job)) === status);
+  const runningIds = async (job: string) => (await nomad.running(job)).map(({ ID }) => ID);
+
+  test('an allocation that spins is measured in the cores that its reservation is counted in', async () => {
+    await nomad.submit('spin', { task: { Config: { command: '/bin/sh', args: ['-c', 'while :; do :; done'] } } });
+    await nomad.untilRunning('spin');
+    const [id = ''] = await runningIds('spin');
+    const { nodes } = await read();
+    const used = await eventually('its use to show', async () => {
+      const figures = (await harness.provisioner.measure!({ nodes, machines: [], signal })).used.get(id);
+      return (figures?.cpu ?? 0) > 0.1 && figures;
+    });
+    await nomad.purge('spin');
+    expect(used).toEqual({
+      cpu: expect.toSatisfy((cpu) => cpu < 1.2),
+      memory: expect.toSatisfy((bytes) => bytes > 1e5),
+    });
+  });
+
+  test('a change of count restarts nothing, and is refused at an old version', async () => {
+    await nomad.submit('cart', { group: { Scaling: { Min: 1, Max: 9, Enabled: true } } });
+    await untilDeployment('cart', 'successful');
+    const [service, first] = [await serviceNamed('cart'), await runningIds('cart')];
+    expect(service).toEqual({
+      name: 'cart.app',
+      replicas: 1,
+      min: 1,
+      max: 9,
+      unit: service.unit,
+      version: service.version,
+    });
+    expect(await unitOf('cart')).toMatchObject(service.unit!);
+    const scale = (replicas: number, action = actionContext()) =>
+      harness.provisioner.scale!({ pool: 'web', service, replicas }, action);
+    expect(await scale(2)).toBe(true);
+    await nomad.untilRunning('cart', 2);
+    await untilDeployment('cart', 'successful');
+    expect(await runningIds('cart')).toEqual(expect.arrayContaining(first));
+    expect(await scale(5)).toBe(false);
+
+    Object.assign(service, await serviceNamed('cart'));
+    expect(service).not.toHaveProperty('held');
+    async function fence() {
+      await nomad.call('job/cart/scale', { Count: 3, Target: { Group: 'app' } });
+      await nomad.untilRunning('cart', 3);
+      await untilDeployment('cart', 'successful');
+    }
+    expect(await scale(5, { ...actionContext(), fence })).toBe(false);
+    expect((await serviceNamed('cart')).replicas).toBe(3);
+    await nomad.purge('cart');
+  });
+
+  test('a count whose replicas wait holds the next one only for a token that may not submit, and a deploy holds both', async () => {
+    const token = await nomad.newToken(DOCUMENTED_POLICY.replace('"scale-job"', '"submit-job"'));
+    const submitter = createNomadProvisioner({ ...nomad.access, token }, pluginContext());
+    const scale = async (replicas: number, by = harness.provisioner) =>
+      by.scale!({ pool: 'web', service: await serviceNamed('big', by), replicas }, actionContext());
+    await nomad.submit('big', { memoryMb: 600 });
+    await untilDeployment('big', 'successful');
+    const first = await runningIds('big');
+    expect(await scale(2)).toBe(true);
+    await nomad.untilQueued('big');
+
+    expect((await serviceNamed('big')).held).toMatch(/last change of count.*submit-job/);
+    expect(await scale(3)).toBe(false);
+    for (const replicas of [3, 4]) {
+      expect(await serviceNamed('big', submitter)).not.toHaveProperty('held');
+      expect(await scale(replicas, submitter)).toBe(true);
+      await eventually('the rest to wait', async () => (await nomad.queued('big')) === replicas - 1);
+    }
+    expect(await runningIds('big')).toEqual(first);
+
+    await nomad.submit('big', { memoryMb: 5000, group: { Update: { Canary: 1 } } });
+    await eventually('a hold', async () => (await serviceNamed('big', submitter)).held === 'is being deployed');
+    const { ID } = (await eventually('its deployment', async () => {
+      const deployment = await nomad.call<{ ID: string; JobVersion: number }>('job/big/deployment');
+      return deployment.JobVersion === 4 ? deployment : undefined;
+    })) as { ID: string };
+    expect(await scale(2, submitter)).toBe(false);
+    await nomad.call(`deployment/fail/${ID}`, {});
+    expect((await serviceNamed('big', submitter)).held).toMatch(/failed part of the way/);
+    await Promise.all([nomad.purge('big'), submitter.close?.()]);
+  });
+
   test('work in another namespace counts', async () => {
     await nomad.send('namespace/team', { Name: 'team' });
     await nomad.submit('report', { type: 'batch', job: { Namespace: 'team' } });

@@ -8,6 +8,7 @@ import { eventually } from '../support/wait.js';
 import { startCable } from './support/cable.js';
 import { startDockerd, type Dockerd } from './support/dockerd.js';
 import { addHost, scratchFolder } from './support/hosts.js';
+import { startPrometheus } from './support/prometheus.js';
 import { startSwarm, type TestSwarm } from './support/swarm.js';
 
 const FLAGS = { plain: [], daemon: ['--mode=global'], 'local-data': ['--mount=source=data,target=/data'] };
@@ -81,6 +82,83 @@ describe('on a real swarm', () => {
   afterEach(async () => {
     await provisioner.close?.();
     await harness.close();
+  });
+
+  const serviceNamed = async (name: string) => {
+    const services = await (await provisioner.observe({ machines: [], fresh: true, signal })).services!('web');
+    return services.find((service) => service.name === name)!;
+  };
+
+  test('a change of count changes nothing else, restarts nothing, and is refused at an old version', async () => {
+    const node = await harness.addNode('web');
+    await harness.run('shop', node, 'plain', '--env=A=1', '--ulimit=nofile=2048', '--sysctl=net.core.somaxconn=512');
+    const [[first], before, service] = [await swarm.running('shop'), await specOf('shop'), await serviceNamed('shop')];
+    expect((await unitsOn(node))[0]).toMatchObject(service.unit!);
+    // A worker that has never pulled the image needs the service's credentials.
+    const id = await newWorker();
+    await swarm.docker('node', 'update', '--label-add=pool=web', id);
+
+    const scale = (replicas: number, action = actionContext()) =>
+      provisioner.scale!({ pool: 'web', service, replicas }, action);
+    expect(await scale(2)).toBe(true);
+    await swarm.untilRunning('shop', 2);
+    expect(await swarm.nodesRunning('shop')).toEqual([node.id, id].sort());
+    expect((await swarm.running('shop')).map(({ ID }) => ID)).toContain(first?.ID);
+    expect(await specOf('shop')).toEqual({ ...before, Mode: { Replicated: { Replicas: 2 } } });
+    expect(await scale(5)).toBe(false);
+
+    Object.assign(service, await serviceNamed('shop'));
+    expect(service).not.toHaveProperty('held');
+    const fence = async () => void (await swarm.docker('service', 'scale', '--detach', 'shop=1'));
+    expect(await scale(5, { ...actionContext(), fence })).toBe(false);
+    expect((await serviceNamed('shop')).replicas).toBe(1);
+    await swarm.docker('node', 'update', '--label-rm=pool', id);
+  });
+
+  test('a service is held while it is deployed', async () => {
+    await harness.run('shop', await harness.addNode('web'), 'plain');
+    await swarm.docker('service', 'update', '--detach', '--reserve-memory=1000G', 'shop');
+    expect(await eventually('a hold', async () => (await serviceNamed('shop')).held)).toBe('is being deployed');
+  });
+
+  test("a manager measures its own tasks with no setting, and says what a worker's need", async () => {
+    const node = await harness.addNode('web');
+    await harness.run('away', node, 'plain');
+    const setManager = (...flags: string[]) => swarm.docker('node', 'update', ...flags, 'manager');
+    await setManager('--availability=active', '--label-add=pool=web');
+    try {
+      await swarm.create('here', '--constraint=node.role==manager');
+      await swarm.untilRunning('here', 1);
+      const { used, problems } = await provisioner.measure!({ nodes: (await read()).nodes, machines: [], signal });
+      expect([...used.keys()]).toEqual((await swarm.running('here')).map(({ ID }) => ID));
+      expect(problems).toEqual([expect.stringMatching(`use on ${node.machine.name} is unknown.*workers.*prometheus`)]);
+    } finally {
+      await setManager('--availability=drain', '--label-rm=pool');
+    }
+  });
+
+  test("tasks are measured from cAdvisor's series in a real Prometheus", async () => {
+    const login = { user: 'ops', password: 'secret' };
+    const [node, prometheus] = await Promise.all([harness.addNode('web'), startPrometheus({ login, prefix: '/p' })]);
+    await harness.run('shop', node, 'plain');
+    const section = { address: swarm.manager.socket, prometheus: prometheus.url.replace('//', '//ops:secret@') };
+    const measuring = createSwarmProvisioner(section, pluginContext());
+    const { nodes } = await read();
+    const measure = () => measuring.measure!({ nodes, machines: [], signal });
+    expect((await measure()).problems).toEqual([expect.stringMatching(/no recent figures.*cAdvisor/)]);
+
+    const [{ ID } = { ID: '' }] = await swarm.running('shop');
+    const task = `container_label_com_docker_swarm_task_id="${ID}"`;
+    await prometheus.set(`container_memory_working_set_bytes{${task}}`, 5e7);
+    for (const seconds of [100, 101])
+      await prometheus.set(`container_cpu_usage_seconds_total{cpu="total",${task}}`, seconds);
+    const { used, problems } = await measure();
+    expect([used.get(ID)?.memory, problems]).toEqual([5e7, []]);
+    expect(used.get(ID)?.cpu).toBeGreaterThan(0);
+
+    await prometheus.stop();
+    expect(await measure()).toEqual({ used: new Map(), problems: [expect.stringMatching(/asking Prometheus/)] });
+    await measuring.close?.();
   });
 
   test("admitting a node sets its template's labels, and keeps those that it has", async () => {

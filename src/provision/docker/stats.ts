@@ -46,47 +46,54 @@ export async function measureContainers(
   const latest = new Map<string, Counters>();
   lastCounters.set(engine, latest);
   const again: string[] = [];
-  const lookAt = looker(engine, signal);
-  await lookAt(ids, (id, counters, memory) => {
+  const looker = new Looker(engine, signal);
+  await looker.lookAt(ids, (id, counters, memory) => {
     const before = earlier?.get(id);
     const cpu = before && !mayHaveRestarted(before, counters) ? coresBetween(before, counters) : undefined;
     if (cpu === undefined) again.push(id);
     latest.set(id, counters);
     take(id, { cpu, memory });
   });
-  if (again.length === 0) return;
-  await clock.sleep(SECOND_LOOK_MS, signal);
-  await lookAt(again, (id, counters, memory) => {
-    take(id, { cpu: coresBetween(latest.get(id) ?? counters, counters), memory });
-    latest.set(id, counters);
-  });
+  if (again.length > 0 && !looker.isSilent) {
+    await clock.sleep(SECOND_LOOK_MS, signal);
+    await looker.lookAt(again, (id, counters, memory) => {
+      take(id, { cpu: coresBetween(latest.get(id) ?? counters, counters), memory });
+      latest.set(id, counters);
+    });
+  }
+  if (looker.failure) throw looker.failure;
 }
 
-type Seen = (id: string, counters: Counters, memory: number | undefined) => void;
+/** Asks one engine about containers. It passes over those that are gone or stopped, and keeps the first failure. */
+class Looker {
+  failure?: Error;
+  /** An error with a status may be that of one container. After one without, the rest would fail or hang alike. */
+  isSilent = false;
+  private readonly limit = pLimit(1);
 
-/** Gives the function that asks about containers. It passes over those that are gone or stopped. */
-function looker(engine: Engine, signal: AbortSignal): (ids: string[], seen: Seen) => Promise<void> {
-  const limit = pLimit(1);
-  return async (ids, seen) => {
-    let failure: Error | undefined;
-    let isSilent = false;
-    const widen = setTimeout(() => (limit.concurrency = REQUESTS_TO_A_SLOW_ENGINE), SLOW_MS);
+  constructor(
+    private readonly engine: Engine,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async lookAt(ids: string[], seen: (id: string, counters: Counters, memory?: number) => void): Promise<void> {
+    const { engine, limit, signal } = this;
     await limit.map(ids, async (id) => {
-      if (isSilent) return;
+      if (this.isSilent) return;
+      const widen = setTimeout(() => (limit.concurrency = REQUESTS_TO_A_SLOW_ENGINE), SLOW_MS);
       try {
         const path = `/containers/${id}/stats?stream=false&one-shot=true`;
         const stats = (await engine.get('reading stats', path, signal).catch(tolerate(404, 409))) as Stats | undefined;
         const counters = stats && countersOf(stats);
         if (counters) seen(id, counters, memoryOf(stats));
       } catch (error) {
-        failure ??= error as Error;
-        // An error with a status may be that of one container. Without one, the rest would fail or hang alike.
-        isSilent ||= !(error instanceof HttpError && error.status);
+        this.failure ??= error as Error;
+        this.isSilent ||= !(error instanceof HttpError && error.status);
+      } finally {
+        clearTimeout(widen);
       }
     });
-    clearTimeout(widen);
-    if (failure) throw failure;
-  };
+  }
 }
 
 function countersOf({ cpu_stats: cpu, memory_stats: memory }: Stats): Counters | undefined {

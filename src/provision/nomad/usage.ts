@@ -59,7 +59,7 @@ export function measureAllocations(
       };
       const all = await queue.map(allocations, readOne).finally(() => queue.clearQueue());
       if (all.every((tasks) => tasks?.length === 0)) throw new Error(NO_FIGURES);
-      if (all.every((tasks) => tasks?.some((task) => isStale(task, clock.now()))))
+      if (all.every((tasks) => tasks?.every((task) => isStale(task, clock.now()))))
         throw new Error("its figures are over 2 minutes old; check its clock and its client's collection_interval");
     };
     return [{ name: node.Name, read }];

@@ -150,3 +150,38 @@ test("a machine is kept while a node that is no machine's is named after its add
     { machine: machine.key, state: 'unready', keep: expect.stringContaining('may be the node ip-10-0-0-7') },
   ]);
 });
+
+test("observe may carry use and services, and a pool's own timers are not taken from it", async () => {
+  const units = [
+    { id: 'u1', app: 'shop', used: { cpu: 0.5, memory: '1Mi' } },
+    { id: 'u2', app: 'shop', used: { cpu: 0, memory: 0 } },
+  ];
+  const services = [{ name: 'shop', replicas: 2, unit: { memory: '1Mi' }, lowSince: '2020-01-01T00:00:00Z' }];
+  const reply = [
+    { pool: 'web', nodes: [{ id: 'a', units }], services },
+    { pool: 'ci', nodes: [] },
+  ];
+  const view = await scripted(`echo '${JSON.stringify(reply)}'`).observe();
+  expect((await view.read('web')).nodes[0]?.units?.map(({ used }) => used)).toEqual([
+    { cpu: 0.5, memory: 2 ** 20 },
+    undefined,
+  ]);
+  expect(await view.services!('web')).toEqual([{ name: 'shop', replicas: 2, unit: { memory: 2 ** 20 } }]);
+  expect(await view.services!('ci')).toEqual([]);
+});
+
+test('scale gives the name and the count, after the fence, and takes gone for a conflict', async () => {
+  const { provisioner, calls } = scripted(
+    `input=$(cat); echo "$1 $input" >> calls; case $input in *version*) echo '{"error":"gone"}'; exit 1; esac`,
+  );
+  const scale = (version?: string, action = actionContext()) =>
+    provisioner.scale!({ pool: 'web', service: { name: 'shop', replicas: 2, version }, replicas: 3 }, action);
+  await expect(
+    scale(undefined, { ...actionContext(), fence: () => Promise.reject(new Error('lost')) }),
+  ).rejects.toThrow('lost');
+  expect([await scale(), await scale('7')]).toEqual([true, false]);
+  expect(calls()).toEqual([
+    'scale {"pool":"web","service":"shop","replicas":3}',
+    'scale {"pool":"web","service":"shop","replicas":3,"version":"7"}',
+  ]);
+});

@@ -126,3 +126,48 @@ test('the guide from Cluster Autoscaler has a valid section', () => {
   const { poolLabel } = readConfig(section, pluginContext({ env: { KUBERNETES_SERVICE_HOST: 'api' } }));
   expect([type, poolLabel]).toEqual(['kubernetes', 'hcloud/node-group']);
 });
+
+async function measured(status: number, body: object, isServed = true) {
+  answer = ({ pathname }, response) => {
+    const isList = pathname === '/apis/metrics.k8s.io/v1beta1/pods';
+    response.statusCode = isList ? status : isServed && pathname === '/apis/metrics.k8s.io/v1beta1' ? 200 : 404;
+    return isList ? body : {};
+  };
+  const { provisioner, stop } = connect();
+  const nodes = [
+    { id: 'a', state: 'ready' as const, units: ['new', 'old', 'zero'].map((id) => ({ id: `shop/${id}` })) },
+  ];
+  return provisioner.measure!({ nodes, machines: [], signal: stop.signal });
+}
+
+test("a pod's use is the sum of its containers', unless it is stale or all zero", async () => {
+  const metrics = (name: string, ageMs: number, ...usages: object[]) => ({
+    metadata: { namespace: 'shop', name },
+    timestamp: new Date(Date.now() - ageMs),
+    containers: usages.map((usage) => ({ usage })),
+  });
+  const busy = { cpu: '250000000n', memory: '1024Ki' };
+  const items = [
+    metrics('new', 30_000, busy, { cpu: '500m', memory: '1Mi' }),
+    metrics('old', 600_000, busy),
+    metrics('zero', 0, { cpu: '0', memory: '0' }),
+    metrics('unasked', 0, busy),
+  ];
+  expect(await measured(200, { items })).toEqual({
+    used: new Map([['shop/new', { cpu: 0.75, memory: 2 ** 21 }]]),
+    problems: [],
+  });
+});
+
+test.each<[number, boolean, RegExp?]>([
+  [404, false],
+  [403, false],
+  [403, true, /rbac\.yaml/],
+  [503, true, /metrics-server/],
+])(
+  'status %i for the metrics, where their API is served (%s), has the problem %s',
+  async (status, isServed, problem) => {
+    const problems = problem ? [expect.stringMatching(problem)] : [];
+    expect(await measured(status, { message: 'no' }, isServed)).toEqual({ used: new Map(), problems });
+  },
+);
