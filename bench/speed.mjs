@@ -6,8 +6,9 @@ import { yardstick } from './measure.mjs';
 import { placement, planner } from './planner.mjs';
 import { wholeProcess } from './process.mjs';
 import { reaction } from './reaction.mjs';
+import { sampling } from './sampling.mjs';
 
-const PARTS = { planner, placement, process: wholeProcess, pass: idlePass, reaction, events: eventList };
+const PARTS = { planner, placement, process: wholeProcess, pass: idlePass, reaction, sampling, events: eventList };
 const args = process.argv.slice(2);
 const named = args.filter((arg) => arg !== '--json');
 const unknown = named.find((name) => !Object.hasOwn(PARTS, name));

@@ -5,12 +5,11 @@ import { HttpError, tolerate } from '../http.js';
 import type { Engine } from './engine/engine.js';
 
 export const ENGINES_AT_ONCE = 64;
-/**
- * Before Docker 25 an engine reads its containers once a second, and answers all who wait then. So one that is slow is
- * asked about many at once, and any other gets by on one connection.
- */
-const SLOW_MS = 300;
-const REQUESTS_TO_A_SLOW_ENGINE = 16;
+/** Before this API, that of Docker 25, an engine reads its containers once a second and answers all who wait then. */
+const PROMPT_SINCE_API = 1.44;
+const MOST_CONNECTIONS = 16;
+/** For an engine that answers at once. */
+const CONTAINERS_A_CONNECTION = 25;
 const SECOND_LOOK_MS = 1000;
 /** Two looks give a mean of the present only if they are this far apart. The host's counter goes in steps of 10 ms. */
 const SHORTEST_SPAN_NS = 0.5e9;
@@ -69,7 +68,6 @@ class Looker {
   failure?: Error;
   /** An error with a status may be that of one container. After one without, the rest would fail or hang alike. */
   isSilent = false;
-  private readonly limit = pLimit(1);
 
   constructor(
     private readonly engine: Engine,
@@ -77,23 +75,27 @@ class Looker {
   ) {}
 
   async lookAt(ids: string[], seen: (id: string, counters: Counters, memory?: number) => void): Promise<void> {
-    const { engine, limit, signal } = this;
+    const { engine, signal } = this;
+    const limit = pLimit(connectionsFor(engine, ids.length));
     await limit.map(ids, async (id) => {
       if (this.isSilent) return;
-      const widen = setTimeout(() => (limit.concurrency = REQUESTS_TO_A_SLOW_ENGINE), SLOW_MS);
       try {
         const path = `/containers/${id}/stats?stream=false&one-shot=true`;
         const stats = (await engine.get('reading stats', path, signal).catch(tolerate(404, 409))) as Stats | undefined;
+        limit.concurrency = connectionsFor(engine, ids.length);
         const counters = stats && countersOf(stats);
         if (counters) seen(id, counters, memoryOf(stats));
       } catch (error) {
         this.failure ??= error as Error;
         this.isSilent ||= !(error instanceof HttpError && error.status);
-      } finally {
-        clearTimeout(widen);
       }
     });
   }
+}
+
+function connectionsFor({ apiVersion = Infinity }: Engine, containers: number): number {
+  const wanted = apiVersion < PROMPT_SINCE_API ? containers : Math.ceil(containers / CONTAINERS_A_CONNECTION);
+  return Math.max(1, Math.min(wanted, MOST_CONNECTIONS));
 }
 
 function countersOf({ cpu_stats: cpu, memory_stats: memory }: Stats): Counters | undefined {

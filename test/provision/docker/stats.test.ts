@@ -28,17 +28,16 @@ function setUp(section = {}) {
   };
   const clock = { now: () => seconds * 1000, sleep: async (ms: number) => pass(ms / 1000) };
 
-  async function addHost(containers: (typeof all)[number], delayMs = 0) {
+  async function addHost(containers: (typeof all)[number], { delayMs = 0, api = '1.48' } = {}) {
     all.push(containers);
-    const seen = { requests: [] as string[], connections: 0, open: 0, mostOpen: 0 };
+    const seen = { requests: [] as string[], connections: 0 };
     const server = createServer((request, response) => {
       const [, id = ''] = /^\/containers\/(\w+)\/stats\?stream=false&one-shot=true$/.exec(request.url ?? '') ?? [];
       const container = containers[id] ?? 404;
       seen.requests.push(id);
-      seen.mostOpen = Math.max(seen.mostOpen, ++seen.open);
       if (container === 'hang') return;
       setTimeout(() => {
-        seen.open--;
+        response.setHeader('Api-Version', api);
         if (typeof container === 'number') return response.writeHead(container).end('{"message":"it went wrong"}');
         if (container === 'stopped')
           return response.end('{"cpu_stats":{"cpu_usage":{"total_usage":0}},"memory_stats":{}}');
@@ -138,9 +137,13 @@ test.each([
   expect(hung.seen.requests.length).toBeLessThan(40);
 });
 
-test('a slow engine is asked about many containers at once, up to a limit', async () => {
+test.each([
+  ['1.41', 16],
+  ['1.44', 2],
+])('an engine of API %s is asked about %i of its 30 containers at once', async (api, atOnce) => {
   const { addHost, measurer } = setUp();
-  const host = await addHost(Object.fromEntries(Array.from({ length: 30 }, (_, i) => [`c${i}`, { cores: 1 }])), 400);
+  const containers = Object.fromEntries(Array.from({ length: 30 }, (_, i) => [`c${i}`, { cores: 1 }]));
+  const host = await addHost(containers, { api, delayMs: 20 });
   expect(Object.keys((await measurer(host)()).used)).toHaveLength(30);
-  expect(host.seen.mostOpen).toBe(16);
+  expect(host.seen.connections).toBe(atOnce);
 });

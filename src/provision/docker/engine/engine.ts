@@ -33,6 +33,8 @@ export function withBody<Options extends object>(body: object, query: object = {
 /** A client of one Docker engine. It connects on first use. */
 export class Engine {
   readonly label: string;
+  /** As the last reply to a `get` told it. */
+  apiVersion?: number;
   private readonly agent: Agent;
 
   constructor(
@@ -64,7 +66,8 @@ export class Engine {
   /** A GET within the usual time limit. It takes a fraction of dockerode's CPU time, for calls that come in thousands. */
   async get(what: string, path: string, signal: AbortSignal): Promise<unknown> {
     try {
-      const { statusCode, body } = await getText(this.agent, path, this.access.timeoutMs, signal);
+      const { statusCode, apiVersion, body } = await getText(this.agent, path, this.access.timeoutMs, signal);
+      this.apiVersion = Number(apiVersion) || undefined;
       const json = attempt((): unknown => JSON.parse(body));
       if (statusCode !== 200) throw Object.assign(new Error(`status ${statusCode}`), { statusCode, json });
       // Docker 20.10 sends nothing about a container that stops while the request waits.
@@ -92,6 +95,7 @@ export class Engine {
 
 interface TextReply {
   statusCode?: number;
+  apiVersion?: unknown;
   body: string;
 }
 
@@ -103,7 +107,9 @@ function getText(agent: Agent, path: string, ms: number, signal: AbortSignal): P
     const request = get({ host: HOST, path, agent }, (reply) => {
       let body = '';
       reply.setEncoding('utf8').on('data', (chunk: string) => (body += chunk));
-      reply.on('end', () => resolve({ statusCode: reply.statusCode, body })).on('error', reject);
+      reply
+        .on('end', () => resolve({ statusCode: reply.statusCode, apiVersion: reply.headers['api-version'], body }))
+        .on('error', reject);
     });
     const giveUp = (cause: Error): void => {
       reject(cause);
