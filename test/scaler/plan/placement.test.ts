@@ -126,6 +126,20 @@ describe('growth', () => {
     ).toHaveLength(2);
   });
 
+  it("takes a template to have its nodes' labels, and those of its type from any zone", () => {
+    const templates = ['x', 'y'].map((zone) => ({ iaas: 'cloud', type: 'm', zone, memory: 6 * GIB }));
+    const labels = { 'node.kubernetes.io/instance-type': 'm', rack: '1', 'kubernetes.io/hostname': 'h' };
+    const pool = [host('x1', filler(), { labels, metadata: { iaas: 'cloud', type: 'm', zone: 'x' } })];
+    const rented = Object.entries(labels).map((label) =>
+      zones(
+        plan({ ...RULE, templates }, pool, {
+          pending: units(1, { memory: GIB, selector: Object.fromEntries([label]) }),
+        }),
+      ),
+    );
+    expect(rented).toEqual([['y'], ['x'], []]);
+  });
+
   it('charges a daemon only to the templates that it would run on', () => {
     const gpu = { labels: { gpu: 'yes' }, memory: 12 * GIB };
     const templates = [
@@ -187,6 +201,11 @@ describe('the proof of fit', () => {
     ];
     expect(plan(RULE, pool)).toMatchObject({ add: [], restore: [], remove: [] });
   });
+});
+
+it('names a rented node that is cordoned and idle, and not one with work', () => {
+  const planned = plan(RULE, [host('x1', [], { state: 'cordoned' }), host('x2', filler(), { state: 'cordoned' })]);
+  expect([planned.remove, said(planned, 'cordoned-idle')]).toEqual([[], expect.stringContaining('1 node (x1)')]);
 });
 
 describe('other pools', () => {
