@@ -1,5 +1,7 @@
 import type { Logger } from 'pino';
 import { SCHEMA_VERSION } from '../db/schema.js';
+import type { Queue } from '../demand/queue.js';
+import { fleetOn } from '../demand/runners.js';
 import { Secrets } from '../iaas/secrets.js';
 import { renderUserData } from '../iaas/user-data.js';
 import { DEFAULT_POOL, type Rule, type Template } from '../model/rule.js';
@@ -9,6 +11,7 @@ import type { Provisioner } from '../provision/provisioner.js';
 import { warningsFor } from '../rules/advice.js';
 import { checkStored } from '../rules/book.js';
 import { unsupportedIn } from '../rules/conflicts.js';
+import { audit } from '../scaler/audit.js';
 import { provisionerNamed } from '../scaler/context.js';
 import { preview } from '../scaler/preview.js';
 import { completeTemplates } from '../scaler/read/catalogue.js';
@@ -29,6 +32,7 @@ export interface CheckLine extends Finding {
 }
 
 const MOST_LISTED = 10;
+const MOST_REMARKS = 50;
 
 const about = (subject: string, verdict: Verdict): Finding => ({ subject, ...verdict });
 const ofRules = (verdict: Verdict): CheckLine[] => [{ part: 'rules', ...about('rules', verdict) }];
@@ -117,14 +121,18 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
         ...stranded.map((error) => about('machines', failed(error))),
         ...renames.map(({ message }) => about('machines', warning(message))),
         ...sick.map(({ node }) => about(`node ${node.id}`, warning(node.problem ?? ''))),
-        ...checkUse(reading),
+        ...checkWorkload(reading),
         ...(foreign.get(record.pool) ?? []).map((message) => about('other installations', warning(message))),
       ]);
     }),
   );
   const perQueue = [...app.queues].map(([pool, queue]) =>
     tryPart(`demand ${pool}`, 'queue', async () => [
-      about('queue', ok(`has ${plural((await queue.read(app.shutdown)).waiting.length, 'waiting item')}`)),
+      ...(await checkQueue(
+        app,
+        queue,
+        readings.find(({ record }) => record.pool === pool),
+      )),
       ...(rules.some(({ written }) => [pool, DEFAULT_POOL].includes(written.pool))
         ? []
         : [about('rule', warning(`pool ${pool} has none, so its queue rents nothing; save one, or correct the name`))]),
@@ -146,19 +154,31 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
   return [...lines.flat(), ...sharedGroups(readings)];
 }
 
-function checkUse(reading: Reading): Finding[] {
-  const { use, serviceErrors = [], plan } = reading;
-  const unknown = plan?.reasons.filter(({ code }) => code === 'usage-unknown') ?? [];
-  const gaps = [...(use?.problems ?? []), ...unknown.map(({ message }) => message)].slice(0, MOST_LISTED);
-  const reservations = misfits(reading);
-  const more = reservations.slice(MOST_LISTED).map(({ service }) => service);
+function checkWorkload(reading: Reading): Finding[] {
+  const { use, serviceErrors = [] } = reading;
+  const remarks = [...audit(reading), ...misfits(reading)];
+  const more = [...new Set(remarks.slice(MOST_REMARKS).map(({ subject }) => subject))];
   return [
     ...serviceErrors.map((error) => about('services', failed(error))),
-    ...gaps.map((message) => about('measured use', warning(message))),
-    ...reservations.slice(0, MOST_LISTED).map(({ service, message }) => about(`service ${service}`, warning(message))),
-    ...(more.length > 0
-      ? [about('services', warning(`${listSome(more)} reserve far more or less than they use too`))]
-      : []),
+    ...(use?.problems ?? []).slice(0, MOST_LISTED).map((message) => about('measured use', warning(message))),
+    ...remarks.slice(0, MOST_REMARKS).map(({ subject, message }) => about(subject, warning(message))),
+    ...(more.length > 0 ? [about('workload', warning(`has more such faults, in ${listSome(more)}`))] : []),
+  ];
+}
+
+/** A machine whose runner did not start is counted as room, and takes no job. */
+async function checkQueue(app: App, queue: Queue, { nodes = [] }: Pick<Reading, 'nodes'> = {}): Promise<Finding[]> {
+  const { waiting, fleet } = await queue.read(app.shutdown);
+  const lacking = nodes.filter(
+    ({ node, machine }) =>
+      fleet && machine && node.state === 'ready' && fleetOn(fleet, [node.id, machine.name]).runners.length === 0,
+  );
+  const fix = 'see that its user-data starts a runner and names it after the machine';
+  return [
+    about('queue', ok(`has ${plural(waiting.length, 'waiting item')}`)),
+    ...lacking
+      .slice(0, MOST_LISTED)
+      .map(({ node }) => about(`node ${node.id}`, warning(`has no runner, so it takes no job; ${fix}`))),
   ];
 }
 

@@ -41,13 +41,15 @@ export class RuleStore {
   }
 
   /** The caller has validated the rule. */
-  async save(rule: WrittenRule, owner: string): Promise<RuleChange> {
+  async save(rule: WrittenRule, owner: string, { dryRun = false } = {}): Promise<RuleChange> {
     const { pool } = rule;
     const stored = await this.rules.findOne(named([pool]));
     const previous = stored ? written(stored) : undefined;
     if (isDeepStrictEqual(previous, rule)) return 'unchanged';
-    await this.rules.replaceOne({ _id: stored?._id ?? pool }, rule, { upsert: true });
-    await this.recordChange(pool, owner, previous, rule);
+    if (!dryRun) {
+      await this.rules.replaceOne({ _id: stored?._id ?? pool }, rule, { upsert: true });
+      await this.recordChange(pool, owner, previous, rule);
+    }
     return previous ? 'updated' : 'created';
   }
 

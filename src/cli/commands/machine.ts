@@ -3,8 +3,10 @@ import { isLiving, type Machine } from '../../model/machine.js';
 import { DEFAULT_POOL, ruleFields } from '../../model/rule.js';
 import type { ActionResult } from '../../scaler/act/action.js';
 import { addMachine, type AddOrder } from '../../scaler/operator/add.js';
+import { audit } from '../../scaler/audit.js';
 import { adoptMachines, findCandidates, releaseMachine } from '../../scaler/operator/ownership.js';
 import { removeMachine } from '../../scaler/operator/remove.js';
+import { preview } from '../../scaler/preview.js';
 import { InputError } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
 import { requireUnblanked } from '../../util/input/storable.js';
@@ -72,6 +74,9 @@ export async function adopt({ args: ids, flags, out, openApp }: Invocation<Adopt
         `Installation ${installation} ${flags.dryRun ? 'would be' : 'is'} renamed to ${app.installation}, with its rules and history.`,
       );
   });
+  const [reading] = await preview(app, { pool: order.pool });
+  const remarks = reading ? audit(reading, { toBeAdopted: flags.dryRun }) : [];
+  for (const { subject, message } of remarks) out.warn(`${subject} ${message}`);
 }
 
 function poolNamed(name: string | undefined): string {

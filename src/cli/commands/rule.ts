@@ -5,7 +5,7 @@ import { checkStored } from '../../rules/book.js';
 import { DEFAULTS_GAINED, readRuleFile, type RuleInFile } from '../../rules/file.js';
 import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../../rules/flags.js';
 import type { WrittenRule } from '../../rules/store.js';
-import { type SavedRule, saveRules } from '../../scaler/operator/save-rules.js';
+import { type SavedRule, type SaveOptions, saveRules } from '../../scaler/operator/save-rules.js';
 import { hideUserData, restoreUserData } from '../../server/hidden-user-data.js';
 import { defined } from '../../util/collections.js';
 import { InputError, messageOf } from '../../util/errors.js';
@@ -94,16 +94,22 @@ function parseEdited(written: WrittenRule): Rule {
   }
 }
 
-export async function apply({ args, flags, out, openApp }: Invocation<{ maxMemoryRatio?: string }>): Promise<void> {
+export async function apply({
+  args,
+  flags,
+  out,
+  openApp,
+}: Invocation<SaveOptions & { maxMemoryRatio?: string }>): Promise<void> {
   const ratio = flags.maxMemoryRatio && (Number(flags.maxMemoryRatio) || flags.maxMemoryRatio);
   const maxMemoryRatio = validate(ruleFields.maxMemoryRatio, ratio, { path: ['--max-memory-ratio'] });
   const rules = await readRuleFile(args[0] ?? '', { maxMemoryRatio });
   const app = await openApp();
   const stored = await app.rules.list();
   const whole = rules.map((one) => ({ ...one, written: restoreUserData(one.written, stored, args[0]) }));
-  const saved = await save(out, app, whole, args[0] ?? '');
+  const saved = await save(out, app, whole, args[0] ?? '', flags);
   out.result(saved, () => {
     out.list(saved.map(({ pool, result }) => ({ pool, result })));
+    if (flags.dryRun) out.line('This was a dry run, so nothing has changed.');
     if (!rules.some(({ imported }) => imported)) return;
     out.line();
     out.line(
@@ -121,9 +127,15 @@ export async function remove({ args, out, openApp }: Invocation): Promise<void> 
 }
 
 /** A rule from tsuru gets `defaults`: the limits that it did not have there. */
-async function save(out: Output, app: App, rules: RuleInFile[], source: string): Promise<SavedRule[]> {
+async function save(
+  out: Output,
+  app: App,
+  rules: RuleInFile[],
+  source: string,
+  options?: SaveOptions,
+): Promise<SavedRule[]> {
   for (const { written } of rules) requireUnblanked(written, { source: `${source}: pool ${written.pool}` });
-  const saved = await saveRules(app, rules, source);
+  const saved = await saveRules(app, rules, source, options);
   for (const { pool, warnings } of saved) for (const warning of warnings) out.warn(`pool ${pool}: ${warning}`);
   return saved.map((one, index) => ({ ...one, defaults: rules[index]?.imported ? DEFAULTS_GAINED : undefined }));
 }

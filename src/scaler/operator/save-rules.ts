@@ -25,15 +25,27 @@ export interface RuleToSave {
   rule: Rule;
 }
 
+export interface SaveOptions {
+  /** Remove every other rule. */
+  prune?: boolean;
+  dryRun?: boolean;
+}
+
 export interface SavedRule {
   pool: string;
-  result: RuleChange;
+  result: RuleChange | 'removed';
   warnings: string[];
 }
 
 /** Saves all of the rules or, if one can't work with the config's clouds and clusters, none. `source` names them in an error. */
-export async function saveRules(context: ScalerContext, rules: RuleToSave[], source: string): Promise<SavedRule[]> {
-  const book = new RuleBook([...(await context.rules.list()), ...rules.map(({ written }) => written)]);
+export async function saveRules(
+  context: ScalerContext,
+  rules: RuleToSave[],
+  source: string,
+  { prune, dryRun }: SaveOptions = {},
+): Promise<SavedRule[]> {
+  const others = (await context.rules.list()).filter(({ pool }) => !rules.some(({ written }) => written.pool === pool));
+  const book = new RuleBook([...(prune ? [] : others), ...rules.map(({ written }) => written)]);
   const doubts = await Promise.all(
     rules.map(({ written: { pool }, rule }) =>
       Promise.all([vet(context, pool, rule), vetWithCluster(context, book, pool, rule)]).catch((error: unknown) => {
@@ -48,7 +60,13 @@ export async function saveRules(context: ScalerContext, rules: RuleToSave[], sou
     const { pool } = written;
     const hasMachine = pool === DEFAULT_POOL ? withMachines.size > 0 : withMachines.has(pool);
     const warnings = [...warningsFor(rule, { ...known, hasMachine }), ...(doubts[index]?.flat() ?? [])];
-    saved.push({ pool, result: await context.rules.save(written, context.owner), warnings });
+    saved.push({ pool, result: await context.rules.save(written, context.owner, { dryRun }), warnings });
+  }
+  // Last, so that a failure half way leaves no pool without a rule that it should have.
+  for (const { pool } of prune ? others : []) {
+    if (!dryRun) await context.rules.remove(pool, context.owner);
+    const fate = book.lookUp(pool).rule ? 'come under the default rule "*"' : 'go on running, and are no longer scaled';
+    saved.push({ pool, result: 'removed', warnings: withMachines.has(pool) ? [`its machines ${fate}`] : [] });
   }
   return saved;
 }

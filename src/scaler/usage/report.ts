@@ -2,6 +2,7 @@ import { sum } from '../../model/numbers.js';
 import { type Dimension, DIMENSIONS, type Rule } from '../../model/rule.js';
 import { stateOf, type Unit } from '../../model/snapshot.js';
 import { groupBy } from '../../util/collections.js';
+import type { Remark } from '../audit.js';
 import { amountText, nameOf } from '../plan/wording.js';
 import type { Reading } from '../read/reading.js';
 import type { PoolStatus } from '../reports.js';
@@ -31,12 +32,12 @@ export function usageOf({ snapshot, use }: Reading): Usage | undefined {
 }
 
 /** The services whose reservation is far from what their busiest unit uses, each with the effect and the fix. */
-export function misfits({ snapshot }: Reading): { service: string; message: string }[] {
+export function misfits({ snapshot }: Reading): Remark[] {
   if (!snapshot) return [];
   const units = snapshot.nodes.flatMap((node) => node.units ?? []);
   return [...groupBy(units, (unit) => unit.app ?? nameOf(unit))].flatMap(([service, alike]) =>
     DIMENSIONS.flatMap((dimension) => misfitOf(alike, dimension, snapshot.rule) ?? []).map((message) => ({
-      service,
+      subject: `service ${service}`,
       message,
     })),
   );
