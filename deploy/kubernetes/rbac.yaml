@@ -29,6 +29,16 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  # To place pods as the scheduler does: namespace selectors, limits on attached volumes, and the daemons of a new node.
+  - apiGroups: ['']
+    resources: [namespaces, persistentvolumeclaims]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes, storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
   # Only to show what pods use beside what they request.
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
