@@ -7,10 +7,11 @@
 set -euo pipefail
 
 root=${POOLSCALE_COMPONENTS:-${XDG_CACHE_HOME:-$HOME/.cache}/poolscale/components}
-components=(chromium network docker registry sshd moto kubernetes nomad prometheus gitea compose systemd mongodb)
+components=(chromium network docker registry sshd moto kubernetes helm cni nomad prometheus gitea compose systemd mongodb)
 
 install_network() { unpack_debian iproute2 tini; }
 install_docker() { unpack_debian docker.io containerd runc tini busybox-static; }
+install_cni() { unpack_debian containernetworking-plugins; }
 install_registry() { unpack_debian docker-registry; }
 install_sshd() { unpack_debian openssh-server; }
 install_prometheus() { unpack_debian prometheus; }
@@ -30,6 +31,12 @@ install_kubernetes() {
     kubernetes-server=1.34 etcd
   mkdir "$target/bin"
   ln -s ../env/bin/{etcd,kube-apiserver,kube-scheduler,kube-controller-manager} "$target/bin"
+}
+install_helm() {
+  micromamba create --yes --quiet --prefix "$target/env" --channel conda-forge --override-channels \
+    kubernetes-helm=4 kubernetes-client=1.34
+  mkdir "$target/bin"
+  ln -s ../env/bin/{helm,kubectl} "$target/bin"
 }
 install_mongodb() {
   # The series on either side of the embedded database's. They stay off the PATH.
