@@ -77,6 +77,8 @@ export interface NodeRef {
   machine?: KnownMachine;
   /** For `restore`: a cordon that it has now is not poolscale's, unless it bears poolscale's mark. */
   keepCordon?: boolean;
+  /** For `drain`: the rule accepts that a service's last copy stops before its replacement runs. */
+  allowDowntime?: boolean;
 }
 
 export interface UnitMove {

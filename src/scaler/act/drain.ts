@@ -119,7 +119,8 @@ export class Drains {
     let announced = false;
     const moved = (move: UnitMove): Promise<void> => ((announced = true), announceMove(job, move));
     try {
-      await provisioner.drain(job.nodeOf(machine), moves, { ...job.actionContext(signal, machine), moved });
+      const node = { ...job.nodeOf(machine), allowDowntime: job.record.rule?.allowDowntime };
+      await provisioner.drain(node, moves, { ...job.actionContext(signal, machine), moved });
     } catch (error) {
       if (error instanceof StrandedError) await rememberStranding(job, machine, before?.units ?? [], error);
       throw error;
