@@ -79,7 +79,8 @@ export function evidenceOf(
   cordons = true,
 ): Evidence {
   const remembered = sight(machine, node, +facts.at);
-  const keptBecause = node?.keep ?? (node?.units ? undefined : machine.keptBecause);
+  const stopping = node?.stopping && `is still shutting down ${node.stopping}`;
+  const keptBecause = node?.keep ?? stopping ?? (node?.units ? undefined : machine.keptBecause);
   const alive = isClosed(node) || !cordons ? 'closed' : 'open';
   const state = isUnseen(node) ? 'unseen' : hasJoined(node) ? alive : 'down';
   const condemnedAt = machine.state === 'destroying' ? machine.stateSince : undefined;

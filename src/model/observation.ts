@@ -21,6 +21,8 @@ export interface ObservedNode
   units: Unit[] | null;
   /** The `key` of the machine that it runs on. A node without one is counted and never removed. */
   machine?: string;
+  /** On a closed node: work that needs no new place and has not stopped yet. A drain may begin, but not end. */
+  stopping?: string;
   /** For an unready node of no known machine: what names its host, where that is more than its id. */
   identity?: { name: string; providerId?: string };
 }

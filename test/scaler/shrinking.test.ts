@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { IaasError } from '../../src/plugin/errors.js';
 import { eventually, newGate } from '../support/wait.js';
-import { intercept, useWorlds } from '../support/world.js';
+import { intercept, retouch, useWorlds } from '../support/world.js';
 
 const newWorld = useWorlds();
 const minutesAgo = (minutes: number) => new Date(Date.now() - minutes * 60_000);
@@ -202,4 +202,13 @@ test('a failed rebalance backs off and holds back nothing else', async () => {
   world.cluster.setLoad('web', 9);
   await world.pass();
   expect(world.cloud.machines.size).toBe(3);
+});
+
+test('a drained machine is kept while work on it is still stopping', async () => {
+  const world = await newWorld({ rule: { drainTimeout: '1s' } });
+  await world.withNodes(3, 2, 1);
+  retouch(world, ({ state }) => (state === 'ready' ? {} : { stopping: 'slow' }));
+
+  expect((await world.pass()).errors).toEqual([expect.stringContaining('slow has not stopped')]);
+  expect(await world.machines()).toMatchObject(Array(3).fill({ state: 'active' }));
 });

@@ -3,7 +3,7 @@ import { groupBy } from '../../util/collections.js';
 import type { ActionContext, NodeRef, UnitMove } from '../provisioner.js';
 import { type DrainProgress, untilDrained, type WaitingUnit } from '../scheduler/drain.js';
 import type { Cluster, PodFilter } from './cluster.js';
-import { isLeaving, type Pod } from './model/pod.js';
+import { hasStopped, isLeaving, type Pod } from './model/pod.js';
 import type { Nodes } from './nodes.js';
 
 /** How long a controller gets to replace a pod that is gone. It may have been scaled down meanwhile. */
@@ -92,7 +92,9 @@ function waitingAmong(pods: Pod[]): WaitingUnit[] {
 
 function progressOf(node: string, workloads: Map<string, Workload>, pods: Pod[], now: number): Progress {
   const podsOf = groupBy(pods, workloadOf);
-  const shuttingDown = pods.filter((pod) => pod.node === node && isLeaving(pod) && !pod.profile.unit.daemon);
+  const shuttingDown = pods.filter(
+    (pod) => pod.node === node && isLeaving(pod) && !hasStopped(pod, now) && !pod.profile.unit.daemon,
+  );
   const progress: Progress = { done: shuttingDown.length === 0, waiting: [], next: [] };
   for (const [key, workload] of workloads) {
     const { victims, before } = workload;

@@ -10,7 +10,7 @@ import { clusterView, sharedLabel } from '../scheduler/view.js';
 import { type ClusterState, isPending } from './cluster.js';
 import { type Budget, budgetPin, type KubeNode, type Volume } from './model/objects.js';
 import { type ApartGroup, both, selects } from './model/placement.js';
-import { isLeaving, type Pod, type Profile } from './model/pod.js';
+import { hasStopped, isLeaving, type Pod, type Profile } from './model/pod.js';
 
 /** For this long after it turns ready, a node may still be getting its labels and its devices. */
 const SETTLING_MS = 300_000;
@@ -46,7 +46,7 @@ export function viewOf({ state, lagMs }: ClusterReading<ClusterState>, settings:
   const ownPod = env.KUBERNETES_SERVICE_HOST && !env.NODE_NAME ? `/${host}` : undefined;
   const nodes = [...state.nodes.values()].map((kubeNode) => {
     const { name, providerId, addresses, since, observed } = kubeNode;
-    const pods = podsOn.get(name) ?? [];
+    const pods = podsOn.get(name)?.filter((pod) => !hasStopped(pod, now)) ?? [];
     const node = { ...reuseNode(kubeNode, [units, ...pods], () => withPods(kubeNode, pods, units)) };
     if (holdsIdleData(kubeNode)) node.localData = true;
     if (name === env.NODE_NAME || isOwnHost(name, addresses) || (ownPod && pods.some(({ id }) => id.endsWith(ownPod))))
@@ -95,7 +95,8 @@ function isServing({ phase, profile }: Pod): boolean {
 /** A pod that is shutting down needs no new place, as its controller sees to that, so it is no unit unless pinned. */
 function withPods(kubeNode: KubeNode, pods: Pod[], units: Units): ObservedNode {
   const { observed } = kubeNode;
-  const evicted = observed.state === 'cordoned' ? pods.find(({ phase }) => phase === 'evicted') : undefined;
+  const leaving = observed.state === 'cordoned' ? pods.filter(isLeaving) : [];
+  const evicted = leaving.find(({ phase }) => phase === 'evicted');
   return defined({
     ...observed,
     units: pods.flatMap((pod) => {
@@ -103,6 +104,7 @@ function withPods(kubeNode: KubeNode, pods: Pod[], units: Units): ObservedNode {
       return isLeaving(pod) && !unit.pinned ? [] : unit;
     }),
     keep: observed.keep ?? (evicted && `is still shutting down ${evicted.id}`),
+    stopping: leaving.find(({ profile }) => !profile.unit.daemon)?.id,
   });
 }
 

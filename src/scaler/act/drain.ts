@@ -141,6 +141,7 @@ export class Drains {
       const left = node?.units?.filter((unit) => !unit.daemon) ?? [];
       if (left.length > 0) this.blockers.set(machine._id, `it still holds ${namesOf(left)}`);
       else if (homeless.length > 0) this.blockers.set(machine._id, `${namesOf(homeless)} found no other node`);
+      else if (node?.stopping) this.blockers.set(machine._id, `${node.stopping} has not stopped`);
       else this.blockers.set(machine._id, 'it is not closed');
     }
   }

@@ -65,7 +65,7 @@ export function mergeNodes(sources: NodeSources): MergedNode[] {
   return merged;
 }
 
-function withoutMachine({ machine, closed, identity, ...node }: ObservedNode): Node {
+function withoutMachine({ machine, closed, identity, stopping, ...node }: ObservedNode): Node {
   return node;
 }
 

@@ -25,6 +25,9 @@ export function isDisposable({ metadata }: ApiObject): boolean {
   return [metadata?.labels, metadata?.annotations].some((marks) => marks?.['poolscale.disposable'] === 'true');
 }
 
+/** poolscale's soft taint on a node that is about to go. No plan ever sees it. */
+export const SURPLUS_TAINT = { key: 'poolscale.surplus', effect: 'PreferNoSchedule' };
+
 const CONTROL_PLANE_LABELS = ['control-plane', 'controlplane', 'master', 'etcd'].map(
   (role) => `node-role.kubernetes.io/${role}`,
 );
@@ -39,6 +42,8 @@ const STARTUP_TAINTS = [
 export interface KubeNode extends NodeIdentity {
   /** As far as the Node alone tells. */
   observed: Omit<ObservedNode, 'units'>;
+  uid: string;
+  hasSurplusTaint: boolean;
   addresses: string[];
   /** Its kubelet reports it ready, though a taint may still make it `unready`. */
   isAlive: boolean;
@@ -60,7 +65,7 @@ export function slimNode(raw: V1Node): KubeNode {
       ? starting && `it has the taint ${starting.key}`
       : ready?.message || 'its kubelet does not report it ready';
   const taints = spec.taints
-    ?.filter(({ key }) => !STATE_TAINTS.has(key))
+    ?.filter(({ key }) => !STATE_TAINTS.has(key) && key !== SURPLUS_TAINT.key)
     .map(({ key, value, effect }) => defined({ key, value, effect }) as Taint);
   const usable = spec.unschedulable ? 'cordoned' : 'ready';
   return {
@@ -76,6 +81,8 @@ export function slimNode(raw: V1Node): KubeNode {
       problem,
       closed: problem && spec.unschedulable ? true : undefined,
     }),
+    uid: metadata.uid ?? '',
+    hasSurplusTaint: spec.taints?.some(({ key }) => key === SURPLUS_TAINT.key) ?? false,
     addresses: status.addresses?.map(({ address }) => address) ?? [],
     isAlive: ready?.status === 'True',
     since: new Date(ready?.lastTransitionTime ?? 0).getTime(),

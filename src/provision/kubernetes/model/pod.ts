@@ -31,11 +31,17 @@ export interface Pod {
   phase: 'unscheduled' | 'unschedulable' | 'starting' | 'running' | 'ready' | 'terminating' | 'evicted';
   /** Why it is unschedulable. */
   because: string | undefined;
+  /** From when a deleted pod counts as stopped, however long a finalizer keeps it. Absent while it may be running. */
+  stopsAt: number | undefined;
   profile: Profile;
 }
 
 export function isLeaving({ phase }: Pod): boolean {
   return phase === 'terminating' || phase === 'evicted';
+}
+
+export function hasStopped({ stopsAt }: Pod, now: number): boolean {
+  return stopsAt !== undefined && stopsAt <= now;
 }
 
 const profiles = new LRUCache<string, Profile>({ max: 2000 });
@@ -49,12 +55,24 @@ export function slimPod(raw: V1Pod): Pod {
     node: raw.spec?.nodeName || raw.status?.nominatedNodeName || undefined,
     phase,
     because: phase === 'unschedulable' ? truncate(conditionOf(raw, 'PodScheduled')?.message ?? '', 300) : undefined,
+    stopsAt: stopsAtOf(raw),
     profile: remember<string, Profile>(profiles, JSON.stringify(profile), () => profile),
   };
 }
 
 function conditionOf({ status }: V1Pod, type: string): V1PodCondition | undefined {
   return status?.conditions?.find((condition) => condition.type === type);
+}
+
+/** Within the grace period, a report of ended containers may date from before a restart. */
+function stopsAtOf({ metadata, status }: V1Pod): number | undefined {
+  if (!metadata?.deletionTimestamp) return undefined;
+  const { containerStatuses = [], initContainerStatuses = [], ephemeralContainerStatuses = [] } = status ?? {};
+  const reports = [...containerStatuses, ...initContainerStatuses, ...ephemeralContainerStatuses];
+  if (!reports.every(({ state }) => state?.terminated ?? state?.waiting)) return undefined;
+  // A kubelet that is done with a pod deletes it with no grace.
+  if (metadata.deletionGracePeriodSeconds === 0) return 0;
+  return containerStatuses.length > 0 ? new Date(metadata.deletionTimestamp).getTime() : undefined;
 }
 
 function phaseOf(pod: V1Pod): Pod['phase'] {
