@@ -15,7 +15,7 @@ kind: ClusterRole
 metadata:
   name: poolscale
 rules:
-  # patch labels and cordons a node; delete removes the Node of a destroyed machine.
+  # patch labels, taints and cordons a node; delete removes the Node of a destroyed machine.
   # create registers a cordoned Node for a machine that is given up, so that it gets no pod if it joins late.
   - apiGroups: ['']
     resources: [nodes]
@@ -25,6 +25,10 @@ rules:
     verbs: [list, watch]
   - apiGroups: ['']
     resources: [pods/eviction]
+    verbs: [create]
+  # Only so that kubectl describe tells what poolscale does.
+  - apiGroups: ['']
+    resources: [events]
     verbs: [create]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

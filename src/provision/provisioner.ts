@@ -94,8 +94,21 @@ export interface ActionContext {
   step(message: string): Promise<void>;
   /** Rejects unless this process still holds the event. Await it just before a call that can't be taken back. */
   fence(): Promise<void>;
+  /** For a node that is leaving, why; for one that is restored, why it stays after all. A clause. */
+  because?: string;
   /** In a drain: tells of each unit that has been moved as planned. It never rejects but for an interruption. */
   moved?(move: UnitMove): Promise<void>;
+}
+
+/** What a pass has made of one pool, for the cluster's own users to see. */
+export interface Bulletin {
+  pool: string;
+  /** The machines that are on their way, each with the ids of the waiting units that it is for. */
+  rented: { name: string; metadata: Labels; units: string[] }[];
+  /** Waiting units that get no node. A cause keeps its `code`, while the figures in its `message` may change. */
+  denied: { code: string; message: string; units: string[] }[];
+  /** By a node's id, whether it goes if the present surplus lasts. Those that are on their way out are left out. */
+  surplus: Map<string, boolean>;
 }
 
 /** How a new machine proves who it is. */
@@ -151,6 +164,11 @@ export interface Provisioner {
   measure?(request: MeasureRequest): Promise<Measurement>;
   /** Sets a service's count. Resolves to false, with nothing changed, if the service is no longer as it was read. */
   scale?(request: ScaleRequest, context: ActionContext): Promise<boolean>;
+  /**
+   * Is told of each pool that a pass has read, changed or not, and never of a preview. It returns at once and writes
+   * what is new in the background, which `close` waits a moment for. No decision rests on it.
+   */
+  announce?(bulletin: Bulletin): void;
   /** Why a rule with `targetUsage` can't work here, as a clause with its fix. */
   readonly refusesUsage?: string;
   /** Tries the connection and the rights. Changes nothing. */

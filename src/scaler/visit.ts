@@ -1,9 +1,11 @@
 import type { PoolSample } from '../demand/load/store.js';
 import { signatureOf } from '../events/signature.js';
+import type { Machine } from '../model/machine.js';
 import type { Reason } from '../model/snapshot.js';
 import { messageOf } from '../util/errors.js';
 import { truncate } from '../util/format.js';
 import { type ActionResult, attemptAction } from './act/action.js';
+import { announce } from './act/announce.js';
 import type { Decision } from './act/decision.js';
 import { addDecision, hasActions, rebalanceDecision, removeDecision, restoreDecision } from './act/from-plan.js';
 import { LockedError } from './act/lock.js';
@@ -49,6 +51,7 @@ export async function visitPool(
   options: VisitOptions,
 ): Promise<Visit> {
   const visit: Visit = { pool, reasons: [], errors: [], actions: [], listed: [] };
+  const ordered: Machine[] = [];
   let reading: Reading | undefined;
   try {
     const record = reader.stored.of(pool);
@@ -56,7 +59,8 @@ export async function visitPool(
     reading = steady ?? (await reader.read(record));
     const sample = reading.snapshot && sampleOf(reading.snapshot, new Date(context.clock.now()), reading.plan);
     if (sample && !reading.isDemandUnknown && reading.doubt === undefined) options.sampled(sample);
-    if (!steady) reading = await actOrNote(context, visit, reading, options);
+    if (!steady) reading = await actOrNote(context, visit, reading, { ...options, ordered });
+    announce(context, reading, ordered);
     visit.reasons = reading.plan?.reasons ?? (reading.errors.length > 0 ? [] : [NO_RULE]);
     visit.errors = reading.errors;
     visit.listed = [...reading.listings.keys()];
@@ -81,9 +85,9 @@ async function actOrNote(
   context: ScalerContext,
   visit: Visit,
   reading: Reading,
-  { patient, defer }: VisitOptions,
+  { patient, defer, ordered }: VisitOptions & { ordered: Machine[] },
 ): Promise<Reading> {
-  if (isDue(context, reading)) return act(context, visit, { patient, grows: onlyGrows(context, reading) });
+  if (isDue(context, reading)) return act(context, visit, { patient, ordered, grows: onlyGrows(context, reading) });
   const notes = notesFrom(context, reading, { isIrregular: patient });
   if (notes.pools.length + notes.machines.length > 0) defer(notes);
   else context.steady.offer(reading);
@@ -94,7 +98,7 @@ async function actOrNote(
 async function act(
   context: ScalerContext,
   visit: Visit,
-  { patient, grows }: { patient: boolean; grows: boolean },
+  { patient, grows, ordered }: { patient: boolean; grows: boolean; ordered: Machine[] },
 ): Promise<Reading> {
   for (let round = 1; ; round++) {
     const trustsWatch = grows && round === 1;
@@ -110,6 +114,7 @@ async function act(
       },
     });
     if (result) visit.actions.push(result);
+    ordered.push(...(decision?.entries ?? []));
     if (!(decision?.more || needsListing) || round === MOST_ROUNDS) return reading;
   }
 }

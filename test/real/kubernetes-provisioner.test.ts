@@ -226,7 +226,12 @@ describe('on Kubernetes', () => {
     const request = { machines: [], fresh: true, signal };
     const unentitled = connect(await kube.tokenOf('default', 'default'));
     await expect(unentitled.observe(request)).rejects.toThrow(/cannot list resource "nodes".*rbac\.yaml/);
-    expect((await unentitled.check(signal)).map(({ status }) => status)).toEqual(['ok', ...Array(6).fill('failed')]);
+    const findings = Object.fromEntries(
+      (await unentitled.check(signal)).map(({ subject, status }) => [subject, status]),
+    );
+    const needed = ['nodes', 'pods', 'pods/eviction', 'persistentvolumes', 'poddisruptionbudgets', 'leases'];
+    expect(findings).toMatchObject({ API: 'ok', events: 'warning' });
+    expect(needed.map((subject) => findings[subject])).toEqual(Array(6).fill('failed'));
 
     const expired = connect('no-longer-valid');
     await expect(expired.observe(request)).rejects.toThrow(/may have expired, so renew it/);

@@ -4,6 +4,7 @@ import type { V1ResourceAttributes, V1SelfSubjectAccessReview, VersionInfo } fro
 import { z } from 'zod';
 import { findingsOf } from '../../plugin/findings.js';
 import type { Finding, Plugin, PluginContext, PluginFactory } from '../../plugin/plugin.js';
+import { unlessSlow } from '../../util/deadline.js';
 import { codeOf } from '../../util/errors.js';
 import { validate } from '../../util/input/validate.js';
 import { hostNameWarnings } from '../match.js';
@@ -12,12 +13,17 @@ import { ClusterCache } from '../scheduler/cache.js';
 import { settingError } from '../setting.js';
 import { ApiClient, GRANT_RIGHTS } from './api/client.js';
 import type { Access } from './api/credentials.js';
-import { Cluster } from './cluster.js';
+import { Cluster, type ClusterState } from './cluster.js';
 import { drain } from './drain.js';
+import { Events } from './events.js';
 import { Nodes } from './nodes.js';
+import { SurplusTaints } from './surplus-taints.js';
 import { measurePods } from './usage.js';
 import { viewOf } from './view.js';
+import { WaitingPods } from './waiting-pods.js';
 
+/** How long an exit waits for Events and taints that are still being written. */
+const LONGEST_FLUSH_MS = 5000;
 const LABEL_KEY = /^([a-z\d]([a-z\d.-]{0,251}[a-z\d])?\/)?[A-Za-z\d]([\w.-]{0,61}[A-Za-z\d])?$/;
 
 const sectionSchema = z.strictObject({
@@ -62,10 +68,27 @@ export const createKubernetesProvisioner: PluginFactory<Provisioner> = (section,
   const api = new ApiClient(access, context);
   const cluster = new Cluster(api, clock);
   const cache = new ClusterCache(cluster, context);
-  const nodes = new Nodes(api, clock, poolLabel);
+  const closing = new AbortController();
+  const events = new Events(api, context, closing.signal);
+  const waitingPods = new WaitingPods(events, clock);
+  const taints = new SurplusTaints(api, context, closing.signal);
+  const nodes = new Nodes(api, events, clock, poolLabel);
+  /** The last reading of the whole cluster. */
+  let latest: ClusterState | undefined;
   return {
-    observe: async (request) =>
-      viewOf(await cache.read(request), { poolLabel, machines: request.machines, env, now: clock.now() }),
+    async observe(request) {
+      const reading = await cache.read(request);
+      if (!request.only) latest = reading.state;
+      return viewOf(reading, { poolLabel, machines: request.machines, env, now: clock.now() });
+    },
+    announce(bulletin) {
+      if (!latest) return;
+      for (const [id, isSurplus] of bulletin.surplus) {
+        const node = latest.nodes.get(id);
+        if (node) taints.set(node, isSurplus);
+      }
+      waitingPods.tell(bulletin, latest.pods);
+    },
     watch: (wake, signal) => void cache.watch(wake, signal),
     measure: (request) => measurePods(api, request, clock),
     refusesUsage:
@@ -77,7 +100,11 @@ export const createKubernetesProvisioner: PluginFactory<Provisioner> = (section,
     restore: (node, action) => nodes.restore(node, action),
     forget: (node, action) => nodes.forget(node, action),
     check: (signal) => findingsOf('API', signal, () => check(api, cluster, signal)),
-    close: () => Promise.resolve(api.close()),
+    async close() {
+      await unlessSlow(Promise.all([taints.flush(), events.flush()]), LONGEST_FLUSH_MS);
+      closing.abort(new Error('poolscale is stopping'));
+      api.close();
+    },
   };
 };
 
@@ -99,6 +126,11 @@ const RIGHTS: Right[] = [
   },
   { resource: 'pods', verbs: ['list', 'watch'] },
   { resource: 'pods', subresource: 'eviction', verbs: ['create'] },
+  {
+    resource: 'events',
+    verbs: [],
+    optional: { verb: 'create', loss: '"kubectl describe" tells nothing of poolscale' },
+  },
   { resource: 'persistentvolumes', verbs: ['list', 'watch'] },
   { group: 'policy', resource: 'poddisruptionbudgets', verbs: ['list', 'watch'] },
   { group: 'coordination.k8s.io', resource: 'leases', namespace: 'kube-node-lease', verbs: ['get'] },

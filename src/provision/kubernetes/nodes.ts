@@ -4,6 +4,7 @@ import { tolerate } from '../http.js';
 import { machineMatcher, nodeNameOf } from '../match.js';
 import type { ActionContext, NodeRef } from '../provisioner.js';
 import { type ApiClient, ApiError } from './api/client.js';
+import type { Events } from './events.js';
 import { identityOf, slimNode } from './model/objects.js';
 import type { Pod } from './model/pod.js';
 
@@ -17,6 +18,7 @@ const USUAL_LEASE_SECONDS = 40;
 export class Nodes {
   constructor(
     private readonly api: ApiClient,
+    private readonly events: Events,
     private readonly clock: Clock,
     private readonly poolLabel: string,
   ) {}
@@ -37,7 +39,9 @@ export class Nodes {
   }
 
   async cordon(ref: NodeRef, action: ActionContext): Promise<void> {
-    await this.close(await this.get(ref, action.signal), action);
+    const node = await this.get(ref, action.signal);
+    await this.close(node, action);
+    this.tell(node, 'Draining', `Pool ${ref.pool} is draining this node to destroy its machine`, action);
   }
 
   /** A kubelet that finds a Node of its name takes it over and leaves its spec alone, so it joins cordoned. */
@@ -52,8 +56,10 @@ export class Nodes {
 
   async restore(ref: NodeRef, action: ActionContext): Promise<void> {
     const node = await this.find(ref, action.signal);
-    if (!node?.metadata?.annotations?.[CORDON_MARK]) return;
-    await this.patch(node, { annotations: { [CORDON_MARK]: null } }, { unschedulable: null }, action.signal);
+    if (node?.metadata?.annotations?.[CORDON_MARK])
+      await this.patch(node, { annotations: { [CORDON_MARK]: null } }, { unschedulable: null }, action.signal);
+    if (node?.spec?.unschedulable && action.because !== undefined)
+      this.tell(node, 'Kept', `Pool ${ref.pool} keeps this node after all`, action);
   }
 
   async forget(ref: NodeRef, action: ActionContext): Promise<void> {
@@ -75,11 +81,20 @@ export class Nodes {
     const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name, namespace }, deleteOptions };
     await action.fence();
     try {
-      await this.api.find({ method: 'POST', path, body }, action.signal);
+      if (!(await this.api.find({ method: 'POST', path, body }, action.signal))) return;
+      const message = withCause(`Pool ${from.pool} evicted this pod to remove the node ${from.id}`, action);
+      this.events.record({ on: { kind: 'Pod', id, uid }, type: 'Normal', reason: 'EvictedForRemoval', message });
     } catch (error) {
       if (!(error instanceof ApiError && [409, 429].includes(error.status ?? 0))) throw error;
       return error.budget ?? error.message;
     }
+  }
+
+  /** Each drain changes the Node, so its version tells one from the next. */
+  private tell({ metadata = {} }: V1Node, reason: string, what: string, action: ActionContext): void {
+    const { name: id = '', uid = '', resourceVersion: occasion } = metadata;
+    const message = withCause(what, action);
+    this.events.record({ on: { kind: 'Node', id, uid }, type: 'Normal', reason, message, occasion });
   }
 
   private async close(node: V1Node, action: ActionContext): Promise<void> {
@@ -143,6 +158,10 @@ export class Nodes {
     const body = { metadata: { ...metadata, uid: node.metadata?.uid }, spec };
     await this.api.request({ method: 'PATCH', path: pathOf(node.metadata?.name ?? ''), body }, signal);
   }
+}
+
+function withCause(what: string, { because }: ActionContext): string {
+  return because === undefined ? `${what}.` : `${what}: ${because.replace(/\.$/, '')}.`;
 }
 
 function nameOf(ref: NodeRef): string {

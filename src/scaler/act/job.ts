@@ -6,6 +6,7 @@ import { transition } from '../../machines/states.js';
 import type { Backoff, Machine, MachinePatch, MachineState } from '../../model/machine.js';
 import { toKnownMachine } from '../../model/observation.js';
 import { RULE_DEFAULTS } from '../../model/rule.js';
+import type { LeavingCause } from '../../model/snapshot.js';
 import type { ActionContext, NodeRef, Provisioner } from '../../provision/provisioner.js';
 import type { Clock } from '../../util/clock.js';
 import { groupBy } from '../../util/collections.js';
@@ -16,6 +17,14 @@ import { PoolBackoffs } from '../backoff.js';
 import { cloudNamed, provisionerNamed, type ScalerContext } from '../context.js';
 import type { PoolRecord } from '../read/stored.js';
 import { NodeWatch } from './node-watch.js';
+
+const WHY_LEAVING: Record<LeavingCause, string> = {
+  surplus: 'the pool has more nodes than its load needs',
+  repair: 'the node has been down for longer than repairAfter',
+  age: 'the node is older than maxNodeAge',
+  consolidation: 'cheaper nodes replace it',
+  operator: 'an operator asked for it',
+};
 
 /** One event's work in progress: what its stages share, and how each part has fared. */
 export class Job {
@@ -86,7 +95,18 @@ export class Job {
   }
 
   actionContext(signal: AbortSignal, machine?: Machine): ActionContext {
-    return { signal, step: (message) => this.event.step(message, machine?._id), fence: () => this.event.lease.fence() };
+    return {
+      signal,
+      because: machine && this.causeOf(machine),
+      step: (message) => this.event.step(message, machine?._id),
+      fence: () => this.event.lease.fence(),
+    };
+  }
+
+  private causeOf({ _id, state, leaving }: Machine): string | undefined {
+    if (leaving === undefined) return undefined;
+    if (state !== 'restoring') return WHY_LEAVING[leaving];
+    return this.failedDrains.get(_id)?.error ?? (this.resuming ? 'its drain was interrupted' : 'it is needed again');
   }
 
   step(machine: Machine, message: string): Promise<void> {

@@ -17,6 +17,8 @@ export interface Step extends Partial<Pick<Plan, 'remove' | 'leaving' | 'surplus
   /** The nodes that the rentals stand in for. */
   replaces?: string[];
   transfers?: Transfer[];
+  /** With `surplus`: all the nodes that go if it lasts. It is found only when asked for, and is no part of the plan. */
+  surplusNodes?: () => string[];
   /** A new node is on its way, and must not be taken for a surplus. */
   isUnderWay?: boolean;
   reasons: Reason[];

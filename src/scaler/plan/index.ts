@@ -3,7 +3,7 @@ import type { Rule } from '../../model/rule.js';
 import { appOf, type Node, type Price, type Reason, type Snapshot, type Unit } from '../../model/snapshot.js';
 import { plural } from '../../util/format.js';
 import { assess, type Assessment } from './assess.js';
-import { acts, planDepartures } from './departures.js';
+import { acts, planDepartures, type Step } from './departures.js';
 import { isUnknown } from './fit/usage.js';
 import { foresee, movesOf } from './foresee.js';
 import { withinGroups } from './groups.js';
@@ -11,6 +11,7 @@ import { additionOf, planGrowth } from './grow/growth.js';
 import { ruledOutIn } from './grow/growth-reasons.js';
 import { planRestore } from './grow/restore.js';
 import { costOf, inOneCurrency } from './money.js';
+import { disabledOutlook, type Outlook, outlookOf } from './outlook.js';
 import { Pool, workOn } from './pool.js';
 import { planRebalance } from './rebalance.js';
 import { withScaler } from './scalers/index.js';
@@ -34,17 +35,29 @@ export const AT_REST = [
 ];
 
 /** What a pass should do with one pool, and why. Throws where the pool can't be planned. */
-export function planPool(given: Snapshot): Plan {
+export function planPool(snapshot: Snapshot): Plan {
+  return planWithOutlook(snapshot).plan;
+}
+
+/** As `planPool`. The outlook costs nothing until it is called. */
+export function planWithOutlook(given: Snapshot): { plan: Plan; outlook: () => Outlook } {
   const snapshot = heldIfPaused(inOneCurrency(given));
   const prices = new Map<Addition, Price>();
-  const plan = snapshot.rule.enabled ? withinGroups(decide(snapshot, prices), snapshot) : disabledPlan(snapshot);
+  const decided = snapshot.rule.enabled ? decide(snapshot, prices) : undefined;
+  const plan = decided ? withinGroups(decided.plan, snapshot) : disabledPlan(snapshot);
   const added = plan.add.map((addition) => prices.get(addition) ?? {});
   const cost = costOf(snapshot, added, plan.remove);
-  return { ...plan, reasons: plan.reasons.concat(snapshot.notices ?? []), ...(cost && { cost }) };
+  const whole = { ...plan, reasons: plan.reasons.concat(snapshot.notices ?? []), ...(cost && { cost }) };
+  const outlook = (): Outlook =>
+    decided ? outlookOf(whole, decided.assessment, decided.departures) : disabledOutlook(whole, snapshot);
+  return { plan: whole, outlook };
 }
 
 /** Enters the price of each new node in `prices`. */
-function decide(given: Snapshot, prices: Map<Addition, Price>): Plan {
+function decide(
+  given: Snapshot,
+  prices: Map<Addition, Price>,
+): { plan: Plan; assessment: Assessment; departures: Step } {
   const { snapshot, reasons: replicaReasons, ...replicas } = planServices(given);
   const before = assess(snapshot);
   requireMeasure(before.pool);
@@ -61,7 +74,7 @@ function decide(given: Snapshot, prices: Map<Addition, Price>): Plan {
   const fitting = fittingApps(assessment);
   for (const rental of rentals) prices.set({ ...additionOf(rental), ...(replaces && { replaces }) }, rental.offer);
 
-  return {
+  const plan: Plan = {
     pool: snapshot.pool,
     add: [...prices.keys()],
     remove,
@@ -90,6 +103,7 @@ function decide(given: Snapshot, prices: Map<Addition, Price>): Plan {
     surplus,
     ...(saving && { saving }),
   };
+  return { plan, assessment, departures };
 }
 
 function fittingApps({ layout }: Assessment): string[] {

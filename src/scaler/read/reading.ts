@@ -11,7 +11,8 @@ import { remember } from '../../util/collections.js';
 import { SharedDeadline, unlessSlow } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { type Clouds, provisionerNamed, type ScalerContext } from '../context.js';
-import { planPool } from '../plan/index.js';
+import { planWithOutlook } from '../plan/index.js';
+import type { Outlook } from '../plan/outlook.js';
 import { SERVICE_ERROR } from '../plan/services/index.js';
 import type { Learnt } from '../pool-store.js';
 import type { PoolUse } from '../usage/sampler.js';
@@ -69,9 +70,11 @@ export interface Reading {
   /** These two are absent too where the pool has no usable rule. */
   snapshot?: Snapshot;
   plan?: Plan;
+  /** Beside a plan, until it has been announced. */
+  outlook?: () => Outlook;
 }
 
-type Survey = Omit<Reading, 'plan'>;
+type Survey = Omit<Reading, 'plan' | 'outlook'>;
 
 export interface ReadOptions {
   /** Ask the cluster and the clouds' groups themselves, and no cache. */
@@ -148,7 +151,7 @@ export class Reader {
     );
     const reading: Reading = Object.assign({}, survey, { snapshot });
     try {
-      reading.plan = planPool(snapshot);
+      Object.assign(reading, planWithOutlook(snapshot));
     } catch (error) {
       reading.errors = [...reading.errors, messageOf(error)];
     }

@@ -42,7 +42,6 @@ const STARTUP_TAINTS = [
 export interface KubeNode extends NodeIdentity {
   /** As far as the Node alone tells. */
   observed: Omit<ObservedNode, 'units'>;
-  uid: string;
   hasSurplusTaint: boolean;
   addresses: string[];
   /** Its kubelet reports it ready, though a taint may still make it `unready`. */
@@ -81,7 +80,6 @@ export function slimNode(raw: V1Node): KubeNode {
       problem,
       closed: problem && spec.unschedulable ? true : undefined,
     }),
-    uid: metadata.uid ?? '',
     hasSurplusTaint: spec.taints?.some(({ key }) => key === SURPLUS_TAINT.key) ?? false,
     addresses: status.addresses?.map(({ address }) => address) ?? [],
     isAlive: ready?.status === 'True',

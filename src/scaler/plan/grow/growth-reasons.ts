@@ -87,14 +87,18 @@ export function ruledOutIn({ pool, layout: { homeless, topology } }: Assessment)
   return homeless.filter(({ shape }) => shape.ties && remember(verdicts, shape, () => isRuledOut(shape)));
 }
 
+/** The items that only an offer that can't be had at present would hold. */
+export function soldOutIn({ pool, layout: { homeless, topology } }: Assessment): Item[] {
+  const soldOut = pool.offers().filter((offer) => !offer.available);
+  return homeless.filter(({ shape }) => soldOut.some((offer) => wouldHelp(pool, offer, shape, topology)));
+}
+
 function* nothingToRent(assessment: Assessment, missing: number): Generator<Reason> {
   const { pool, layout } = assessment;
   const soldOut = pool.offers().filter((offer) => !offer.available);
-  const isSoldOut = ({ shape }: Item): boolean =>
-    soldOut.some((offer) => wouldHelp(pool, offer, shape, layout.topology));
   const lack = (items: Item[]): string =>
     items.length > 0 ? `There is no room for ${itemsText(items)}` : `The pool needs ${plural(missing, 'more node')}`;
-  const waiting = layout.homeless.filter(isSoldOut);
+  const waiting = soldOutIn(assessment);
   if (waiting.length > 0 || (missing > 0 && soldOut.length > 0)) {
     const kinds = few(soldOut, (offer) => labelsText(offer.metadata));
     yield reason('unavailable', `${lack(waiting)}, but ${kinds} can't be rented at present`);
@@ -108,7 +112,8 @@ function* nothingToRent(assessment: Assessment, missing: number): Generator<Reas
       `No node, old or new, would let ${itemsText([...ruledOut])} keep the rules between units; ${fix}`,
     );
   }
-  const stuck = layout.homeless.filter((item) => !isSoldOut(item) && !ruledOut.has(item));
+  const explained = new Set([...waiting, ...ruledOut]);
+  const stuck = layout.homeless.filter((item) => !explained.has(item));
   if (stuck.length > 0 || (missing > 0 && soldOut.length === 0)) {
     yield reason('cannot-grow', `${lack(stuck)}, and ${offersText(pool)}`);
   }
@@ -211,7 +216,7 @@ function summaryOf(lists: readonly (readonly Item[])[]): Summary {
   return summary;
 }
 
-function offersText(pool: Pool): string {
+export function offersText(pool: Pool): string {
   const bins = pool.offers().map((offer) => pool.emptyBin(offer));
   const largest = best(bins, (a, b) => compare(b.memory, a.memory) || compare(b.cpu, a.cpu));
   if (!largest) return 'nothing can be rented: the rule has no templates and no node has metadata.iaas to copy';

@@ -38,9 +38,10 @@ export function planMakingWay(assessment: Assessment): Step | undefined {
     const victims = idle.slice(0, Math.min(count, mostAtOnce(pool)));
     const cause = `No waiting unit can use the idle ${few(victims, nameOf)}, which keeps out a node of ${labelsText(needed.offer.metadata)}`;
     const wait = surplusWait(pool) ?? heldReason(snapshot, 'remove', `of ${few(victims, nameOf)}`);
-    if (wait) return { surplus: true, reasons: [reason('make-way', cause), wait] };
+    const surplusNodes = (): string[] => victims.map(({ id }) => id);
+    if (wait) return { surplus: true, surplusNodes, reasons: [reason('make-way', cause), wait] };
     return {
-      remove: victims.map(({ id }) => id),
+      remove: surplusNodes(),
       surplus: true,
       reasons: [reason('make-way', `${cause}: removing it`)],
     };

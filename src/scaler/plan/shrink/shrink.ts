@@ -14,6 +14,9 @@ import { neighbourBins } from './evacuation.js';
 import { findRemoval, type Removal } from './removal.js';
 import { type Kept, keptReasons } from './victims.js';
 
+/** Naming more of a large surplus would take long, and they come next in any case. */
+const MOST_FORETOLD = 100;
+
 /** Useless nodes go first, whatever the formula makes of their room. */
 export function planShrinking(assessment: Assessment): Step {
   const { bins } = assessment.pool;
@@ -60,24 +63,27 @@ function shrinkBy(assessment: Assessment, { nodes, figures }: Allowance, spared:
     ? findRemoval(assessment, sought, spared)
     : findUnpaidRemoval(assessment, sought, wanted, spared);
   const { victims, transfers } = removal;
+  const surplusNodes = (): string[] =>
+    victims.length >= wanted ? victims : findRemoval(assessment, Math.min(wanted, MOST_FORETOLD), spared).victims;
   const allows = `${figures}, so up to ${plural(nodes, 'node')} could go`;
   if (victims.length === 0) {
     // The surplus timer keeps running during a paid hour, or the wait would start again each time.
     const surplus = removal.kept.some(({ cause }) => cause === 'paid-hour');
-    return { reasons: [reason('all-kept', `${allows}, but each must stay`), ...whyKept(removal)], surplus };
+    const reasons = [reason('all-kept', `${allows}, but each must stay`), ...whyKept(removal)];
+    return { reasons, surplus, surplusNodes: surplus ? surplusNodes : undefined };
   }
 
   const names = few(victims, (id) => nameOf({ id }));
   const limited = atOnce < wanted && victims.length >= atOnce ? atOnceReason(pool, atOnce) : undefined;
   if (isWaiting) {
     const reasons = [reason('surplus', `${allows}, ${names} first`), ...waits, atOnce === 0 ? limited : undefined];
-    return { reasons: reasons.filter((each) => each !== undefined), surplus: true };
+    return { reasons: reasons.filter((each) => each !== undefined), surplus: true, surplusNodes };
   }
   const reasons = [reason('surplus', `${allows}: removing ${names}, with ${plural(transfers.length, 'unit')} to move`)];
   if (limited) reasons.push(limited);
   if (victims.length < sought) reasons.push(...whyKept(removal));
   if (victims.length === aboveMinimum && nodes > aboveMinimum) reasons.push(atMinimum);
-  return { remove: victims, transfers, surplus: true, reasons };
+  return { remove: victims, transfers, surplus: true, surplusNodes, reasons };
 }
 
 export function surplusWait({ snapshot: { now, surplusSince }, rule }: Pool): Reason | undefined {
