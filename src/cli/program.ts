@@ -153,6 +153,7 @@ function addRuleCommands(rule: Command): void {
     .description("save the rules of a YAML or JSON file, or of tsuru's mongoexport")
     .argument('<file>', 'the file, or - for standard input')
     .option('--prune', 'remove the rules that the file lacks; their machines go on running')
+    .option('--allow-empty', 'accept a file with no rule, so that --prune removes every rule')
     .option('--dry-run', 'check the rules and show what would change, and change nothing')
     .option('--max-memory-ratio <ratio>', "for tsuru's rules that took it from docker:scheduler:max-used-memory");
   rule.command('remove <pool>').description("remove a pool's rule; its machines go on running");

@@ -20,12 +20,14 @@ interface RuleFileOptions {
   maxMemoryRatio?: number;
   /** For a rule that names no pool. Without this, that is an error. */
   pool?: string;
+  allowEmpty?: boolean;
 }
 
 /** Every rule of a YAML, JSON or `mongoexport` file, or an InputError if any one is bad. */
 export async function readRuleFile(file: string, options: RuleFileOptions = {}): Promise<RuleInFile[]> {
   const entries = entriesOf(await readTextFile(file, LIMITS.rules), file);
-  if (entries.length === 0) throw new InputError(`${file}: holds no rule; write one, starting with "pool: NAME"`);
+  if (entries.length === 0 && !options.allowEmpty)
+    throw new InputError(`${file}: holds no rule; write one, starting with "pool: NAME"`);
   const seen = new Set<string>();
   return entries.map((entry, index) => {
     const named = isRecord(entry) && typeof entry.pool === 'string' ? ` (pool ${entry.pool})` : '';

@@ -73,4 +73,6 @@ test('rule apply --prune makes the stored rules those of the file, and --dry-run
   expect(await stored()).toEqual(['old 4', 'same 4', 'web 4']);
   expect(await space.json('rule', 'apply', file, '--prune')).toMatchObject(changes);
   expect(await stored()).toEqual(['new 4', 'same 4', 'web 5']);
+  await space.json('rule', 'apply', space.write('none.yaml', '[]'), '--prune', '--allow-empty');
+  expect(await stored()).toEqual([]);
 });

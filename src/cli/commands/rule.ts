@@ -99,10 +99,10 @@ export async function apply({
   flags,
   out,
   openApp,
-}: Invocation<SaveOptions & { maxMemoryRatio?: string }>): Promise<void> {
+}: Invocation<SaveOptions & { maxMemoryRatio?: string; allowEmpty?: boolean }>): Promise<void> {
   const ratio = flags.maxMemoryRatio && (Number(flags.maxMemoryRatio) || flags.maxMemoryRatio);
   const maxMemoryRatio = validate(ruleFields.maxMemoryRatio, ratio, { path: ['--max-memory-ratio'] });
-  const rules = await readRuleFile(args[0] ?? '', { maxMemoryRatio });
+  const rules = await readRuleFile(args[0] ?? '', { maxMemoryRatio, allowEmpty: flags.allowEmpty });
   const app = await openApp();
   const stored = await app.rules.list();
   const whole = rules.map((one) => ({ ...one, written: restoreUserData(one.written, stored, args[0]) }));
