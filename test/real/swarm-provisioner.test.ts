@@ -1,7 +1,9 @@
 import { rmSync } from 'node:fs';
+import { setTimeout } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import type { Provisioner } from '../../src/provision/provisioner.js';
 import { createSwarmProvisioner } from '../../src/provision/swarm/index.js';
+import { isLive } from '../../src/provision/swarm/replies.js';
 import { actionContext, describeProvisionerContract, UNIT_MEMORY, type TestNode } from '../provision/contract.js';
 import { pluginContext } from '../support/plugin.js';
 import { eventually } from '../support/wait.js';
@@ -221,6 +223,98 @@ describe('on a real swarm', () => {
     rmSync(source, { recursive: true });
 
     await expect(provisioner.drain(node, [], actionContext())).rejects.toThrow(/shop\.1 .*path does not exist/);
+  });
+
+  /** A web server that takes two seconds to start, behind what a load balancer does: a try at each node. */
+  async function startShop(node: TestNode, ...flags: string[]) {
+    const server = `sh -c 'trap exit TERM; sleep 2; echo hello >/index.html; httpd -p 80 -h /; touch /up; sleep 3600 & wait'`;
+    const health = ['--health-cmd=test -e /up', '--health-interval=500ms', '--health-start-period=1m'];
+    await harness.run('shop', node, 'plain', `--entrypoint=${server}`, '--network=host', ...health, ...flags);
+    const answers = async () => {
+      for (const id of [node.id, ...workers.keys()]) {
+        const page = fetch(`http://${workers.get(id)?.host.address}/`).then((response) => response.text());
+        if ((await page.catch(() => '')) === 'hello\n') return true;
+      }
+      return false;
+    };
+    /** Sends requests for as long as `work` takes. */
+    return async (work: () => Promise<unknown>) => {
+      const requests = { answered: 0, lost: 0 };
+      let working = true;
+      const ended = work().finally(() => (working = false));
+      ended.catch(() => undefined);
+      for (; working; await setTimeout(20)) requests[(await answers()) ? 'answered' : 'lost']++;
+      await ended;
+      return requests;
+    };
+  }
+
+  test('a one-replica service loses no request in a drain, and keeps its settings', async () => {
+    const node = await harness.addNode('web');
+    const requestsDuring = await startShop(node, '--update-delay=7s', '--label=team=a');
+    const [other, before] = [await harness.addNode('web'), await specOf('shop')];
+
+    const requests = await requestsDuring(() => provisioner.drain(node, [], actionContext()));
+
+    expect(requests.lost).toBe(0);
+    expect(requests.answered).toBeGreaterThan(0);
+    expect(await swarm.nodesRunning('shop')).toEqual([other.id]);
+    const { Spec, PreviousSpec } = await swarm.manager.api.getService('shop').inspect();
+    expect(Spec).toEqual({ ...before, TaskTemplate: { ...before.TaskTemplate, ForceUpdate: 1 } });
+    expect(PreviousSpec).toEqual(Spec);
+  });
+
+  test('a rule that allows downtime gets the gap, and its service is not touched', async () => {
+    const node = await harness.addNode('web');
+    const requestsDuring = await startShop(node);
+    const [, { version }] = [await harness.addNode('web'), await serviceNamed('shop')];
+
+    const drain = () => provisioner.drain({ ...node, allowDowntime: true }, [], actionContext());
+
+    expect((await requestsDuring(drain)).lost).toBeGreaterThan(0);
+    expect((await serviceNamed('shop')).version).toBe(version);
+  });
+
+  test.each([
+    ['finds no node', false],
+    ['is cut off while its replacement starts', true],
+  ])('a last copy runs on untouched if its drain %s', async (_, hasRoom) => {
+    const node = await harness.addNode('web');
+    const requestsDuring = await startShop(node);
+    if (hasRoom) await harness.addNode('web');
+    const [[first], before] = [await swarm.running('shop'), await specOf('shop')];
+    const step = async () => {
+      await eventually('a replacement', async () => (await swarm.tasks('shop')).length === 2);
+      if (hasRoom) throw new Error('the daemon was killed');
+    };
+
+    const requests = await requestsDuring(async () => {
+      const drain = provisioner.drain(node, [], { ...actionContext(), step });
+      await expect(drain).rejects.toThrow(hasRoom ? 'killed' : /shop\.1 is left waiting.*no suitable node/);
+      await provisioner.restore(node, actionContext());
+      await eventually('one task', async () => (await swarm.tasks('shop')).filter(isLive).length === 1);
+    });
+
+    expect(requests.lost).toBe(0);
+    expect((await swarm.tasks('shop')).filter(isLive).map(({ ID }) => ID)).toEqual([first?.ID]);
+    expect(await specOf('shop')).toEqual(before);
+  });
+
+  test('a service whose two copies are drained at once loses no request', async () => {
+    const nodes = [await harness.addNode('web')];
+    const requestsDuring = await startShop(nodes[0]!, '--replicas-max-per-node=1');
+    nodes.push(await harness.addNode('web'));
+    await swarm.docker('service', 'scale', '--detach', 'shop=2');
+    await swarm.untilRunning('shop', 2);
+    const others = [await harness.addNode('web'), await harness.addNode('web')];
+    const before = await specOf('shop');
+    for (const node of nodes) await provisioner.cordon?.(node, actionContext());
+
+    const drainBoth = () => Promise.all(nodes.map((node) => provisioner.drain(node, [], actionContext())));
+
+    expect((await requestsDuring(drainBoth)).lost).toBe(0);
+    expect(await swarm.nodesRunning('shop')).toEqual(others.map(({ id }) => id).sort());
+    expect(await specOf('shop')).toEqual({ ...before, TaskTemplate: { ...before.TaskTemplate, ForceUpdate: 1 } });
   });
 
   test("moves of one service's tasks make one update, which changes nothing else and is not repeated", async () => {

@@ -5,9 +5,11 @@ import { withBody } from '../docker/engine/engine.js';
 import { tolerate } from '../http.js';
 import type { ActionContext, Provisioner } from '../provisioner.js';
 import { type DrainProgress, untilDrained, untilGivenUp, type WaitingUnit } from '../scheduler/drain.js';
+import { handOver, settleHandovers } from './handover.js';
 import { type Manager, retryOutOfSequence } from './manager.js';
 import { settableOf } from './placement.js';
 import {
+  CLOSED_FROM,
   hasEnded,
   hasFlag,
   isDaemon,
@@ -28,8 +30,6 @@ import {
 import { REBALANCED_OVER, Swarm } from './swarm.js';
 import { placedUnit } from './units.js';
 
-/** On a node that poolscale has closed: its availability before, which may be an operator's `pause`. */
-const CLOSED_FROM = 'poolscale.closed-from';
 const MOST_NODE_UPDATES = 8;
 const MOST_SERVICE_UPDATES = 5;
 const POLL_MS = 1000;
@@ -94,9 +94,7 @@ export function swarmActions(
     };
     await action.fence();
     // The version that was judged: a deploy or another move since then makes Swarm refuse
-    const update = withBody(Spec, { version: service.Version.Index });
-    // The service keeps its registry credentials.
-    await manager.call(`updating service ${ID}`, action.signal, (docker) => docker.getService(ID).update(update));
+    await manager.update({ ...whole, Version: service.Version }, Spec, action.signal);
     await action.step(`Started a rolling update of ${Name}, so that Swarm spreads its tasks`);
     return true;
   }
@@ -113,11 +111,8 @@ export function swarmActions(
 
   /** Any change to a service clears its update's status, which comes back only if there are tasks to replace. */
   async function isUpToDate({ ID, Spec }: Service, signal: AbortSignal): Promise<boolean> {
-    const filters = { service: [ID] };
-    const tasks = await manager.find(`the tasks of ${ID}`, taskReply.array(), signal, (docker) =>
-      docker.listTasks({ filters }),
-    );
-    return (tasks ?? []).filter(isLive).every((task) => task.Spec.ForceUpdate === Spec.TaskTemplate.ForceUpdate);
+    const tasks = await manager.tasksOf(ID, signal);
+    return tasks.filter(isLive).every((task) => task.Spec.ForceUpdate === Spec.TaskTemplate.ForceUpdate);
   }
 
   return {
@@ -128,17 +123,21 @@ export function swarmActions(
 
     cordon: ({ id }, action) => close(id, 'pause', action),
 
-    async drain({ id }, _moves, action) {
+    async drain({ id, allowDowntime }, _moves, action) {
       const { signal } = action;
+      await close(id, 'pause', action);
       const before = await manager.state(signal);
       const progressIn = drainTracker(id, before);
+      if (!allowDowntime) await handOver(manager, id, before, { action, clock });
+      await settleHandovers(manager, id, action);
       await close(id, 'drain', action);
       const look = async (): Promise<DrainProgress> => progressIn(await manager.state(signal));
       await untilDrained({ waitingBefore: progressIn(before).waiting, look, awaitsRunning: true, clock, signal });
     },
 
-    /** Undoes only what `close` did. */
+    /** Undoes only what poolscale did. */
     async restore({ id }, action) {
+      await settleHandovers(manager, id, action);
       await change(id, action, ({ Spec }) => {
         const { [CLOSED_FROM]: from, ...Labels } = Spec.Labels ?? {};
         if (from === undefined) return {};
@@ -147,8 +146,10 @@ export function swarmActions(
     },
 
     /** Never by force: a node that stays up is not the machine that was destroyed. */
-    forget({ id }, { signal }) {
-      return untilGivenUp(clock, signal, async () => {
+    async forget({ id }, action) {
+      const { signal } = action;
+      await settleHandovers(manager, id, action);
+      await untilGivenUp(clock, signal, async () => {
         const node = await manager.node(id, signal);
         if (!node) return;
         if (isManager(node)) throw new Error(`node ${id} is a manager; run "docker node demote ${id}" to let it go`);

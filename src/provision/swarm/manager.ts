@@ -3,10 +3,20 @@ import type Docker from 'dockerode';
 import { z } from 'zod';
 import { firstMatch } from '../../plugin/errors.js';
 import type { Clock } from '../../util/clock.js';
-import { Engine } from '../docker/engine/engine.js';
+import { Engine, withBody } from '../docker/engine/engine.js';
 import { HttpError, tolerate } from '../http.js';
 import type { ClusterSource, Publish } from '../scheduler/cache.js';
-import { isWaiting, nodeReply, serviceReply, type SwarmNode, type SwarmState, taskReply } from './replies.js';
+import {
+  isWaiting,
+  nodeReply,
+  serviceReply,
+  type SwarmNode,
+  type SwarmState,
+  type Task,
+  taskReply,
+  type WholeService,
+  wholeServiceReply,
+} from './replies.js';
 
 const QUORUM_FIX =
   'the swarm has lost its quorum: bring more than half of its managers back, or run "docker swarm init --force-new-cluster" on one';
@@ -24,7 +34,7 @@ const SHORTEST_GAP_MS = 200;
 const LONGEST_GAP_MS = 5000;
 
 /** Whether an update was refused because the object has changed since it was read. */
-export function isOutOfSequence(error: unknown): boolean {
+function isOutOfSequence(error: unknown): boolean {
   return error instanceof HttpError && error.message.includes('update out of sequence');
 }
 
@@ -62,6 +72,32 @@ export class Manager {
 
   service<T>(id: string, reply: z.ZodType<T>, signal: AbortSignal): Promise<T | undefined> {
     return this.find(`service ${id}`, reply, signal, (docker) => docker.getService(id).inspect());
+  }
+
+  servicesLabelled(label: string, signal: AbortSignal): Promise<WholeService[]> {
+    const filters = { label: [label] };
+    return this.read('listing services', wholeServiceReply.array(), signal, (docker) =>
+      docker.listServices({ filters }),
+    );
+  }
+
+  async tasksOf(serviceId: string, signal: AbortSignal): Promise<Task[]> {
+    const list: Work = (docker) => docker.listTasks({ filters: { service: [serviceId] } });
+    return (await this.find(`the tasks of ${serviceId}`, taskReply.array(), signal, list)) ?? [];
+  }
+
+  /** Swarm refuses it unless the service still has this version. With no credentials in the call, it keeps its own. */
+  async update({ ID, Version, Spec }: WholeService, spec: object, signal: AbortSignal): Promise<void> {
+    const update = withBody(spec, { version: Version.Index });
+    await this.call(`updating service ${Spec.Name}`, signal, (docker) => docker.getService(ID).update(update));
+  }
+
+  /** Gives false if the service has changed or gone since it was read. */
+  updateUnlessChanged(service: WholeService, spec: object, signal: AbortSignal): Promise<boolean> {
+    return this.update(service, spec, signal).then(
+      () => true,
+      (error: unknown) => (isOutOfSequence(error) ? false : (tolerate(404)(error) ?? false)),
+    );
   }
 
   /** The events of nodes and services from now on. The caller must destroy the stream. */

@@ -78,6 +78,7 @@ export const serviceReply = z.object({
     EndpointSpec: z
       .object({ Ports: z.array(z.object({ Protocol: text, PublishedPort: figure, PublishMode: text })).nullish() })
       .nullish(),
+    UpdateConfig: z.object({ Order: text }).nullish(),
   }),
   UpdateStatus: z.object({ State: text, StartedAt: text, Message: text }).nullish(),
 });
@@ -87,6 +88,7 @@ export const wholeServiceReply = z.object({
   ID: z.string(),
   Version: version,
   Spec: z.looseObject({
+    Name: z.string(),
     Labels: labels,
     TaskTemplate: z.looseObject({ ForceUpdate: figure }),
     Mode: z.looseObject({ Replicated: z.unknown().optional() }),
@@ -109,6 +111,7 @@ export const taskReply = z.object({
 
 export type SwarmNode = z.output<typeof nodeReply>;
 export type Service = z.output<typeof serviceReply>;
+export type WholeService = z.output<typeof wholeServiceReply>;
 export type Task = z.output<typeof taskReply>;
 export type TaskSpec = z.output<typeof taskSpec>;
 export type Mount = z.output<typeof mount>;
@@ -122,6 +125,9 @@ export interface SwarmState {
   /** With the history that Swarm keeps. */
   tasks: Task[];
 }
+
+/** On a node that poolscale has closed: its availability before, which may be an operator's `pause`. */
+export const CLOSED_FROM = 'poolscale.closed-from';
 
 const ENDED = new Set(['complete', 'shutdown', 'failed', 'rejected', 'remove', 'orphaned']);
 /** A replacement is held at `ready` until the old task has stopped, and a job's task aims at `complete`. */
@@ -170,7 +176,11 @@ export function isDaemon(service: Service | undefined): boolean {
 }
 
 /** Whether the service or its containers have the label `poolscale.NAME=true`. */
-export function hasFlag(name: 'disposable' | 'rebalance', spec: TaskSpec, service: Service | undefined): boolean {
+export function hasFlag(
+  name: 'disposable' | 'rebalance' | 'stop-first',
+  spec: TaskSpec,
+  service: Service | undefined,
+): boolean {
   const key = `poolscale.${name}`;
   return (service?.Spec.Labels?.[key] ?? spec.ContainerSpec?.Labels?.[key]) === 'true';
 }

@@ -1,9 +1,7 @@
 import type { ObservedService } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
-import { withBody } from '../docker/engine/engine.js';
-import { tolerate } from '../http.js';
 import type { ActionContext, ScaleRequest } from '../provisioner.js';
-import { isOutOfSequence, type Manager } from './manager.js';
+import type { Manager } from './manager.js';
 import { wholeServiceReply } from './replies.js';
 import type { Swarm } from './swarm.js';
 import { needsOf } from './units.js';
@@ -43,13 +41,6 @@ export async function scaleService(
   if (!whole || String(whole.Version.Index) !== version) return false;
   if (!whole.Spec.Mode.Replicated) throw new Error(`${name} is not a replicated service, so it has no count to set`);
   const Spec = { ...whole.Spec, Mode: { Replicated: { Replicas: replicas } } };
-  // With no credentials in the call, the service keeps those that it has for its registry.
-  const update = withBody(Spec, { version: whole.Version.Index });
   await action.fence();
-  return manager
-    .call(`scaling service ${name}`, action.signal, (docker) => docker.getService(whole.ID).update(update))
-    .then(
-      () => true,
-      (error: unknown) => (isOutOfSequence(error) ? false : (tolerate(404)(error) ?? false)),
-    );
+  return manager.updateUnlessChanged(whole, Spec, action.signal);
 }

@@ -54,7 +54,31 @@ export function placedUnit(task: Task, service: Service | undefined, where: Wher
   const unmodelled = where.unmodelled && `has the constraint ${where.unmodelled}, which is not modelled`;
   const pinnedBecause = pinOf(task, service) ?? unmodelled;
   const localData = localDataOf(task.Spec, service) !== undefined || undefined;
-  return defined({ ...unit, pinned: pinnedBecause !== undefined || undefined, pinnedBecause, localData });
+  if (pinnedBecause) return defined({ ...unit, pinned: true, pinnedBecause, localData });
+  const gap = service && !hasFlag('stop-first', task.Spec, service) && whyNoOverlap(task.Spec, service);
+  return gap ? { ...unit, pinned: true, pinnedBecause: gap, unpinnedBy: 'allowDowntime' } : unit;
+}
+
+/** Whether a drain starts the task's replacement while it still runs, should it be its service's last copy. */
+export function mayOverlap(task: Task, service: Service): boolean {
+  const { Spec } = task;
+  return !(
+    isDaemon(service) ||
+    hasFlag('stop-first', Spec, service) ||
+    pinOf(task, service) ||
+    whyNoOverlap(Spec, service)
+  );
+}
+
+/** A service of several replicas, or one that deploys so, is known to bear two copies on the same data. */
+function whyNoOverlap({ ContainerSpec }: TaskSpec, { Spec }: Service): string | undefined {
+  if (Spec.Mode.Replicated?.Replicas !== 1 || Spec.UpdateConfig?.Order === 'start-first') return undefined;
+  const mayBeShared = (mount: Mount): boolean => (mount.Type ?? 'bind') === 'bind' || isNetworkShare(mount);
+  const shared = ContainerSpec?.Mounts?.find((mount) => !mount.ReadOnly && mayBeShared(mount));
+  return (
+    shared &&
+    `is its service's only copy and writes to ${shared.Source || shared.Target}, so a second can't start beside it`
+  );
 }
 
 function claimsOf(task: Blueprint, service: Service | undefined): Unit['claims'] {

@@ -55,7 +55,8 @@ export function viewOf(reading: ClusterReading<SwarmState>, settings: ViewSettin
   }));
   const pending = reading.state.tasks.filter(isWaiting).map((task): PendingUnit => {
     const where = swarm.whereaboutsOf(task.Spec);
-    return { unit: demandOf(task, swarm.serviceOf(task), where), pool: where.pool };
+    const unit = { ...demandOf(task, swarm.serviceOf(task), where), waitsBecause: task.Status.Err };
+    return { unit, pool: where.pool };
   });
   return clusterView(
     {

@@ -94,7 +94,7 @@ test('a node is removed only once it is down', async () => {
     'DELETE /nodes/a': [ok('')],
   });
   await provisioner.forget(A, actionContext());
-  expect(lines).toEqual(['GET /nodes/a', 'GET /nodes/a', 'DELETE /nodes/a']);
+  expect(lines).toEqual(['GET /services', 'GET /nodes/a', 'GET /nodes/a', 'DELETE /nodes/a']);
 });
 
 test('a manager is neither closed nor removed', async () => {

@@ -15,7 +15,7 @@ test('one more replica needs just what a waiting task does', async () => {
   };
   const shop = service('shop', spec, { EndpointSpec: { Ports: [{ PublishMode: 'host', PublishedPort: 80 }] } });
   const seen = view(state([node('a')], [shop], [waiting(shop)]));
-  const needs = { ...(await seen.read('web')).pending[0], id: undefined, name: undefined };
+  const needs = { ...(await seen.read('web')).pending[0], id: undefined, name: undefined, waitsBecause: undefined };
   expect(needs).toMatchObject({ app: 'shop', memory: 1e9, claims: { 'port:80/tcp': 1, 'replicas:shop': 2 } });
   expect(await seen.services!('web')).toEqual([{ name: 'shop', replicas: 1, version: '1', unit: needs }]);
 });

@@ -57,7 +57,12 @@ test.each<[string, Service]>([
 test.each<[string, Service]>([
   ['a read-only bind mount', mounting({ Type: 'bind', Source: '/etc/app', ReadOnly: true })],
   ['a tmpfs', mounting({ Type: 'tmpfs', Target: '/tmp' })],
-  ['an NFS volume', mounting(driven({ Options: { type: 'nfs' } }))],
+  [
+    'an NFS volume of several replicas',
+    service('db', mounting(driven({ Options: { type: 'nfs' } })).Spec.TaskTemplate, {
+      Mode: { Replicated: { Replicas: 2 } },
+    }),
+  ],
   ['a volume of a disposable service', service('cache', VOLUME, DISPOSABLE)],
   ['a volume of a disposable container', service('c', { ContainerSpec: { ...VOLUME.ContainerSpec, ...DISPOSABLE } })],
   ['a volume of a global service', service('agent', VOLUME, { Mode: { Global: {} } })],
