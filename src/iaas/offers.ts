@@ -20,6 +20,14 @@ export function theOnly<T>(values: T[]): T | undefined {
   return new Set(values).size === 1 ? values[0] : undefined;
 }
 
+/** The file system takes some of a disk, and by default the kubelet keeps a tenth free. */
+const USABLE_SHARE_OF_DISK = 0.85;
+
+/** What pods can ask for on a machine with a root disk of this size. */
+export function diskResources(bytes: number | undefined): Resources {
+  return bytes ? { 'ephemeral-storage': Math.floor(bytes * USABLE_SHARE_OF_DISK) } : {};
+}
+
 /** Kubernetes' usual labels, as far as they are sure of a machine that may have any of these types. */
 export function usualLabels(
   types: string[],

@@ -5,13 +5,13 @@ import { defined } from '../../util/collections.js';
 import { parseSize } from '../../util/input/quantities.js';
 import { ExpiringCache } from '../cache.js';
 import type { IaasDriver, OfferFacts } from '../driver.js';
-import { leastOf, theOnly, usualLabels } from '../offers.js';
+import { diskResources, leastOf, theOnly, usualLabels } from '../offers.js';
 import { templateFault } from '../template.js';
 import { type Api, blameTemplate } from './api.js';
 import { type AwsTemplate, launchSpecOf, parseTemplate } from './config.js';
 import type { GroupReader, GroupView } from './group-reader.js';
-import { launchSpecName, launchSpecsOf, type Lookups, type TypeInfo } from './order.js';
-import type { ScalingGroup } from './replies.js';
+import { GIB, launchSpecName, launchSpecsOf, type Lookups, type TypeInfo } from './order.js';
+import type { LaunchSpec, ScalingGroup } from './replies.js';
 
 const NODE_TEMPLATE = 'k8s.io/cluster-autoscaler/node-template/';
 const PROFILE_LIFE_MS = 300_000;
@@ -30,6 +30,9 @@ interface Profile {
   labels?: Labels;
   taints?: Taint[];
   resources?: Resources;
+  /** A group's launch template, and the GiB of its root volume where EKS tells them. */
+  launchSpec?: LaunchSpec;
+  diskSize?: number;
 }
 
 function nodeTemplate(group: ScalingGroup | undefined, part: string): [string, string][] {
@@ -78,8 +81,8 @@ async function groupProfile(view: GroupView, lookups: Lookups, signal: AbortSign
     throw new IaasError('fatal', 'its size does not count instances; use a group without instance weights');
   }
   let types = nodegroup?.instanceTypes ?? [];
+  const [spec] = group ? launchSpecsOf(group) : [];
   if (types.length === 0 && group) {
-    const [spec] = launchSpecsOf(group);
     const sources = overrides.length > 0 || !spec ? overrides : [await lookups.launchData(spec, signal)];
     const named = sources.flatMap(({ InstanceType }) => InstanceType ?? []);
     // With a launch configuration, or with requirements in place of types, only the members tell.
@@ -91,6 +94,8 @@ async function groupProfile(view: GroupView, lookups: Lookups, signal: AbortSign
     labels: labelsOf(view),
     taints: taintsOf(view),
     resources: resourcesOf(group),
+    launchSpec: spec,
+    diskSize: nodegroup?.diskSize,
   };
 }
 
@@ -120,6 +125,16 @@ export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): Ia
     });
   }
 
+  /** Only pods that ask for disk depend on it, so a refusal stops nothing. */
+  async function diskOf(template: AwsTemplate, profile: Profile, signal: AbortSignal): Promise<number | undefined> {
+    const spec = profile.launchSpec ?? launchSpecOf(template);
+    const key = `disk of ${spec && launchSpecName(spec)} ${template.image}`;
+    const read = (signal: AbortSignal): Promise<number | undefined> =>
+      lookups.rootVolumeSize(spec, template.image, signal);
+    const size = profile.diskSize ?? (await profiles.getOrRefusal(key, signal, read).catch(() => undefined));
+    return size && size * GIB;
+  }
+
   return async (given, signal) => {
     const template = parseTemplate(given);
     const profile = await templateProfile(template, signal);
@@ -129,12 +144,17 @@ export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): Ia
     const found = await Promise.all(names.map((name) => lookups.type(name, signal)));
     const types = found.filter((type) => type !== undefined);
     const size: OfferFacts = types.length > 0 ? leastOf(types) : {};
-    const resources = { ...size.resources, ...profile.resources };
+    const disk = template.disk ?? (await diskOf(template, profile, signal));
+    const resources = { ...size.resources, ...diskResources(disk), ...profile.resources };
     const known = types.map(({ name }) => name);
     return defined<OfferFacts>({
       ...size,
       resources: Object.keys(resources).length > 0 ? resources : undefined,
-      labels: { ...usualLabels(known, types.map(archOf), zone, api.region), ...profile.labels },
+      labels: {
+        ...usualLabels(known, types.map(archOf), zone, api.region),
+        ...(zone && { 'topology.ebs.csi.aws.com/zone': zone }),
+        ...profile.labels,
+      },
       taints: profile.taints?.length ? profile.taints : undefined,
       billing: 'second',
       unavailable: names.length > 0 && types.length === 0 ? lookups.unknownType(names.join(' or ')) : undefined,

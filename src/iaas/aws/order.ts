@@ -15,7 +15,7 @@ const TYPE_LIFE_MS = 3_600_000;
 const GPU_RESOURCES: Record<string, string> = { NVIDIA: 'nvidia.com/gpu', AMD: 'amd.com/gpu' };
 const MOST_TAGS = 50;
 const MOST_USER_DATA_BYTES = 16 * 1024;
-const GIB = 1024 ** 3;
+export const GIB = 1024 ** 3;
 
 export interface TypeInfo extends TypeSize {
   /** In EC2's words, such as `x86_64`. */
@@ -100,6 +100,20 @@ export class Lookups {
     if (only && others.length === 0) return only.LaunchTemplateData;
     const found = only ? others.length + 1 : 0;
     throw new IaasError('fatal', `launch template ${launchSpecName(spec)} should be one version, but AWS has ${found}`);
+  }
+
+  /** In GiB, as the launch template sets it or else the image. */
+  async rootVolumeSize(
+    spec: LaunchSpec | undefined,
+    imageId: string | undefined,
+    signal: AbortSignal,
+  ): Promise<number | undefined> {
+    const base = spec && (await this.launchData(spec, signal));
+    const id = imageId ?? base?.ImageId;
+    const image = id?.startsWith('ami-') ? await this.image(id, signal) : undefined;
+    const volumes = [...(base?.BlockDeviceMappings ?? []), ...(image?.BlockDeviceMappings ?? [])];
+    const root = image?.RootDeviceName ?? volumes[0]?.DeviceName;
+    return volumes.find(({ DeviceName, Ebs }) => DeviceName === root && Ebs?.VolumeSize)?.Ebs?.VolumeSize;
   }
 
   /** The zone of each, by id. No id would mean every subnet. */

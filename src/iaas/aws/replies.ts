@@ -40,12 +40,22 @@ const instanceType = z.object({
   GpuInfo: z.object({ Gpus: z.array(z.object({ Manufacturer: text, Count: count.default(0) })).optional() }).optional(),
 });
 
-const image = z.object({ ImageId: id, State: text, Architecture: text, DeprecationTime: text, RootDeviceName: text });
+const volumes = z.array(z.object({ DeviceName: text, Ebs: z.object({ VolumeSize: count.optional() }).optional() }));
+
+const image = z.object({
+  ImageId: id,
+  State: text,
+  Architecture: text,
+  DeprecationTime: text,
+  RootDeviceName: text,
+  BlockDeviceMappings: volumes.optional(),
+});
 export type Image = z.output<typeof image>;
 
 const launchData = z.object({
   ImageId: text,
   InstanceType: text,
+  BlockDeviceMappings: volumes.optional(),
   InstanceMarketOptions: z.object({ SpotOptions: z.object({ SpotInstanceType: text }).optional() }).optional(),
 });
 export type LaunchData = z.output<typeof launchData>;
@@ -105,6 +115,7 @@ const nodegroup = z.object({
   scalingConfig: z.object({ minSize: count, maxSize: count, desiredSize: count }),
   capacityType: text,
   amiType: text,
+  diskSize: count.optional(),
   instanceTypes: z.array(z.string()).default([]),
   labels: z.record(z.string(), z.string()).default({}),
   taints: z.array(z.object({ key: id, value: text, effect: id })).default([]),

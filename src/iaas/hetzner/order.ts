@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Labels } from '../../model/snapshot.js';
 import { IaasError, ignore } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
 import { withDeadline } from '../../util/deadline.js';
@@ -6,6 +7,7 @@ import { messageOf } from '../../util/errors.js';
 import { formatSize, listSome } from '../../util/format.js';
 import { ExpiringCache, OPTIONAL_READ_MS } from '../cache.js';
 import type { CreateRequest, OfferFacts } from '../driver.js';
+import { theOnly, usualLabels } from '../offers.js';
 import type { Api, Query } from './api.js';
 import type { HetznerTemplate } from './config.js';
 import { named } from './replies.js';
@@ -17,6 +19,10 @@ const CATALOGUE_LIFE_MS = 600_000;
 const LIFE_MS = 300_000;
 /** Hetzner's names for architectures, and the template's. */
 const ARCHITECTURES: Record<string, 'amd64' | 'arm64'> = { x86: 'amd64', arm: 'arm64' };
+/** Hetzner's cloud controller calls a node's zone by the data centre that its location once had, if it had one. */
+const ZONES = new Map(
+  ['nbg1-dc3', 'hel1-dc2', 'fsn1-dc14', 'ash-dc1', 'hil-dc1', 'sin-dc1'].map((zone) => [zone.split('-')[0], zone]),
+);
 const MOST_USER_DATA_BYTES = 32 * 1024;
 
 const decimal = z
@@ -62,6 +68,11 @@ function isCalled({ id, name }: { id: number; name: string }, reference: string)
   return name === reference || String(id) === reference;
 }
 
+function nodeLabels({ name, architecture }: ServerType, location: string | undefined): Labels {
+  const usual = usualLabels([name], [ARCHITECTURES[architecture]], ZONES.get(location) ?? location, location);
+  return location ? { ...usual, 'csi.hetzner.cloud/location': location } : usual;
+}
+
 function matchIn({ types, currency }: Catalogue, { type: name, zone }: HetznerTemplate, now: number): Match {
   const type = types.find((one) => isCalled(one, name));
   if (!type) {
@@ -86,6 +97,7 @@ function matchIn({ types, currency }: Catalogue, { type: name, zone }: HetznerTe
     cpu: type.cores,
     memory: Math.round(type.memory * GIB),
     resources: { 'ephemeral-storage': Math.round(type.disk * GIB) },
+    labels: nodeLabels(type, theOnly(places)?.name),
     billing: 'hour',
     pricePerHour: prices.length > 0 ? Math.max(...prices.map((price) => price.price_hourly.net)) : undefined,
     currency,

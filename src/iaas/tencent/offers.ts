@@ -3,7 +3,7 @@ import type { Labels } from '../../model/snapshot.js';
 import { firstMatch, IaasError } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
 import type { OfferFacts } from '../driver.js';
-import { leastOf, theOnly, usualLabels } from '../offers.js';
+import { diskResources, leastOf, theOnly, usualLabels } from '../offers.js';
 import type { Api } from './api.js';
 import { chargeTypeOf, type TencentTemplate, typeOf } from './config.js';
 import { type GroupReader, nodePoolOf, stopsMembers } from './group-reader.js';
@@ -16,11 +16,16 @@ interface Profile {
   /** Empty for any. */
   zones: string[];
   chargeType: string;
+  /** The system disk's size in bytes. */
+  disk?: number;
   /** The group may have a stopped member to start, whatever the stock. */
   wakes?: boolean;
   labels?: Labels;
   taints?: Taint[];
 }
+
+const GIB = 2 ** 30;
+const DEFAULT_DISK = 50 * GIB;
 
 const ARCHITECTURES: [RegExp, string][] = [
   [/ampere|kunpeng|\barm/i, 'arm64'],
@@ -64,7 +69,8 @@ export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader)
     const { group, type, zone } = template;
     if (!group) {
       const zones = (await catalogue.places(template, signal)).map((place) => place.zone);
-      return { types: [typeOf(template)], zones: [...new Set(zones)], chargeType: chargeTypeOf(template) };
+      const disk = template.disk ?? (template.launchTemplate ? undefined : DEFAULT_DISK);
+      return { types: [typeOf(template)], zones: [...new Set(zones)], chargeType: chargeTypeOf(template), disk };
     }
     const profile = await catalogue.cache.getOrRefusal(`group ${group}`, signal, (signal) => ofGroup(group, signal));
     // A member is described by its group's template with its own type and zone.
@@ -73,7 +79,10 @@ export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader)
 
   async function ofGroup(id: string, signal: AbortSignal): Promise<Profile> {
     const group = await reader.group(id, signal);
-    const { InstanceTypes, InstanceType, InstanceChargeType } = await reader.launchConfiguration(group, signal);
+    const { InstanceTypes, InstanceType, InstanceChargeType, SystemDisk } = await reader.launchConfiguration(
+      group,
+      signal,
+    );
     const types = InstanceTypes.length > 0 || !InstanceType ? InstanceTypes : [InstanceType];
     if (types.length === 0)
       throw new IaasError('fatal', `the launch configuration of group ${id} has no instance type`);
@@ -82,6 +91,7 @@ export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader)
       types,
       zones: [...new Set(subnetZones.length > 0 ? subnetZones : group.ZoneSet)],
       chargeType: InstanceChargeType ?? 'POSTPAID_BY_HOUR',
+      disk: SystemDisk?.DiskSize ? SystemDisk.DiskSize * GIB : DEFAULT_DISK,
       wakes: stopsMembers(group),
       ...(await marksOf(api, id, signal)),
     };
@@ -101,7 +111,8 @@ export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader)
     const zone = theOnly(zones);
     const architectures = stock.map(({ CpuType = '' }) => firstMatch(ARCHITECTURES, CpuType));
     // Only TKE's nodes have labels of their group, and it names a zone by its number.
-    return usualLabels(types, architectures, zone && labels ? await catalogue.zoneNumber(zone, signal) : zone);
+    const usual = usualLabels(types, architectures, zone && labels ? await catalogue.zoneNumber(zone, signal) : zone);
+    return zone ? { ...usual, 'topology.com.tencent.cloud.csi.cbs/zone': zone } : usual;
   }
 
   return async (template, signal) => {
@@ -121,7 +132,9 @@ export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader)
     const elsewhere = `${names} is not offered in ${where}; it is in ${offeredIn.join(', ')}`;
     const inTke = template.group && clusterId;
     const size = leastOf(inTke ? await Promise.all(types.map((type) => withPodLimits(type, signal))) : types);
-    const resources = Object.entries(size.resources).filter(([, amount]) => amount > 0);
+    const resources = Object.entries({ ...size.resources, ...diskResources(profile.disk) }).filter(
+      ([, amount]) => amount > 0,
+    );
     const isOffered = offeredIn.some(wanted);
     const offer = defined<OfferFacts>({
       ...size,

@@ -85,6 +85,7 @@ const launchConfiguration = z.object({
   InstanceTypes: many(id),
   InstanceChargeType: text,
   ImageId: text,
+  SystemDisk: maybe(z.object({ DiskSize: maybe(count) })),
 });
 
 const member = z.object({

@@ -69,10 +69,11 @@ function withoutMachine({ machine, closed, identity, stopping, ...node }: Observ
   return node;
 }
 
-/** What a machine's node is expected to offer, by its template and its cloud. */
-export function promisedOf(machine: Machine, { catalogue, view }: NodeSources): Capacity {
+/** What a machine's node is expected to offer, by its template and its cloud. Its labels are those that the plan counted on. */
+export function promisedOf(machine: Machine, { catalogue, view, record }: NodeSources): Capacity {
   const { pricePerHour, currency, billing, ...promised } = catalogue.offers.get(machine._id) ?? {};
-  return { ...promised, labels: { ...view.newNodeLabels, ...promised.labels, ...machine.labels } };
+  const learnt = record.state.learnt?.marks?.[machine.templateHash ?? '']?.labels;
+  return { ...promised, labels: { ...view.newNodeLabels, ...promised.labels, ...machine.labels, ...learnt } };
 }
 
 function machineNode(id: string, machine: Machine, observed: ObservedNode | undefined, sources: NodeSources): Node {

@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { IMAGE } from '../../support/aws/catalogue.js';
 import { aws, failureOf, signal } from './setup.js';
 
 const GIB = 1024 ** 3;
@@ -20,10 +21,26 @@ describe('the offer of a template', () => {
         'node.kubernetes.io/instance-type': 'g4dn.xlarge',
         'topology.kubernetes.io/region': 'eu-central-1',
         'topology.kubernetes.io/zone': 'eu-central-1a',
+        'topology.ebs.csi.aws.com/zone': 'eu-central-1a',
       },
     });
     expect((await offer({ type: 'm7g.large' })).labels).toMatchObject({ 'kubernetes.io/arch': 'arm64' });
     expect(await offer({ launchTemplate: 'nodes', launchTemplateVersion: 2 })).toMatchObject({ cpu: 4 });
+  });
+
+  it('has most of its root volume, sized by disk, else by its launch template, else by its image', async () => {
+    const { cloud, offer } = await offers();
+    const [nodes] = Object.values(cloud.catalogue.launchTemplates);
+    nodes.versions[1].volumes = { '/dev/sdb': 500, '/dev/xvda': 20 };
+    const diskOf = async (template: object) =>
+      (await offer({ type: 'm5.large', ...template })).resources?.['ephemeral-storage'];
+
+    expect(await diskOf({ image: IMAGE, disk: '100GiB' })).toBe(85 * GIB);
+    expect(await diskOf({ launchTemplate: 'nodes', launchTemplateVersion: 2 })).toBe(17 * GIB);
+    expect(await diskOf({ launchTemplate: 'nodes' })).toBeCloseTo(6.8 * GIB, -1);
+    expect(await diskOf({ image: IMAGE })).toBeCloseTo(6.8 * GIB, -1);
+    expect(await diskOf({ image: 'ami-0404' })).toBeUndefined();
+    expect(await diskOf({ launchTemplate: 'gone' })).toBeUndefined();
   });
 
   it('is unavailable once its type is withdrawn, which leaves the other types alone', async () => {
@@ -100,7 +117,8 @@ describe('the offer of a group', () => {
     const overrides = [{ type: 'g4dn.xlarge' }, { type: 'm5.large' }, { type: 'm0.gone' }];
     await cloud.addGroup('web', { overrides, zones: cloud.catalogue.zones });
     const { labels, ...size } = await offer({ group: 'web' });
-    expect(size).toEqual({ cpu: 2, memory: 8 * GIB, resources: { 'nvidia.com/gpu': 0 }, billing: 'second' });
+    const resources = { 'nvidia.com/gpu': 0, 'ephemeral-storage': Math.floor(6.8 * GIB) };
+    expect(size).toEqual({ cpu: 2, memory: 8 * GIB, resources, billing: 'second' });
     expect(Object.keys(labels!)).toEqual(['kubernetes.io/os', 'kubernetes.io/arch', 'topology.kubernetes.io/region']);
     expect(await offer({ group: 'web', type: 'g4dn.xlarge' })).toMatchObject({ cpu: 4 });
   });

@@ -17,10 +17,24 @@ describe("Hetzner's offer", () => {
       cpu: 4,
       memory: 8 * GIB,
       resources: { 'ephemeral-storage': 80 * GIB },
+      labels: {
+        'kubernetes.io/os': 'linux',
+        'kubernetes.io/arch': 'amd64',
+        'node.kubernetes.io/instance-type': 'cx32',
+        'topology.kubernetes.io/region': 'fsn1',
+        'topology.kubernetes.io/zone': 'fsn1-dc14',
+        'csi.hetzner.cloud/location': 'fsn1',
+      },
       pricePerHour: 0.0113,
       currency: 'EUR',
       billing: 'hour',
     });
+  });
+
+  it('names the location of its volumes, unless Hetzner picks it', async () => {
+    const { offer } = await catalogue();
+    const offers = await Promise.all(['nbg1', '2', undefined].map((zone) => offer({ zone })));
+    expect(offers.map(({ labels }) => labels?.['csi.hetzner.cloud/location'])).toEqual(['nbg1', 'nbg1', undefined]);
   });
 
   it("has the zone's price, or the highest where Hetzner picks the zone", async () => {

@@ -19,7 +19,9 @@ describe('the offer of a type', () => {
   it('has its size, its price and the usual labels', async () => {
     expect(await (await plain()).offer()).toEqual({
       ...{ cpu: 2, memory: 4 * GIB, pricePerHour: 0.5, billing: 'second' },
+      resources: { 'ephemeral-storage': 42.5 * GIB },
       labels: {
+        'topology.com.tencent.cloud.csi.cbs/zone': ZONE,
         ...{ 'kubernetes.io/os': 'linux', 'kubernetes.io/arch': 'amd64' },
         ...{ 'node.kubernetes.io/instance-type': 'S5.MEDIUM4', 'topology.kubernetes.io/zone': ZONE },
       },
@@ -28,6 +30,7 @@ describe('the offer of a type', () => {
 
   it.each([
     [{ zone: undefined }, { pricePerHour: 0.55 }],
+    [{ disk: '100GiB' }, { resources: { 'ephemeral-storage': 85 * GIB } }],
     [{ spot: true }, { pricePerHour: 0.1 }],
     [{ zone: undefined, subnets: 'subnet-zone0001' }, { pricePerHour: 0.5 }],
     [{ type: 'SR1.MEDIUM4' }, { labels: { 'kubernetes.io/arch': 'arm64' } }],
@@ -80,7 +83,7 @@ describe('the offer of a group', () => {
     const { offer } = await grouped({ nodePool: { labels, taints } }, TKE);
     expect(await offer()).toMatchObject({
       ...{ cpu: 2, memory: 4 * GIB, pricePerHour: 0.5 },
-      labels: { ...labels, 'topology.kubernetes.io/zone': '900001' },
+      labels: { ...labels, 'topology.kubernetes.io/zone': '900001', 'topology.com.tencent.cloud.csi.cbs/zone': ZONE },
       taints: [{ key: 'batch', value: 'only', effect: 'NoExecute' }],
       resources: { 'tke.cloud.tencent.com/eni-ip': 27, 'tke.cloud.tencent.com/direct-eni': 4 },
     });
@@ -88,7 +91,11 @@ describe('the offer of a group', () => {
 
   it('has the labels of a group from before node pools, and no pod limits where the type has none', async () => {
     const offer = await (await grouped({ types: ['S5.LARGE8'], nodePool: { labels, legacy: true } }, TKE)).offer();
-    expect([offer.labels?.role, offer.taints, offer.resources]).toEqual(['batch', undefined, undefined]);
+    expect([offer.labels?.role, offer.taints, offer.resources]).toEqual([
+      'batch',
+      undefined,
+      { 'ephemeral-storage': 42.5 * GIB },
+    ]);
   });
 
   it("counts on the smallest type and the highest price, and on a member's own type", async () => {

@@ -18,7 +18,13 @@ export interface StandInImage {
 export interface StandInLaunchTemplate {
   name: string;
   /** Version 1, the default, comes first. `userData` is plain text. */
-  versions: { image?: string; type?: string; userData?: string; spotInstanceType?: string }[];
+  versions: {
+    image?: string;
+    type?: string;
+    userData?: string;
+    spotInstanceType?: string;
+    volumes?: Record<string, number>;
+  }[];
 }
 
 export const IMAGE = 'ami-0aaaaaaaaaaaaaaa1';

@@ -12,6 +12,10 @@ function named(known: string[], names: string[] | undefined, code: string) {
 
 const names = texts.optional();
 
+/** From GiB by device. */
+const mappingsOf = (sizes: Record<string, number>) =>
+  Object.entries(sizes).map(([deviceName, volumeSize]) => ({ deviceName, ebs: { volumeSize } }));
+
 export const CATALOGUE_ACTIONS = {
   DescribeInstanceTypes: action({ InstanceType: names }, ({ account: { catalogue } }: Fleet, { InstanceType }) => ({
     instanceTypeSet: named(Object.keys(catalogue.types), InstanceType, 'InvalidInstanceType').map((instanceType) => {
@@ -46,7 +50,14 @@ export const CATALOGUE_ACTIONS = {
     return {
       imagesSet: found.map((imageId) => {
         const { arch, state = 'available', deprecationTime } = images[imageId];
-        return { imageId, imageState: state, architecture: arch, deprecationTime, rootDeviceName: '/dev/xvda' };
+        return {
+          imageId,
+          imageState: state,
+          architecture: arch,
+          deprecationTime,
+          rootDeviceName: '/dev/xvda',
+          blockDeviceMapping: mappingsOf({ '/dev/xvda': 8 }),
+        };
       }),
     };
   }),
@@ -60,13 +71,18 @@ export const CATALOGUE_ACTIONS = {
     },
     ({ account }: Fleet, input) => ({
       launchTemplateVersionSet: input.LaunchTemplateVersion.map((version) => {
-        const { id, number, image, type, spotInstanceType } = account.launchTemplate(input, version);
+        const { id, number, image, type, spotInstanceType, volumes } = account.launchTemplate(input, version);
         const imageId = (input.ResolveAlias && account.catalogue.imageAliases[image ?? '']) || image;
         const instanceMarketOptions = spotInstanceType && { marketType: 'spot', spotOptions: { spotInstanceType } };
         return {
           launchTemplateId: id,
           versionNumber: number,
-          launchTemplateData: { imageId, instanceType: type, instanceMarketOptions },
+          launchTemplateData: {
+            imageId,
+            instanceType: type,
+            instanceMarketOptions,
+            blockDeviceMappingSet: volumes && mappingsOf(volumes),
+          },
         };
       }),
     }),
