@@ -155,12 +155,13 @@ async function checkRules(app: App, broken: Set<string>): Promise<CheckLine[]> {
 }
 
 function checkWorkload(reading: Reading): Finding[] {
-  const { use, serviceErrors = [] } = reading;
+  const { use, view, serviceErrors = [] } = reading;
   const remarks = [...audit(reading), ...misfits(reading)];
   const more = [...new Set(remarks.slice(MOST_REMARKS).map(({ subject }) => subject))];
   return [
     ...serviceErrors.map((error) => about('services', failed(error))),
     ...(use?.problems ?? []).slice(0, MOST_LISTED).map((message) => about('measured use', warning(message))),
+    ...(view?.notices ?? []).slice(0, MOST_LISTED).map(({ message }) => about('workload', warning(message))),
     ...remarks.slice(0, MOST_REMARKS).map(({ subject, message }) => about(subject, warning(message))),
     ...(more.length > 0 ? [about('workload', warning(`has more such faults, in ${listSome(more)}`))] : []),
   ];

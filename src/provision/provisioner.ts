@@ -1,5 +1,5 @@
 import type { KnownMachine, ObservedNode } from '../model/observation.js';
-import type { Labels, ObservedService, Unit, Used } from '../model/snapshot.js';
+import type { Labels, ObservedService, Reason, Unit, Used } from '../model/snapshot.js';
 import type { Finding } from '../plugin/plugin.js';
 
 /** A drain has left a unit without a place. */
@@ -14,6 +14,8 @@ export interface PoolObservation {
   newNodeLabels?: Labels;
   /** The daemons that a new node runs if it admits them, where the cluster can tell that without a node. */
   daemons?: Unit[];
+  /** What is wrong in the workload and needs an operator. The plan repeats it. */
+  notices?: Reason[];
 }
 
 /** A node that is in another pool, or in none. */

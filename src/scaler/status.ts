@@ -166,6 +166,7 @@ const STUCK_CODES = new Set([
   'max-replicas',
   'replicas-limited',
   'goal-out-of-reach',
+  'old-release',
 ]);
 
 /** The reasons that say that a pool needs what poolscale may not or can't give it. A paused pool has none. */

@@ -4,6 +4,8 @@ import { type ClusterView, StrandedError } from '../../src/provision/provisioner
 import { resume } from '../../src/scaler/operator/pause.js';
 import { plan } from '../../src/scaler/plan/offline.js';
 import { preview } from '../../src/scaler/preview.js';
+import { readCatalogue } from '../../src/scaler/read/catalogue.js';
+import { promisedOf } from '../../src/scaler/read/nodes.js';
 import { stuckReasons } from '../../src/scaler/status.js';
 import { intercept, retouch, useWorlds, type World } from '../support/world.js';
 
@@ -125,6 +127,23 @@ describe("what a template's nodes carry", () => {
     expect(templates.map(({ labels }) => labels)).toEqual([{ disk: 'ssd', zone: 'a' }, undefined]);
   });
 
+  test('holds for a machine that is booting, over what was predicted, so that it is not rented twice', async () => {
+    const real = { labels: { zone: 'real' } };
+    const world = await newWorld({ rule: { minNodes: 1, templates: [SMALL] } });
+    intercept(world.cloud, 'describe', async (proceed) => ({
+      ...((await proceed()) as object),
+      labels: { zone: 'guessed' },
+    }));
+    retouch(world, () => real);
+    await world.watch(2);
+    const { record, view, watch } = await readingOf(world);
+    const catalogue = await readCatalogue(world.app.clouds, record, new AbortController().signal);
+    const sources = { record, view: view!, watch, catalogue, missing: new Set<string>(), isStopped: () => false };
+
+    expect(catalogue.offers.get(record.machines[0]._id)?.labels).toEqual({ zone: 'guessed' });
+    expect(promisedOf(record.machines[0], sources).labels).toEqual(real.labels);
+  });
+
   test('includes a taint that their work tolerates, until an operator resumes the pool', async () => {
     const { world, templates } = await learn([SMALL], () => ({ taints: [GPU] }), { tolerations: [{ key: 'gpu' }] });
     expect(templates[0].taints).toEqual([GPU]);
@@ -174,4 +193,15 @@ describe("another pool's node", () => {
     ['could as well be emptied into this pool, which comes later by name', 'api', {}, [{ id: 'x' }], []],
     ['could as well be emptied into this pool, which comes earlier', 'workers', {}, [{ id: 'x' }], ['other']],
   ])('that %s', async (_, pool, rule, units, targets) => expect(await besides(pool, rule, units)).toEqual(targets));
+});
+
+test('what a provisioner finds wrong in the workload reaches the plan, and an old release is stuck', async () => {
+  const world = await newWorld();
+  const notices = [{ code: 'old-release', message: 'shop has a new release' }];
+  await world.withNodes(1);
+  intercept(world.cluster, 'observe', async (proceed) => {
+    const view = (await proceed()) as ClusterView;
+    return { ...view, read: async (pool: string) => ({ ...(await view.read(pool)), notices }) };
+  });
+  expect(stuckReasons(await readingOf(world))).toEqual(notices);
 });

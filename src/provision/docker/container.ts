@@ -13,6 +13,8 @@ export const LABELS = {
   selector: 'poolscale.selector.',
   /** On a copy: the id of the container that it was made from. */
   movedFrom: 'poolscale.moved-from',
+  /** On a copy: when the first of its line was created. */
+  deployedAt: 'poolscale.deployed-at',
 } as const;
 
 const HUB = 'docker.io';
@@ -26,6 +28,10 @@ export function labelOf(container: Container, key: string): string | undefined {
 
 export function hasFlag(container: Container, key: string): boolean {
   return labelOf(container, key) === 'true';
+}
+
+export function deployedAt(container: Container): string {
+  return labelOf(container, LABELS.deployedAt) ?? container.Created;
 }
 
 /** Its name without any mark. */

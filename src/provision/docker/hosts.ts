@@ -10,6 +10,7 @@ import type { FixedHost, MachineAccess } from './config.js';
 import { type Endpoint, parseHostKey } from './engine/address.js';
 import { Engine, EngineDownError } from './engine/engine.js';
 import { type EngineInfo, type Inventory, readInfo, readInventory } from './inventory.js';
+import { oldReleases } from './releases.js';
 import { isWork, workloadOf } from './units.js';
 
 const UNUSED_ENGINE_MS = 3_600_000;
@@ -102,7 +103,12 @@ export async function readPool(
   const all = await pLimit(HOSTS_AT_ONCE).map(targets, (target) => readHost(target, request, clock));
   const readings = withoutRepeats(all);
   const work = new Set(readings.flatMap(({ inventory }) => (inventory ? workIds(inventory) : [])));
-  return { nodes: readings.map((reading) => nodeOf(reading, work)), pending: [] };
+  const notices = oldReleases(readings);
+  return {
+    nodes: readings.map((reading) => nodeOf(reading, work)),
+    pending: [],
+    ...(notices.length > 0 && { notices }),
+  };
 }
 
 function machineTargets(pool: string, { machines, only }: ObserveRequest, hosts: Hosts): Target[] {

@@ -257,8 +257,8 @@ export class Reader {
       const { name } = provisionerNamed(this.context, wanted);
       try {
         const { cluster, asOf } = await this.view(name);
-        const { nodes, pending, newNodeLabels, daemons } = await this.limitOf(name).on(cluster.read(pool));
-        return { nodes: underRule(nodes, rule), pending, newNodeLabels, daemons, provisioner: name, asOf };
+        const observed = await this.limitOf(name).on(cluster.read(pool));
+        return { ...observed, nodes: underRule(observed.nodes, rule), provisioner: name, asOf };
       } catch (error) {
         throw new Error(`stale: provisioner ${name} could not be read: ${messageOf(error)}`, { cause: error });
       }

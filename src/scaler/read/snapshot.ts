@@ -59,6 +59,7 @@ export function snapshotOf(
     ...restraints.notices,
     ...full.map(({ notice }) => notice),
     ...findings.notices,
+    ...(view.notices ?? []),
   ];
   const snapshot = defined({
     pool: record.pool,

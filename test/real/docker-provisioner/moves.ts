@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { eventually } from '../../support/wait.js';
+import { run } from '../support/hosts.js';
 import { REGISTRY } from '../support/registry.js';
 import {
   a,
@@ -37,7 +38,7 @@ export function moveTests() {
     await expectOnlyOn(b);
     const copy = await b.inspect('shop');
     const shortId = copy.Id.slice(0, 12);
-    const Labels = { ...original.Config.Labels, 'poolscale.moved-from': id };
+    const Labels = { ...original.Config.Labels, 'poolscale.moved-from': id, 'poolscale.deployed-at': original.Created };
     expect(copy.Config).toEqual({ ...original.Config, Hostname: shortId, Labels });
     expect(copy.HostConfig).toEqual(original.HostConfig);
     expect((await b.api.getImage(image).inspect()).Id).toBe(original.Image);
@@ -48,6 +49,43 @@ export function moveTests() {
     expect(await b.api.getNetwork('front').inspect()).toMatchObject({ Labels: { tier: 'front' } });
     expect(await b.api.getNetwork('back').inspect()).toMatchObject({ Internal: true });
     expect(await (await fetch(`http://${b.host.address}:8080/hostname`)).text()).toBe(`${shortId}\n`);
+  });
+
+  test('an old release that a Compose deploy leaves on another host is named until it is removed', async () => {
+    const provisioner = open();
+    const deploy = (release: string) => {
+      const shop = { image, network_mode: 'none', labels: ['poolscale.movable=true'], environment: { release } };
+      const file = a.host.write('site/compose.yml', JSON.stringify({ services: { shop } }));
+      return run(
+        'env',
+        `DOCKER_HOST=${a.socket}`,
+        `DOCKER_CONFIG=${a.host.folder}/client`,
+        'docker-compose',
+        '--file',
+        file,
+        'up',
+        '--detach',
+      );
+    };
+    const notices = async () => {
+      const view = await provisioner.observe({
+        machines: [a.machine, b.machine],
+        fresh: true,
+        signal: acting().signal,
+      });
+      return (await view.read('web')).notices ?? [];
+    };
+    await deploy('1');
+    await provisioner.move!(moveOf((await a.inspect('site-shop-1')).Id), acting());
+    await deploy('1');
+    expect(await notices()).toEqual([]);
+
+    await deploy('2');
+    const message = expect.stringMatching(/^site\/shop has a new release on web-a.*: site-shop-1 on web-b; remove it/);
+    expect(await notices()).toEqual([{ code: 'old-release', message }]);
+
+    await b.docker('rm', '--force', 'site-shop-1');
+    expect(await notices()).toEqual([]);
   });
 
   test('the original runs until the copy is healthy, and the two count as one unit, move after move', async () => {

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { Clock } from '../../../util/clock.js';
 import { messageOf } from '../../../util/errors.js';
 import type { ActionContext, UnitMove } from '../../provisioner.js';
-import { type Container, isMarked, isRunning, labelOf, LABELS, nameOf, shortId } from '../container.js';
+import { type Container, deployedAt, isMarked, isRunning, labelOf, LABELS, nameOf, shortId } from '../container.js';
 import type { Engine } from '../engine/engine.js';
 import type { DockerConfig } from '../config.js';
 import type { Hosts } from '../hosts.js';
@@ -106,7 +106,8 @@ export class Mover {
     action.signal.throwIfAborted();
     const handover = new Handover(original, scope);
     try {
-      const copyId = await launch(target, specOf(original, image, { [LABELS.movedFrom]: original.Id }));
+      const lineage = { [LABELS.movedFrom]: original.Id, [LABELS.deployedAt]: deployedAt(original) };
+      const copyId = await launch(target, specOf(original, image, lineage));
       await action.step(`Started a copy of ${nameOf(original)} on ${target.label}`);
       await awaitHealth(copyId, this.hosts.config.steadyFor, scope);
       await handover.finish(copyId);
