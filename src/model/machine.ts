@@ -178,9 +178,10 @@ export function isLiving({ state }: Pick<Machine, 'state'>): boolean {
   return !(FINAL_STATES as readonly string[]).includes(state);
 }
 
-/** Whether the machine may have a node that counts. */
+/** Whether the machine may have a node that counts. One whose work keeps it from being destroyed does. */
 export function mayBeNode(machine: Machine): boolean {
-  return isLiving(machine) && !['destroying', 'forgetting', 'duplicate'].includes(machine.state);
+  if (machine.state === 'destroying') return Boolean(machine.stuck && machine.lastSeen?.units);
+  return isLiving(machine) && !['forgetting', 'duplicate'].includes(machine.state);
 }
 
 /** After this many failures a destroy is not expected to succeed without an operator. */

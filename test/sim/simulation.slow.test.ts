@@ -43,7 +43,7 @@ test('a seed gives the same history alone as after others, and another seed give
 
 test.each([
   // The search begins where a failure is known to be near.
-  ['gate', 'maintenance', 1],
+  ['gate', 'maintenance', 10],
   ['doubt', 'units', 100],
   ['breaker', 'runaway', 225],
   ['unknown-signal', 'lowered', 30],

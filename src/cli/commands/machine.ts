@@ -74,6 +74,8 @@ export async function adopt({ args: ids, flags, out, openApp }: Invocation<Adopt
         `Installation ${installation} ${flags.dryRun ? 'would be' : 'is'} renamed to ${app.installation}, with its rules and history.`,
       );
   });
+  // The pool can't be read under its new name until it has that.
+  if (app.rename && flags.dryRun) return;
   const [reading] = await preview(app, { pool: order.pool });
   const remarks = reading ? audit(reading, { toBeAdopted: flags.dryRun }) : [];
   for (const { subject, message } of remarks) out.warn(`${subject} ${message}`);
