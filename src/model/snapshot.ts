@@ -41,6 +41,8 @@ const spreadSchema = tieSchema.extend({
   minDomains: z.int().positive().optional(),
   /** Nodes that fail the unit's selector or affinity count too. */
   ignoresAffinity: z.boolean().optional(),
+  /** Stands for the unit's affinity here, where that also holds what its volumes require. */
+  affinity: z.array(z.array(requirementSchema)).optional(),
   /** Nodes that are closed, or have a taint that the unit does not tolerate, don't count. */
   honorsTaints: z.boolean().optional(),
 });
@@ -91,6 +93,8 @@ export const unitSchema = z.strictObject({
   localData: z.boolean().optional(),
   /** Overhead that runs on every node or, with a selector, an affinity or tolerations, on each that admits it. */
   daemon: z.boolean().optional(),
+  /** A daemon that is missing from its cluster's list of daemons, so that only nodes tell of it. */
+  unlisted: z.boolean().optional(),
   /** `false` where it may move only in a drain. */
   rebalance: z.boolean().optional(),
   /** The node that a running action is moving it to. */

@@ -1,6 +1,8 @@
 import type { V1ListMeta, V1Status } from '@kubernetes/client-node';
 import pLimit from 'p-limit';
+import type { Labels, Resources } from '../../model/snapshot.js';
 import type { Clock } from '../../util/clock.js';
+import { tolerate } from '../http.js';
 import { lookalikeFinder, machineMatcher } from '../match.js';
 import type { ObserveRequest } from '../provisioner.js';
 import type { ClusterSource, Publish } from '../scheduler/cache.js';
@@ -15,16 +17,30 @@ import {
   slimVolume,
   type Volume,
 } from './model/objects.js';
-import { type Pod, slimPod } from './model/pod.js';
+import { type Pod, type Profile, slimDaemonSet, slimPod } from './model/pod.js';
+import { attachLimitsOf, classNameOf, slimStorageClass, type StorageClass } from './model/storage.js';
 
 const UNFINISHED = 'status.phase!=Succeeded,status.phase!=Failed';
 const LISTS_AT_ONCE = 8;
 const PAGE_SIZE = '500';
 /** A watch says nothing while nothing changes. Its punctual end is the sign that it was alive. */
 const WATCH_MS = 10_000;
+/** How soon a right that is missing is tried again. */
+const FORBIDDEN_MS = 60_000;
+
+/** What placement is more exact with. Each is empty where poolscale has no right to read it. */
+interface Optional {
+  namespaces: Map<string, Labels>;
+  daemonSets: Map<string, Profile>;
+  /** The name of each claim's storage class. */
+  claims: Map<string, string>;
+  storageClasses: Map<string, StorageClass>;
+  /** By node. */
+  attachLimits: Map<string, Resources | undefined>;
+}
 
 /** Each by its id. */
-export interface ClusterState {
+export interface ClusterState extends Optional {
   nodes: Map<string, KubeNode>;
   pods: Map<string, Pod>;
   volumes: Map<string, Volume>;
@@ -58,8 +74,14 @@ export class Cluster implements ClusterSource<ClusterState> {
     }
     const filters = only ? [...nodes.keys()].map((node) => ({ node })) : [{}];
     const pods = await this.listPods(filters, signal);
-    const [volumes, budgets] = await Promise.all([this.volumes().list(signal), this.budgets().list(signal)]);
-    return { nodes, pods, volumes, budgets };
+    const { items, collections, namespaces } = this.optional();
+    const [volumes, budgets] = await Promise.all([
+      this.volumes().list(signal),
+      this.budgets().list(signal),
+      // Nothing is placed by a look at a few nodes, and of these only the namespaces bear on a pin.
+      ...(only ? [namespaces] : collections).map((collection) => collection.listIfAllowed(signal)),
+    ]);
+    return { nodes, pods, volumes, budgets, ...items };
   }
 
   /** The unfinished pods that pass any of the filters. */
@@ -70,15 +92,17 @@ export class Cluster implements ClusterSource<ClusterState> {
 
   async follow(publish: Publish<ClusterState>, signal: AbortSignal): Promise<void> {
     const [nodes, pods, volumes, budgets] = [this.nodes(), this.pods({}), this.volumes(), this.budgets()];
-    const all = [nodes, pods, volumes, budgets];
-    const state = { nodes: nodes.items, pods: pods.items, volumes: volumes.items, budgets: budgets.items };
+    const required = [nodes, pods, volumes, budgets];
+    const { items, collections } = this.optional();
+    const state = { nodes: nodes.items, pods: pods.items, volumes: volumes.items, budgets: budgets.items, ...items };
+    const all = [...required, ...collections];
     let listed = 0;
     const changed = (): void => {
       if (listed === all.length) publish(state, Math.min(...all.map(({ asOf }) => asOf)));
     };
     await Promise.all(
       all.map(async (collection) => {
-        await collection.list(signal);
+        await (collections.includes(collection) ? collection.listIfAllowed(signal) : collection.list(signal));
         listed++;
         changed();
         await collection.follow(changed, signal);
@@ -107,6 +131,24 @@ export class Cluster implements ClusterSource<ClusterState> {
   private budgets(): Collection<Budget> {
     return new Collection(this.api, this.clock, { path: '/apis/policy/v1/poddisruptionbudgets' }, slimBudget);
   }
+
+  private optional(): { items: Optional; collections: Collection<unknown>[]; namespaces: Collection<unknown> } {
+    const collections: Collection<unknown>[] = [];
+    const at = <Item>(path: string, slim: (raw: ApiObject) => Item): Collection<Item> => {
+      const collection = new Collection(this.api, this.clock, { path }, slim);
+      collections.push(collection);
+      return collection;
+    };
+    const namespaces = at('/api/v1/namespaces', ({ metadata }) => metadata?.labels ?? {});
+    const items = {
+      namespaces: namespaces.items,
+      daemonSets: at('/apis/apps/v1/daemonsets', slimDaemonSet).items,
+      claims: at('/api/v1/persistentvolumeclaims', classNameOf).items,
+      storageClasses: at('/apis/storage.k8s.io/v1/storageclasses', slimStorageClass).items,
+      attachLimits: at('/apis/storage.k8s.io/v1/csinodes', attachLimitsOf).items,
+    };
+    return { items, collections, namespaces };
+  }
 }
 
 /** The scheduler's words for a pod that it turns down before it looks at any node. */
@@ -126,6 +168,7 @@ class Collection<Item> {
   /** It holds all that happened before this time. */
   asOf = 0;
   private version?: string;
+  private isForbidden = false;
 
   constructor(
     private readonly api: ApiClient,
@@ -151,9 +194,19 @@ class Collection<Item> {
     return this.items;
   }
 
+  /** Without the right, or in a cluster that lacks the kind, it stays empty, which is never out of date. */
+  async listIfAllowed(signal: AbortSignal): Promise<void> {
+    this.isForbidden = !(await this.list(signal).catch(tolerate(403, 404)));
+    if (this.isForbidden) this.asOf = Infinity;
+  }
+
   /** Keeps a listed collection up to date, until that fails. */
   async follow(changed: () => void, signal: AbortSignal): Promise<never> {
     const watch = { watch: 'true', allowWatchBookmarks: 'true', timeoutSeconds: String(WATCH_MS / 1000) };
+    while (this.isForbidden) {
+      await this.clock.sleep(FORBIDDEN_MS, signal);
+      await this.listIfAllowed(signal);
+    }
     for (;;) {
       const startedAt = this.clock.now();
       const request = { ...this.source, query: { ...this.source.query, ...watch, resourceVersion: this.version } };

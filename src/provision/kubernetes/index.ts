@@ -30,16 +30,17 @@ const sectionSchema = z.strictObject({
   kubeconfig: z.string().min(1).optional(),
   context: z.string().min(1).optional(),
   poolLabel: z.string().regex(LABEL_KEY, 'must be a label key, such as pool or example.com/pool').default('pool'),
+  minPriority: z.int().default(-10),
 });
 
 export function readConfig(
   section: Record<string, unknown>,
   plugin: PluginContext,
-): { access: Access; poolLabel: string } {
-  const { kubeconfig, context, poolLabel } = validate(sectionSchema, section, plugin.origin);
+): { access: Access; poolLabel: string; minPriority: number } {
+  const { kubeconfig, context, ...settings } = validate(sectionSchema, section, plugin.origin);
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port, KUBECONFIG } = plugin.env;
   const fault = (problem: string): Error => settingError(plugin, 'kubeconfig', problem);
-  if (!kubeconfig && !context && host) return { access: { host, port: port || '443' }, poolLabel };
+  if (!kubeconfig && !context && host) return { access: { host, port: port || '443' }, ...settings };
 
   const named = kubeconfig
     ? [resolve(plugin.folder, kubeconfig)]
@@ -49,7 +50,7 @@ export function readConfig(
   // kubectl too passes over those of several files that are not there.
   const files = named.filter((file) => !readFault(file));
   if (files.length === 0) throw fault(`can't be read from ${first} (${readFault(first)}); check the path`);
-  return { access: { files, context }, poolLabel };
+  return { access: { files, context }, ...settings };
 }
 
 function readFault(file: string): string | undefined {
@@ -64,7 +65,7 @@ function readFault(file: string): string | undefined {
 /** There is no `move`: an eviction can neither choose where a pod goes nor be taken back. */
 export const createKubernetesProvisioner: PluginFactory<Provisioner> = (section, context) => {
   const { clock, env } = context;
-  const { access, poolLabel } = readConfig(section, context);
+  const { access, poolLabel, minPriority } = readConfig(section, context);
   const api = new ApiClient(access, context);
   const cluster = new Cluster(api, clock);
   const cache = new ClusterCache(cluster, context);
@@ -79,7 +80,7 @@ export const createKubernetesProvisioner: PluginFactory<Provisioner> = (section,
     async observe(request) {
       const reading = await cache.read(request);
       if (!request.only) latest = reading.state;
-      return viewOf(reading, { poolLabel, machines: request.machines, env, now: clock.now() });
+      return viewOf(reading, { poolLabel, minPriority, machines: request.machines, env, now: clock.now() });
     },
     announce(bulletin) {
       if (!latest) return;
@@ -113,8 +114,12 @@ export const plugin: Plugin<Provisioner> = { sectionSchema, create: createKubern
 interface Right extends Omit<V1ResourceAttributes, 'verb'> {
   resource: string;
   verbs: string[];
-  /** One more verb that it can do without, and what is lost then. */
-  optional?: { verb: string; loss: string };
+  /** More verbs that it can do without, and what is lost then. */
+  optional?: { verbs: string[]; loss: string };
+}
+
+function optionalReading(group: string, resource: string, loss: string): Right {
+  return { group, resource, verbs: [], optional: { verbs: ['list', 'watch'], loss } };
 }
 
 /** All that the provisioner needs. */
@@ -122,7 +127,7 @@ const RIGHTS: Right[] = [
   {
     resource: 'nodes',
     verbs: ['get', 'list', 'watch', 'patch', 'delete'],
-    optional: { verb: 'create', loss: 'a machine that joins just as it is destroyed can be given pods' },
+    optional: { verbs: ['create'], loss: 'a machine that joins just as it is destroyed can be given pods' },
   },
   { resource: 'pods', verbs: ['list', 'watch'] },
   { resource: 'pods', subresource: 'eviction', verbs: ['create'] },
@@ -134,6 +139,11 @@ const RIGHTS: Right[] = [
   { resource: 'persistentvolumes', verbs: ['list', 'watch'] },
   { group: 'policy', resource: 'poddisruptionbudgets', verbs: ['list', 'watch'] },
   { group: 'coordination.k8s.io', resource: 'leases', namespace: 'kube-node-lease', verbs: ['get'] },
+  optionalReading('', 'namespaces', 'a pod whose affinity selects namespaces by their labels keeps its node'),
+  optionalReading('', 'persistentvolumeclaims', 'a volume that is yet to be made is not planned for'),
+  optionalReading('storage.k8s.io', 'storageclasses', 'a volume that is yet to be made is not planned for'),
+  optionalReading('storage.k8s.io', 'csinodes', "a node's limit on attached volumes is not planned for"),
+  optionalReading('apps', 'daemonsets', "a new node's daemons are known only from the pool's earlier nodes"),
 ];
 
 async function check(api: ApiClient, cluster: Cluster, signal: AbortSignal): Promise<Finding[]> {
@@ -150,7 +160,7 @@ async function checkRight(
   { verbs, optional, ...target }: Right,
   signal: AbortSignal,
 ): Promise<Finding> {
-  const wanted = optional ? [...verbs, optional.verb] : verbs;
+  const wanted = [...verbs, ...(optional?.verbs ?? [])];
   const denied: string[] = [];
   for (const verb of wanted) {
     const path = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
@@ -160,7 +170,7 @@ async function checkRight(
   }
   const subject = [target.resource, target.subresource].filter(Boolean).join('/');
   if (denied.length === 0) return { subject, status: 'ok', message: `may ${wanted.join(', ')}` };
-  return optional && denied.every((verb) => verb === optional.verb)
-    ? { subject, status: 'warning', message: `may not ${optional.verb}, so ${optional.loss}; ${GRANT_RIGHTS}` }
+  return optional && denied.every((verb) => optional.verbs.includes(verb))
+    ? { subject, status: 'warning', message: `may not ${denied.join(', ')}, so ${optional.loss}; ${GRANT_RIGHTS}` }
     : { subject, status: 'failed', message: `may not ${denied.join(', ')}; ${GRANT_RIGHTS}` };
 }

@@ -1,16 +1,18 @@
 import { hostname } from 'node:os';
 import type { KnownMachine, ObservedNode } from '../../model/observation.js';
-import type { Labels, Unit } from '../../model/snapshot.js';
-import { defined, groupBy, remember } from '../../util/collections.js';
+import type { Labels, Resources } from '../../model/snapshot.js';
+import { defined, groupBy } from '../../util/collections.js';
 import { machineMatcher } from '../match.js';
 import { ownHostTest, RUNS_POOLSCALE } from '../own-host.js';
 import type { ClusterView } from '../provisioner.js';
 import type { ClusterReading } from '../scheduler/cache.js';
 import { clusterView, sharedLabel } from '../scheduler/view.js';
 import { type ClusterState, isPending } from './cluster.js';
-import { type Budget, budgetPin, type KubeNode, type Volume } from './model/objects.js';
-import { type ApartGroup, both, selects } from './model/placement.js';
+import type { KubeNode, Volume } from './model/objects.js';
+import { selects } from './model/placement.js';
 import { hasStopped, isLeaving, type Pod, type Profile } from './model/pod.js';
+import type { PodSet } from './model/ties.js';
+import { isPinnedForGood, Units } from './units.js';
 
 /** For this long after it turns ready, a node may still be getting its labels and its devices. */
 const SETTLING_MS = 300_000;
@@ -22,22 +24,28 @@ const reuseNode = memo<ObservedNode>();
 
 export interface ViewSettings {
   poolLabel: string;
+  /** No node is rented for a pod of a lower priority. */
+  minPriority: number;
   machines: KnownMachine[];
   env: Record<string, string | undefined>;
   now: number;
 }
 
 export function viewOf({ state, lagMs }: ClusterReading<ClusterState>, settings: ViewSettings): ClusterView {
-  const { poolLabel, machines, env, now } = settings;
+  const { poolLabel, minPriority, machines, env, now } = settings;
   const podsOn = groupBy(state.pods.values(), ({ node }) => node);
-  const apart = new Map<string, ApartGroup>();
+  const sets = new Map<string, PodSet>();
   const mounted = new Set<string>();
+  const daemonPods = new Map<string | undefined, Profile>();
+  for (const { sets: own } of state.daemonSets.values()) for (const set of own) sets.set(set.id, set);
   for (const { node, profile } of state.pods.values()) {
-    for (const group of profile.apart) apart.set(group.claim, group);
-    if (node) for (const claim of profile.mountedClaims) mounted.add(claim);
+    for (const set of profile.sets) sets.set(set.id, set);
+    if (!node) continue;
+    for (const claim of profile.volumeClaims) mounted.add(claim);
+    for (const claim of profile.ephemeralClaims) mounted.add(claim);
+    if (profile.unit.daemon) daemonPods.set(profile.owner, profile);
   }
-  const unitInputs = [...state.volumes.values(), ...state.budgets.values(), ...apart.keys()];
-  const units = reuseUnits(state, unitInputs, () => new Units(state, [...apart.values()]));
+  const units = reuseUnits(state, Units.inputsOf(state, sets), () => new Units(state, sets));
   const holdsIdleData = idleDataTest([...state.volumes.values()], mounted);
   const machineOf = machineMatcher(machines);
   const host = hostname().toLowerCase();
@@ -47,7 +55,8 @@ export function viewOf({ state, lagMs }: ClusterReading<ClusterState>, settings:
   const nodes = [...state.nodes.values()].map((kubeNode) => {
     const { name, providerId, addresses, since, observed } = kubeNode;
     const pods = podsOn.get(name)?.filter((pod) => !hasStopped(pod, now)) ?? [];
-    const node = { ...reuseNode(kubeNode, [units, ...pods], () => withPods(kubeNode, pods, units)) };
+    const limits = state.attachLimits.get(name);
+    const node = { ...reuseNode(kubeNode, [units, limits, ...pods], () => withPods(kubeNode, limits, pods, units)) };
     if (holdsIdleData(kubeNode)) node.localData = true;
     if (name === env.NODE_NAME || isOwnHost(name, addresses) || (ownPod && pods.some(({ id }) => id.endsWith(ownPod))))
       node.keep = RUNS_POOLSCALE;
@@ -59,10 +68,13 @@ export function viewOf({ state, lagMs }: ClusterReading<ClusterState>, settings:
     return { name, providerId, addresses, pool: observed.labels?.[poolLabel], node: settled };
   });
   const pending = (podsOn.get(undefined) ?? [])
-    .filter(isPending)
+    .filter((pod) => isPending(pod) && pod.profile.priority >= minPriority)
     .map((pod) => ({ unit: units.pending(pod), pool: poolAskedFor(pod, poolLabel) }));
   const newNodeLabels = (pool: string, all: ObservedNode[]): Labels => ({ ...platformOf(all), [poolLabel]: pool });
-  return clusterView({ nodes, pending, newNodeLabels, lagMs }, machines);
+  const listed = Array.from(state.daemonSets, ([id, set]) => units.daemon(id, set, daemonPods.get(set.owner)));
+  // None may mean that they can't be read, and then what was learnt from nodes counts.
+  const daemons = listed.length > 0 ? listed : undefined;
+  return clusterView({ nodes, pending, newNodeLabels, daemons, neighbours: 'take', lagMs }, machines);
 }
 
 /** Gives a function that makes a key's value again only if its inputs are not those of the last time. */
@@ -93,15 +105,16 @@ function isServing({ phase, profile }: Pod): boolean {
 }
 
 /** A pod that is shutting down needs no new place, as its controller sees to that, so it is no unit unless pinned. */
-function withPods(kubeNode: KubeNode, pods: Pod[], units: Units): ObservedNode {
+function withPods(kubeNode: KubeNode, limits: Resources | undefined, pods: Pod[], units: Units): ObservedNode {
   const { observed } = kubeNode;
   const leaving = observed.state === 'cordoned' ? pods.filter(isLeaving) : [];
   const evicted = leaving.find(({ phase }) => phase === 'evicted');
   return defined({
     ...observed,
+    resources: limits ? { ...observed.resources, ...limits } : observed.resources,
     units: pods.flatMap((pod) => {
-      const unit = units.running(pod, observed.state === 'ready' && !isLeaving(pod));
-      return isLeaving(pod) && !unit.pinned ? [] : unit;
+      const unit = units.running(pod, observed.state === 'ready');
+      return isLeaving(pod) && !isPinnedForGood(unit) ? [] : unit;
     }),
     keep: observed.keep ?? (evicted && `is still shutting down ${evicted.id}`),
     stopping: leaving.find(({ profile }) => !profile.unit.daemon)?.id,
@@ -133,58 +146,4 @@ function platformOf(nodes: ObservedNode[]): Labels {
     if (value) labels[`kubernetes.io/${name}`] = labels[`beta.kubernetes.io/${name}`] = value;
   }
   return labels;
-}
-
-interface Resolved {
-  unit: Omit<Unit, 'id'>;
-  budgets: Budget[];
-}
-
-/** Turns pods into units, with what their volumes, their budgets and other pods mean for them. */
-class Units {
-  private readonly volumeOfClaim = new Map<string, Volume>();
-  private readonly budgetsIn: Map<string, Budget[]>;
-  private readonly apartIn: Map<string, ApartGroup[]>;
-  private readonly resolved = new WeakMap<Profile, Resolved>();
-
-  constructor({ volumes, budgets }: ClusterState, apart: ApartGroup[]) {
-    for (const volume of volumes.values())
-      if (volume.claim && !volume.released) this.volumeOfClaim.set(volume.claim, volume);
-    this.budgetsIn = groupBy(budgets.values(), ({ namespace }) => namespace);
-    this.apartIn = groupBy(apart, ({ namespace }) => namespace);
-  }
-
-  pending(pod: Pod): Unit {
-    const { pinned, pinnedBecause, localData, ...unit } = this.resolve(pod).unit;
-    return { id: pod.id, ...unit };
-  }
-
-  /** On a closed node a budget pins nothing: a drain spends the budget itself, and waits for it to recover. */
-  running(pod: Pod, nodeIsOpen: boolean): Unit {
-    const { unit, budgets } = this.resolve(pod);
-    const pinnedBecause = nodeIsOpen && !unit.pinned && !unit.daemon ? budgetPin(budgets, pod) : undefined;
-    return pinnedBecause ? { id: pod.id, ...unit, pinned: true, pinnedBecause } : { id: pod.id, ...unit };
-  }
-
-  private resolve({ profile }: Pod): Resolved {
-    return remember(this.resolved, profile, () => {
-      const unit = { ...profile.unit };
-      // Anti-affinity works both ways, so it binds a pod that is selected and has no such rule itself.
-      for (const { claim, members } of this.apartIn.get(profile.namespace) ?? [])
-        if (selects(members, profile.labels)) unit.claims = { ...unit.claims, [claim]: 1 };
-      if (!unit.daemon) for (const claim of profile.volumeClaims) this.tieToVolume(unit, claim, profile.disposable);
-      const budgets = this.budgetsIn.get(profile.namespace) ?? [];
-      return { unit, budgets: budgets.filter(({ members }) => members && selects(members, profile.labels)) };
-    });
-  }
-
-  private tieToVolume(unit: Resolved['unit'], claim: string, disposable: boolean): void {
-    const volume = this.volumeOfClaim.get(claim);
-    if (volume?.affinity) unit.affinity = both(unit.affinity, volume.affinity);
-    if (disposable || (volume && !volume.local)) return;
-    const pinnedBecause = volume
-      ? `has the local volume ${claim}`
-      : `has the claim ${claim}, whose volume is not known`;
-    Object.assign(unit, { pinned: true, pinnedBecause, localData: true });
-  }
 }

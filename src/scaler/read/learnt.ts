@@ -104,9 +104,9 @@ function daemonsOn(nodes: MergedNode[]): Unit[] {
   return fullest
     .toSorted((a, b) => (b.memory ?? 0) - (a.memory ?? 0) || (b.cpu ?? 0) - (a.cpu ?? 0))
     .slice(0, MOST_DAEMONS)
-    .map(({ app, memory, cpu, resources, selector, affinity, tolerations }, index) => {
+    .map(({ app, memory, cpu, resources, selector, affinity, tolerations, unlisted }, index) => {
       const where = (selector ?? affinity ?? tolerations) && { app, selector, affinity, tolerations };
-      return defined({ id: `daemon-${index + 1}`, daemon: true, memory, cpu, resources, ...where });
+      return defined({ id: `daemon-${index + 1}`, daemon: true, memory, cpu, resources, unlisted, ...where });
     });
 }
 

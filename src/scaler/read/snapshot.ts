@@ -52,7 +52,7 @@ export function snapshotOf(
     }),
   );
   const templates = rule.templates && written.map((template, index) => withEntry(template, entries[index]));
-  const daemons = view.daemons ?? learnt?.daemons;
+  const daemons = view.daemons?.concat(learnt?.daemons?.filter(({ unlisted }) => unlisted) ?? []) ?? learnt?.daemons;
   const notices = [
     ...breakers.open.map((breaker) => ({ code: 'breaker-open', message: describeBreaker(record.pool, breaker) })),
     ...catalogue.notices,

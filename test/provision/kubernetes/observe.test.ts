@@ -65,6 +65,7 @@ describe('a node', () => {
     ['control-plane', { metadata: { labels: { 'node-role.kubernetes.io/controlplane': 'true' } } }, {}],
     ['control-plane', { metadata: { labels: { 'node-role.kubernetes.io/control-plane': '' } } }, {}],
     ['disabled', { metadata: { annotations: { 'cluster-autoscaler.kubernetes.io/scale-down-disabled': 'true' } } }, {}],
+    ['do-not-disrupt', { metadata: { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } } }, {}],
     ['poolscale itself', {}, { NODE_NAME: 'n1' }],
     ['poolscale itself', { metadata: { name: hostname().toLowerCase() } }, {}],
   ])('is kept, up or down: %s', async (reason, raw, env) => {
@@ -116,12 +117,19 @@ describe('a pod', () => {
     ['has an affinity to the pool', 'pending', waiting(requiring(inPools('web')))],
     ['may use two pools', 'unassigned', waiting(requiring(inPools('web'), inPools('db')))],
     ['names no pool', 'unassigned', waiting()],
+    ['is a placeholder of priority -10', 'unassigned', waiting({ priority: -10 })],
+    ['is expendable, at priority -11', 'left out', waiting({ priority: -11 })],
     ['is gated', 'left out', waiting({}, { reason: 'SchedulingGated' })],
     ['waits for a volume', 'left out', waiting({}, { message: 'persistentvolumeclaim "data" not found' })],
     ['is a daemon without room', 'left out', waiting({}, {}, ownedBy('DaemonSet'))],
     ['is preempting others', 'on its node', waiting({}, {}, {}, { nominatedNodeName: 'n1' })],
     ['is bound and has not started', 'on its node', pod({}, {}, { phase: 'Pending' })],
     ['is shutting down', 'left out', pod({}, { deletionTimestamp: new Date(0) })],
+    [
+      'is shutting down with an emptyDir',
+      'left out',
+      pod({ volumes: [{ name: 'v', emptyDir: {} }] }, { deletionTimestamp: new Date(0) }),
+    ],
     ['is a job that is shutting down', 'on its node', pod({}, { ...ownedBy('Job'), deletionTimestamp: new Date(0) })],
   ])('that %s is %s', async (_, place, one) => expect(await whereIs(one)).toBe(place));
 
@@ -152,14 +160,5 @@ describe('a pod', () => {
       'port:53/udp': 1,
       'port:80/tcp': 1,
     });
-  });
-
-  test('with a one-per-node rule shares a claim with each pod that the rule selects', async () => {
-    const term = { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels: { app: 'shop' } } };
-    const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
-    const pods = [pod({ affinity }), pod({}, { name: 'selected' }), pod({}, { name: 'elsewhere', namespace: 'other' })];
-    const claims = { 'apart:ns/app In shop': 1 };
-    const units = (await observe({ pods })).node?.units;
-    expect(units?.map((unit) => unit.pinned ?? unit.claims)).toEqual([claims, claims, undefined]);
   });
 });

@@ -5,6 +5,7 @@ import { node, observe, ownedBy, pod, unitOf } from './support.js';
 const annotated = (key: string, value: string) => ({
   annotations: { [`cluster-autoscaler.kubernetes.io/${key}`]: value },
 });
+const SAFE = annotated('safe-to-evict', 'true');
 const DISPOSABLE = { 'poolscale.disposable': 'true' };
 const mounted = (volume: Omit<V1Volume, 'name'>, readOnly = false) => ({
   volumes: [{ name: 'v', ...volume }],
@@ -25,10 +26,8 @@ test.each<[string, V1Pod]>([
   ['safe-to-evict=false', pod({}, { ...annotated('safe-to-evict', 'false'), labels: DISPOSABLE })],
   ['emptyDir volume v', pod(SCRATCH)],
   ['writable hostPath /srv', pod(mounted({ hostPath: { path: '/srv' } }))],
-  ['required topology spread', pod(spread('DoNotSchedule'), { labels: DISPOSABLE })],
-  ['required pod affinity', pod({ affinity: { podAffinity: required('zone', 'db') } })],
-  ['other than one-per-node', pod({ affinity: { podAntiAffinity: required('zone', 'shop') } })],
-  ['other than one-per-node', pod({ affinity: { podAntiAffinity: required('kubernetes.io/hostname', 'db') } })],
+  ['do-not-disrupt', pod({}, { annotations: { ...SAFE.annotations, 'karpenter.sh/do-not-disrupt': 'true' } })],
+  ['a dynamic resource claim', pod({ resourceClaims: [{ name: 'gpu' }] }, SAFE)],
   ['toleration of cordoned nodes', pod({ tolerations: [{ key: 'node.kubernetes.io/unschedulable' }] })],
   ['toleration of cordoned nodes', pod({ tolerations: [{ operator: 'Exists', effect: 'NoSchedule' }] })],
   ['the scheduler volcano', pod({ schedulerName: 'volcano' })],
@@ -40,7 +39,10 @@ test.each<[string, V1Pod]>([
   ['a volume in memory', pod(mounted({ emptyDir: { medium: 'Memory' } }))],
   ['a read-only hostPath', pod(mounted({ hostPath: { path: '/etc' } }, true))],
   ['a toleration of every NoExecute taint', pod({ tolerations: [{ operator: 'Exists', effect: 'NoExecute' }] })],
-  ['a preferred spread', pod(spread('ScheduleAnyway'))],
+  ['a required spread', pod(spread('DoNotSchedule'))],
+  ['a required affinity', pod({ affinity: { podAffinity: required('zone', 'db') } })],
+  ['a required anti-affinity', pod({ affinity: { podAntiAffinity: required('zone', 'shop') } })],
+  ['another scheduler and safe-to-evict', pod({ schedulerName: 'volcano' }, SAFE)],
   ['the disposable label', pod(SCRATCH, { ...ownedBy('Job'), labels: DISPOSABLE })],
   ['the disposable annotation', pod(SCRATCH, { annotations: DISPOSABLE })],
   ['safe-to-evict', pod(SCRATCH, { ownerReferences: [], ...annotated('safe-to-evict', 'true') })],
@@ -53,14 +55,26 @@ test.each<[string, V1Pod]>([
 test.each([ownedBy('DaemonSet'), { ...ownedBy('Node'), annotations: { 'kubernetes.io/config.mirror': 'x' } }])(
   'DaemonSet and mirror pods are daemons, whatever they mount',
   async (metadata) => {
-    expect(await unitOf(pod(SCRATCH, metadata))).toEqual({
-      id: 'ns/p',
-      app: 'ns/shop',
-      daemon: true,
-      rebalance: false,
-    });
+    const { tolerations, ...unit } = (await unitOf(pod(SCRATCH, metadata)))!;
+    expect(unit).toEqual({ id: 'ns/p', app: 'ns/shop', daemon: true, unlisted: true, rebalance: false });
   },
 );
+
+test('evictEmptyDir frees a pod only where nothing but an emptyDir pins it', async () => {
+  const beside = (volume: Omit<V1Volume, 'name'>) => pod({ volumes: [...SCRATCH.volumes, { name: 'w', ...volume }] });
+  const spent = { metadata: { name: 'b', namespace: 'ns' }, spec: { selector: {} } };
+  const units = await Promise.all([
+    unitOf(pod(SCRATCH)),
+    unitOf(pod(SCRATCH, ownedBy('Job'))),
+    unitOf(beside({ ephemeral: {} })),
+    unitOf(beside({ persistentVolumeClaim: { claimName: 'data' } })),
+    unitOf(pod(SCRATCH), { budgets: [spent] }),
+  ]);
+  expect(units.map((unit) => [unit?.pinned, unit?.localData, unit?.unpinnedBy])).toEqual([
+    [true, true, 'evictEmptyDir'],
+    ...Array(4).fill([true, true, undefined]),
+  ]);
+});
 
 describe('a persistent volume', () => {
   const user = (metadata = {}) => pod(mounted({ persistentVolumeClaim: { claimName: 'data' } }), metadata);

@@ -1,21 +1,18 @@
 import { expect, test } from 'vitest';
 import type { ClusterState } from '../../../src/provision/kubernetes/cluster.js';
-import { slimBudget, slimNode, slimVolume } from '../../../src/provision/kubernetes/model/objects.js';
+import { slimBudget, slimNode } from '../../../src/provision/kubernetes/model/objects.js';
 import { slimPod } from '../../../src/provision/kubernetes/model/pod.js';
 import { viewOf } from '../../../src/provision/kubernetes/view.js';
-import { node, pod } from './support.js';
+import { node, pod, SETTINGS, stateOf } from './support.js';
 
 /** A state that changes in place, as a watch's does. */
 function watched() {
   const volumes = [{ name: 'v', persistentVolumeClaim: { claimName: 'data' } }];
-  const state: ClusterState = {
-    nodes: new Map([['n1', slimNode(node())]]),
-    pods: new Map([['ns/p', slimPod(pod({ volumes }))]]),
-    volumes: new Map([['v', slimVolume({ spec: { claimRef: { namespace: 'ns', name: 'data' } } })]]),
-    budgets: new Map(),
-  };
-  const read = (of = state) =>
-    viewOf({ state: of }, { poolLabel: 'pool', machines: [], env: {}, now: 1e12 }).read('web');
+  const state = stateOf({
+    pods: [pod({ volumes })],
+    volumes: [{ metadata: { name: 'v' }, spec: { claimRef: { namespace: 'ns', name: 'data' } } }],
+  });
+  const read = (of = state) => viewOf({ state: of }, SETTINGS).read('web');
   return { state, read };
 }
 
@@ -48,6 +45,7 @@ test.each<[string, (state: ClusterState) => unknown]>([
     ({ budgets }) =>
       budgets.set('ns/b', slimBudget({ metadata: { name: 'b', namespace: 'ns' }, spec: { selector: {} } })),
   ],
+  ['a limit on volumes', ({ attachLimits }) => attachLimits.set('n1', { 'attachable-volumes/disk': 4 })],
   ["a waiting pod's anti-affinity", ({ pods }) => pods.set('ns/q', waiting({ affinity }))],
 ])('%s shows at once, as in a first reading', async (_, change) => {
   const { state, read } = watched();

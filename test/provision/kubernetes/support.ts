@@ -1,11 +1,17 @@
 import type {
+  V1CSINode,
+  V1DaemonSet,
+  V1Namespace,
   V1Node,
   V1ObjectMeta,
   V1PersistentVolume,
+  V1PersistentVolumeClaim,
   V1Pod,
   V1PodDisruptionBudget,
   V1PodSpec,
+  V1StorageClass,
 } from '@kubernetes/client-node';
+import type { ClusterState } from '../../../src/provision/kubernetes/cluster.js';
 import {
   type ApiObject,
   idOf,
@@ -13,7 +19,8 @@ import {
   slimNode,
   slimVolume,
 } from '../../../src/provision/kubernetes/model/objects.js';
-import { slimPod } from '../../../src/provision/kubernetes/model/pod.js';
+import { slimDaemonSet, slimPod } from '../../../src/provision/kubernetes/model/pod.js';
+import { attachLimitsOf, classNameOf, slimStorageClass } from '../../../src/provision/kubernetes/model/storage.js';
 import { viewOf, type ViewSettings } from '../../../src/provision/kubernetes/view.js';
 
 export const READY = [{ type: 'Ready', status: 'True' }];
@@ -44,19 +51,34 @@ interface Objects {
   pods?: V1Pod[];
   volumes?: V1PersistentVolume[];
   budgets?: V1PodDisruptionBudget[];
+  namespaces?: V1Namespace[];
+  daemonSets?: V1DaemonSet[];
+  claims?: V1PersistentVolumeClaim[];
+  storageClasses?: V1StorageClass[];
+  csiNodes?: V1CSINode[];
 }
 
-/** The pool `web` of a cluster with these objects. */
-export async function observe({ nodes = [node()], pods, volumes, budgets }: Objects, settings?: Partial<ViewSettings>) {
+export function stateOf({ nodes = [node()], ...objects }: Objects): ClusterState {
   const byId = <Raw extends ApiObject, Item>(raws: Raw[] = [], slim: (raw: Raw) => Item) =>
     new Map(raws.map((raw) => [idOf(raw), slim(raw)]));
-  const state = {
+  return {
     nodes: byId(nodes, slimNode),
-    pods: byId(pods, slimPod),
-    volumes: byId(volumes, slimVolume),
-    budgets: byId(budgets, slimBudget),
+    pods: byId(objects.pods, slimPod),
+    volumes: byId(objects.volumes, slimVolume),
+    budgets: byId(objects.budgets, slimBudget),
+    namespaces: byId(objects.namespaces, ({ metadata }) => metadata?.labels ?? {}),
+    daemonSets: byId(objects.daemonSets, slimDaemonSet),
+    claims: byId(objects.claims, classNameOf),
+    storageClasses: byId(objects.storageClasses, slimStorageClass),
+    attachLimits: byId(objects.csiNodes, attachLimitsOf),
   };
-  const view = viewOf({ state }, { poolLabel: 'pool', machines: [], env: {}, now: 1e12, ...settings });
+}
+
+export const SETTINGS = { poolLabel: 'pool', minPriority: -10, machines: [], env: {}, now: 1e12 };
+
+/** The pool `web` of a cluster with these objects. */
+export async function observe(objects: Objects, settings?: Partial<ViewSettings>) {
+  const view = viewOf({ state: stateOf(objects) }, { ...SETTINGS, ...settings });
   const pool = await view.read('web');
   return { ...pool, unassigned: view.unassigned, node: pool.nodes[0], unit: pool.nodes[0]?.units?.[0] };
 }

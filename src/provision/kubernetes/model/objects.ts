@@ -12,6 +12,7 @@ import { amountsOf, sizeOf } from './resources.js';
 
 /** The prefix of Cluster Autoscaler's annotations. */
 export const AUTOSCALER = 'cluster-autoscaler.kubernetes.io';
+export const DO_NOT_DISRUPT = 'karpenter.sh/do-not-disrupt';
 
 export interface ApiObject {
   metadata?: V1ObjectMeta;
@@ -89,6 +90,7 @@ export function slimNode(raw: V1Node): KubeNode {
 
 function whyKept({ metadata: { labels = {}, annotations = {} } = {} }: V1Node): string | undefined {
   if (CONTROL_PLANE_LABELS.some((label) => label in labels)) return 'is a control-plane node';
+  if (annotations[DO_NOT_DISRUPT] === 'true') return `is annotated ${DO_NOT_DISRUPT}`;
   return annotations[`${AUTOSCALER}/scale-down-disabled`] === 'true' ? 'is annotated scale-down-disabled' : undefined;
 }
 
@@ -101,18 +103,21 @@ export interface Volume {
   /** Its claim is deleted, and a new one of that name is not this volume's. */
   released: boolean;
   affinity?: Requirement[][];
+  /** The CSI driver that attaches it. */
+  driver?: string;
   /** Its data is on a node's own disk, and is not marked disposable. */
   local: boolean;
 }
 
 export function slimVolume(raw: V1PersistentVolume): Volume {
-  const { claimRef, nodeAffinity, local, hostPath } = raw.spec ?? {};
+  const { claimRef, nodeAffinity, local, hostPath, csi } = raw.spec ?? {};
   const affinity = alternativesOf(nodeAffinity?.required);
   const tiedToNode = affinity?.flat().some(({ key, operator }) => operator === 'In' && NAMES_A_NODE.test(key));
   return {
     claim: claimRef && `${claimRef.namespace}/${claimRef.name}`,
     released: ['Released', 'Failed'].includes(raw.status?.phase ?? ''),
     affinity,
+    driver: csi?.driver ?? raw.metadata?.annotations?.['pv.kubernetes.io/migrated-to'],
     local: Boolean(local ?? hostPath ?? tiedToNode) && !isDisposable(raw),
   };
 }

@@ -1,11 +1,12 @@
-import type { V1Pod, V1PodCondition, V1Volume } from '@kubernetes/client-node';
+import type { V1Container, V1DaemonSet, V1Pod, V1PodCondition, V1Volume } from '@kubernetes/client-node';
 import { LRUCache } from 'lru-cache';
 import type { Labels, Unit } from '../../../model/snapshot.js';
 import { defined, remember } from '../../../util/collections.js';
 import { truncate } from '../../../util/format.js';
-import { AUTOSCALER, idOf, isDisposable } from './objects.js';
-import { type ApartGroup, placementOf } from './placement.js';
+import { AUTOSCALER, DO_NOT_DISRUPT, idOf, isDisposable } from './objects.js';
+import { placementOf, unmodelledIn, wayPastCordon } from './placement.js';
 import { effectiveRequests, sizeOf } from './resources.js';
+import { type PodSet, tiesOf } from './ties.js';
 
 /** What the replicas of one workload have in common. They share one object. */
 export interface Profile {
@@ -15,12 +16,14 @@ export interface Profile {
   owner?: string;
   /** As far as the pod alone tells. */
   unit: Omit<Unit, 'id'>;
-  apart: ApartGroup[];
+  /** Those that its rules between pods count. */
+  sets: PodSet[];
+  priority: number;
   disposable: boolean;
   /** The ids of the volume claims that outlive it. */
   volumeClaims: string[];
-  /** Those, and the ids of the claims that go with it. */
-  mountedClaims: string[];
+  /** The ids of those that go with it. */
+  ephemeralClaims: string[];
 }
 
 export interface Pod {
@@ -47,7 +50,6 @@ export function hasStopped({ stopsAt }: Pod, now: number): boolean {
 const profiles = new LRUCache<string, Profile>({ max: 2000 });
 
 export function slimPod(raw: V1Pod): Pod {
-  const profile = profileOf(raw);
   const phase = phaseOf(raw);
   return {
     id: idOf(raw),
@@ -56,8 +58,30 @@ export function slimPod(raw: V1Pod): Pod {
     phase,
     because: phase === 'unschedulable' ? truncate(conditionOf(raw, 'PodScheduled')?.message ?? '', 300) : undefined,
     stopsAt: stopsAtOf(raw),
-    profile: remember<string, Profile>(profiles, JSON.stringify(profile), () => profile),
+    profile: shared(profileOf(raw)),
   };
+}
+
+/** The pod that a DaemonSet makes for each node that it admits. */
+export function slimDaemonSet({ metadata: { name = '', namespace, uid = '' } = {}, spec }: V1DaemonSet): Profile {
+  const { metadata, spec: { containers = [], initContainers, ...rest } = {} } = spec?.template ?? {};
+  // A pod gets these defaults when it is made, and a template does not.
+  const completed = ({ resources, ports, ...container }: V1Container): V1Container => ({
+    ...container,
+    resources: { requests: { ...resources?.limits, ...resources?.requests } },
+    ports: spec?.template.spec?.hostNetwork ? ports?.map((port) => ({ ...port, hostPort: port.containerPort })) : ports,
+  });
+  const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'DaemonSet', name, uid, controller: true }];
+  const pod = {
+    metadata: { labels: metadata?.labels, namespace, ownerReferences },
+    spec: { ...rest, containers: containers.map(completed), initContainers: initContainers?.map(completed) },
+  };
+  const profile = profileOf(pod);
+  return shared({ ...profile, unit: defined({ ...profile.unit, affinity: placementOf(pod).affinity }) });
+}
+
+function shared(profile: Profile): Profile {
+  return remember<string, Profile>(profiles, JSON.stringify(profile), () => profile);
 }
 
 function conditionOf({ status }: V1Pod, type: string): V1PodCondition | undefined {
@@ -87,19 +111,14 @@ function phaseOf(pod: V1Pod): Pod['phase'] {
 }
 
 function profileOf(pod: V1Pod): Profile {
-  const { name, namespace = '', labels = {}, annotations = {}, ownerReferences } = pod.metadata ?? {};
+  const { name, namespace = '', labels = {}, ownerReferences } = pod.metadata ?? {};
   const owner = ownerReferences?.find(({ controller }) => controller);
-  const daemon = owner?.kind === 'DaemonSet' || 'kubernetes.io/config.mirror' in annotations;
-  const { apart, unmodelled, ...placement } = placementOf(pod);
+  const ties = tiesOf(pod);
   const volumes = pod.spec?.volumes ?? [];
   const volumeClaims = volumes.flatMap(({ persistentVolumeClaim: pvc }) =>
     pvc ? `${namespace}/${pvc.claimName}` : [],
   );
   const ephemeralClaims = volumes.flatMap((volume) => (volume.ephemeral ? `${namespace}/${name}-${volume.name}` : []));
-  // Each of a DaemonSet's pods has an affinity to its own node, which says nothing to the planner.
-  const particulars = daemon
-    ? { daemon, claims: placement.claims }
-    : { ...placement, ...pinOf(pod, owner, unmodelled) };
   return {
     namespace,
     labels,
@@ -107,31 +126,47 @@ function profileOf(pod: V1Pod): Profile {
     unit: defined({
       app: owner && `${namespace}/${owner.name}`,
       ...sizeOf(effectiveRequests(pod)),
-      ...particulars,
+      ...particularsOf(pod, owner),
+      ...ties?.rules,
       rebalance: false,
     }),
-    apart,
+    sets: ties?.sets ?? [],
+    priority: pod.spec?.priority ?? 0,
     disposable: isDisposable(pod),
-    volumeClaims,
-    mountedClaims: [...volumeClaims, ...ephemeralClaims],
+    volumeClaims: [...new Set(volumeClaims)],
+    ephemeralClaims,
   };
+}
+
+function particularsOf(pod: V1Pod, owner: { kind: string } | undefined): Partial<Unit> {
+  const placement = placementOf(pod);
+  const { selector, tolerations = [], claims } = placement;
+  if ('kubernetes.io/config.mirror' in (pod.metadata?.annotations ?? {})) return { daemon: true, claims };
+  // Each of a DaemonSet's pods has an affinity to its own node, which says nothing to the planner.
+  if (owner?.kind === 'DaemonSet') return { daemon: true, selector, tolerations, claims };
+  return { ...placement, ...pinOf(pod, owner) };
 }
 
 function pinOf(
   pod: V1Pod,
   owner: { kind: string } | undefined,
-  unmodelled: string | undefined,
-): Pick<Unit, 'pinned' | 'pinnedBecause' | 'localData'> {
-  const safeToEvict = pod.metadata?.annotations?.[`${AUTOSCALER}/safe-to-evict`];
-  if (safeToEvict === 'true') return {};
-  const disposable = isDisposable(pod);
-  const data = disposable ? undefined : localDataOf(pod);
-  const pinnedBecause =
-    data ??
+): Pick<Unit, 'pinned' | 'pinnedBecause' | 'localData' | 'unpinnedBy'> {
+  const annotations = pod.metadata?.annotations ?? {};
+  const safeToEvict = annotations[`${AUTOSCALER}/safe-to-evict`];
+  const mayEnd = safeToEvict === 'true' || isDisposable(pod);
+  const data = mayEnd ? [] : localDataOf(pod);
+  // That a pod may be evicted does not show that it fits elsewhere.
+  const unmodelled = unmodelledIn(pod) ?? (safeToEvict === 'true' ? undefined : wayPastCordon(pod));
+  const lasting =
+    data.find(({ isEmptyDir }) => !isEmptyDir)?.phrase ??
     (safeToEvict === 'false' ? 'is annotated safe-to-evict=false' : undefined) ??
-    (disposable ? undefined : lifetimePin(pod, owner)) ??
+    (annotations[DO_NOT_DISRUPT] === 'true' ? `is annotated ${DO_NOT_DISRUPT}` : undefined) ??
+    (mayEnd ? undefined : lifetimePin(pod, owner)) ??
     (unmodelled && `has ${unmodelled}, which poolscale does not model`);
-  return pinnedBecause ? { pinned: true, pinnedBecause, localData: data ? true : undefined } : {};
+  const pinnedBecause = lasting ?? data[0]?.phrase;
+  if (!pinnedBecause) return {};
+  const unpinnedBy = lasting ? undefined : 'evictEmptyDir';
+  return { pinned: true, pinnedBecause, localData: data.length > 0 || undefined, unpinnedBy };
 }
 
 function lifetimePin({ spec }: V1Pod, owner: { kind: string } | undefined): string | undefined {
@@ -139,7 +174,7 @@ function lifetimePin({ spec }: V1Pod, owner: { kind: string } | undefined): stri
   return owner.kind === 'Job' || (spec?.restartPolicy ?? 'Always') !== 'Always' ? 'runs to completion' : undefined;
 }
 
-function localDataOf({ metadata, spec }: V1Pod): string | undefined {
+function localDataOf({ metadata, spec }: V1Pod): { phrase: string; isEmptyDir: boolean }[] {
   const expendable = metadata?.annotations?.[`${AUTOSCALER}/safe-to-evict-local-volumes`]?.split(',') ?? [];
   const mounts = [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])].flatMap((c) => c.volumeMounts ?? []);
   const phraseFor = ({ name, emptyDir, ephemeral, hostPath }: V1Volume): string | undefined => {
@@ -149,5 +184,8 @@ function localDataOf({ metadata, spec }: V1Pod): string | undefined {
     const written = mounts.some((mount) => mount.name === name && !mount.readOnly);
     return hostPath && hostPath.type !== 'Socket' && written ? `has the writable hostPath ${hostPath.path}` : undefined;
   };
-  return spec?.volumes?.map(phraseFor).find(Boolean);
+  return (spec?.volumes ?? []).flatMap((volume) => {
+    const phrase = phraseFor(volume);
+    return phrase ? { phrase, isEmptyDir: Boolean(volume.emptyDir) } : [];
+  });
 }

@@ -42,12 +42,12 @@ function repellers({ of, by = '' }: Tie): string {
 
 export function tiesOf(unit: Unit, repulsions: () => Repulsions): Ties | undefined {
   if (!isTied(unit)) return undefined;
-  const { memberOf = [], spread = [], near = [], apart = [], selector, affinity, tolerations } = unit;
+  const { memberOf = [], spread = [], near = [], apart = [], selector, tolerations } = unit;
   const repelled = memberOf.flatMap((of) =>
     Array.from(repulsions().get(of) ?? [], (by) => ({ of: repellers({ of, by }), by })),
   );
   const labelsOf = (ties: Tie[]): string[] => [...new Set(ties.flatMap(({ by }) => by ?? []))].sort();
-  const scopeOf = ({ ignoresAffinity, honorsTaints = false }: Spread): Scope => {
+  const scopeOf = ({ ignoresAffinity, honorsTaints = false, affinity = unit.affinity }: Spread): Scope => {
     const constraint = {
       ...(!ignoresAffinity && { selector, affinity }),
       tolerations: honorsTaints ? tolerations : [{}],

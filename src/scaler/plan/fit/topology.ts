@@ -100,13 +100,17 @@ export class Topology {
       return { isPerNode: by === undefined, passes };
     });
     const near = ties.near.map(({ of, by }): Check => {
-      const all = this.counter(of, `near ${by}`, ({ host }) => domainOf(host, by));
+      const everywhere = (label: string | undefined): Counter =>
+        this.counter(of, `near ${label}`, ({ host }) => domainOf(host, label));
+      const all = everywhere(by);
+      const ofSet = ties.near.flatMap((tie) => (tie.of === of ? everywhere(tie.by) : []));
+      const isFirst = (): boolean => ofSet.every(({ size }) => size === 0) && ties.sets.includes(of);
       const firm = ({ host, isFirm }: Entry): Domain | undefined => (isFirm ? domainOf(host, by) : undefined);
       const counter = this.isProof ? this.counter(of, `firm ${by}`, firm) : all;
       const passes = (host: Host): boolean => {
         const domain = domainOf(host, by);
         if (domain === undefined) return false;
-        return membersAt(counter, of, host, domain) > 0 || (all.size === 0 && ties.sets.includes(of));
+        return membersAt(counter, of, host, domain) > 0 || isFirst();
       };
       return { isPerNode: by === undefined, passes };
     });
