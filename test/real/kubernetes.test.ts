@@ -15,7 +15,15 @@ import { eventually } from '../support/wait.js';
 import { scratchFolder } from './support/hosts.js';
 import { type Kubelets, type NodeSettings, startKubelets } from './support/kubelets.js';
 import { type Kubernetes, startKubernetes } from './support/kubernetes.js';
-import { budget, localClaim, mounting, podTemplate, preferring, workload } from './support/workloads.js';
+import {
+  awaitingLocalVolume,
+  budget,
+  localClaim,
+  mounting,
+  podTemplate,
+  preferring,
+  workload,
+} from './support/workloads.js';
 
 // The built command line, on the config, rule and user-data of docs/start/kubernetes-on-hetzner.md. It runs as it would in a
 // pod, with the rights of the shipped manifest alone.
@@ -194,10 +202,8 @@ test('a new node that stays empty is neither followed by another nor bought agai
 
 test('nothing is rented for a pod that is too large, and only twice for one that new nodes refuse', async () => {
   await cli.applyRules({ ...RULE, waitNewNode: '5s', scaleDownAfter: '1h' });
-  const term = { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels: { app: 'absent' } } };
-  const affinity = { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
   await kube.create(workload('Deployment', 'giant', { pool: 'web', memory: '64Gi' }));
-  await kube.create(workload('Deployment', 'picky', { pool: 'web', affinity }));
+  await kube.create(workload('Deployment', 'picky', { pool: 'web', ...(await awaitingLocalVolume(kube)) }));
   const daemon = startDaemon();
   await refusal(daemon);
   await daemon.stop();

@@ -38,13 +38,22 @@ export function shipped(file: string): Manifest[] {
 function collectionOf({ apiVersion, kind, metadata }: Manifest) {
   const namespace = metadata.namespace ?? (NAMESPACED.test(kind) ? 'default' : undefined);
   const root = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
-  return `${root}${namespace ? `/namespaces/${namespace}` : ''}/${kind.toLowerCase()}s`;
+  return `${root}${namespace ? `/namespaces/${namespace}` : ''}/${kind.toLowerCase().replace(/s$/, 'se')}s`;
 }
 
 export type Kubernetes = Awaited<ReturnType<typeof startKubernetes>>;
 
-/** A real control plane on loopback, with the shipped RBAC manifest applied. It has no node yet. */
-export async function startKubernetes() {
+/** What leaves work to a controller, or only costs time. */
+const BARE_FLAGS = [
+  'disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection',
+  'enable-priority-and-fairness=false',
+];
+
+/**
+ * A real control plane on loopback, with the shipped RBAC manifest applied. It has no node yet.
+ * A `bare` one has no controller manager, so a test makes each pod itself.
+ */
+export async function startKubernetes({ bare = false } = {}) {
   const folder = scratchFolder('kubernetes');
   const path = (name: string) => join(folder, name);
   const write = (name: string, content: string | Buffer) => (writeFileSync(path(name), content), path(name));
@@ -78,17 +87,19 @@ export async function startKubernetes() {
       `token-auth-file=${write('tokens.csv', `${ADMIN_TOKEN},admin,admin,system:masters\n`)}`,
       `service-account-issuer=https://127.0.0.1:${PORT}`,
       ...[`service-account-key-file=${signingKey}`, `service-account-signing-key-file=${signingKey}`],
+      ...(bare ? BARE_FLAGS : []),
     ],
     // The client keeps the certificate that it first reads, so the server must have written it.
     async () => (await isListening('127.0.0.1', PORT)) && call({ path: '/api/v1/namespaces/kube-node-lease' }),
   );
-  const component = [`kubeconfig=${admin}`, 'leader-elect=false', 'secure-port=0', 'kube-api-qps=200'];
+  const component = [`kubeconfig=${admin}`, 'leader-elect=false', 'secure-port=0', 'kube-api-qps=2000'];
   await start('kube-scheduler', component, async () => true);
-  await start(
-    'kube-controller-manager',
-    [...component, `flex-volume-plugin-dir=${path('flex')}`, 'pvclaimbinder-sync-period=1s'],
-    () => call({ path: '/api/v1/namespaces/default/serviceaccounts/default' }),
-  );
+  if (!bare)
+    await start(
+      'kube-controller-manager',
+      [...component, `flex-volume-plugin-dir=${path('flex')}`, 'pvclaimbinder-sync-period=1s'],
+      () => call({ path: '/api/v1/namespaces/default/serviceaccounts/default' }),
+    );
   for (const manifest of shipped('rbac.yaml')) await create(manifest);
 
   async function tokenOf(namespace: string, account: string) {
@@ -106,6 +117,7 @@ export async function startKubernetes() {
 
   return {
     ca,
+    api,
     call,
     create,
     pods,

@@ -1,5 +1,5 @@
 import type { V1PodSpec } from '@kubernetes/client-node';
-import type { Manifest } from './kubernetes.js';
+import type { Kubernetes, Manifest } from './kubernetes.js';
 
 export interface Workload extends Partial<V1PodSpec> {
   pool?: string;
@@ -41,11 +41,29 @@ export function localClaim(name: string, node: string): Manifest[] {
     local: { path: `/var/lib/rancher/k3s/storage/${name}` },
     nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions }] } },
   };
-  const claim = { ...shared, volumeName: name, resources: { requests: { storage: '1Gi' } } };
   return [
     { apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name }, spec: volume },
-    { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name }, spec: claim },
+    claim(name, { ...shared, volumeName: name }),
   ];
+}
+
+/** For a pod that every node refuses, for a cause that poolscale does not model: nobody makes the volume of its claim. */
+export async function awaitingLocalVolume({ create }: Kubernetes): Promise<Workload> {
+  const metadata = { name: 'by-hand' };
+  const settings = { provisioner: 'kubernetes.io/no-provisioner', volumeBindingMode: 'WaitForFirstConsumer' };
+  await create({ apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass', metadata, ...settings });
+  await create(claim(metadata.name, { storageClassName: metadata.name }));
+  return mounting(metadata.name);
+}
+
+export function claim(name: string, spec: object, metadata: object = {}): Manifest {
+  const size = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+  return {
+    apiVersion: 'v1',
+    kind: 'PersistentVolumeClaim',
+    metadata: { name, ...metadata },
+    spec: { ...size, ...spec },
+  };
 }
 
 export const mounting = (claimName: string): Workload => ({
