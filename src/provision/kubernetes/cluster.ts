@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { V1ListMeta, V1Status } from '@kubernetes/client-node';
 import pLimit from 'p-limit';
 import type { Labels, Resources } from '../../model/snapshot.js';
@@ -63,6 +64,7 @@ export class Cluster implements ClusterSource<ClusterState> {
   ) {}
 
   async list({ machines, only, signal }: ObserveRequest): Promise<ClusterState> {
+    setMaxListeners(0, signal);
     // Nodes come first: pods that are read after a cordon include all that were bound before it.
     const nodes = await this.nodes().list(signal);
     if (only) {
@@ -91,6 +93,7 @@ export class Cluster implements ClusterSource<ClusterState> {
   }
 
   async follow(publish: Publish<ClusterState>, signal: AbortSignal): Promise<void> {
+    setMaxListeners(0, signal);
     const [nodes, pods, volumes, budgets] = [this.nodes(), this.pods({}), this.volumes(), this.budgets()];
     const required = [nodes, pods, volumes, budgets];
     const { items, collections } = this.optional();

@@ -90,6 +90,10 @@ function waitingAmong(pods: Pod[]): WaitingUnit[] {
     .map((pod) => ({ owner: workloadOf(pod), name: pod.id, because: pod.because }));
 }
 
+function keepsOthersOffItsZone({ profile }: Pod): boolean {
+  return profile.unit.apart?.some(({ by }) => by !== undefined) ?? false;
+}
+
 function progressOf(node: string, workloads: Map<string, Workload>, pods: Pod[], now: number): Progress {
   const podsOf = groupBy(pods, workloadOf);
   const shuttingDown = pods.filter(
@@ -106,8 +110,12 @@ function progressOf(node: string, workloads: Map<string, Workload>, pods: Pod[],
     const replaced = !expectsMore || gained((pod) => !isLeaving(pod)) >= 0;
     const placed = replaced && gained(({ phase }) => phase === 'unscheduled') <= 0;
     const next = victims.find(({ uid }) => current.some((pod) => pod.uid === uid && !isLeaving(pod)));
-    if (next && placed) progress.next.push(next);
-    progress.waiting.push(...waitingAmong(current));
+    const waiting = waitingAmong(current);
+    // Until an evicted pod has stopped, an anti-affinity may keep replacements out of its whole zone.
+    const mayBeKeptOut = shuttingDown.length > 0 && [...victims, ...shuttingDown].some(keepsOthersOffItsZone);
+    const isEarly = mayBeKeptOut && waiting.length > waitingAmong(before).length;
+    if (next && placed && !isEarly) progress.next.push(next);
+    if (!isEarly) progress.waiting.push(...waiting);
     progress.done &&= !next && placed && gained(({ phase }) => phase === 'starting') <= 0;
   }
   return progress;

@@ -69,3 +69,23 @@ export function claim(name: string, spec: object, metadata: object = {}): Manife
 export const mounting = (claimName: string): Workload => ({
   volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }],
 });
+
+export const DRIVER = 'disk.example.com';
+
+export function csiNode(name: string, count: number): Manifest {
+  const drivers = [{ name: DRIVER, nodeID: name, allocatable: { count } }];
+  return { apiVersion: 'storage.k8s.io/v1', kind: 'CSINode', metadata: { name }, spec: { drivers } };
+}
+
+/** A volume for the claim of the same name. Without a zone, any node can attach it. */
+export function csiVolume(name: string, namespace: string, zone?: string): Manifest {
+  const matchExpressions = [{ key: 'topology.kubernetes.io/zone', operator: 'In', values: [zone] }];
+  const spec = {
+    accessModes: ['ReadWriteOnce'],
+    capacity: { storage: '1Gi' },
+    claimRef: { namespace, name },
+    csi: { driver: DRIVER, volumeHandle: name },
+    nodeAffinity: zone && { required: { nodeSelectorTerms: [{ matchExpressions }] } },
+  };
+  return { apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name }, spec };
+}
