@@ -134,7 +134,7 @@ const RIGHTS: Right[] = [
   {
     resource: 'events',
     verbs: [],
-    optional: { verb: 'create', loss: '"kubectl describe" tells nothing of poolscale' },
+    optional: { verbs: ['create'], loss: '"kubectl describe" tells nothing of poolscale' },
   },
   { resource: 'persistentvolumes', verbs: ['list', 'watch'] },
   { group: 'policy', resource: 'poddisruptionbudgets', verbs: ['list', 'watch'] },
