@@ -5,6 +5,7 @@ import { IaasError } from '../../src/plugin/errors.js';
 import type { ClusterView } from '../../src/provision/provisioner.js';
 import { removeMachine } from '../../src/scaler/operator/remove.js';
 import { runPass } from '../../src/scaler/pass.js';
+import { preview } from '../../src/scaler/preview.js';
 import { intercept, useWorlds, type World } from '../support/world.js';
 
 const newWorld = useWorlds();
@@ -109,6 +110,12 @@ test('a machine that takes on local data while its cloud holds the destroy back 
   const { world, atDestroy, errors } = await joinWhileDestroyWaits({ pinned: true, localData: true });
   expect(errors.join()).toContain('it holds local data');
   expect([atDestroy, world.loads(), cordons(world)]).toEqual([[], [2], [true]]);
+});
+
+test('the work on a machine that is kept from its destruction still counts', async () => {
+  const { world } = await joinWhileDestroyWaits({ pinned: true, localData: true });
+  const [reading] = await preview((await world.instance()).app, {});
+  expect(reading.snapshot?.nodes.map(({ units }) => units?.length)).toEqual([2]);
 });
 
 test('a drained node that is reopened while its cloud holds the destroy back is drained again', async () => {
