@@ -57,8 +57,14 @@ function meets(labels: Labels = {}, { key, operator, values = [] }: Requirement)
     case 'Lt':
       return value !== '' && Number(value) < Number(values[0]);
     case 'IfSet':
-      return testFor(values[0] ?? '', values[1] ?? '')?.(value) ?? false;
+      return passesIfSet(labels, value, values);
   }
+}
+
+function passesIfSet(labels: Labels, value: string, [operator = '', operand = '', subject]: string[]): boolean {
+  const other = operand.startsWith('${') ? operand.slice(2, -1) : undefined;
+  if (other !== undefined && !Object.hasOwn(labels, other)) return true;
+  return testFor(operator, other === undefined ? operand : (labels[other] as string))?.(subject ?? value) ?? false;
 }
 
 function repels(taint: Taint, tolerations: Toleration[] = []): boolean {

@@ -20,7 +20,10 @@ const time = z.preprocess(
 
 const requirementSchema = z.strictObject({
   key: id,
-  /** `IfSet` passes an absent label, and otherwise applies `values`: one of Nomad's operators, and its operand. */
+  /**
+   * `IfSet` passes an absent label, and otherwise applies `values`: one of Nomad's operators, and its operand, where
+   * `${KEY}` stands for a label. A third value is tested in place of the label.
+   */
   operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist', 'Gt', 'Lt', 'IfSet']),
   values: z.array(labelValue).optional(),
 });

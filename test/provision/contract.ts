@@ -104,7 +104,9 @@ export function describeProvisionerContract(
       expect(nodes[0]?.cpu).toBeGreaterThan(0);
       const [unit, ...more] = nodes[0]?.units ?? [];
       expect([unit?.memory, more]).toEqual([UNIT_MEMORY, []]);
-      expect([unit?.pinned, unit?.daemon, unit?.localData].filter(Boolean)).toEqual([]);
+      // A scheduler that can't start a replacement first has a lone copy stay, unless the rule accepts the gap.
+      const isPinned = unit?.pinned && unit.unpinnedBy !== 'allowDowntime';
+      expect([isPinned, unit?.daemon, unit?.localData].filter(Boolean)).toEqual([]);
       expect((await read(otherPool)).nodes).toMatchObject([{ id: other.id, units: [] }]);
       expect(await read('unheard-of')).toMatchObject({ nodes: [], pending: [] });
     });

@@ -1,11 +1,14 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { admits } from '../../src/model/matching.js';
 import { createNomadProvisioner } from '../../src/provision/nomad/index.js';
+import { StrandedError } from '../../src/provision/provisioner.js';
 import { actionContext, describeProvisionerContract, type TestNode, UNIT_MEMORY } from '../provision/contract.js';
 import { pluginContext } from '../support/plugin.js';
 import { eventually } from '../support/wait.js';
 import { startCable } from './support/cable.js';
-import { addHost, type Host } from './support/hosts.js';
+import { addHost, type Host, scratchFolder } from './support/hosts.js';
 import { DOCUMENTED_POLICY, startNomad, type TestNomad, WITH_DATA } from './support/nomad.js';
 
 const KINDS = { plain: {}, daemon: { type: 'system' }, 'local-data': { group: WITH_DATA } };
@@ -64,7 +67,7 @@ describe('on real agents', () => {
     await harness.close();
   });
 
-  test('the constraints that Nomad adds to a job by itself pin nothing, and its own node meets them', async () => {
+  test('the constraints that Nomad adds to a job by itself are all modelled, and its own node meets them', async () => {
     const Networks = [{ ReservedPorts: [{ Label: 'http', Value: 8080 }] }];
     const Services = [{ Name: 'shop', Provider: 'nomad', PortLabel: 'http' }];
     const Constraints = [{ LTarget: '${meta.zone}', Operand: '=', RTarget: 'fsn1' }, { Operand: 'distinct_hosts' }];
@@ -73,7 +76,7 @@ describe('on real agents', () => {
     await nomad.untilRunning('shop/eu');
 
     const [unit, host] = [(await unitOf('shop/eu'))!, await observed()];
-    expect(unit.pinnedBecause).toBeUndefined();
+    expect(unit.pinnedBecause).toMatch(/only copy/);
     expect(unit.selector).toEqual({ 'node.pool': 'web', zone: 'fsn1', 'attr.nomad.service_discovery': 'true' });
     expect(unit.claims).toEqual({ 'port:8080': 1, 'distinct:default/shop/eu.app': 1 });
     expect(admits(host, unit)).toBe(true);
@@ -241,6 +244,123 @@ describe('on real agents', () => {
     await expect(harness.provisioner.drain(node, [], actionContext())).rejects.toThrow(/fussy.*failed on node/);
     await harness.provisioner.restore(node, actionContext());
     expect((await observed()).state).toBe('ready');
+  });
+});
+
+describe('between two clients', () => {
+  let harness: Awaited<ReturnType<typeof newHarness>>;
+  let [from, to] = [] as TestNode[] as [TestNode, TestNode];
+  const read = async () => (await harness.provisioner.observe({ machines: [], fresh: true, signal })).read('pair');
+  const unitsOf = async (app: string) =>
+    (await read()).nodes.flatMap(({ units }) => units ?? []).filter((unit) => unit.app === `${app}.app`);
+  const logOf = (app: string) => join(scratchFolder('copies'), app);
+  const changesOf = (app: string) => readFileSync(logOf(app), 'utf8').trim().split('\n').map(Number);
+  /** The fewest copies that have run at once, since all had started. */
+  function fewestOf(app: string, count: number) {
+    let running = count;
+    return Math.min(
+      count,
+      ...changesOf(app)
+        .slice(count)
+        .map((change) => (running += change)),
+    );
+  }
+
+  /** Runs all of its copies on `from`. Each writes down when it starts and stops. */
+  async function runOnFrom(app: string, count: number, group: object = {}, firstStep = '') {
+    const script = `${firstStep} trap 'echo -1 >>$0; exit' INT TERM; echo 1 >>$0; sleep 3600 & wait`;
+    const task = { Config: { command: '/bin/sh', args: ['-c', script, logOf(app)] } };
+    await nomad.submit(app, { pool: 'pair', count, group, task });
+    await eventually(`${app} to be deployed`, async () => {
+      return (await nomad.call<{ Status: string }>(`job/${app}/deployment`)).Status === 'successful';
+    });
+  }
+
+  beforeAll(async () => {
+    harness = await newHarness();
+    [from, to] = await Promise.all([harness.addNode('pair'), harness.addNode('pair')]);
+    await nomad.setEligible(to.id, false);
+  });
+  afterEach(async () => {
+    await nomad.purgeJobs();
+    await harness.provisioner.restore(from, actionContext());
+    await nomad.setEligible(to.id, false);
+  });
+  afterAll(async () => {
+    await harness.provisioner.close?.();
+    await harness.close();
+  });
+
+  test('just those services are pinned that a drain takes down', async () => {
+    const healthy = { MinHealthyTime: 1e9 };
+    await Promise.all([
+      runOnFrom('lone', 1),
+      runOnFrom('hasty', 2, { Migrate: { ...healthy, MaxParallel: 2 } }),
+      runOnFrom('paced', 2, { Migrate: healthy }),
+    ]);
+    const pinsOf = async (app: string) => (await unitsOf(app)).flatMap(({ unpinnedBy }) => unpinnedBy ?? []);
+    const pins = [await pinsOf('lone'), await pinsOf('hasty'), await pinsOf('paced')];
+    await nomad.setEligible(to.id, true);
+
+    await harness.provisioner.drain(from, [], actionContext());
+
+    expect(pins).toEqual([['allowDowntime'], ['allowDowntime'], []]);
+    expect([fewestOf('lone', 1), fewestOf('hasty', 2), fewestOf('paced', 2)]).toEqual([0, 0, 1]);
+    expect(await nomad.nodesRunning('paced')).toEqual([to.id, to.id]);
+  });
+
+  test('a replacement that never becomes healthy ends the drain, and the last copy runs on', async () => {
+    const group = {
+      Migrate: { MinHealthyTime: 2e9, HealthyDeadline: 24e9 },
+      RestartPolicy: { Attempts: 5, Delay: 600e9, Interval: 6000e9 },
+    };
+    await runOnFrom('sickly', 2, group, `test "$(hostname)" = ${from.machine.name} || exit 1;`);
+    await nomad.setEligible(to.id, true);
+
+    const error = await harness.provisioner.drain(from, [], actionContext()).catch((thrown: unknown) => thrown);
+    await harness.provisioner.restore(from, actionContext());
+
+    expect(error).toBeInstanceOf(StrandedError);
+    expect(String(error)).toMatch(/sickly.*has not become healthy/);
+    expect(fewestOf('sickly', 2)).toBe(1);
+    expect(
+      (await nomad.allocations('sickly')).filter(
+        ({ NodeID, DesiredStatus }) => NodeID === from.id && DesiredStatus === 'run',
+      ),
+    ).toHaveLength(1);
+  });
+
+  test('a drain that leaves an allocation queued is stranded, and says why', async () => {
+    await runOnFrom('homeless', 2, { Constraints: [{ LTarget: '${node.unique.id}', Operand: '=', RTarget: from.id }] });
+    await nomad.setEligible(to.id, true);
+
+    const error = await harness.provisioner.drain(from, [], actionContext()).catch((thrown: unknown) => thrown);
+
+    expect(error).toBeInstanceOf(StrandedError);
+    expect(String(error)).toMatch(/homeless.*fail the constraint \$\{node.unique.id\}/);
+  });
+
+  test('a dynamic host volume is on its own node alone, and takes one single writer', async () => {
+    const AccessMode = 'single-node-single-writer';
+    const RequestedCapabilities = [{ AccessMode, AttachmentMode: 'file-system' }];
+    await nomad.call('volume/host/create', {
+      Volume: { Name: 'pg', PluginID: 'mkdir', NodeID: from.id, RequestedCapabilities },
+    });
+    await nomad.setEligible(to.id, true);
+    const Volumes = { pg: { Name: 'pg', Type: 'host', Source: 'pg', AccessMode } };
+    await nomad.submit('db', { pool: 'pair', count: 2, group: { Volumes } });
+    await nomad.untilRunning('db');
+
+    const { nodes, pending, newNodeLabels } = await eventually('one to wait', async () => {
+      const pool = await read();
+      return pool.pending.length === 1 ? pool : undefined;
+    });
+    const takers = [...nodes, { id: 'new', labels: newNodeLabels }].filter((each) => admits(each, pending[0]!));
+    expect(takers.map(({ id }) => id)).toEqual([from.id]);
+    expect([...pending, ...(await unitsOf('db'))].map(({ claims }) => claims)).toEqual([
+      { 'volume:pg': 1 },
+      { 'volume:pg': 1 },
+    ]);
   });
 });
 

@@ -29,12 +29,12 @@ let db: Db;
 let cloud: Awaited<ReturnType<typeof startCloud<string>>>;
 let cli: Workspace;
 
-/** The walk-through's rule, less its reasons to wait and to keep a spare. */
+/** The walk-through's rule, less its reasons to wait, to keep a spare and to keep a lone copy. */
 function applyRule(changes: object = {}) {
   const rule = parse(walkThrough('5. Write the rule'));
   const eager = { minNodes: 0, spareMemory: 0, scaleDownAfter: 0, keepPaidHour: false, maxRemoveAtOnce: 5 };
   const templates = [{ ...rule.templates[0], memory: `${NODE_MEMORY_MB}Mi` }];
-  return cli.applyRules({ ...rule, ...eager, templates, ...changes });
+  return cli.applyRules({ ...rule, ...eager, allowDowntime: true, templates, ...changes });
 }
 
 const clients = () => [...cloud.booted.values()].sort();
@@ -183,9 +183,16 @@ test('a drain that passes its time limit kills nothing, reopens the node and nam
   await applyRule();
 });
 
-test('the pool shrinks to the node with data, and no allocation is left waiting', async () => {
+test("a service's only copy keeps its node until the rule allows downtime, and then no allocation is left waiting", async () => {
   const [withData, other = ''] = clients();
   await place('shop', other);
+  await applyRule({ allowDowntime: false });
+  const kept = await plan();
+  expect(kept.remove).toEqual([]);
+  expect(kept.reasons.map(({ message }) => message).join()).toMatch(
+    /needs allowDowntime to go: it runs shop.*only copy/,
+  );
+  await applyRule();
 
   await withDaemon(() => eventually('a machine to go', () => clients().length === 1));
 
@@ -263,5 +270,23 @@ test('growth for a host volume that no new node has stops after two, with a reas
     // A trial follows after waitNewNode, so the count is taken as soon as the daemon says so.
     const said = await eventually('growth to stop', () => /No more nodes are rented.*/.exec(output.stderr)?.[0]);
     expect([said, rentals() - rented]).toEqual([expect.stringContaining('volume tape'), 2]);
+  });
+});
+
+test("growth for a device that the template promises and the clients don't find stops too, and names it", async () => {
+  await nomad.purge('archive');
+  const [template] = parse(walkThrough('5. Write the rule')).templates;
+  const templates = [{ ...template, memory: `${NODE_MEMORY_MB}Mi`, resources: { gpu: 1 } }];
+  await applyRule({ maxNodes: 10, scaleDownAfter: '1h', waitNewNode: '10s', templates });
+  await cli.json('resume', 'web');
+  await nomad.submit('train', {
+    task: { Resources: { CPU: 100, MemoryMB: 32, Devices: [{ Name: 'gpu', Count: 1 }] } },
+  });
+  await nomad.untilQueued('train');
+  const rented = rentals();
+
+  await withDaemon(async ({ output }) => {
+    const said = await eventually('growth to stop', () => /No more nodes are rented.*/.exec(output.stderr)?.[0]);
+    expect([said, rentals() - rented]).toEqual([expect.stringContaining('offers no gpu'), 2]);
   });
 });

@@ -1,22 +1,11 @@
 import type { Clock } from '../../util/clock.js';
-import { groupBy } from '../../util/collections.js';
 import { listSome } from '../../util/format.js';
 import type { ActionContext, Provisioner } from '../provisioner.js';
-import { type DrainProgress, untilDrained, untilGivenUp, type WaitingUnit } from '../scheduler/drain.js';
+import { untilDrained, untilGivenUp } from '../scheduler/drain.js';
 import { type Call, type NomadApi, unlessAbsent } from './api.js';
+import { drainTracker, type Progress } from './drain.js';
 import { NODE_RIGHTS, type Reader } from './reader.js';
-import {
-  groupKey,
-  hasEnded,
-  isDaemon,
-  isLive,
-  latestJob,
-  type NomadNode,
-  type NomadState,
-  type Placed,
-  shownName,
-  waitingIn,
-} from './state.js';
+import { hasEnded, isDaemon, type NomadNode } from './state.js';
 
 export function eligibilityCall(id: string, Eligibility: 'eligible' | 'ineligible'): Call {
   return nodeCall(id, 'eligibility', { Eligibility });
@@ -49,7 +38,7 @@ export function nodeActions(api: NomadApi, reader: Reader, clock: Clock): Omit<P
     async drain({ id }, _moves, action) {
       const { signal } = action;
       const before = await reader.state(signal);
-      const progressIn = drainTracker(id, before);
+      const progressIn = drainTracker(id, before, clock);
       const body = { DrainSpec: { Deadline: 0, IgnoreSystemJobs: true }, Meta: { message: OWN_DRAIN } };
       if (!(await known(id, action)).DrainStrategy) await change(nodeCall(id, 'drain', body), action);
       let latest = progressIn(before);
@@ -84,44 +73,6 @@ export function nodeActions(api: NomadApi, reader: Reader, clock: Clock): Omit<P
         await api.send(nodeCall(id, 'purge', {}), signal).catch(unlessAbsent);
       });
     },
-  };
-}
-
-interface Progress extends DrainProgress {
-  /** What has yet to happen, as phrases. */
-  awaited: string[];
-}
-
-/** Gives the function that tells how far a drain has come. It is done once what ran on the node runs elsewhere. */
-export function drainTracker(nodeId: string, before: NomadState): (state: NomadState) => Progress {
-  const isWork = (each: Placed): boolean => each.NodeID === nodeId && !isDaemon(each) && !hasEnded(each);
-  const isRunning = (each: Placed): boolean => isLive(each) && each.ClientStatus === 'running';
-  const evicted = before.allocations.filter((each) => isWork(each) && each.job.Type === 'service');
-  const owners = new Map(evicted.map((each) => [groupKey(each), each]));
-  const earlier = groupBy(before.allocations, groupKey);
-  const known = new Set(before.allocations.map(({ ID }) => ID));
-
-  return (state) => {
-    const waiting = state.queues
-      .filter((queue) => owners.has(groupKey(queue)))
-      .flatMap((queue) =>
-        waitingIn(queue).map(({ name }): WaitingUnit => ({ owner: groupKey(queue), name, because: queue.because })),
-      );
-    const present = groupBy(state.allocations, groupKey);
-    const awaited = state.allocations.filter(isWork).map((each) => `${shownName(each.job, each.Name)} to leave`);
-    for (const [owner, spec] of owners) {
-      const job = latestJob(state, spec);
-      const count = job?.Stop ? 0 : (job?.TaskGroups.find(({ Name }) => Name === spec.group.Name)?.Count ?? 0);
-      const ran = earlier.get(owner)?.filter(isRunning).length ?? 0;
-      const elsewhere = present.get(owner)?.filter(({ NodeID }) => NodeID !== nodeId) ?? [];
-      if (elsewhere.filter(isRunning).length >= Math.min(count, ran)) continue;
-      awaited.push(`the replacement of ${shownName(spec.job, spec.Name)} to run`);
-      // A node that lacks the image, say, takes the allocation and then fails it.
-      const failed = elsewhere.find((each) => each.ClientStatus === 'failed' && !known.has(each.ID));
-      if (!failed) continue;
-      waiting.push({ owner, name: shownName(failed.job, failed.Name), because: `it failed on node ${failed.NodeID}` });
-    }
-    return { done: awaited.length === 0, waiting, awaited };
   };
 }
 

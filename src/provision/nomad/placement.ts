@@ -1,75 +1,57 @@
-import { testFor } from '../../model/comparisons.js';
-import type { Labels, Requirement, Unit } from '../../model/snapshot.js';
+import { RE2JS } from 're2js';
+import type { Requirement, Unit } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
-import { ALL_POOLS, type Constraint, groupKey, jobKey, type NomadNode, type Spec } from './state.js';
+import { exactly, ifKnown, isUnderstood, isVariable, type NodeTest, nodeTestOf, wordsOf } from './constraints.js';
+import { deviceRequirements, hasDevicesFor, typeOf } from './devices.js';
+import { DATACENTER, type Fleet, isAlwaysSet, isUnique, keyOf, own, POOL, valueOf, volumeKey } from './labels.js';
+import {
+  ALL_POOLS,
+  type Constraint,
+  type DeviceRequest,
+  groupKey,
+  isDaemon,
+  jobKey,
+  type NomadNode,
+  type Spec,
+  type Volume,
+} from './state.js';
 
-// In a snapshot a node's meta goes under its own key. Whatever else a constraint can test goes under the constraint's.
-
-const POOL = 'node.pool';
-const DATACENTER = 'node.datacenter';
-const FIXED = new Map<string, (node: NomadNode) => string>([
-  [POOL, (node) => node.NodePool],
-  [DATACENTER, (node) => node.Datacenter],
-  ['node.class', (node) => node.NodeClass],
-  ['node.unique.id', (node) => node.ID],
-  ['node.unique.name', (node) => node.Name],
-]);
-/** True of nearly every client. Nomad itself adds a constraint on the second to a job that uses its service discovery. */
-const USUAL: Labels = { 'attr.kernel.name': 'linux', 'attr.nomad.service_discovery': 'true' };
-const OWN_PREFIX = /^(node|attr|meta|unfit)\./;
-
-/** The label that the left side of a constraint tests, if there is one. */
-function keyOf(target: string): string | undefined {
-  const [, key = ''] = /^\$\{([^${}]+)\}$/.exec(target) ?? [];
-  if (FIXED.has(key) || key.startsWith('attr.')) return key;
-  if (!key.startsWith('meta.')) return undefined;
-  const bare = key.slice('meta.'.length);
-  return OWN_PREFIX.test(bare) ? key : bare;
-}
-
-function valueOf(node: NomadNode, key: string): string | undefined {
-  const fixed = FIXED.get(key);
-  if (fixed) return fixed(node);
-  const values = key.startsWith('attr.') ? node.Attributes : node.Meta;
-  const name = key.replace(/^(attr|meta)\./, '');
-  return Object.hasOwn(values, name) ? values[name] : undefined;
-}
-
-/** A node has scores of attributes, so it gets only the labels that some job tests. */
-export function labelsOf(node: NomadNode, keys: Iterable<string>): Labels {
-  const entries = [POOL, ...keys].map((key) => [key, valueOf(node, key)]);
-  return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as Labels;
-}
-
-/** A new node is taken to report what all of its pool's nodes do. Its meta is for its template to tell. */
-export function newNodeLabels(pool: string, nodes: { labels?: Labels }[]): Labels {
-  const shared = Object.entries(nodes[0]?.labels ?? {}).filter(
-    ([key, value]) => /^(node|attr)\.(?!unique\.)/.test(key) && nodes.every(({ labels }) => labels?.[key] === value),
-  );
-  return { ...USUAL, ...Object.fromEntries(shared), [POOL]: pool };
-}
-
-export type NodeTest = (node: NomadNode) => boolean;
+/** On it, a constraint that no label decides comes out as it does on every node. */
+const ANY_NODE = {
+  Attributes: {},
+  Meta: {},
+  NodePool: '',
+  Datacenter: '',
+  NodeClass: '',
+  ID: '',
+  Name: '',
+} as NomadNode;
 
 /** Where a group's allocations may run, in the planner's terms. */
 export class Placement {
   /** The labels that it tests. */
   readonly keys = new Set<string>();
+  /** Those of them whose absence decides too, so that a new machine can't have the benefit of the doubt. */
+  readonly assumed = new Set<string>();
   /**
    * What no test of a label can say is tried on each node here, and a node that fails gets the test's key as a label. So a
    * machine that is yet to be rented has the benefit of the doubt.
    */
   readonly tests = new Map<string, NodeTest>();
   readonly staticPorts: number[] = [];
-  readonly fit: Pick<Unit, 'selector' | 'affinity' | 'claims'>;
+  readonly fit: Pick<Unit, 'selector' | 'affinity' | 'claims' | 'memberOf' | 'apart'>;
   /** The first need that `fit` leaves out, as a phrase. */
   unmodelled?: string;
 
   private readonly selector = new Map<string, string>();
   private readonly requirements: Requirement[] = [];
   private readonly claims = new Map<string, number>();
+  private readonly apart: NonNullable<Unit['apart']> = [];
 
-  constructor(spec: Spec) {
+  constructor(
+    spec: Spec,
+    private readonly fleet: Fleet,
+  ) {
     const { job, group } = spec;
     if (job.NodePool !== ALL_POOLS) this.selector.set(POOL, job.NodePool || 'default');
     for (const constraint of job.Constraints) this.constrain(constraint, jobKey(job.Namespace, job.ID));
@@ -78,47 +60,76 @@ export class Placement {
     }
     this.addTasks(spec);
     this.addNetworks(spec);
-    this.addVolumes(spec);
-    const affinity = this.datacenterChoices(job.Datacenters).map((choice) => [...this.requirements, ...choice]);
+    for (const volume of Object.values(group.Volumes)) this.addVolume(volume);
+    const choices = this.datacenterChoices(job.Datacenters);
+    // A system job that its distinct_property may keep off a new node is charged to it all the same.
+    const isTied = this.apart.length > 0 && !isDaemon(spec);
     this.fit = defined({
       selector: this.selector.size > 0 ? Object.fromEntries(this.selector) : undefined,
-      affinity,
+      affinity: choices.map((choice) => [...this.requirements, ...choice]),
       claims: this.claims.size > 0 ? Object.fromEntries(this.claims) : undefined,
+      memberOf: isTied ? [...new Set(this.apart.map(({ of }) => of))] : undefined,
+      apart: isTied ? this.apart : undefined,
     });
   }
 
-  private constrain({ LTarget, Operand, RTarget }: Constraint, owner: string): void {
-    if (Operand === 'distinct_hosts') {
-      if (!/^(false|f|0)$/i.test(RTarget)) this.claims.set(`distinct:${owner}`, 1);
-      return;
-    }
-    const words = `${LTarget} ${Operand} ${RTarget}`.trim();
-    const key = RTarget.startsWith('${') ? undefined : keyOf(LTarget);
-    if (key === undefined) return this.skip(`has the constraint ${words}`);
-    const requirement = requirementOf(key, Operand, RTarget);
-    if (requirement) {
+  /** `owner` is the job or the group whose allocations count in a `distinct_` constraint. */
+  private constrain(constraint: Constraint, owner: string): void {
+    const { Operand, RTarget } = constraint;
+    if (Operand === 'distinct_property') this.keepApart(constraint, owner);
+    else if (Operand !== 'distinct_hosts') this.test(constraint);
+    else if (!/^(false|f|0)$/i.test(RTarget)) this.claim(`distinct:${owner}`, 1);
+  }
+
+  private test(constraint: Constraint): void {
+    const words = wordsOf(constraint);
+    const variables = [constraint.LTarget, constraint.RTarget].filter(isVariable).map(keyOf);
+    if (!isUnderstood(constraint) || variables.includes(undefined)) return this.skip(`has the constraint ${words}`);
+    const exact = exactly(constraint);
+    if (exact) {
+      const { key, operator, values: [value = ''] = [] } = exact;
       this.keys.add(key);
-      if (requirement.operator === 'In' && !this.selector.has(key)) this.selector.set(key, RTarget);
-      else this.requirements.push(requirement);
+      this.assumed.add(key);
+      if (operator === 'In' && !this.selector.has(key)) this.selector.set(key, value);
+      else this.requirements.push(exact);
       return;
     }
-    const test = testFor(Operand, RTarget);
-    if (!test) return this.skip(`has the constraint ${words}`);
-    // A template's labels may rule its machines out before one is rented.
-    this.requirements.push({ key, operator: 'IfSet', values: [Operand, RTarget] });
-    this.demand(words, (node) => {
-      const value = valueOf(node, key);
-      return value !== undefined && test(value);
-    });
+    const [known, passes] = [ifKnown(constraint), nodeTestOf(constraint)];
+    if (known) {
+      // A template's labels may rule its machines out before one is rented.
+      this.require(known);
+      this.keys.add(keyOf(constraint.RTarget) ?? known.key);
+      this.demand(words, passes);
+    } else if (!passes(ANY_NODE)) this.requirements.push({ key: words, operator: 'In', values: [] });
+  }
+
+  private keepApart(constraint: Constraint, owner: string): void {
+    const { LTarget, RTarget } = constraint;
+    const [by, most] = [keyOf(LTarget), Number(RTarget || 1)];
+    if (by === undefined || !(most >= 1)) return this.skip(`has the constraint ${wordsOf(constraint)}`);
+    if (!isAlwaysSet(by)) this.demand(`${LTarget} is_set`, (node) => valueOf(node, by) !== undefined);
+    if (isUnique(by)) return this.claim(`distinct:${owner}`, most);
+    this.keys.add(by);
+    this.apart.push({ of: owner, by, ...(most > 1 && { most }) });
   }
 
   private addTasks({ group }: Spec): void {
     for (const { Driver, Resources } of group.Tasks) {
       this.demand(`driver ${Driver}`, ({ Drivers }) => Boolean(Drivers[Driver]?.Detected && Drivers[Driver].Healthy));
       if (Resources.Cores > 0) this.skip('reserves whole cores');
-      const choosy = Resources.Devices.find(({ Name, Constraints }) => Name.includes('/') || Constraints.length > 0);
-      if (choosy) this.skip(`needs a certain kind of the device ${choosy.Name}`);
+      for (const request of Resources.Devices) this.addDevice(request);
     }
+  }
+
+  /** How many are free is counted by type, as a resource. */
+  private addDevice(request: DeviceRequest): void {
+    const { Name, Count, Constraints } = request;
+    if (Count === 1 && Name === typeOf(request) && Constraints.length === 0) return;
+    if (!Constraints.every(isUnderstood)) return this.skip(`has a rare constraint on the device ${Name}`);
+    if (this.fleet.mixedDevices.has(typeOf(request))) this.skip(`needs ${Name} where a node has several models`);
+    for (const requirement of deviceRequirements(request)) this.require(requirement);
+    const words = [`device ${Name}`, ...(Count > 1 ? [`count ${Count}`] : []), ...Constraints.map(wordsOf)];
+    this.demand(words.join(', '), (node) => hasDevicesFor(node, request));
   }
 
   private addNetworks({ group }: Spec): void {
@@ -130,31 +141,50 @@ export class Placement {
       }
       this.staticPorts.push(...ReservedPorts.map(({ Value }) => Value));
     }
-    for (const port of this.staticPorts) this.claims.set(portClaim(port), 1);
+    for (const port of this.staticPorts) this.claim(portClaim(port), 1);
   }
 
-  private addVolumes({ group }: Spec): void {
-    for (const { Type, Source, PerAlloc } of Object.values(group.Volumes)) {
-      if (Type !== 'host' || PerAlloc) this.skip(`has the ${PerAlloc ? 'per_alloc' : Type} volume ${Source}`);
-      else this.demand(`volume ${Source}`, ({ HostVolumes }) => Object.hasOwn(HostVolumes, Source));
+  private addVolume({ Type, Source, ReadOnly = false, AccessMode, PerAlloc, Sticky }: Volume): void {
+    if (Type !== 'host' || PerAlloc) return this.skip(`has the ${PerAlloc ? 'per_alloc' : Type} volume ${Source}`);
+    if (Sticky) this.skip(`has the sticky volume ${Source}`);
+    const key = volumeKey(Source);
+    this.require({ key, operator: 'NotIn', values: ReadOnly ? ['none'] : ['none', 'read-only'] });
+    this.demand(`volume ${Source}`, ({ HostVolumes }) => own(HostVolumes, Source) !== undefined);
+    if (!this.fleet.dynamicVolumes.has(Source)) return;
+    // Someone makes a dynamic volume on a node that has joined. Only such a volume heeds the access mode.
+    if (!this.fleet.staticVolumes.has(Source)) this.require({ key, operator: 'Exists' });
+    if (AccessMode === 'single-node-single-writer' && !ReadOnly) this.claim(`volume:${Source}`, 1);
+    if (AccessMode === (ReadOnly ? 'single-node-writer' : 'single-node-reader-only')) {
+      this.demand(`volume ${Source} as ${AccessMode}`, ({ HostVolumes }) => !own(HostVolumes, Source)?.ID);
     }
   }
 
   /** Most jobs name their datacenters, so a machine whose own is not yet known is taken to be in one. */
   private datacenterChoices(names: string[]): Requirement[][] {
     if (names.length === 0 || names.includes('*')) return [[]];
-    if (names.some((name) => name.includes('*'))) {
-      this.demand(`datacenter ${names.join()}`, (node) => names.some((name) => matchesGlob(name, node.Datacenter)));
-      return [[]];
-    }
     this.keys.add(DATACENTER);
-    return [[{ key: DATACENTER, operator: 'In', values: names }], [{ key: DATACENTER, operator: 'DoesNotExist' }]];
+    const exact = names.filter((name) => !name.includes('*'));
+    const patterns = names.filter((name) => name.includes('*')).map(patternOf);
+    return [
+      ...(exact.length > 0 ? [{ operator: 'In', values: exact } as const] : []),
+      ...patterns.map((pattern) => ({ operator: 'IfSet' as const, values: ['regexp', pattern] })),
+      { operator: 'DoesNotExist' } as const,
+    ].map((choice) => [{ key: DATACENTER, ...choice }]);
+  }
+
+  private require(requirement: Requirement): void {
+    this.keys.add(requirement.key);
+    this.requirements.push(requirement);
   }
 
   private demand(what: string, test: NodeTest): void {
     const key = `unfit.${what}`;
     if (!this.tests.has(key)) this.requirements.push({ key, operator: 'DoesNotExist' });
     this.tests.set(key, test);
+  }
+
+  private claim(name: string, most: number): void {
+    this.claims.set(name, Math.min(most, this.claims.get(name) ?? most));
   }
 
   private skip(need: string): void {
@@ -167,23 +197,7 @@ export function portClaim(port: number): string {
 }
 
 /** In a datacenter's name, `*` stands for any text. */
-export function matchesGlob(pattern: string, value: string): boolean {
-  const [first = '', ...parts] = pattern.split('*');
-  const last = parts.pop();
-  if (last === undefined) return value === pattern;
-  if (!value.startsWith(first)) return false;
-  let from = first.length;
-  for (const part of parts) {
-    const at = value.indexOf(part, from);
-    if (at < 0) return false;
-    from = at + part.length;
-  }
-  return value.slice(from).endsWith(last);
-}
-
-function requirementOf(key: string, operator: string, value: string): Requirement | undefined {
-  if (['=', '==', 'is'].includes(operator)) return { key, operator: 'In', values: [value] };
-  if (['!=', 'not'].includes(operator)) return { key, operator: 'NotIn', values: [value] };
-  if (operator === 'is_set') return { key, operator: 'Exists' };
-  return operator === 'is_not_set' ? { key, operator: 'DoesNotExist' } : undefined;
+function patternOf(name: string): string {
+  const literals = name.split('*').map((text) => RE2JS.quote(text));
+  return `^${literals.join('.*')}$`;
 }

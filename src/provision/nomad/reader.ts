@@ -5,6 +5,7 @@ import { Details } from '../details.js';
 import { tolerate } from '../http.js';
 import type { ClusterSource } from '../scheduler/cache.js';
 import { type Call, type ListIndex, type NomadApi, unlessAbsent } from './api.js';
+import { causeOf } from './causes.js';
 import {
   type Allocation,
   allocationEntry,
@@ -105,7 +106,9 @@ export class Reader {
 
   private async latestJobs(entries: JobEntry[], users: OfJob[], signal: AbortSignal): Promise<Map<string, Job>> {
     const inUse = new Set(users.map(keyOfJobOf));
-    const wanted = entries.filter(({ ID, Namespace, Type }) => Type === 'service' || inUse.has(jobKey(Namespace, ID)));
+    const wanted = entries.filter(
+      ({ ID, Namespace, Type }) => ['service', 'system'].includes(Type) || inUse.has(jobKey(Namespace, ID)),
+    );
     const jobs = await this.jobs.load(wanted, (entry) => this.job('job', entry, signal));
     return new Map([...jobs.values()].map((job) => [jobKey(job.Namespace, job.ID), job]));
   }
@@ -152,13 +155,6 @@ function queuesOf(entries: JobEntry[], evaluations: Evaluation[], jobs: Map<stri
       return count > 0 ? [{ job, group, count, because: causeOf(evaluation.FailedTGAllocs[group.Name]) }] : [];
     });
   });
-}
-
-function causeOf(failure: Evaluation['FailedTGAllocs'][string] | undefined): string | undefined {
-  if (!failure) return undefined;
-  const exhausted = Object.keys(failure.DimensionExhausted).map((dimension) => `${dimension} exhausted`);
-  const unmet = Object.keys(failure.ConstraintFiltered).map((constraint) => `filtered by ${constraint}`);
-  return [...exhausted, ...unmet].join(', ') || 'no node is eligible';
 }
 
 /** Lists again whenever a blocking query tells of a change. One that times out shows that the listing still holds. */

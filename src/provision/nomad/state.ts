@@ -12,6 +12,16 @@ const constraint = z.object({ LTarget: z.string(), Operand: z.string(), RTarget:
 const port = z.object({ Value: figure, HostNetwork: z.string().optional() });
 const network = z.object({ Mode: z.string().optional(), ReservedPorts: listOf(port), DynamicPorts: listOf(port) });
 
+const deviceRequest = z.object({ Name: z.string(), Count: z.number(), Constraints: listOf(constraint) });
+const volume = z.object({
+  Type: z.string(),
+  Source: z.string(),
+  ReadOnly: z.boolean().optional(),
+  AccessMode: z.string().optional(),
+  PerAlloc: z.boolean().optional(),
+  Sticky: z.boolean().optional(),
+});
+
 const task = z.object({
   Driver: z.string(),
   Config: mapOf(z.unknown()),
@@ -24,7 +34,7 @@ const task = z.object({
     MemoryMB: z.number(),
     SecretsMB: figure,
     Networks: listOf(network),
-    Devices: listOf(z.object({ Name: z.string(), Count: z.number(), Constraints: listOf(constraint) })),
+    Devices: listOf(deviceRequest),
   }),
 });
 
@@ -34,9 +44,10 @@ const group = z.object({
   Meta: texts,
   Constraints: listOf(constraint),
   Networks: listOf(network),
-  Volumes: mapOf(z.object({ Type: z.string(), Source: z.string(), PerAlloc: z.boolean().optional() })),
+  Volumes: mapOf(volume),
   EphemeralDisk: z.object({ Sticky: z.boolean(), Migrate: z.boolean() }).nullish(),
-  Migrate: z.object({ MaxParallel: z.number() }).nullish(),
+  /** Times are in nanoseconds. */
+  Migrate: z.object({ MaxParallel: z.number(), MinHealthyTime: figure, HealthyDeadline: figure }).nullish(),
   Scaling: z.object({ Min: z.number(), Max: z.number(), Enabled: z.boolean() }).nullish(),
   Tasks: z.array(task),
 });
@@ -71,6 +82,10 @@ export const allocationEntry = z.object({
   DesiredStatus: z.string(),
   ClientStatus: z.string(),
   NextAllocation: z.string().optional(),
+  /** `Healthy` is set once, soon after a service's allocation starts. */
+  DeploymentStatus: z.object({ Healthy: z.boolean().nullish() }).nullish(),
+  /** In nanoseconds. */
+  CreateTime: figure,
   CreateIndex: z.number(),
 });
 
@@ -90,6 +105,22 @@ export const nodeEntry = z.object({ ID: z.string(), CreateIndex: z.number(), Mod
 
 const cpu = z.object({ CpuShares: z.number(), TotalCpuCores: figure });
 const memory = z.object({ MemoryMB: z.number() });
+/** One of its four values is set. */
+const attribute = z.object({
+  Int: z.number().nullish(),
+  Float: z.number().nullish(),
+  String: z.string().nullish(),
+  Bool: z.boolean().nullish(),
+  Unit: z.string().nullish(),
+});
+/** A node's devices of one model. */
+const devices = z.object({
+  Vendor: z.string(),
+  Type: z.string(),
+  Name: z.string(),
+  Attributes: mapOf(attribute),
+  Instances: listOf(z.object({ ID: z.string(), Healthy: z.boolean() })),
+});
 
 export const nodeReply = nodeEntry.extend({
   Name: z.string(),
@@ -107,12 +138,12 @@ export const nodeReply = nodeEntry.extend({
   Meta: texts,
   Drivers: mapOf(z.object({ Detected: z.boolean(), Healthy: z.boolean() })),
   /** Only a dynamic one has an id. */
-  HostVolumes: mapOf(z.object({ ID: z.string().optional() })),
+  HostVolumes: mapOf(z.object({ ID: z.string().optional(), ReadOnly: z.boolean().optional() })),
   NodeMaxAllocs: figure,
   NodeResources: z.object({
     Cpu: cpu,
     Memory: memory,
-    Devices: listOf(z.object({ Type: z.string(), Instances: listOf(z.object({ Healthy: z.boolean() })) })),
+    Devices: listOf(devices),
   }),
   ReservedResources: z
     .object({ Cpu: cpu, Memory: memory, Networks: z.object({ ReservedHostPorts: z.string() }) })
@@ -125,6 +156,9 @@ export const policyReply = z.object({ RulesJSON: z.object({ Namespaces: listOf(n
 export const tokenReply = z.object({ ExpirationTime: z.string().nullish() });
 
 export type Constraint = z.output<typeof constraint>;
+export type DeviceRequest = z.output<typeof deviceRequest>;
+export type Devices = z.output<typeof devices>;
+export type Volume = z.output<typeof volume>;
 export type Task = z.output<typeof task>;
 export type Group = z.output<typeof group>;
 export type Job = z.output<typeof jobReply>;
@@ -146,6 +180,7 @@ export interface Placed extends Allocation, Spec {}
 /** The allocations of one group for which Nomad has found no node. */
 export interface Queue extends Spec {
   count: number;
+  /** What Nomad found wrong with the nodes when it last tried. */
   because?: string;
 }
 
@@ -153,7 +188,7 @@ export interface NomadState {
   nodes: NomadNode[];
   /** Ended ones too, until Nomad collects them. */
   allocations: Placed[];
-  /** The latest version of each service, and of each other job that has allocations, by `jobKey`. */
+  /** The latest version of each service and system job, and of each other job that has allocations, by `jobKey`. */
   jobs: Map<string, Job>;
   queues: Queue[];
   pools: string[];
@@ -205,6 +240,10 @@ export function hasEnded({ ClientStatus }: Allocation): boolean {
 /** It runs, or Nomad means it to. */
 export function isLive(allocation: Allocation): boolean {
   return allocation.DesiredStatus === 'run' && !hasEnded(allocation);
+}
+
+export function isRunning(allocation: Allocation): boolean {
+  return isLive(allocation) && allocation.ClientStatus === 'running';
 }
 
 /** A queued allocation has no id yet, so those of a group are numbered. The number lasts for as long as that many wait. */

@@ -2,6 +2,9 @@ import { posix } from 'node:path';
 import type { Capacity, Unit } from '../../model/snapshot.js';
 import { defined, remember } from '../../util/collections.js';
 import { totals } from '../scheduler/view.js';
+import { healthyIn, typeOf } from './devices.js';
+import { lastCopies } from './last-copies.js';
+import { Fleet } from './labels.js';
 import { Placement } from './placement.js';
 import {
   appOf,
@@ -28,15 +31,32 @@ export class Units {
   readonly placements = new Map<Group, Placement>();
   private readonly queued: Map<string, number>;
 
-  constructor(private readonly state: NomadState) {
+  private readonly fleet: Fleet;
+  /** Why a drain would leave the service of each with no healthy copy. */
+  private readonly lastCopies: Map<Placed, string>;
+  private readonly systemGroups: Spec[];
+
+  constructor(
+    private readonly state: NomadState,
+    isRented: (node: NomadNode) => boolean,
+  ) {
+    this.fleet = new Fleet(state.nodes);
+    this.lastCopies = lastCopies(state, isRented);
     this.queued = new Map(state.queues.map((queue) => [groupKey(queue), queue.count]));
     const working = state.allocations.filter((allocation) => !hasEnded(allocation));
-    const services = groupsOf(state).filter(({ job }) => job.Type === 'service' && !job.Stop);
-    for (const spec of [...working, ...state.queues, ...services]) this.placementOf(spec);
+    const wanted = groupsOf(state).filter(({ job }) => !job.Stop);
+    const services = wanted.filter(({ job }) => job.Type === 'service');
+    this.systemGroups = wanted.filter((spec) => isDaemon(spec) && spec.group.Count > 0);
+    for (const spec of [...working, ...state.queues, ...services, ...this.systemGroups]) this.placementOf(spec);
+  }
+
+  /** What a new node runs if it admits them. */
+  daemons(mhzPerCore: number): Unit[] {
+    return this.systemGroups.map((spec) => ({ id: groupKey(spec), ...this.demandOf(spec, mhzPerCore), daemon: true }));
   }
 
   waiting(queue: Queue, mhzPerCore: number): Unit[] {
-    const demand = this.demandOf(queue, mhzPerCore);
+    const demand = defined({ ...this.demandOf(queue, mhzPerCore), waitsBecause: queue.because });
     return waitingIn(queue).map((identity) => ({ ...identity, ...demand }));
   }
 
@@ -48,9 +68,17 @@ export class Units {
     const name = shownName(allocation.job, allocation.Name);
     const unit = { id: allocation.ID, name, ...this.demandOf(allocation, mhzPerCore), rebalance: false };
     if (isDaemon(allocation)) return [{ ...unit, daemon: true }];
-    const pinnedBecause = data ?? this.whyUnmovable(allocation) ?? this.placementOf(allocation).unmodelled;
+    const firmPin = data ?? this.whyUnmovable(allocation) ?? this.placementOf(allocation).unmodelled;
+    const pinnedBecause = firmPin ?? this.lastCopies.get(allocation);
     return [
-      defined({ ...unit, pinned: pinnedBecause ? true : undefined, pinnedBecause, localData: data ? true : undefined }),
+      defined<Unit>({
+        ...unit,
+        ...(this.makesWay(allocation) && { memberOf: undefined, apart: undefined }),
+        pinned: pinnedBecause ? true : undefined,
+        pinnedBecause,
+        unpinnedBy: pinnedBecause && !firmPin ? 'allowDowntime' : undefined,
+        localData: data ? true : undefined,
+      }),
     ];
   }
 
@@ -60,16 +88,23 @@ export class Units {
   }
 
   private placementOf(spec: Spec): Placement {
-    return remember(this.placements, spec.group, () => new Placement(spec));
+    return remember(this.placements, spec.group, () => new Placement(spec, this.fleet));
+  }
+
+  /** Nomad does not count it in a `distinct_property`: it is stopping, or an update that waits will stop it. */
+  private makesWay(allocation: Placed): boolean {
+    return !isLive(allocation) || (this.isOutdated(allocation) && this.queued.has(groupKey(allocation)));
+  }
+
+  private isOutdated(allocation: Placed): boolean {
+    return latestJob(this.state, allocation)?.JobModifyIndex !== allocation.job.JobModifyIndex;
   }
 
   private whyUnmovable(allocation: Placed): string | undefined {
     const { job, group } = allocation;
     if (job.Type !== 'service') return `is a ${job.Type} job`;
     if (!isLive(allocation)) return 'is stopping';
-    if (latestJob(this.state, allocation)?.JobModifyIndex !== job.JobModifyIndex) {
-      return 'would be replaced by another version of its job';
-    }
+    if (this.isOutdated(allocation)) return 'would be replaced by another version of its job';
     // A drain takes no more from a group than leaves it `max_parallel` short of its count.
     const { MaxParallel = 1 } = group.Migrate ?? {};
     if (MaxParallel === 0) return 'has a migrate block with max_parallel = 0';
@@ -94,14 +129,10 @@ export function slowestCore(nodes: NomadNode[]): number {
 
 export function capacityOf(node: NomadNode, mhzPerCore: number): Capacity {
   const { NodeResources: all, ReservedResources: reserved } = node;
-  const healthy = all.Devices.map(({ Type, Instances }): [string, number] => [
-    Type,
-    Instances.filter((i) => i.Healthy).length,
-  ]);
   return defined({
     memory: (all.Memory.MemoryMB - (reserved?.Memory.MemoryMB ?? 0)) * MIB,
     cpu: (all.Cpu.CpuShares - (reserved?.Cpu.CpuShares ?? 0)) / mhzPerCore,
-    resources: totals(healthy),
+    resources: totals(all.Devices.map((devices) => [devices.Type, healthyIn(devices)])),
     maxUnits: node.NodeMaxAllocs || undefined,
   });
 }
@@ -111,8 +142,7 @@ function sizeOf({ Tasks }: Group, mhzPerCore: number): Pick<Unit, 'memory' | 'cp
   return defined({
     memory: peak(Tasks, ({ MemoryMB, SecretsMB }) => MemoryMB + SecretsMB) * MIB,
     cpu: peak(Tasks, ({ CPU, Cores }) => Cores * mhzPerCore || CPU) / mhzPerCore,
-    // A device's name is TYPE, VENDOR/TYPE or VENDOR/TYPE/MODEL.
-    resources: totals(devices.map(({ Name, Count }) => [Name.split('/')[1] ?? Name, Count])),
+    resources: totals(devices.map((request) => [typeOf(request), request.Count])),
   });
 }
 

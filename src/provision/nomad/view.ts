@@ -8,7 +8,8 @@ import type { ClusterReading } from '../scheduler/cache.js';
 import { type ClusterNode, clusterView, type PendingUnit } from '../scheduler/view.js';
 import { isClosedByNomad } from './actions.js';
 import type { HoldOn } from './deployments.js';
-import { labelsOf, newNodeLabels, type Placement, portClaim } from './placement.js';
+import { labelsOf, newNodeLabels } from './labels.js';
+import { type Placement, portClaim } from './placement.js';
 import { servicesIn } from './services.js';
 import { ALL_POOLS, hasEnded, hostOf, type NomadNode, type NomadState, type Placed, shownName } from './state.js';
 import { capacityOf, hostVolumesOf, lastingDataOf, localDataOf, reservesPort, slowestCore, Units } from './units.js';
@@ -43,8 +44,10 @@ export function viewOf(
   readHolds: () => Promise<HoldOn>,
 ): ClusterView {
   const rates = coreRates(state, machines, settings);
-  const units = new Units(state);
-  const marksOf = marker([...units.placements.values()]);
+  const machineOf = machineMatcher(machines);
+  const units = new Units(state, (node) => machineOf(identityOf(node)) !== undefined);
+  const placements = [...units.placements.values()];
+  const marksOf = marker(placements);
   const keepOf = keeper(state, settings.ownAllocation);
   const allocationsOn = groupBy(state.allocations, ({ NodeID }) => NodeID);
   const nodes = state.nodes.map((node): ClusterNode => {
@@ -73,7 +76,21 @@ export function viewOf(
   const holds = lazy(readHolds);
   const services = async (pool: string): Promise<ObservedService[]> =>
     servicesIn(state, pool, { units, mhzPerCore: rates.in(pool), holdOn: await holds() });
-  return clusterView({ nodes, pending, pools, newNodeLabels, lagMs, services }, machines);
+  const assumed = new Set(placements.flatMap((placement) => [...placement.assumed]));
+  const view = clusterView(
+    {
+      nodes,
+      pending,
+      pools,
+      newNodeLabels: (pool, members) => newNodeLabels(pool, members, assumed),
+      lagMs,
+      services,
+      neighbours: placements.some(({ fit }) => fit.apart) ? 'count' : undefined,
+    },
+    machines,
+  );
+  // A daemon's CPU is counted at each pool's own rate.
+  return { ...view, read: async (pool) => ({ ...(await view.read(pool)), daemons: units.daemons(rates.in(pool)) }) };
 }
 
 function identityOf({ Name, Attributes }: NomadNode): NodeIdentity {
@@ -101,7 +118,8 @@ function marker(placements: Placement[]): (node: NomadNode) => Pick<Capacity, 'l
   const ports = [...new Set(placements.flatMap((placement) => placement.staticPorts))];
   return (node) => {
     const labels = labelsOf(node, keys);
-    for (const [key, passes] of tests) if (!passes(node)) labels[key] = 'true';
+    // A label that holds its node's id is not expected of the next machine, whose user-data may have been mended.
+    for (const [key, passes] of tests) if (!passes(node)) labels[key] = node.ID;
     const claimed = ports.filter((port) => reservesPort(node, port)).map(portClaim);
     return defined({ labels, claimed: claimed.length > 0 ? claimed : undefined });
   };

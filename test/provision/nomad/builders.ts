@@ -46,6 +46,13 @@ export const sized = (CpuShares: number, TotalCpuCores: number, Devices: object[
   NodeResources: { Cpu: { CpuShares, TotalCpuCores }, Memory: { MemoryMB: 4096 }, Devices },
 });
 
+export const gpus = (Name: string, ...healthy: boolean[]) => ({
+  Vendor: 'nvidia',
+  Type: 'gpu',
+  Name,
+  Instances: healthy.map((Healthy, index) => ({ ID: `${index}`, Healthy })),
+});
+
 export const task = (changes: object = {}) => ({
   Driver: 'docker',
   Resources: { CPU: 500, MemoryMB: 256 },
@@ -62,7 +69,7 @@ export function job(ID: string, group: object = {}, changes: object = {}) {
     JobModifyIndex: 10,
     Version: 0,
     NodePool: 'web',
-    TaskGroups: [{ Name: 'app', Count: 1, Tasks: [task()], ...group }],
+    TaskGroups: [{ Name: 'app', Count: 2, Tasks: [task()], ...group }],
     ...changes,
   });
 }
@@ -80,6 +87,7 @@ export function allocation(of: Job, NodeID: string, changes: object = {}) {
     TaskGroup: 'app',
     DesiredStatus: 'run',
     ClientStatus: 'running',
+    DeploymentStatus: { Healthy: true },
     CreateIndex: 20,
     ...changes,
   });

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { testFor } from '../../../src/model/comparisons.js';
 import { admits } from '../../../src/model/matching.js';
-import { matchesGlob } from '../../../src/provision/nomad/placement.js';
-import { job, node, queue, task, unitOf, view } from './builders.js';
+import { commonCapacity } from '../../../src/scaler/plan/grow/offers.js';
+import { gpus, job, node, queue, sized, task, unitOf, view } from './builders.js';
 
 const constraint = (LTarget: string, Operand: string, RTarget = '') => ({
   Constraints: [{ LTarget, Operand, RTarget }],
@@ -43,6 +43,10 @@ test.each([
   [constraint('${meta.disk}', 'is_set'), 'a,b'],
   [constraint('${meta.constructor}', 'is_not_set'), 'a,b,new'],
   [constraint('${meta.rank}', '>', '9'), 'a,new'],
+  [constraint('${meta.disk}', 'regexp', '^s'), 'a,new'],
+  [constraint('hdd', '=', '${meta.disk}'), 'b'],
+  [constraint('${meta.disk}', 'distinct_property'), 'a,b,new'],
+  [constraint('${node.class}', 'is_not_set'), ''],
   [constraint('${node.class}', '=', 'x'), 'b'],
   [constraint('${meta.node.class}', '=', 'x'), 'a'],
   [constraint('${node.unique.name}', '=', 'b'), 'b'],
@@ -74,9 +78,9 @@ test.each([
 });
 
 test.each([
-  [constraint('${attr.os.name}', 'regexp', '^deb'), 'has the constraint ${attr.os.name} regexp ^deb'],
-  [constraint('${meta.rack}', 'distinct_property'), 'has the constraint ${meta.rack} distinct_property'],
-  [constraint('${meta.a}', '=', '${meta.b}'), 'has the constraint ${meta.a} = ${meta.b}'],
+  [constraint('${attr.os.name}', 'regexp', '(?=a)'), 'has the constraint ${attr.os.name} regexp (?=a)'],
+  [constraint('${meta.a}', 'rhymes_with', 'b'), 'has the constraint ${meta.a} rhymes_with b'],
+  [constraint('${meta.a}', '=', '${node.age}'), 'has the constraint ${meta.a} = ${node.age}'],
   [{ Volumes: { v: { Type: 'csi', Source: 'db' } } }, 'has the csi volume db'],
   [{ Networks: [{ Mode: 'cni/vlan' }] }, 'is on the network cni/vlan'],
   [{ Networks: [{ DynamicPorts: [{ HostNetwork: 'public' }] }] }, 'has a port on the host network public'],
@@ -128,5 +132,62 @@ test.each([
   ['eu-*-1', 'eu-west-1', true],
   ['*west*', 'eu-west-1', true],
   ['ab*ba', 'aba', false],
-  ['e.', 'eu', false],
-])('the pattern %s on %s is %s', (pattern, name, expected) => expect(matchesGlob(pattern, name)).toBe(expected));
+  ['e.*', 'eu', false],
+])('the datacenters %s take a template in %s: %s', async (pattern, name, expected) => {
+  const { pending, newNodeLabels } = await view({ queues: [queue(job('shop', {}, { Datacenters: [pattern] }))] }).read(
+    'web',
+  );
+  expect(admits({ labels: { ...newNodeLabels, 'node.datacenter': name } }, pending[0]!)).toBe(expected);
+});
+
+test.each(['^(a+)+$', '^(a|a)*$', `${'.*'.repeat(30)}x`, '^(((a*)*)*)*$', '(a{1,30}){1,30}x'])(
+  'the pattern %s, which JavaScript would take years over, is answered',
+  (pattern) => expect(testFor('regexp', pattern)?.(`${'a'.repeat(60)}!`)).toBe(false),
+);
+
+test.each(['(', 'a)', '*a', '[a', 'a{2,1}', '(?=a)'])('the pattern %s is not guessed at', (pattern) =>
+  expect(testFor('regexp', pattern)).toBeUndefined(),
+);
+
+test("what one node lacks is not expected of the next, nor is a comparison settled by another template's nodes", async () => {
+  const group = { Volumes: { v: { Type: 'host', Source: 'data' } }, ...constraint('${attr.cpu.numcores}', '>=', '8') };
+  const small = node('a', { Attributes: { 'cpu.numcores': '2' }, Drivers: {} });
+  const pool = await view({ nodes: [small], queues: [queue(job('shop', group))] }).read('web');
+
+  expect(commonCapacity(pool.nodes).labels).toEqual({ 'node.pool': 'web', 'attr.cpu.numcores': '2' });
+  expect(admits({ labels: pool.newNodeLabels }, pool.pending[0]!)).toBe(true);
+});
+
+test('a distinct_property counts the job or the group, and by a unique property is a claim', async () => {
+  const Constraints = [
+    ...constraint('${meta.rack}', 'distinct_property', '2').Constraints,
+    ...constraint('${node.unique.name}', 'distinct_property', '3').Constraints,
+  ];
+  expect(
+    await unitOf(job('shop', { Constraints }, constraint('${node.datacenter}', 'distinct_property'))),
+  ).toMatchObject({
+    memberOf: ['default/shop', 'default/shop.app'],
+    apart: [
+      { of: 'default/shop', by: 'node.datacenter' },
+      { of: 'default/shop.app', by: 'rack', most: 2 },
+    ],
+    claims: { 'distinct:default/shop.app': 3 },
+  });
+});
+
+test('an allocation that a waiting update will stop does not hold its datacenter against it', async () => {
+  const distinct = constraint('${node.datacenter}', 'distinct_property');
+  const [old, latest] = [job('shop', distinct), job('shop', distinct, { JobModifyIndex: 30 })];
+  expect(await unitOf(old, { jobs: [latest] })).toHaveProperty('memberOf');
+  expect(await unitOf(old, { queues: [queue(latest)] })).not.toHaveProperty('memberOf');
+});
+
+test('a choice of device is pinned only where some node has several models of its type', async () => {
+  const Resources = { CPU: 1, MemoryMB: 1, Devices: [{ Name: 'nvidia/gpu/T4', Count: 1 }] };
+  const pinWith = async (...devices: object[]) =>
+    (await unitOf(job('ml', { Tasks: [task({ Resources })] }), { nodes: [node('a', sized(1, 1, devices))] }))
+      ?.pinnedBecause;
+
+  expect(await pinWith(gpus('T4', true))).toBeUndefined();
+  expect(await pinWith(gpus('T4', true), gpus('A100', true))).toMatch(/several models/);
+});

@@ -54,7 +54,7 @@ test('what a drain would not move, or not replace with its like, is pinned', asy
   expect(await why(shop, { queues: [queue(shop)] })).toMatch(/queued/);
   expect(await why(shop, { jobs: [job('shop', {}, { JobModifyIndex: 30 })] })).toMatch(/another version/);
   expect(await why(job('shop', { Migrate: { MaxParallel: 0 } }))).toMatch(/max_parallel/);
-  const roomy = job('shop', { Migrate: { MaxParallel: 2 } });
+  const roomy = job('shop', { Count: 3, Migrate: { MaxParallel: 2 } });
   expect(await why(roomy, { queues: [queue(roomy)] })).toBeUndefined();
 });
 

@@ -67,7 +67,7 @@ test('one more replica needs just what a queued allocation does', async () => {
   const seen = view({ queues: [queue(api)] });
   const needs = { ...(await seen.read('web')).pending[0], id: undefined, name: undefined };
   expect(needs).toMatchObject({ app: 'team/api.app', claims: { 'port:80': 1 } });
-  expect(await seen.services!('web')).toEqual([{ name: 'team/api.app', replicas: 1, version: '10', unit: needs }]);
+  expect(await seen.services!('web')).toEqual([{ name: 'team/api.app', replicas: 2, version: '10', unit: needs }]);
 });
 
 test('nodes have the labels that a group with no allocation would test', async () => {

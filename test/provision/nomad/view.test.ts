@@ -5,6 +5,7 @@ import {
   closedBy,
   CORDONED,
   DRAINED,
+  gpus,
   job,
   MIB,
   node,
@@ -36,16 +37,18 @@ test("a pool's MHz become cores at its slowest core's rate, less what each node 
 });
 
 test('healthy devices and the limit on allocations are capacity', async () => {
-  const gpus = { Type: 'gpu', Instances: [{ Healthy: true }, { Healthy: false }] };
   const Resources = { CPU: 1, MemoryMB: 1, Devices: [{ Name: 'nvidia/gpu', Count: 1 }] };
   const allocations = [allocation(job('ml', { Tasks: [task({ Resources })] }), 'a')];
 
   expect(
-    await firstNode({ nodes: [node('a', { ...sized(1, 1, [gpus]), NodeMaxAllocs: 9 })], allocations }),
+    await firstNode({
+      nodes: [node('a', { ...sized(1, 1, [gpus('T4', true, false)]), NodeMaxAllocs: 9 })],
+      allocations,
+    }),
   ).toMatchObject({
     resources: { gpu: 1 },
     maxUnits: 9,
-    units: [{ resources: { gpu: 1 }, pinnedBecause: expect.stringContaining('nvidia/gpu') }],
+    units: [{ resources: { gpu: 1 } }],
   });
 });
 

@@ -6,6 +6,7 @@ import { counts, GIB, inZone, node, nodes, NOTHING, plan, RENTED, said, sized, s
 const TEN = { maxContainerCount: 10 };
 const EIGHT = { memory: 8 * GIB };
 const empties = (count: number, fields = {}) => nodes(Array<number>(count).fill(0), fields);
+const LONE = { id: 'api', pinned: true, unpinnedBy: 'allowDowntime' } as const;
 const ANCHORS: [string, Partial<Node>, string][] = [
   ['fixed', { metadata: {} }, 'metadata.iaas'],
   ['protected', { keep: 'is delete-protected' }, 'n1 is delete-protected'],
@@ -16,6 +17,8 @@ const ANCHORS: [string, Partial<Node>, string][] = [
     'runs db, which has the volume pg',
   ],
   ['pinned', { units: [{ id: 'db', localData: true }] }, 'runs db, which has local data'],
+  ['pinned', { units: [LONE] }, 'needs allowDowntime to go: it runs api'],
+  ['pinned', { units: [LONE, { id: 'db', localData: true }] }, 'runs db, which has local data'],
 ];
 
 describe('how many nodes go', () => {

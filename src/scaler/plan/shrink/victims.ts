@@ -54,9 +54,13 @@ export function whyIrremovable(pool: Pool, node: Node): Kept | undefined {
   return pool.busy.has(node.id) ? { cause: 'busy', node } : undefined;
 }
 
+/** A setting is named only if it would free the node, and first, since a long text is cut short. */
 function pinText(node: Node): string {
-  const unit = workOn(node).find(isPinned);
-  return `runs ${nameOf(unit ?? node)}, which ${unit?.pinnedBecause ?? (unit?.localData ? 'has local data' : 'is pinned')}`;
+  const pinned = workOn(node).filter(isPinned);
+  const unit = pinned.find((each) => !each.unpinnedBy) ?? pinned[0];
+  const settings = unit?.unpinnedBy && [...new Set(pinned.map((each) => each.unpinnedBy))].join(' and ');
+  const because = unit?.pinnedBecause ?? (unit?.localData ? 'has local data' : 'is pinned');
+  return `${settings ? `needs ${settings} to go: it ` : ''}runs ${nameOf(unit ?? node)}, which ${because}`;
 }
 
 /** What keeps a node from the scaler, wherever its units might fit. */
