@@ -47,6 +47,8 @@ export interface ObserveRequest {
   fresh: boolean;
   /** The caller wants only the nodes of the machines with these keys; others may be left out. */
   only?: string[];
+  /** The labels that the rules' templates would give new nodes. */
+  templateLabels?: () => Labels[];
   signal: AbortSignal;
 }
 

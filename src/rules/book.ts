@@ -1,4 +1,5 @@
 import { DEFAULT_POOL, parseRule, type Rule, ruleFields } from '../model/rule.js';
+import type { Labels } from '../model/snapshot.js';
 import { remember } from '../util/collections.js';
 import { messageOf } from '../util/errors.js';
 import { truncate } from '../util/format.js';
@@ -26,6 +27,11 @@ export class RuleBook {
   /** The pools that have a rule of their own. */
   get pools(): string[] {
     return [...this.written.keys()].filter((pool) => pool !== DEFAULT_POOL);
+  }
+
+  templateLabels(): Labels[] {
+    const templates = [...this.written.keys()].flatMap((pool) => this.lookUp(pool).rule?.templates ?? []);
+    return templates.map(({ labels = {} }) => labels);
   }
 
   lookUp(pool: string): RuleLookup {

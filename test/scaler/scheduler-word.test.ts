@@ -13,6 +13,14 @@ const newWorld = useWorlds();
 const SMALL = { iaas: 'sim', type: 'small' };
 const readingOf = async (world: World) => (await preview((await world.instance()).app))[0];
 
+test("a provisioner is told the templates' labels, so that it can match them as its scheduler would", async () => {
+  const world = await newWorld({ rule: { templates: [{ ...SMALL, labels: { disk: 'ssd' } }] } });
+  let told;
+  intercept(world.cluster, 'observe', (proceed, request) => ((told = request.templateLabels?.()), proceed()));
+  await readingOf(world);
+  expect(told).toEqual([{ disk: 'ssd' }]);
+});
+
 describe('a unit that the scheduler refuses where the planner sees room', () => {
   const MESSAGE = '0/1 nodes are available: 1 node(s) had something unheard of';
 

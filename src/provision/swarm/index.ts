@@ -21,8 +21,7 @@ export const createSwarmProvisioner: PluginFactory<Provisioner> = (section, cont
   const manager = new Manager(engine);
   const cache = new ClusterCache(swarmSource(manager, clock), context);
   return {
-    observe: async (request) =>
-      viewOf(await cache.read(request), { poolLabel, machines: request.machines, now: clock.now() }),
+    observe: async (request) => viewOf(await cache.read(request), { ...request, poolLabel, now: clock.now() }),
     watch: (wake, signal) => void cache.watch(wake, signal),
     ...(workers && { enrol: ({ name }) => enrol(name, workers.config, clock.now()) }),
     measure: async (request) =>

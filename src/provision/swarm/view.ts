@@ -1,9 +1,9 @@
-import type { KnownMachine, ObservedNode } from '../../model/observation.js';
+import type { ObservedNode } from '../../model/observation.js';
 import type { Labels, Node, Unit } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import { machineMatcher } from '../match.js';
 import { isOwnContainer, ownHostTest, RUNS_POOLSCALE } from '../own-host.js';
-import type { ClusterView } from '../provisioner.js';
+import type { ClusterView, ObserveRequest } from '../provisioner.js';
 import type { ClusterReading } from '../scheduler/cache.js';
 import { type ClusterNode, clusterView, type PendingUnit } from '../scheduler/view.js';
 import { newNodeLabels, settableOf } from './placement.js';
@@ -27,16 +27,15 @@ import { demandOf, localDataOf, placedUnit, sizeOf } from './units.js';
 const SETTLING_MS = 300_000;
 const KEEP_LABEL = 'poolscale.keep';
 
-export interface ViewSettings {
+export interface ViewSettings extends Pick<ObserveRequest, 'machines' | 'templateLabels'> {
   poolLabel: string;
-  machines: KnownMachine[];
   now: number;
 }
 
 export function viewOf(reading: ClusterReading<SwarmState>, settings: ViewSettings): ClusterView {
   const { poolLabel, machines } = settings;
   const coming = machines.map(({ pool, labels }) => ({ ...labels, [poolLabel]: pool }));
-  const swarm = new Swarm(reading.state, poolLabel, coming);
+  const swarm = new Swarm(reading.state, poolLabel, [...coming, ...(settings.templateLabels?.() ?? [])]);
   const unitsOn = unitReader(swarm);
   const keepOf = keeper(swarm);
   const awaitedBy = awaitedLabels(settings);
