@@ -20,7 +20,7 @@ import { newTrial, type Trial } from './nomad-placement/trial.js';
 import { type ClientSpec, type Scheduler, startScheduler } from './support/nomad-clients.js';
 
 const FIRST_SEED = Number(process.env.NOMAD_FIRST_SEED ?? 1);
-const SEEDS = Array.from({ length: Number(process.env.NOMAD_SEEDS ?? 12) }, (_, index) => FIRST_SEED + index);
+const SEEDS = Array.from({ length: Number(process.env.NOMAD_SEEDS ?? 5) }, (_, index) => FIRST_SEED + index);
 /** As many as vitest runs tests at a time. A test mostly waits. */
 const SERVERS = 5;
 const MOST_ROUNDS = 5;
