@@ -76,6 +76,14 @@ describe('a unit that the scheduler refuses where the planner sees room', () => 
     expect(world.cloud.machines.size).toBe(3);
   });
 
+  test('gets no second machine when the node of the first is ready before the ledger has its join', async () => {
+    const { world } = await withHiddenRule(1, () => false);
+    await world.watch(1);
+    const unjoin = { $set: { state: 'booting' }, $unset: { node: '', joinedAt: '' } } as const;
+    const { matchedCount } = await world.ledger.updateOne({ rentedFor: 'api-0' }, unjoin);
+    expect([matchedCount, (await readingOf(world)).plan?.add]).toEqual([1, []]);
+  });
+
   test('is not doubted while the scheduler works its way through the others', async () => {
     const { world, waiting } = await withHiddenRule(3, () => false);
     for (; waiting.length > 0; waiting.pop()) {

@@ -1,5 +1,6 @@
 // Where the scheduler and the planner disagree, the scheduler is right.
 import { isDeepStrictEqual } from 'node:util';
+import type { Machine } from '../../model/machine.js';
 import { byId } from '../../model/numbers.js';
 import { appOf, type Snapshot, type Unit } from '../../model/snapshot.js';
 import { defined, groupBy, Tally } from '../../util/collections.js';
@@ -29,6 +30,11 @@ function disputesOf({ record, watch }: Reading, refused: Map<string, Unit[]>): D
   });
 }
 
+/** A pass can see a node ready before the ledger has its join. */
+function joinedAfter(machine: Machine | undefined, time: Date): boolean {
+  return machine?.state === 'creating' || machine?.state === 'booting' || Number(machine?.joinedAt) > +time;
+}
+
 /** Marks the pending units of each app that the scheduler has refused for too long. */
 export function withDisputes(snapshot: Snapshot, reading: Reading): Snapshot {
   const { record, nodes = [], findings } = reading;
@@ -40,7 +46,7 @@ export function withDisputes(snapshot: Snapshot, reading: Reading): Snapshot {
     const units = refused.get(app)?.toSorted(byId) ?? [];
     if (!refusedAt) continue;
     const refusing = nodes
-      .filter(({ node, machine }) => node.state === 'ready' && !(Number(machine?.joinedAt) > +refusedAt))
+      .filter(({ node, machine }) => node.state === 'ready' && !joinedAfter(machine, refusedAt))
       .map(({ node }) => node.id);
     // A machine that has taken one of the app's units has passed its trial, whichever unit it was rented for.
     const passed = new Set(
