@@ -1,4 +1,4 @@
-# The account that poolscale runs under, and every right that it needs.
+# The account that poolscale runs under, and every right that it needs. The Helm chart grants the same.
 apiVersion: v1
 kind: Namespace
 metadata:

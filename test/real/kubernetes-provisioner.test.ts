@@ -1,7 +1,7 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import type { V1Node } from '@kubernetes/client-node';
 import { createKubernetesProvisioner } from '../../src/provision/kubernetes/index.js';
-import type { Provisioner } from '../../src/provision/provisioner.js';
+import { type Provisioner, StrandedError } from '../../src/provision/provisioner.js';
 import { actionContext, describeProvisionerContract, type TestNode, UNIT_MEMORY } from '../provision/contract.js';
 import { pluginContext } from '../support/plugin.js';
 import { eventually } from '../support/wait.js';
@@ -73,9 +73,9 @@ describe('on Kubernetes', () => {
   }
 
   /** Runs a workload on a node, adds another node, and starts to drain the first. */
-  async function startDrain(kind: string, app: string, replicas: number, beforehand = async () => {}) {
+  async function startDrain(kind: string, app: string, replicas: number, beforehand = async () => {}, settings = {}) {
     const from = await addNode('web');
-    await kube.create(workload(kind, app, { pool: 'web', replicas }));
+    await kube.create(workload(kind, app, { pool: 'web', replicas, ...settings }));
     await kube.untilRunning(app, replicas);
     const to = await addNode('web');
     await beforehand();
@@ -103,6 +103,7 @@ describe('on Kubernetes', () => {
       await kube.untilRunning('hog', 1);
     });
     await expect(drain.done).rejects.toThrow(/default\/shop-.* is left waiting for a node: .*Insufficient memory/);
+    await expect(drain.done).rejects.toBeInstanceOf(StrandedError);
     expect(await kube.nodesRunning('shop')).toEqual([drain.from.id, drain.from.id]);
   });
 
@@ -117,6 +118,33 @@ describe('on Kubernetes', () => {
     await drain.done;
     expect(await kube.nodesRunning('queue')).toEqual([drain.to.id]);
     expect((await observed(drain.from))?.keep).toBeUndefined();
+  });
+
+  test('a drain ends once its pod is past its grace period and reported ended, though the pod stays in the API', async () => {
+    kubelets.lingering.add('shop');
+    const report = async (state: object) => {
+      const name = (await kube.pods('app=shop')).find(({ spec }) => spec?.nodeName === `node-${nodesMade - 1}`)
+        ?.metadata?.name;
+      const containerStatuses = [{ name: 'main', state, image: 'none', imageID: '', ready: false, restartCount: 0 }];
+      await kube.patch(`/api/v1/namespaces/default/pods/${name}/status`, { status: { containerStatuses } });
+    };
+    const drain = await startDrain('Deployment', 'shop', 1, () => report({ running: {} }), {
+      terminationGracePeriodSeconds: 1,
+    });
+    await eventually('the replacement', async () => (await kube.nodesRunning('shop')).includes(drain.to.id));
+    await eventually('the grace period to pass', async () =>
+      (await kube.pods('app=shop')).some(
+        ({ metadata }) => Date.parse(String(metadata?.deletionTimestamp)) < Date.now() - 1000,
+      ),
+    );
+    expect([drain.ended, (await observed(drain.from))?.keep]).toEqual([
+      false,
+      expect.stringContaining('shutting down'),
+    ]);
+
+    await report({ terminated: { exitCode: 0 } });
+    await drain.done;
+    expect([(await kube.pods('app=shop')).length, (await observed(drain.from))?.keep]).toEqual([2, undefined]);
   });
 
   test.each([
@@ -206,7 +234,7 @@ describe('on Kubernetes', () => {
 
   test('an account that may not create Nodes gets a warning from the check, and shuts nothing out without failing', async () => {
     const role = shipped('rbac.yaml').find(({ kind }) => kind === 'ClusterRole');
-    const path = '/apis/rbac.authorization.k8s.io/v1/clusterroles/poolscale';
+    const path = '/apis/rbac.authorization.k8s.io/v1/clusterroles/rights-poolscale:poolscale';
     const faults = async () => (await provisioner.check(signal)).filter(({ status }) => status !== 'ok');
     const rules = JSON.parse(JSON.stringify(role?.rules).replace('"create",', ''));
     await kube.patch(path, { rules });

@@ -2,7 +2,7 @@ import { copyFileSync, createWriteStream, mkdirSync, readFileSync, writeFileSync
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
-import type { V1Node } from '@kubernetes/client-node';
+import type { CoreV1Event, V1Node } from '@kubernetes/client-node';
 import type { Db } from 'mongodb';
 import { parse } from 'yaml';
 import type { EventDocument } from '../../src/events/types.js';
@@ -14,7 +14,7 @@ import { type Mongo, startMongo } from '../support/mongo.js';
 import { eventually } from '../support/wait.js';
 import { scratchFolder } from './support/hosts.js';
 import { type Kubelets, type NodeSettings, startKubelets } from './support/kubelets.js';
-import { type Kubernetes, startKubernetes } from './support/kubernetes.js';
+import { type Kubernetes, shipped, startKubernetes } from './support/kubernetes.js';
 import {
   awaitingLocalVolume,
   budget,
@@ -26,7 +26,7 @@ import {
 } from './support/workloads.js';
 
 // The built command line, on the config, rule and user-data of docs/start/kubernetes-on-hetzner.md. It runs as it would in a
-// pod, with the rights of the shipped manifest alone.
+// pod, with the rights of the chart's account alone.
 
 const walkThrough = (heading: string) => parse(codeBlock('start/kubernetes-on-hetzner.md', heading));
 /** The walk-through's rule, less its reasons to wait. */
@@ -34,6 +34,8 @@ const RULE = { ...walkThrough('3. Write the rule'), scaleDownAfter: 0, keepPaidH
 const JOIN_TOKEN = 'k3s-test-join-token';
 /** In the tests' own /run. */
 const SERVICE_ACCOUNT = '/run/secrets/kubernetes.io/serviceaccount';
+
+const OWN_EVENTS = { path: '/api/v1/namespaces/default/events', query: { fieldSelector: 'source=poolscale' } };
 
 let kube: Kubernetes;
 let kubelets: Kubelets;
@@ -99,6 +101,7 @@ afterEach(async () => {
   await kube.clear();
   await hetzner.close();
   await kube.call({ method: 'DELETE', path: '/api/v1/nodes' });
+  await kube.call({ method: 'DELETE', ...OWN_EVENTS });
   expect(faults).toEqual([]);
 });
 
@@ -108,8 +111,20 @@ const cordoned = async () => (await nodes()).filter(({ spec }) => spec?.unschedu
 const events = (filter: object) => db.collection<EventDocument>('events').find(filter).toArray();
 const plan = async (): Promise<Plan> => (await cli.json('plan'))[0];
 const reasons = async () => (await plan()).reasons.map(({ message }) => message).join('\n');
+/** `Pod NodeRented: Pool web is renting…` for each of poolscale's Events, in the order of the alphabet. */
+const told = async () =>
+  (await kube.call<{ items: CoreV1Event[] }>(OWN_EVENTS)).items
+    .map(({ involvedObject, reason, message }) => `${involvedObject.kind} ${reason}: ${message}`)
+    .sort();
 const scale = (app: string, replicas: number) =>
   kube.patch(`/apis/apps/v1/namespaces/default/deployments/${app}`, { spec: { replicas } });
+
+function untilUnschedulable(count: number) {
+  return eventually(`${count} pods to be unschedulable`, async () => {
+    const conditions = (await kube.pods()).flatMap(({ status }) => status?.conditions ?? []);
+    return conditions.filter(({ reason }) => reason === 'Unschedulable').length === count;
+  });
+}
 
 function startDaemon() {
   const daemon = cli.start('daemon');
@@ -175,6 +190,11 @@ test('the pool grows from nothing for waiting pods, and shrinks again with no po
   expect([status, history.flatMap(({ error }) => error ?? [])]).toEqual([0, []]);
   expect(hetzner.requestsTo('POST /servers')).toHaveLength(3);
   expect(JSON.stringify(history)).toContain('evicted default/shop-');
+  expect(await told()).toContainEqual(
+    expect.stringMatching(
+      /^Pod EvictedForRemoval: .* to remove the node web-\w+: the pool has more nodes than its load needs/,
+    ),
+  );
   expect(JSON.stringify(history) + stderr).not.toContain(JOIN_TOKEN);
 });
 
@@ -330,6 +350,99 @@ test('a disruption budget that blocks a drain is named, and the node reopens at 
   expect(event?.error).toMatch(/the drain took over 8s/);
   expect(JSON.stringify(event?.steps)).toMatch(/disruption budget lone/);
   expect([servers(), await cordoned(), await kube.nodesRunning('lone')]).toEqual([['a', 'b'], [], ['a']]);
+  expect(await told()).toEqual([
+    'Node Draining: Pool web is draining this node to destroy its machine: an operator asked for it.',
+    expect.stringMatching(/^Node Kept: Pool web keeps this node after all: the drain took over 8s/),
+  ]);
+  expect(await kube.kubectl('describe', 'node', 'a')).toMatch(/Normal +Kept .* poolscale +Pool web keeps/);
+});
+
+test("a pod gets its server in its volume's location, though no template lists the label", async () => {
+  const key = 'csi.hetzner.cloud/location';
+  await cli.applyRules({ ...RULE, templates: ['fsn1', 'nbg1'].map((zone) => ({ ...RULE.templates[0], zone })) });
+  for (const manifest of localClaim('data', 'nbg1'))
+    await kube.create(JSON.parse(JSON.stringify(manifest).replace('kubernetes.io/hostname', key)));
+  await kube.create(workload('Deployment', 'db', { pool: 'web', ...mounting('data') }));
+  await eventually('a node to be planned', async () => (await plan()).add.length > 0);
+  quirks = { labels: { pool: 'web', [key]: 'nbg1' } };
+  await cli.json('run-once');
+  expect(hetzner.requestsTo('POST /servers')).toMatchObject([{ body: { location: 'nbg1' } }]);
+  await kube.untilRunning('db', 1);
+});
+
+test('each waiting pod is told once that a node is rented for it, or why none is, and never by a preview', async () => {
+  await cli.applyRules({ ...RULE, maxNodes: 1 });
+  await kube.create(workload('Deployment', 'giant', { pool: 'web', memory: '64Gi' }));
+  await kube.create(workload('Deployment', 'shop', { pool: 'web', memory: '3Gi' }));
+  await untilUnschedulable(2);
+  await Promise.all(['plan', 'status', 'check'].map((command) => cli.run(command)));
+  expect(await told()).toEqual([]);
+
+  await cli.json('run-once');
+  const first = await told();
+  expect(first).toEqual([
+    expect.stringMatching(/^Pod NoNodeRented: Pool web rents no node for this pod. It has no room.*add a template/),
+    `Pod NodeRented: Pool web is renting the machine ${servers()[0]} (hz cx23 fsn1) for this pod.`,
+  ]);
+  expect(await kube.kubectl('describe', 'pods', '--selector=app=giant')).toMatch(/Warning +NoNodeRented .* poolscale /);
+  await kube.untilRunning('shop', 1);
+  await scale('shop', 2);
+  await untilUnschedulable(2);
+  for (let pass = 0; pass < 2; pass++) {
+    await cli.json('run-once');
+    expect(await told()).toEqual([first[0], expect.stringMatching(/^Pod NoNodeRented: .*maxNodes 1/), first[1]]);
+  }
+});
+
+test('a surplus node bears a soft taint while it waits, which is written once and outlives no cause', async () => {
+  const waits = { ...RULE, scaleDownAfter: '1h' };
+  const own = { key: 'example.com/own', effect: 'NoSchedule' };
+  await adopt('busy', 'spare');
+  await runOn('busy', 'shop');
+  await kube.patch('/api/v1/nodes/spare', { spec: { taints: [own] } });
+  const [soft, none] = [
+    [undefined, [own, { key: 'poolscale.surplus', effect: 'PreferNoSchedule' }]],
+    [undefined, [own]],
+  ];
+  // Each pass is a process of its own, which knows only what the Nodes tell.
+  const taintsAfter = async (change: Promise<unknown>) => {
+    await change;
+    await cli.json('run-once');
+    return (await nodes()).map(({ spec }) => spec?.taints);
+  };
+  const versions = async () => (await nodes()).map(({ metadata }) => metadata?.resourceVersion);
+
+  expect(await taintsAfter(cli.applyRules(waits))).toEqual(soft);
+  const written = await versions();
+  await cli.json('run-once');
+  expect(await versions()).toEqual(written);
+  expect(JSON.stringify(await db.collection('pools').find().toArray())).not.toContain('poolscale.surplus');
+  expect(await taintsAfter(cli.json('pause', 'web'))).toEqual(none);
+  expect(await taintsAfter(cli.json('resume', 'web'))).toEqual(soft);
+  // run-once needs some rule.
+  await cli.applyRules({ pool: 'other', enabled: false });
+  expect(await taintsAfter(cli.json('rule', 'remove', 'web'))).toEqual(none);
+});
+
+test('without the right to write Events, check warns and all else is as before', async () => {
+  const path = '/apis/rbac.authorization.k8s.io/v1/clusterroles/rights-poolscale:poolscale';
+  const rules = shipped('rbac.yaml').find(({ kind }) => kind === 'ClusterRole')?.rules as { resources: string[] }[];
+  await kube.patch(path, { rules: rules.filter(({ resources }) => !resources.includes('events')) });
+  try {
+    await cli.applyRules(RULE);
+    await kube.create(workload('Deployment', 'shop', { pool: 'web' }));
+    await untilUnschedulable(1);
+    expect(await cli.run('check')).toMatchObject({
+      stdout: expect.stringMatching(/warning.*events.*may not create/),
+      stderr: '',
+    });
+    const { status, stdout, stderr } = await cli.run('run-once');
+    expect([status, servers().length, await told()]).toEqual([0, 1, []]);
+    expect(stdout + stderr).not.toMatch(/forbidden|Event/);
+    await kube.untilRunning('shop', 1);
+  } finally {
+    await kube.patch(path, { rules });
+  }
 });
 
 test('the pool grows for a waiting pod while a disruption budget holds a drain up', async () => {

@@ -98,6 +98,7 @@ export async function addHost(name: string) {
       daemons.push(daemon);
       return daemon;
     },
+    ip: (command: string) => ip(`-n ${id} ${command}`),
     /** Unplugs its cable, or plugs it in again. */
     setConnected: (connected: boolean) => ip(`link set ${id} ${connected ? 'master hub' : 'nomaster'}`),
     async remove() {

@@ -7,9 +7,10 @@ import { ApiClient, type ApiRequest } from '../../../src/provision/kubernetes/ap
 import { pluginContext } from '../../support/plugin.js';
 import { eventually } from '../../support/wait.js';
 import { startCable } from './cable.js';
-import { HUB_ADDRESS, isListening, scratchFolder, startDaemon } from './hosts.js';
+import { HUB_ADDRESS, isListening, run, scratchFolder, startDaemon } from './hosts.js';
 
-const PORT = 6443;
+export const CHART = 'deploy/helm/poolscale';
+export const PORT = 6443;
 const ADMIN_TOKEN = 'admin-test-token';
 const NAMESPACED = /^(Pod|Deployment|StatefulSet|DaemonSet|Job|PodDisruptionBudget|PersistentVolumeClaim)$/;
 const WORKLOAD_PATHS = [
@@ -50,7 +51,7 @@ const BARE_FLAGS = [
 ];
 
 /**
- * A real control plane on loopback, with the shipped RBAC manifest applied. It has no node yet.
+ * A real control plane on loopback, with no node yet. The chart has made the account poolscale and its rights.
  * A `bare` one has no controller manager, so a test makes each pod itself.
  */
 export async function startKubernetes({ bare = false } = {}) {
@@ -97,10 +98,13 @@ export async function startKubernetes({ bare = false } = {}) {
   if (!bare)
     await start(
       'kube-controller-manager',
-      [...component, `flex-volume-plugin-dir=${path('flex')}`, 'pvclaimbinder-sync-period=1s'],
+      [...component, `root-ca-file=${ca}`, `flex-volume-plugin-dir=${path('flex')}`, 'pvclaimbinder-sync-period=1s'],
       () => call({ path: '/api/v1/namespaces/default/serviceaccounts/default' }),
     );
-  for (const manifest of shipped('rbac.yaml')) await create(manifest);
+  const client = (program: string, ...args: string[]) =>
+    run('env', `HOME=${folder}`, program, `--kubeconfig=${admin}`, ...args);
+  const accountAlone = '--set=replicaCount=0,serviceAccount.name=poolscale';
+  await client('helm', 'install', 'rights', CHART, '--namespace=poolscale', '--create-namespace', accountAlone);
 
   async function tokenOf(namespace: string, account: string) {
     const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${account}/token`;
@@ -118,6 +122,9 @@ export async function startKubernetes({ bare = false } = {}) {
   return {
     ca,
     api,
+    admin,
+    helm: (...args: string[]) => client('helm', ...args),
+    kubectl: (...args: string[]) => client('kubectl', ...args),
     call,
     create,
     pods,
