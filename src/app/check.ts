@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import { SCHEMA_VERSION } from '../db/schema.js';
 import type { Queue } from '../demand/queue.js';
@@ -47,6 +48,8 @@ async function tryPart(part: string, subject: string, find: () => Promise<Findin
 /** Tries everything that a pass would need. It rents, labels and stores nothing. */
 export async function runChecks(config: Config, options: AppOptions & { log: Logger }): Promise<CheckLine[]> {
   const { signal, redactor } = options;
+  // Every part is tried at once, some with many requests.
+  setMaxListeners(0, signal);
   const plugins = await loadPlugins(config, { ...options, clock: systemClock });
   const secrets = new Secrets(config.secrets, config.folder, redactor);
   let app: App | undefined;
