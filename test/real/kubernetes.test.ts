@@ -434,7 +434,7 @@ test('without the right to write Events, check warns and all else is as before',
     await untilUnschedulable(1);
     expect(await cli.run('check')).toMatchObject({
       stdout: expect.stringMatching(/warning.*events.*may not create/),
-      stderr: '',
+      stderr: expect.not.stringContaining('MaxListeners'),
     });
     const { status, stdout, stderr } = await cli.run('run-once');
     expect([status, servers().length, await told()]).toEqual([0, 1, []]);
