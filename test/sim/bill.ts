@@ -5,7 +5,7 @@ import { isOurs, type Server } from './world.js';
 
 const HOUR_MS = 3600_000;
 /** The waits between trials double from `waitNewNode`, so a long breakage has time for this many. */
-const MOST_TRIALS = 6;
+const MOST_TRIALS = 7;
 
 export const priceOf = (type = 'small') => SIMULATED_TYPES[type].pricePerHour ?? 0;
 

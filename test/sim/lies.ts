@@ -30,8 +30,8 @@ export function trouble(sim: Simulation, servers: Server[], traits: Partial<Serv
   return `${servers.map(({ machine }) => machine.id).join(', ')} for ${ms / 1000} s`;
 }
 
-function duration({ random, scenario }: Simulation, longMs = HOUR_MS) {
-  return scenario.liesLast && random.chance(0.6) ? longMs : random.pick([3000, 20_000, 50_000, 100_000]);
+function duration({ random, scenario }: Simulation) {
+  return scenario.liesLast && random.chance(0.6) ? HOUR_MS : random.pick([3000, 20_000, 50_000, 100_000]);
 }
 
 /** Each returns what it is about, if anything. */
@@ -77,7 +77,7 @@ export const TELL: Record<(typeof LIES)[number], (sim: Simulation) => string | u
     const { name } = random.pick(sim.scenario.pools);
     if (world.broken.has(name)) return undefined;
     const fault = random.pick(['neverJoins', 'takesNoWork'] as const);
-    const ms = duration(sim, HOUR_MS / 2);
+    const ms = duration(sim);
     world.broken.set(name, fault);
     sim.lasts(ms, () => world.broken.delete(name));
     return `${fault} in ${name} for ${ms / 1000} s`;

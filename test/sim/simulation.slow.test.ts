@@ -45,7 +45,7 @@ test.each([
   // The search begins where a failure is known to be near.
   ['gate', 'maintenance', 10],
   ['doubt', 'units', 100],
-  ['breaker', 'runaway', 225],
+  ['breaker', 'runaway', 1170],
   ['unknown-signal', 'lowered', 30],
   ['passes', 'rest', 1],
   ['write-first', 'twice', 1],

@@ -220,7 +220,9 @@ export class Simulation {
     const { time } = this;
     this.isStormy = false;
     this.note('the faults stop');
-    for (const { name } of this.scenario.pools) {
+    for (const { name, serviceBy } of this.scenario.pools) {
+      // A broken template tries the breaker only while its pool wants machines.
+      if (this.world.broken.has(name) && !serviceBy) this.world.setLoad(name, 20);
       // Nodes that keep growing old would never be at rest.
       this.setRule({ ...this.rulesSince(name, Infinity)[0], enabled: true, maxNodeAge: 'off' });
     }
