@@ -106,10 +106,12 @@ function decide(
   return { plan, assessment, departures };
 }
 
-function fittingApps({ layout }: Assessment): string[] {
+/** The scheduler is right to refuse a unit whose place opens only once another has had a new node. */
+function fittingApps({ pool, layout }: Assessment): string[] {
   const apps = new Set<string>();
-  for (const { isReady, guests } of layout.bins)
-    if (isReady) for (const { unit } of guests) if (unit.waitsBecause !== undefined) apps.add(appOf(unit));
+  for (const bin of layout.bins.filter(({ isReady }) => isReady))
+    for (const { unit, shape } of bin.guests)
+      if (unit.waitsBecause !== undefined && pool.census().allowsAtOnce(bin, shape)) apps.add(appOf(unit));
   return [...apps].sort();
 }
 

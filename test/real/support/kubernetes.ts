@@ -48,6 +48,7 @@ export type Kubernetes = Awaited<ReturnType<typeof startKubernetes>>;
 const BARE_FLAGS = [
   'disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection',
   'enable-priority-and-fairness=false',
+  'watch-cache=false',
 ];
 
 /**

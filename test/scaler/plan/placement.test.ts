@@ -94,6 +94,20 @@ describe('growth', () => {
     expect(plan(RULE, [], { pending: follower, daemons })).toMatchObject({ add: [{ units: [follower[0].id] }] });
   });
 
+  it('rents a node for the daemon that it brings to a zone, though the unit then has room on an old one', () => {
+    const agent = { id: 'agent', app: 'agent', daemon: true, tolerations: [], memberOf: ['agent'] };
+    const old = host('y1', [], { memory: GIB, taints: [{ key: 'own', effect: 'NoSchedule' }] });
+    const rules = { near: [{ of: 'agent', by: 'zone' }], selector: { zone: 'y' }, tolerations: [{ key: 'own' }] };
+    expect(zones(plan(RULE, [old], { pending: pods(1, 'api', rules), daemons: [agent] }))).toEqual(['y']);
+  });
+
+  it("does not doubt the scheduler while a spread waits for another zone's node to boot", () => {
+    const pool = [host('x1', pods(1, 'api', overZones())), host('y1', filler()), host('y2', [], { state: 'booting' })];
+    const pending = pods(3, 'api', { ...overZones(), waitsBecause: 'skew' });
+    expect(plan(RULE, pool, { pending }).fitting).toBeUndefined();
+    expect(plan(RULE, pool.slice(0, 1), { pending }).fitting).toEqual(['api']);
+  });
+
   it("counts the members on other pools' nodes", () => {
     const neighbours = [host('x9', pods(1, 'api'), { maxUnits: 0 })];
     expect(zones(plan(RULE, [], { pending: pods(1, 'api', apart('api', 'zone')), neighbours }))).toEqual(['y']);
@@ -190,6 +204,16 @@ describe('the proof of fit', () => {
     const pair = () => [...pods(1, 'queue'), ...pods(1, 'api', { near: [{ of: 'queue' }] })];
     expect(plan(RULE, [host('x1', pair()), host('x2', filler(100))]).remove).toEqual([]);
     expect(plan(RULE, [host('x1', pair()), host('x2', [...pods(1, 'queue'), ...filler(100)])]).remove).toEqual(['x1']);
+  });
+
+  it('empties no two nodes at once whose units keep apart and would swap zones', () => {
+    const api = pods(1, 'api', { ...apart('queue', 'zone'), selector: { disk: 'ssd' } });
+    const ssd = (zone: string) => ({ labels: { zone, disk: 'ssd' } });
+    const queue = pods(1, 'queue', { memory: 3 * GIB });
+    const pool = [host('x1', api, ssd('x')), host('y1', queue), host('x2', filler(100)), host('y2', filler(5000), ssd('y'))];
+    const third = host('z1', filler(100));
+    expect(plan(RULE, pool).remove).toEqual([]);
+    expect(plan(RULE, [third, ...pool.filter(({ id }) => id !== 'x2')]).remove).toEqual(['y1']);
   });
 
   it('neither restores nor rents while tied units are on their way', () => {

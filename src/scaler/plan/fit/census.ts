@@ -1,7 +1,8 @@
 import { isTied, type Node, type Unit } from '../../../model/snapshot.js';
 import { lazy } from '../../../util/collections.js';
 import type { Pool } from '../pool.js';
-import type { Bin } from './bin.js';
+import type { Bin, Item } from './bin.js';
+import type { Shape } from './shapes.js';
 import { type Host, Topology } from './topology.js';
 
 /** Where the cluster's tied units are before anything is placed. A pool without any never counts them. */
@@ -31,6 +32,21 @@ export class Census {
     const host = known ?? this.hostToBe(bin.site.node);
     if (!known) topology.add(host);
     bin.seat = { topology, host };
+  }
+
+  /** Whether the unit could go there before any other is placed. */
+  allowsAtOnce({ id }: Bin, { ties }: Shape): boolean {
+    const host = ties && this.hosts().get(id);
+    return !host || this.topology().allows(host, ties);
+  }
+
+  /** Nodes are drained side by side, so a unit can't count on another's having left the domain that it moves to. */
+  mustWaitFor({ id }: Bin, { shape: { ties }, from = '' }: Item): boolean {
+    if (!ties?.apart.some(({ by }) => by !== undefined)) return false;
+    const [source, target] = [this.hosts().get(from), this.hosts().get(id)];
+    if (!source || !target) return false;
+    const apart = ties.apart.filter(({ by }) => by && source.node.labels?.[by] !== target.node.labels?.[by]);
+    return apart.length > 0 && !this.topology().allows(target, { ...ties, apart, spread: [], near: [] });
   }
 
   /** A node that has yet to join, with the daemons that it will run. */

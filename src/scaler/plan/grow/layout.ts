@@ -61,10 +61,21 @@ function settled(attempt: Attempt, first: Layout): Layout {
   for (let round = 1; round < MOST_ROUNDS && layout.rentals.length > 0; round++) {
     const [again = layout] = candidates({ ...attempt, rented: layout.rentals });
     const isSettled = again.rentals.length === layout.rentals.length;
-    layout = { ...again, rentals: again.rentals.filter(({ bin }) => bin.guests.length > 0) };
+    const rentals = again.rentals.filter(({ bin }) => bin.guests.length > 0);
+    if (needsIdleOnes(attempt, again, rentals)) return layout;
+    layout = { ...again, rentals };
     if (isSettled) break;
   }
   return layout;
+}
+
+/** A new node that gets no unit may still bring a daemon that units must be near. */
+function needsIdleOnes(attempt: Attempt, { rentals, homeless }: Layout, used: Rental[]): boolean {
+  const bringsMembers = ({ bin }: Rental): boolean =>
+    bin.guests.length === 0 && attempt.pool.census().hostToBe(bin.site.node).residents.length > 0;
+  if (!rentals.some(bringsMembers)) return false;
+  const without = firstFit({ ...attempt, rented: used });
+  return without.rentals.length > used.length || without.homeless.length > homeless.length;
 }
 
 function isMixed({ bins, rentals }: Layout): boolean {

@@ -80,7 +80,7 @@ export class Evacuation {
     const hosts: Bin[] = [];
     for (const item of ordered) {
       const bin = placeFor(item);
-      if (!bin) {
+      if (!bin || this.pool.census().mustWaitFor(bin, item)) {
         for (let host = hosts.pop(); host; host = hosts.pop()) host.dismiss(ordered[hosts.length] as Item);
         if (isSpareLoose) spareHost?.host(spare);
         this.setEmptied(victims, false);

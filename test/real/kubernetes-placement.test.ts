@@ -1,0 +1,44 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { createKubernetesProvisioner } from '../../src/provision/kubernetes/index.js';
+import type { Provisioner } from '../../src/provision/provisioner.js';
+import { pluginContext } from '../support/plugin.js';
+import { scenarioOf } from './kubernetes-placement/scenario.js';
+import { Stage } from './kubernetes-placement/stage.js';
+import { newTally, Trial } from './kubernetes-placement/trial.js';
+import { type Kubernetes, startKubernetes } from './support/kubernetes.js';
+
+// The planner against the real kube-scheduler, on seeded random clusters and workloads.
+
+const { PLACEMENT_SEEDS = '36', PLACEMENT_SEED = '1', PLACEMENT_FAILURES } = process.env;
+const SEEDS = Array.from({ length: Number(PLACEMENT_SEEDS) }, (_, index) => Number(PLACEMENT_SEED) + index);
+
+let kube: Kubernetes;
+let stage: Stage;
+let provisioner: Provisioner;
+const tally = newTally();
+
+beforeAll(async () => {
+  kube = await startKubernetes({ bare: true });
+  stage = new Stage(kube);
+  await stage.open();
+  const kubeconfig = kube.kubeconfig('poolscale', await kube.tokenOf('poolscale', 'poolscale'));
+  provisioner = createKubernetesProvisioner({ kubeconfig }, pluginContext());
+});
+
+afterAll(async () => {
+  console.log(JSON.stringify(tally));
+  stage?.close();
+  await provisioner?.close?.();
+  await kube?.close();
+});
+
+test.for(SEEDS)('the scheduler bears out each plan for seed %i', async (seed, { onTestFailed }) => {
+  const trial = new Trial(stage, provisioner, scenarioOf(seed), tally);
+  onTestFailed(() => {
+    if (!PLACEMENT_FAILURES) return;
+    mkdirSync(PLACEMENT_FAILURES, { recursive: true });
+    writeFileSync(`${PLACEMENT_FAILURES}/${seed}.json`, JSON.stringify(trial.snapshot ?? {}));
+  });
+  await trial.run();
+});
