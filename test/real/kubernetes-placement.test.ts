@@ -3,12 +3,13 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { createKubernetesProvisioner } from '../../src/provision/kubernetes/index.js';
 import type { Provisioner } from '../../src/provision/provisioner.js';
 import { pluginContext } from '../support/plugin.js';
+import { describeCases } from './kubernetes-placement/cases.js';
 import { scenarioOf } from './kubernetes-placement/scenario.js';
 import { Stage } from './kubernetes-placement/stage.js';
 import { newTally, Trial } from './kubernetes-placement/trial.js';
 import { type Kubernetes, startKubernetes } from './support/kubernetes.js';
 
-// The planner against the real kube-scheduler, on seeded random clusters and workloads.
+// The planner against the real kube-scheduler, on ordinary cases and on seeded random clusters and workloads.
 
 const { PLACEMENT_SEEDS = '36', PLACEMENT_SEED = '1', PLACEMENT_FAILURES } = process.env;
 const SEEDS = Array.from({ length: Number(PLACEMENT_SEEDS) }, (_, index) => Number(PLACEMENT_SEED) + index);
@@ -16,14 +17,16 @@ const SEEDS = Array.from({ length: Number(PLACEMENT_SEEDS) }, (_, index) => Numb
 let kube: Kubernetes;
 let stage: Stage;
 let provisioner: Provisioner;
+let kubeconfig: string;
 const tally = newTally();
+const connect = (section = {}) => createKubernetesProvisioner({ kubeconfig, ...section }, pluginContext());
 
 beforeAll(async () => {
   kube = await startKubernetes({ bare: true });
   stage = new Stage(kube);
   await stage.open();
-  const kubeconfig = kube.kubeconfig('poolscale', await kube.tokenOf('poolscale', 'poolscale'));
-  provisioner = createKubernetesProvisioner({ kubeconfig }, pluginContext());
+  kubeconfig = kube.kubeconfig('poolscale', await kube.tokenOf('poolscale', 'poolscale'));
+  provisioner = connect();
 });
 
 afterAll(async () => {
@@ -32,6 +35,8 @@ afterAll(async () => {
   await provisioner?.close?.();
   await kube?.close();
 });
+
+describeCases(() => ({ kube, stage, connect }));
 
 test.for(SEEDS)('the scheduler bears out each plan for seed %i', async (seed, { onTestFailed }) => {
   const trial = new Trial(stage, provisioner, scenarioOf(seed), tally);

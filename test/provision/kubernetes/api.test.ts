@@ -71,6 +71,20 @@ test('a page that fails, or that is no list, fails the whole reading', async () 
   await expect(connect().units()).rejects.toThrow('is no list');
 });
 
+test.each([
+  [403, true],
+  [500, false],
+])('a reading goes on without what only makes placement more exact, at status %i: %s', async (status, goesOn) => {
+  answer = ({ pathname }, response) => {
+    if (pathname.endsWith('pods')) return { items: [pod()] };
+    if (/(namespaces|daemonsets|claims|storageclasses|csinodes)$/.test(pathname)) response.statusCode = status;
+  };
+  const units = await connect()
+    .units()
+    .catch(() => undefined);
+  expect(units).toEqual(goesOn ? ['ns/p'] : undefined);
+});
+
 test('a watch whose history has expired starts again from a list', async () => {
   let pods = [pod()];
   let watch: ServerResponse | undefined;

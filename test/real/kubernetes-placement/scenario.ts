@@ -28,6 +28,7 @@ export interface Replica {
   namespace: string;
   app: string;
   labels: Record<string, string>;
+  annotations?: Record<string, string>;
   /** In MiB. */
   memory: number;
   cpu?: string;
@@ -41,7 +42,7 @@ export interface Scenario {
   /** These join once the pool has grown, so that a drain has somewhere to go. */
   spares: Kind[];
   daemons: Replica[];
-  /** These are there from the start. Some of them end before the pool shrinks. */
+  /** Some of them end before the pool shrinks. */
   pods: (Replica & { ends: boolean })[];
 }
 

@@ -6,6 +6,7 @@ import { CLAIMS, HOST, type Kind, NAMESPACES, type Replica } from './scenario.js
 
 const AT_ONCE = { gracePeriodSeconds: 0 };
 const VERDICT_MS = 60_000;
+const TOO_SMALL: Kind = { type: 'none', zone: 'none', memory: 1, cpu: 1, volumes: 1, labels: {} };
 const CORDON_TAINT = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 
 /** The name of the replica that a unit stands for. */
@@ -69,16 +70,18 @@ export class Stage {
     ];
     await Promise.all(paths.map((path) => this.kube.call({ method: 'DELETE', path, body: AT_ONCE })));
     for (const each of [this.nodes, this.placed, this.waiting, this.verdicts, this.podNames]) each.clear();
-    this.daemons = daemons;
+    this.daemons = [];
     for (const daemon of daemons) {
-      const { name, namespace, labels } = daemon;
+      const { app, namespace, labels } = daemon;
       const spec = { selector: { matchLabels: labels }, template: templateOf(daemon) };
-      await this.kube.create({ apiVersion: 'apps/v1', kind: 'DaemonSet', metadata: { name, namespace }, spec });
+      await this.kube.create({ apiVersion: 'apps/v1', kind: 'DaemonSet', metadata: { name: app, namespace }, spec });
     }
+    // With no node to wait for, there is no telling when the scheduler has forgotten the last ones.
+    await this.addNodes([TOO_SMALL]).then(([name]) => this.removeNode(name));
+    this.daemons = daemons;
   }
 
-  async addNodes(kinds: Kind[]) {
-    const names = kinds.map(() => `n${String(++this.serial).padStart(6, '0')}`);
+  async addNodes(kinds: Kind[], names = kinds.map(() => `n${String(++this.serial).padStart(6, '0')}`)) {
     for (const [index, kind] of kinds.entries()) await this.addNode(names[index], kind);
     if (names.length > 0) await this.untilSeen({ [HOST]: names[names.length - 1] });
     return names;
@@ -107,7 +110,7 @@ export class Stage {
    * Those that it refuses are made anew until a whole round places none, so that no refusal is out of date.
    */
   async submit(pods: Replica[], targets?: Map<string, string>) {
-    for (let round = pods; round.length > 0; ) {
+    for (let round = pods; round.length > 0;) {
       const uids: string[] = [];
       for (const pod of round) uids.push(await this.createPod(pod, 'ReplicaSet', targets?.get(pod.name)));
       await Promise.all(uids.map((uid) => this.verdictOn(uid)));
@@ -165,11 +168,11 @@ export class Stage {
   }
 
   private async createPod(pod: Replica, kind: string, node?: string) {
-    const { namespace, app, labels } = pod;
+    const { namespace, app, labels, annotations } = pod;
     const name = `${pod.name}.${++this.serial}`;
     this.podNames.set(pod.name, name);
     const ownerReferences = [{ apiVersion: 'apps/v1', kind, name: app, uid: app, controller: true }];
-    const metadata = { name, namespace, labels, ownerReferences };
+    const metadata = { name, namespace, labels, annotations, ownerReferences };
     const made = await this.kube.create<V1Pod>({ apiVersion: 'v1', kind: 'Pod', ...templateOf(pod, node), metadata });
     return made.metadata?.uid ?? '';
   }

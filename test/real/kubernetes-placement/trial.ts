@@ -16,7 +16,6 @@ import type { Kind, Replica, Scenario } from './scenario.js';
 import { replicaOf, type Stage } from './stage.js';
 
 const MOST_GROWTH_PASSES = 6;
-const TOO_SMALL: Kind = { type: 'none', zone: 'none', memory: 1, cpu: 1, volumes: 1, labels: {} };
 
 /** What the trials have covered. A plan is `steered` if the scheduler, left to itself, chose places that kept a pod out. */
 export const newTally = () => ({
@@ -50,10 +49,8 @@ export class Trial {
   async run() {
     const { stage, scenario } = this;
     await stage.reset(scenario.daemons);
-    // With no node at all, the scheduler may still know those of the last trial.
-    const [first] = await stage.addNodes(scenario.nodes.length > 0 ? scenario.nodes : [TOO_SMALL]);
+    await stage.addNodes(scenario.nodes);
     await stage.submit(scenario.pods);
-    if (scenario.nodes.length === 0) await stage.removeNode(first);
     await this.grow();
     await this.tryUnplaceable();
     await stage.withdraw(scenario.pods.filter((pod) => pod.ends && stage.placed.has(pod)));
@@ -149,7 +146,6 @@ export class Trial {
     if (stage.waiting.size === 0) return;
 
     tally.removal.steered++;
-    if (process.env.DBG) console.log('STRANDED', this.refusals(), JSON.stringify(moves));
     await stage.withdraw(evicted);
     for (const [pod, node] of homes) await stage.putBack(pod, node);
     const targets = new Map(moves.map(({ unit, to }) => [replicaOf(unit), to]));
@@ -176,4 +172,3 @@ export class Trial {
       await stage.submit(await stage.withdraw(queues.flatMap((queue) => queue.shift() ?? [])), targets);
   }
 }
-

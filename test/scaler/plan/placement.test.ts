@@ -210,7 +210,12 @@ describe('the proof of fit', () => {
     const api = pods(1, 'api', { ...apart('queue', 'zone'), selector: { disk: 'ssd' } });
     const ssd = (zone: string) => ({ labels: { zone, disk: 'ssd' } });
     const queue = pods(1, 'queue', { memory: 3 * GIB });
-    const pool = [host('x1', api, ssd('x')), host('y1', queue), host('x2', filler(100)), host('y2', filler(5000), ssd('y'))];
+    const pool = [
+      host('x1', api, ssd('x')),
+      host('y1', queue),
+      host('x2', filler(100)),
+      host('y2', filler(5000), ssd('y')),
+    ];
     const third = host('z1', filler(100));
     expect(plan(RULE, pool).remove).toEqual([]);
     expect(plan(RULE, [third, ...pool.filter(({ id }) => id !== 'x2')]).remove).toEqual(['y1']);
