@@ -11,8 +11,8 @@ import { type Kubernetes, startKubernetes } from './support/kubernetes.js';
 
 // The planner against the real kube-scheduler, on ordinary cases and on seeded random clusters and workloads.
 
-const { PLACEMENT_SEEDS = '36', PLACEMENT_SEED = '1', PLACEMENT_FAILURES } = process.env;
-const SEEDS = Array.from({ length: Number(PLACEMENT_SEEDS) }, (_, index) => Number(PLACEMENT_SEED) + index);
+const { KUBERNETES_SEEDS = '36', KUBERNETES_SEED = '1', KUBERNETES_FAILURES } = process.env;
+const SEEDS = Array.from({ length: Number(KUBERNETES_SEEDS) }, (_, index) => Number(KUBERNETES_SEED) + index);
 
 let kube: Kubernetes;
 let stage: Stage;
@@ -41,9 +41,9 @@ describeCases(() => ({ kube, stage, connect }));
 test.for(SEEDS)('the scheduler bears out each plan for seed %i', async (seed, { onTestFailed }) => {
   const trial = new Trial(stage, provisioner, scenarioOf(seed), tally);
   onTestFailed(() => {
-    if (!PLACEMENT_FAILURES) return;
-    mkdirSync(PLACEMENT_FAILURES, { recursive: true });
-    writeFileSync(`${PLACEMENT_FAILURES}/${seed}.json`, JSON.stringify(trial.snapshot ?? {}));
+    if (!KUBERNETES_FAILURES) return;
+    mkdirSync(KUBERNETES_FAILURES, { recursive: true });
+    writeFileSync(`${KUBERNETES_FAILURES}/${seed}.json`, JSON.stringify(trial.snapshot ?? {}));
   });
   await trial.run();
 });

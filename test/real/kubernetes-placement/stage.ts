@@ -49,7 +49,9 @@ export class Stage {
     }
     const take = ({ object: { metadata, spec, status } }: { object: V1Pod }) => {
       const refusal = status?.conditions?.find(({ reason }) => reason === 'Unschedulable')?.message;
-      if (spec?.nodeName || refusal) this.verdicts.set(metadata?.uid ?? '', { node: spec?.nodeName, refusal });
+      const { uid = '' } = metadata ?? {};
+      if (spec?.nodeName || refusal)
+        this.verdicts.set(uid, { node: spec?.nodeName, refusal: refusal ?? this.verdicts.get(uid)?.refusal });
       this.changes.emit('pod');
     };
     const day = 86_400;
@@ -62,23 +64,23 @@ export class Stage {
     this.closing.abort();
   }
 
-  /** Leaves an empty cluster with these DaemonSets. */
-  async reset(daemons: Replica[]) {
+  /** Leaves a cluster with only these DaemonSets and nodes. */
+  async reset(daemons: Replica[], nodes: Kind[] = []) {
     const paths = [
       ...Object.keys(NAMESPACES).map((namespace) => `/api/v1/namespaces/${namespace}/pods`),
       ...['/api/v1/nodes', '/apis/storage.k8s.io/v1/csinodes', '/apis/apps/v1/namespaces/shop/daemonsets'],
     ];
     await Promise.all(paths.map((path) => this.kube.call({ method: 'DELETE', path, body: AT_ONCE })));
     for (const each of [this.nodes, this.placed, this.waiting, this.verdicts, this.podNames]) each.clear();
-    this.daemons = [];
+    this.daemons = daemons;
     for (const daemon of daemons) {
       const { app, namespace, labels } = daemon;
       const spec = { selector: { matchLabels: labels }, template: templateOf(daemon) };
       await this.kube.create({ apiVersion: 'apps/v1', kind: 'DaemonSet', metadata: { name: app, namespace }, spec });
     }
-    // With no node to wait for, there is no telling when the scheduler has forgotten the last ones.
-    await this.addNodes([TOO_SMALL]).then(([name]) => this.removeNode(name));
-    this.daemons = daemons;
+    // Only a new node tells when the scheduler has forgotten the last ones.
+    const [first] = await this.addNodes(nodes.length > 0 ? nodes : [TOO_SMALL]);
+    if (nodes.length === 0) await this.removeNode(first);
   }
 
   async addNodes(kinds: Kind[], names = kinds.map(() => `n${String(++this.serial).padStart(6, '0')}`)) {
@@ -107,7 +109,7 @@ export class Stage {
 
   /**
    * Has the scheduler place what it can of these, each on the node that `targets` gives it or else where it likes.
-   * Those that it refuses are made anew until a whole round places none, so that no refusal is out of date.
+   * Those that it refuses are made anew until none is placed after a refusal, which might have made that out of date.
    */
   async submit(pods: Replica[], targets?: Map<string, string>) {
     for (let round = pods; round.length > 0;) {
@@ -119,9 +121,9 @@ export class Stage {
         if (node) this.placed.set(pod, node);
         else this.waiting.set(pod, refusal);
       }
-      const refused = round.filter((pod) => this.waiting.has(pod));
-      if (refused.length === round.length) return;
-      round = await this.withdraw(refused);
+      const firstRefused = uids.findIndex((uid) => this.verdicts.get(uid)?.refusal);
+      if (firstRefused < 0 || round.slice(firstRefused).every((pod) => this.waiting.has(pod))) return;
+      round = await this.withdraw(round.filter((pod) => this.waiting.has(pod)));
     }
   }
 

@@ -48,8 +48,7 @@ export class Trial {
 
   async run() {
     const { stage, scenario } = this;
-    await stage.reset(scenario.daemons);
-    await stage.addNodes(scenario.nodes);
+    await stage.reset(scenario.daemons, scenario.nodes);
     await stage.submit(scenario.pods);
     await this.grow();
     await this.tryUnplaceable();

@@ -221,6 +221,14 @@ describe('the proof of fit', () => {
     expect(plan(RULE, [third, ...pool.filter(({ id }) => id !== 'x2')]).remove).toEqual(['y1']);
   });
 
+  it('counts the daemons of a node that is being emptied', () => {
+    const agent = () => pods(1, 'agent', { daemon: true });
+    const api = pods(1, 'api', { ...apart('agent', 'zone'), selector: { zone: 'x' } });
+    const drain = (held: Unit[]) => planDrain(snapshot(RULE, [host('x1', held), host('x2', [])]), 'x1');
+    expect(drain(api)).toHaveProperty('moves');
+    expect(drain([...api, ...agent()])).toHaveProperty('blocked');
+  });
+
   it('neither restores nor rents while tied units are on their way', () => {
     const leaving = pods(2, 'api', { ...overZones(), movingTo: 'x2' });
     const pool = [

@@ -55,11 +55,16 @@ export class Evacuation {
   /** A scheduler does not count the units that it has evicted. */
   private setEmptied(victims: readonly Bin[], isEmptied: boolean): void {
     const sign = isEmptied ? -1 : 1;
-    for (const { seat, guests } of victims) {
+    for (const { seat, guests, site } of victims) {
       if (!seat) continue;
       const { topology, host } = seat;
       for (const ties of host.residents) topology.count(host, ties, sign, true);
       for (const { shape } of guests) if (shape.ties) topology.count(host, shape.ties, sign);
+      // Daemons count until the node is gone, though no affinity can rest on them.
+      for (const unit of site.node.units ?? []) {
+        const ties = unit.daemon && this.pool.shapes.of(unit).ties;
+        if (ties) topology.count(host, ties, -sign);
+      }
       topology.setClosed(host, isEmptied);
     }
   }
