@@ -11,8 +11,8 @@ import { type Kubernetes, startKubernetes } from './support/kubernetes.js';
 
 // The planner against the real kube-scheduler, on ordinary cases and on seeded random clusters and workloads.
 
-const { KUBERNETES_SEEDS = '36', KUBERNETES_SEED = '1', KUBERNETES_FAILURES } = process.env;
-const SEEDS = Array.from({ length: Number(KUBERNETES_SEEDS) }, (_, index) => Number(KUBERNETES_SEED) + index);
+const { KUBERNETES_SEEDS = '36', KUBERNETES_FIRST_SEED = '1', KUBERNETES_FAILURES } = process.env;
+const SEEDS = Array.from({ length: Number(KUBERNETES_SEEDS) }, (_, index) => Number(KUBERNETES_FIRST_SEED) + index);
 
 let kube: Kubernetes;
 let stage: Stage;

@@ -136,6 +136,8 @@ export class Stage {
   /** Puts a pod where it once was. */
   async putBack(pod: Replica, nodeName: string) {
     await this.verdictOn(await this.createPod({ ...pod, spec: { ...pod.spec, nodeName } }, 'ReplicaSet'));
+    // The record that it was made with its node would pin it.
+    await this.kube.patch(this.pathOf(pod), { metadata: { managedFields: [{}] } });
     this.placed.set(pod, nodeName);
   }
 
@@ -179,9 +181,12 @@ export class Stage {
     return made.metadata?.uid ?? '';
   }
 
-  private deletePod({ namespace, name }: Replica) {
-    const path = `/api/v1/namespaces/${namespace}/pods/${this.podNames.get(name)}`;
-    return this.kube.call({ method: 'DELETE', path, body: AT_ONCE });
+  private pathOf({ namespace, name }: Replica) {
+    return `/api/v1/namespaces/${namespace}/pods/${this.podNames.get(name)}`;
+  }
+
+  private deletePod(pod: Replica) {
+    return this.kube.call({ method: 'DELETE', path: this.pathOf(pod), body: AT_ONCE });
   }
 
   private async verdictOn(uid: string) {
