@@ -1,5 +1,5 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, test } from 'vitest';
 import { createKubernetesProvisioner } from '../../src/provision/kubernetes/index.js';
 import type { Provisioner } from '../../src/provision/provisioner.js';
 import { pluginContext } from '../support/plugin.js';
