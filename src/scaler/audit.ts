@@ -26,7 +26,9 @@ export function audit(
   const rented = new Set(nodes.filter((node) => toBeAdopted || node.metadata?.iaas));
   const troubles = nodes.flatMap((node) =>
     (node.units ?? []).flatMap((unit) => {
-      const found = unit.daemon ? [] : [rented.has(node) && pinOf(unit), rule && sizingOf(unit, rule)];
+      const found = unit.daemon
+        ? []
+        : [rented.has(node) && (pinOf(unit) ?? spreadOf(unit)), rule && sizingOf(unit, rule)];
       return found.flatMap((trouble) => (trouble ? { node, service: unit.app ?? nameOf(unit), ...trouble } : []));
     }),
   );
@@ -57,6 +59,14 @@ function pinOf(unit: Unit): Trouble | undefined {
   return unit.localData
     ? { fact, fix: `mark it poolscale.disposable=true if the data may be lost, or ${ON_A_FIXED_NODE}` }
     : { fact, fix: `change that if it is not meant, or ${ON_A_FIXED_NODE}` };
+}
+
+function spreadOf({ spread }: Unit): Trouble | undefined {
+  if (!spread?.some(({ by, honorsTaints }) => by === undefined && !honorsTaints)) return undefined;
+  return {
+    fact: 'has a spread over hosts that counts a node which is being drained, so it may keep every node',
+    fix: 'give the spread nodeTaintsPolicy: Honor',
+  };
 }
 
 function sizingOf(unit: Unit, rule: Rule): Trouble | undefined {

@@ -91,7 +91,8 @@ export function statusOf(reading: Reading): PoolStatus {
 
 function goalOf({ snapshot, plan }: Reading): PoolStatus['goal'] {
   if (!snapshot?.goal) return undefined;
-  const { state, achieved, extraNodes } = snapshot.goal;
+  const { achieved, extraNodes } = snapshot.goal;
+  const state = plan?.reasons.some(({ code }) => code === 'goal-out-of-reach') ? 'out-of-reach' : snapshot.goal.state;
   const maxWaiting = shareOf(snapshot.rule.maxWaiting);
   const priced = snapshot.nodes.filter(isPriced).length;
   const cost = priced > 0 && extraNodes !== undefined && plan?.cost;

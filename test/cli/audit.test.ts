@@ -31,7 +31,8 @@ test('machine adopt and check list what will keep a node or cannot be sized, eac
     { id: 'db.2', app: 'db', ...volume('two') },
     { id: 'api.1', app: 'api' },
     { id: 'cache.1', app: 'cache', ...volume('tmp'), unpinnedBy: 'evictEmptyDir' },
-    { id: 'shop.1', app: 'shop', memory: 1 },
+    { id: 'web.1', app: 'web', memory: 1, spread: [{ of: 'web', maxSkew: 1 }] },
+    { id: 'shop.1', app: 'shop', memory: 1, spread: [{ of: 'shop', maxSkew: 1, honorsTaints: true }] },
     { id: 'agent', daemon: true },
   ]);
   await space.applyRules({ pool: 'web', maxMemoryRatio: 0.9 });
@@ -42,7 +43,8 @@ test('machine adopt and check list what will keep a node or cannot be sized, eac
     (await space.run('check')).stdout,
   ];
   for (const output of outputs) {
-    expect(output.match(/service \w+/g)).toEqual(['service db', 'service api', 'service cache']);
+    expect(output.match(/service \w+/g)).toEqual(['service db', 'service api', 'service cache', 'service web']);
+    expect(output).toMatch(/web.*may keep every node.*nodeTaintsPolicy: Honor/);
     expect(output).toMatch(
       /db.*has the local volume one, so its node is never removed \(on 1 node: n1\); mark it poolscale.disposable=true/,
     );

@@ -1,13 +1,15 @@
 import { sum } from '../../model/numbers.js';
 import type { Snapshot } from '../../model/snapshot.js';
+import { remember } from '../../util/collections.js';
 import { type Bin, isReserve, type Item } from './fit/bin.js';
 import { largestFirst, runsOf } from './fit/packing-order.js';
 import type { Layout } from './fit/packing.js';
+import type { Shape } from './fit/shapes.js';
 import { type Change, foresee, type Transfer } from './foresee.js';
-import { choosesByPrice, type Rental, tariffOf } from './grow/choose-offer.js';
+import { choosesByPrice, type Rental, tariffOf, wouldHelp } from './grow/choose-offer.js';
 import { costOf, layOut } from './grow/layout.js';
 import { type Needs, needsOf } from './needs.js';
-import { Pool } from './pool.js';
+import { Pool, type PoolOptions } from './pool.js';
 import type { Shortfall } from './scalers/scaler.js';
 
 /** How a pool's load compares with its supply. */
@@ -27,8 +29,19 @@ export interface Assessment {
   outside?: Bin[];
 }
 
-export function assess(snapshot: Snapshot): Assessment {
-  const { pool, usual } = read(snapshot);
+/** Only a packing shows which units no node could help. Where there are any, the headroom and spare are sized again. */
+export function assess(snapshot: Snapshot, options: PoolOptions = {}): Assessment {
+  const first = bestPacking(new Pool(snapshot, options));
+  const { pool, needs } = first;
+  const ruledOut = pool.headroom || needs.spare ? ruledOutIn(first) : [];
+  if (!pool.headroom && ruledOut.length === 0) return first;
+  const waiting = needs.impossible.concat(ruledOut).filter(({ cause }) => cause === 'pending');
+  const unplaceable = new Set([...waiting.map(({ unit }) => unit), ...needs.refused]);
+  return unplaceable.size > 0 ? bestPacking(new Pool(snapshot, { ...options, unplaceable })) : first;
+}
+
+function bestPacking(pool: Pool): Assessment {
+  const usual = needsOf(pool, 'large');
   let chosen = weigh(pool, usual);
   for (const alternative of alternatives(pool, usual)) {
     if (chosen.layout.rentals.length === 0) break;
@@ -39,16 +52,13 @@ export function assess(snapshot: Snapshot): Assessment {
   return chosen;
 }
 
-/** Only the packing shows which units are unplaceable, so where there are any the headroom is sized again without them. */
-function read(snapshot: Snapshot): { pool: Pool; usual: Needs } {
-  const first = new Pool(snapshot);
-  const usual = needsOf(first, 'large');
-  if (!first.headroom) return { pool: first, usual };
-  const impossible = usual.impossible.filter(({ cause }) => cause === 'pending').map(({ unit }) => unit);
-  const unplaceable = new Set([...impossible, ...usual.refused]);
-  if (unplaceable.size === 0) return { pool: first, usual };
-  const pool = new Pool(snapshot, unplaceable);
-  return { pool, usual: needsOf(pool, 'large') };
+/** The items that would fit on a new node but for their rules between units. */
+export function ruledOutIn({ pool, layout: { homeless, topology } }: Assessment): Item[] {
+  const verdicts = new Map<Shape, boolean>();
+  const isRuledOut = (shape: Shape): boolean =>
+    pool.offers().some((offer) => pool.emptyBin(offer).accepts(shape)) &&
+    !pool.offers().some((offer) => wouldHelp(pool, offer, shape, topology));
+  return homeless.filter(({ shape }) => shape.ties && remember(verdicts, shape, () => isRuledOut(shape)));
 }
 
 function burdenOf({ pool, layout, wanted }: Assessment): number {
@@ -76,10 +86,10 @@ function weigh(pool: Pool, needs: Needs): Assessment {
 }
 
 /** Moves the chosen items just where growth counted on them going. */
-export function asLaidOut({ pool, layout }: Assessment, isChosen: (item: Item) => boolean): Transfer[] {
+export function asLaidOut({ pool, layout }: Assessment, isChosen: (item: Item, bin: Bin) => boolean): Transfer[] {
   return layout.bins
     .filter((bin) => pool.takesMoves(bin))
-    .flatMap((bin) => bin.guests.filter(isChosen).map((item) => ({ item, to: bin.id })));
+    .flatMap((bin) => bin.guests.filter((item) => isChosen(item, bin)).map((item) => ({ item, to: bin.id })));
 }
 
 /** Whether the change leaves the next pass more to rent, or more without a place. */

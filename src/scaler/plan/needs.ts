@@ -55,7 +55,11 @@ export function needsOf(pool: Pool, keeps: Keeps): Needs {
       units.map((unit) => ({ unit, shape, cause: 'pending', from: undefined })),
     );
   const headroom = headroomItems(pool, reach);
-  const hasWork = runs.size + headroom.length > 0 || pool.bins.some((bin) => bin.load > 0);
+  const { unplaceable } = pool.options;
+  const wanting = [...runs].flatMap(([shape, items]) =>
+    items.every(({ unit }) => unplaceable?.has(unit)) ? [] : shape,
+  );
+  const hasWork = wanting.length + headroom.length > 0 || pool.bins.some((bin) => bin.load > 0);
   // A node that could not be read may well have the spare room, so a failed read alone rents nothing.
   const isUnknown = pool.isPartlyUnknown || (pool.outOfSight > 0 && pool.bins.length === 0);
   // Where what can't move overfills every node, a node for the spare would be rented for that overflow after all.
@@ -63,7 +67,7 @@ export function needsOf(pool: Pool, keeps: Keeps): Needs {
   const isOverfilled =
     overfilled.size > 0 && overfilled.size === pool.bins.length && pool.rule.spareMemory === undefined;
   const keepsSpare = pool.scaler.keepsSpare && !isUnknown && !isOverfilled && (hasWork || pool.limits.minNodes > 0);
-  const spare = keepsSpare ? spareOf(pool, [...runs.keys()]) : undefined;
+  const spare = keepsSpare ? spareOf(pool, wanting) : undefined;
   const spareTooLarge = spare !== undefined && !reach.byAnyNode(spare.shape);
   const ordered = inPackingOrder(runs, pool.extremes.largestNode);
   return {

@@ -1,11 +1,11 @@
 import type { Plan } from '../../model/plan.js';
 import type { Reason, Snapshot, Unit } from '../../model/snapshot.js';
 import { groupBy } from '../../util/collections.js';
-import type { Assessment } from './assess.js';
+import { type Assessment, ruledOutIn } from './assess.js';
 import type { Step } from './departures.js';
 import type { Item } from './fit/bin.js';
 import { GROUP_BOUNDS } from './groups.js';
-import { offersText, ruledOutIn, soldOutIn } from './grow/growth-reasons.js';
+import { offersText, soldOutIn } from './grow/growth-reasons.js';
 import { reason } from './wording.js';
 
 /** The reasons for which a node that is needed is not rented, the most telling first. None of them names a unit. */

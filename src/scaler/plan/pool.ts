@@ -17,6 +17,13 @@ import { type Limits, limitsOf } from './schedule.js';
 
 const NO_UNITS: Unit[] = [];
 
+export interface PoolOptions {
+  /** Pending units that no node could help. No room is kept on their account. */
+  unplaceable?: ReadonlySet<Unit>;
+  /** Its units are laid out as in a proof of fit, which takes no chance on where a scheduler puts them. */
+  isProof?: boolean;
+}
+
 /** A snapshot, read once into the figures that every decision needs. Its bins are never changed, only copied. */
 export class Pool {
   readonly rule: Rule;
@@ -51,14 +58,14 @@ export class Pool {
 
   constructor(
     readonly snapshot: Snapshot,
-    unplaceable?: ReadonlySet<Unit>,
+    readonly options: PoolOptions = {},
   ) {
     this.rule = snapshot.rule;
     const scaler = scalerOf(this.rule);
     if (!scaler) throw new Error('The rule needs maxContainerCount, maxMemoryRatio or targetUsage.');
     this.scaler = scaler;
     this.limits = limitsOf(snapshot);
-    this.headroom = headroomOf(snapshot, unplaceable);
+    this.headroom = headroomOf(snapshot, options.unplaceable);
     this.nodes = snapshot.nodes.toSorted(byId);
     this.pending = snapshot.pending ?? NO_UNITS;
     this.shapes = new Shapes(this.rule, this.nodes, this.pending, snapshot.neighbours);

@@ -6,7 +6,6 @@ import type { RuleBook } from '../../rules/book.js';
 import { claimOn } from '../../rules/conflicts.js';
 import { defined, groupBy } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
-import { listSome } from '../../util/format.js';
 import { nearest } from '../../util/input/validate.js';
 import { describeBackoff, isWaiting } from '../backoff.js';
 import type { SignalSource, Uses } from '../context.js';
@@ -21,8 +20,6 @@ export interface ServiceReadings {
   observed?: ObservedService[];
   /** Every signal of the config. One that failed, or that the rule does not name, is null. */
   signals: Record<string, number | null>;
-  /** The signals that failed. */
-  failed: string[];
   errors: string[];
 }
 
@@ -49,15 +46,14 @@ export async function readServices(
       return [name, value ?? null] as const;
     }),
   ]);
-  const failed = entries.flatMap(([name, value]) => (named.has(name) && value === null ? name : []));
-  return { observed, signals: Object.fromEntries(entries), failed, errors: errors.sort() };
+  return { observed, signals: Object.fromEntries(entries), errors: errors.sort() };
 }
 
 /** The snapshot with the services that its rule names, and with the nearest to each name that the cluster lacks. */
 export function withServices(
   snapshot: Snapshot,
   reading: Reading,
-  { observed, signals, failed, errors }: ServiceReadings,
+  { observed, signals, errors }: ServiceReadings,
   rules: RuleBook,
 ): { snapshot: Snapshot; errors: string[] } {
   const { record, use, stranded, renames } = reading;
@@ -67,7 +63,6 @@ export function withServices(
     holds.remove ??= 'The services could not be read.';
     return { snapshot: { ...snapshot, rule: { ...snapshot.rule, services: [] }, holds }, errors };
   }
-  if (failed.length > 0) holds.remove ??= `Signal ${listSome(failed)} could not be read.`;
   // The new replicas are in no snapshot until their scheduler shows them.
   if (isBeingScaled(record)) holds.remove ??= 'A replica count is being set.';
 

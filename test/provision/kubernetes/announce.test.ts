@@ -38,7 +38,7 @@ async function startApi(pods: V1Pod[] = []) {
     logs: [] as string[],
     skippedMs: 0,
     /** Runs before a write, and may give a status to refuse it with. */
-    refuse: (_path: string): number | undefined => undefined,
+    refuse: (() => undefined) as (path: string) => number | undefined,
     changeTaints(taints: NonNullable<V1Node['spec']>['taints']) {
       const resourceVersion = `${api.node.metadata?.resourceVersion}+`;
       api.node = node({ metadata: { resourceVersion }, spec: { taints } });

@@ -55,7 +55,7 @@ test.each<[string, V1Pod]>([
 test.each([ownedBy('DaemonSet'), { ...ownedBy('Node'), annotations: { 'kubernetes.io/config.mirror': 'x' } }])(
   'DaemonSet and mirror pods are daemons, whatever they mount',
   async (metadata) => {
-    const { tolerations, ...unit } = (await unitOf(pod(SCRATCH, metadata)))!;
+    const unit = { ...(await unitOf(pod(SCRATCH, metadata))), tolerations: undefined };
     expect(unit).toEqual({ id: 'ns/p', app: 'ns/shop', daemon: true, unlisted: true, rebalance: false });
   },
 );

@@ -56,6 +56,26 @@ describe('growth', () => {
     expect(said(planned, 'cannot-grow')).toBeUndefined();
   });
 
+  it.each([{ headroom: '50%' }, { maxWaiting: '1%' }, { spareMemory: undefined }])(
+    'keeps no room under %j on account of replicas that no node could help',
+    (fields) => {
+      const pool = ['x1', 'y1'].map((id) => host(id, [...pods(1, 'api', apart('api', 'zone')), ...filler(1000)]));
+      const pending = pods(50, 'api', { ...apart('api', 'zone'), memory: 5 * GIB });
+      expect(plan({ ...RULE, ...fields }, pool, { pending }).add).toEqual([]);
+    },
+  );
+
+  it('neither rents nor keeps a spare node for a unit that is near nothing', () => {
+    const [rule, pending] = [{ ...RULE, spareMemory: undefined }, pods(1, 'api', { near: [{ of: 'queue' }] })];
+    expect(plan(rule, [], { pending }).add).toEqual([]);
+    expect(plan(rule, [host('x1', [])], { pending }).remove).toEqual(['x1']);
+  });
+
+  it('says that rules between units are why an overfull node stays so', () => {
+    const planned = plan(RULE, [host('x1', pods(10, 'api', { ...overZones(), rebalance: true }))]);
+    expect(said(planned, 'overflow-stays')).toContain('move only in a drain');
+  });
+
   it('tells a zone that is sold out from one that no template has', () => {
     const planned = plan(RULE, [host('x1', pods(1, 'api'))], {
       pending: pods(1, 'api', apart('api', 'zone')),
@@ -204,6 +224,26 @@ describe('the proof of fit', () => {
     const pair = () => [...pods(1, 'queue'), ...pods(1, 'api', { near: [{ of: 'queue' }] })];
     expect(plan(RULE, [host('x1', pair()), host('x2', filler(100))]).remove).toEqual([]);
     expect(plan(RULE, [host('x1', pair()), host('x2', [...pods(1, 'queue'), ...filler(100)])]).remove).toEqual(['x1']);
+  });
+
+  it('lets a unit be the first of its set only if no other member is evicted with it', () => {
+    const web = pods(1, 'set', { near: [{ of: 'set' }], memory: 3 * GIB });
+    const rest = [host('x2', filler(2500)), host('x3', filler(4000))];
+    expect(plan(RULE, [host('x1', web), ...rest]).remove).toEqual(['x1']);
+    expect(plan(RULE, [host('x1', [...web, ...pods(1, 'set', { memory: GIB })]), ...rest]).remove).toEqual([]);
+  });
+
+  it.each([
+    ['has room', 2000],
+    ['would have to be rented', 6000],
+  ])("replaces no old node on the scheduler's choice, where the other node %s", (_, held) => {
+    const api = pods(1, 'api', { near: [{ of: 'queue', by: 'zone' }], selector: { zone: 'x' } });
+    const [now, createdAt] = ['2027-01-04T09:00:00Z', '2027-01-01T09:00:00Z'];
+    const old = host('x1', [...pods(1, 'queue'), ...api], { createdAt });
+    const beside = (units: Unit[]) =>
+      plan({ ...RULE, maxNodeAge: '1d' }, [old, host('x2', [...units, ...filler(held)], { createdAt: now })], { now });
+    expect(counts(beside([]))).toEqual(NOTHING);
+    expect(said(beside(pods(1, 'queue', { memory: MIB })), 'age')).toContain('x1');
   });
 
   it('empties no two nodes at once whose units keep apart and would swap zones', () => {

@@ -322,3 +322,44 @@ describe('properties', () => {
     );
   });
 });
+
+describe('what can be trusted', () => {
+  const withIdle = nodes([replicas(4), 0, 0], { ...SIZE, pricePerHour: 1 });
+
+  it.each<Partial<Node>>([{ units: null }, { state: 'unready', unseen: true }])(
+    'lowers no count while replicas may be on a node with %j',
+    (fields) => {
+      const given = { entry: { target: { cpu: 0.5 } }, service: { replicas: 8 } };
+      const seen = node('n1', using(0.1, 0.1, 0.1, 0.1), SIZE);
+      expect(countIn({ ...given, nodes: [seen, node('n2', 0, SIZE)] })).toBe(5);
+      expect(countIn({ ...given, nodes: [seen, node('n2', 0, { ...SIZE, ...fields })] })).toBe(8);
+    },
+  );
+
+  it('removes no node while a signal is unknown, or a raise is held', () => {
+    const service = { held: 'is being deployed' };
+    expect(shop({ rps: 400, service, nodes: withIdle }).remove).toHaveLength(1);
+    expect(said(shop({ rps: null, nodes: withIdle }), 'held')).toContain('Signal rps could not be read');
+    expect(said(shop({ rps: 4000, service, nodes: withIdle }), 'held')).toContain('waits for more replicas');
+  });
+
+  it('replaces a dead node at maxNodes though a raise is held', () => {
+    const all = [withIdle[0], node('dead', 0, { ...SIZE, state: 'unready', stateSince: ago(86_400) })];
+    const planned = shop({ rps: 4000, service: { held: 'is being deployed' }, nodes: all, rule: { maxNodes: 2 } });
+    expect(planned.remove).toEqual(['dead']);
+  });
+
+  it.each([
+    [{ memory: 512 }, 'is 512 bytes; did you mean "512Mi"?'],
+    [{ cpu: 60 }, 'is 60 cores, more than any node has; did you mean "60%"'],
+  ])('takes the target %j for a forgotten unit of measure', (target, message) => {
+    const planned = shop({ entry: { target }, running: using(1, 1, 1, 1) });
+    expect([planned.scale, said(planned, 'service-error')]).toEqual([[], expect.stringContaining(message)]);
+  });
+
+  it('reports a goal as out of reach while a limit keeps replicas from a service', () => {
+    const under = (maxNodes: number) => shop({ rps: 1200, rule: { maxWaiting: '1%', maxNodes } });
+    expect(said(under(2), 'goal-out-of-reach')).toContain('maxNodes keeps replicas from service shop');
+    expect(said(under(20), 'goal-out-of-reach')).toBeUndefined();
+  });
+});

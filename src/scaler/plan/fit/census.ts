@@ -9,7 +9,8 @@ import { type Host, Topology } from './topology.js';
 export class Census {
   readonly hasTies: boolean;
   private readonly hosts = lazy(() => this.readHosts());
-  private readonly topology = lazy(() => Topology.of(this.hosts().values()));
+  private readonly topology = lazy(() => Topology.of(this.hosts().values(), (set) => this.sizes().get(set) ?? 0));
+  private readonly sizes = lazy(() => this.countMembers());
 
   constructor(private readonly pool: Pool) {
     this.hasTies = pool.pending.some(isTied) || pool.nodes.some((node) => pool.contentsOf(node).hasTied);
@@ -18,7 +19,7 @@ export class Census {
   /** Has these bins, which are copies, keep to the rules together. It goes on from `earlier`, which stays as it is. */
   bind(
     bins: readonly Bin[],
-    { earlier, isProof }: { earlier?: Topology; isProof?: boolean } = {},
+    { earlier, isProof = this.pool.options.isProof }: { earlier?: Topology; isProof?: boolean } = {},
   ): Topology | undefined {
     if (!this.hasTies) return undefined;
     const topology = (earlier ?? this.topology()).copy({ isProof });
@@ -53,6 +54,15 @@ export class Census {
   hostToBe(node: Node): Host {
     const { units } = this.pool.daemons().on(node);
     return this.hostOf(node, [...units, ...(node.units ?? []).filter((unit) => !unit.daemon)]);
+  }
+
+  private countMembers(): Map<string, number> {
+    const { nodes, pending, snapshot } = this.pool;
+    const running = [...nodes, ...(snapshot.neighbours ?? [])].flatMap(({ units }) => units ?? []);
+    const sizes = new Map<string, number>();
+    for (const { memberOf = [] } of running.concat(pending))
+      for (const set of new Set(memberOf)) sizes.set(set, (sizes.get(set) ?? 0) + 1);
+    return sizes;
   }
 
   private readHosts(): Map<string, Host> {

@@ -25,7 +25,7 @@ interface Entry {
 interface Check {
   /** It is about single nodes, not about a label's values. */
   isPerNode: boolean;
-  passes(host: Host): boolean;
+  passes: (host: Host) => boolean;
 }
 
 /** Where the members of each set are while units are placed, as a scheduler would count them. */
@@ -39,19 +39,21 @@ export class Topology {
     private readonly hosts: Set<Host>,
     /** By set. Counters are made from it only once a rule asks. */
     private readonly journal: Map<string, Entry[]>,
-    /** For a removal: a unit can be `near` only to members that stay where they are. */
+    /** How many members a set has, wherever they run or wait. */
+    private readonly sizeOf: (set: string) => number,
+    /** For a removal: a unit can be `near` only to members that stay, and a set's first only if it is its only one. */
     private readonly isProof: boolean,
   ) {}
 
-  static of(hosts: Iterable<Host>): Topology {
-    const topology = new Topology(new Set(), new Map(), false);
+  static of(hosts: Iterable<Host>, sizeOf: (set: string) => number): Topology {
+    const topology = new Topology(new Set(), new Map(), sizeOf, false);
     for (const host of hosts) topology.add(host);
     return topology;
   }
 
   copy({ isProof = false } = {}): Topology {
     const journal = new Map(Array.from(this.journal, ([set, entries]) => [set, entries.slice()]));
-    return new Topology(new Set(this.hosts), journal, isProof);
+    return new Topology(new Set(this.hosts), journal, this.sizeOf, isProof);
   }
 
   add(host: Host): void {
@@ -104,7 +106,8 @@ export class Topology {
         this.counter(of, `near ${label}`, ({ host }) => domainOf(host, label));
       const all = everywhere(by);
       const ofSet = ties.near.flatMap((tie) => (tie.of === of ? everywhere(tie.by) : []));
-      const isFirst = (): boolean => ofSet.every(({ size }) => size === 0) && ties.sets.includes(of);
+      const mayBeFirst = ties.sets.includes(of) && (!this.isProof || this.sizeOf(of) === 1);
+      const isFirst = (): boolean => mayBeFirst && ofSet.every(({ size }) => size === 0);
       const firm = ({ host, isFirm }: Entry): Domain | undefined => (isFirm ? domainOf(host, by) : undefined);
       const counter = this.isProof ? this.counter(of, `firm ${by}`, firm) : all;
       const passes = (host: Host): boolean => {

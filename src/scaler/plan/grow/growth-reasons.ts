@@ -1,10 +1,9 @@
 import { compare, inWholes, sum } from '../../../model/numbers.js';
 import type { Reason, Unit } from '../../../model/snapshot.js';
-import { best, remember } from '../../../util/collections.js';
+import { best } from '../../../util/collections.js';
 import { formatSize, plural, truncate } from '../../../util/format.js';
-import type { Assessment } from '../assess.js';
+import { type Assessment, ruledOutIn } from '../assess.js';
 import { isReserve, type Item } from '../fit/bin.js';
-import type { Shape } from '../fit/shapes.js';
 import { isPinned } from '../fit/usage.js';
 import { MOST_REFUSALS, whyNoneMoves } from '../needs.js';
 import type { Pool } from '../pool.js';
@@ -76,15 +75,6 @@ function* obstacles(assessment: Assessment, needed: Rental[], allowed: Allowed):
   yield* allowed.reasons;
   if (allowed.rentals.length > 0) yield heldReason(pool.snapshot, 'add', plural(allowed.rentals.length, 'node'));
   if (layout.homeless.length > 0 || needed.length < wanted) yield* nothingToRent(assessment, wanted - needed.length);
-}
-
-/** The items that would fit on a new node but for their rules between units. */
-export function ruledOutIn({ pool, layout: { homeless, topology } }: Assessment): Item[] {
-  const verdicts = new Map<Shape, boolean>();
-  const isRuledOut = (shape: Shape): boolean =>
-    pool.offers().some((offer) => pool.emptyBin(offer).accepts(shape)) &&
-    !pool.offers().some((offer) => wouldHelp(pool, offer, shape, topology));
-  return homeless.filter(({ shape }) => shape.ties && remember(verdicts, shape, () => isRuledOut(shape)));
 }
 
 /** The items that only an offer that can't be had at present would hold. */
@@ -187,6 +177,8 @@ function* unmetNeeds({ pool, needs }: Assessment): Generator<Reason> {
 
 function whyStaying(pool: Pool, staying: readonly Item[]): string {
   if (staying.every(({ unit }) => isPinned(unit))) return 'they are pinned';
+  if (staying.every(({ unit, shape }) => isPinned(unit) || shape.ties))
+    return 'units with rules between them move only in a drain';
   const optIn = 'let them move (a container or a service opts in with the label poolscale.rebalance=true)';
   return whyNoneMoves(pool) ?? (pool.rule.targetUsage ? optIn : `${optIn}, or reserve their memory`);
 }

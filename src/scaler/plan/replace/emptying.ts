@@ -10,7 +10,7 @@ export function planEmptying(before: Assessment, victims: readonly string[]): Pi
   const leaving = new Set(victims);
   const { snapshot } = before.pool;
   const nodes = snapshot.nodes.map((node) => (leaving.has(node.id) ? { ...node, state: 'draining' as const } : node));
-  const after = assess({ ...snapshot, nodes });
+  const after = assess({ ...snapshot, nodes }, { isProof: true });
   const stranded = ({ layout, needs }: Assessment): number => layout.homeless.length + needs.impossible.length;
   if (stranded(after) > stranded(before)) return {};
   if (after.wanted > 0) {
@@ -21,7 +21,7 @@ export function planEmptying(before: Assessment, victims: readonly string[]): Pi
     transfers !== undefined && !isWorse(before, assess(foresee(snapshot, { remove: victims, transfers })));
   // The places that growth counted on can be a tighter fit than spreading finds.
   const isLeaving = ({ from = '' }: Item): boolean => leaving.has(from);
-  const laidOut = asLaidOut(after, isLeaving);
+  const laidOut = asLaidOut(after, (item, bin) => isLeaving(item) && !before.pool.census().mustWaitFor(bin, item));
   const isWhole = laidOut.length === [...after.needs.items, ...after.needs.impossible].filter(isLeaving).length;
   return { transfers: [spreadTransfers(before, victims), isWhole ? laidOut : undefined].find(isSafe) };
 }

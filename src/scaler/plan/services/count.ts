@@ -29,6 +29,8 @@ export interface Count {
   enough?: number;
   /** Why `to` is not what the load asks for. */
   obstacle?: Reason;
+  /** It will get more replicas once a hold ends. */
+  isOwedMore?: boolean;
 }
 
 interface Ask {
@@ -47,9 +49,12 @@ export function totalUse({ service, running }: Subject, dimension: Dimension): n
 export function countOf(subject: Subject, snapshot: Snapshot): Count {
   const { rule, service } = subject;
   const { replicas, min = 0, max = Infinity } = service;
-  const { signals = {} } = snapshot;
-  const asks = Array.from(targetsOf(rule, service, Object.keys(signals)), ([key, target]) =>
-    isDimension(key) ? askOfUse(subject, key, target) : askOfSignal(key, signals[key], target, replicas),
+  const { signals = {}, nodes } = snapshot;
+  const isPartlyHidden = nodes.some(({ units, state, unseen }) => unseen || (units === null && state !== 'booting'));
+  const asks = Array.from(targetsOf(rule, service, Object.keys(signals), mostCoresIn(snapshot)), ([key, target]) =>
+    isDimension(key)
+      ? askOfUse(subject, key, target, isPartlyHidden)
+      : askOfSignal(key, signals[key], target, replicas),
   );
   const largest = best(asks, (a, b) => b.replicas - a.replicas || Number(!a.isUnknown) - Number(!b.isUnknown)) as Ask;
   const unknown = asks.find((ask) => ask.isUnknown);
@@ -72,7 +77,11 @@ export function countOf(subject: Subject, snapshot: Snapshot): Count {
   const hold = holdOn(subject, snapshot, wanted);
   const enough = wanted < replicas && snapshot.doubt === undefined ? wanted : undefined;
   if (hold !== undefined)
-    return { ...stays('replicas-held', `${figures}, so it would get ${wanted}, but ${hold}`), enough };
+    return {
+      ...stays('replicas-held', `${figures}, so it would get ${wanted}, but ${hold}`),
+      enough,
+      isOwedMore: wanted > replicas,
+    };
   if (wanted > replicas) return { to: wanted, figures };
 
   const marks = service.enoughSince ?? [{ replicas: wanted, since: service.lowSince }];
@@ -86,6 +95,11 @@ export function countOf(subject: Subject, snapshot: Snapshot): Count {
   return { ...stays('replicas-wait', `${figures}, so ${wanted} would do, but ${wait}`), enough };
 }
 
+/** Infinite where some node's size is unknown, or there is none. */
+function mostCoresIn({ nodes, rule: { templates = [] } }: Snapshot): number {
+  return [...nodes, ...templates].reduce((most, { cpu = Infinity }) => Math.max(most, cpu), 0) || Infinity;
+}
+
 function askOfSignal(name: string, total: number | null | undefined, target: number, replicas: number): Ask {
   if (typeof total !== 'number' || !(total >= 0 && total < Infinity))
     return { replicas, figures: `signal ${name} is unknown`, isUnknown: true };
@@ -93,7 +107,7 @@ function askOfSignal(name: string, total: number | null | undefined, target: num
   return { replicas: replicasFor(total / target, replicas), figures };
 }
 
-function askOfUse(subject: Subject, dimension: Dimension, target: number): Ask {
+function askOfUse(subject: Subject, dimension: Dimension, target: number, isPartlyHidden: boolean): Ask {
   const { replicas } = subject.service;
   const name = DIMENSION_NAMES[dimension];
   if (replicas === 0) return { replicas, figures: `no replica uses ${name}` };
@@ -111,6 +125,12 @@ function askOfUse(subject: Subject, dimension: Dimension, target: number): Ask {
       isUnknown: true,
     };
   const elsewhere = Math.max(0, replicas - subject.running.length);
+  if (elsewhere > 0 && isPartlyHidden)
+    return {
+      replicas,
+      figures: `${plural(elsewhere, 'replica')} may be on a node that can't be read`,
+      isUnknown: true,
+    };
   return { replicas: Math.min(replicas, replicasFor(total / target + elsewhere, replicas)), figures };
 }
 

@@ -1,9 +1,9 @@
 import type { Plan } from '../../../model/plan.js';
 import { DIMENSIONS } from '../../../model/rule.js';
-import type { Reason, Snapshot, Unit, Used } from '../../../model/snapshot.js';
+import { type Reason, type Snapshot, type Unit, UNLEARNT_MARGIN, type Used } from '../../../model/snapshot.js';
 import { groupBy } from '../../../util/collections.js';
 import { InputError } from '../../../util/errors.js';
-import { plural } from '../../../util/format.js';
+import { listSome, plural } from '../../../util/format.js';
 import { assess, unitsWithoutPlace } from '../assess.js';
 import { usedBy } from '../fit/usage.js';
 import { withinLimits } from '../grow/budget.js';
@@ -19,7 +19,7 @@ export interface ServicesPlan extends Pick<Plan, 'scale' | 'enough' | 'reasons'>
   snapshot: Snapshot;
 }
 
-type Change = Subject & Count;
+type Change = Subject & Count & Pick<Lack, 'limit'>;
 
 /** Sets the counts of the rule's services. Their new replicas are demand in the same plan. */
 export function planServices(snapshot: Snapshot): ServicesPlan {
@@ -40,13 +40,39 @@ export function planServices(snapshot: Snapshot): ServicesPlan {
   });
   trimToPool(snapshot, changes);
   return {
-    snapshot: withReplicas(snapshot, changes),
+    snapshot: {
+      ...withReplicas(snapshot, changes),
+      holds: holdsFor(snapshot, changes),
+      goal: goalFor(snapshot, changes),
+    },
     scale: changes.filter(isChange).map(({ service, to }) => ({ service: service.name, from: service.replicas, to })),
     enough: changes.flatMap(({ service, enough }) =>
       enough === undefined ? [] : { service: service.name, replicas: enough },
     ),
     reasons: [...reasonsFor(changes), ...errors],
   };
+}
+
+/** No node goes while the services may be about to need it. */
+function holdsFor({ holds, rule, nodes, signals = {} }: Snapshot, changes: readonly Change[]): Snapshot['holds'] {
+  const named = new Set(rule.services?.flatMap(({ target }) => Object.keys(target)));
+  const unknown = [...named].filter((name) => signals[name] === null);
+  // A deploy may be waiting for a dead node to be replaced.
+  const isWhole = nodes.every(({ state }) => state !== 'unready');
+  const owed = changes.find(({ isOwedMore }) => isOwedMore && isWhole)?.service.name;
+  const cause =
+    unknown.length > 0
+      ? `Signal ${listSome(unknown)} could not be read.`
+      : owed && `Service ${nameOf({ id: owed })} waits for more replicas.`;
+  return cause ? { ...holds, remove: holds?.remove ?? cause } : holds;
+}
+
+/** The history has no trace of replicas that were never asked for, so it would call the goal met. */
+function goalFor({ goal }: Snapshot, changes: readonly Change[]): Snapshot['goal'] {
+  const cut = changes.find(({ limit }) => limit);
+  if (!cut) return goal;
+  const message = `${cut.limit} keeps replicas from service ${nameOf({ id: cut.service.name })}`;
+  return { ...(goal ?? UNLEARNT_MARGIN), state: 'out-of-reach', message };
 }
 
 /** It tells of a change of count. */
@@ -68,14 +94,19 @@ function trimToPool(snapshot: Snapshot, changes: Change[]): void {
   const before = lacking().units;
   for (const [change, wanted] of raises) {
     let [fits, tooMany] = [change.to, wanted + 1];
-    let cause: string | undefined;
+    let cut: Lack | undefined;
     for (change.to = wanted; tooMany - fits > 1; change.to = (fits + tooMany) >> 1) {
       const lack = lacking();
       if (lack.units <= before) fits = change.to;
-      else [tooMany, cause] = [change.to, lack.cause];
+      else [tooMany, cut] = [change.to, lack];
     }
     change.to = fits;
-    if (cause === undefined) continue;
+    if (!cut) continue;
+    const { limit } = cut;
+    const cause = limit
+      ? `${limit} lets the pool hold no more; raise ${limit}`
+      : 'no node has room for more, and none that would can be rented at present';
+    change.limit = limit;
     const needs = `needs ${plural(wanted, 'replica')} and gets ${fits}`;
     change.obstacle = reason('replicas-limited', `Service ${nameOf({ id: change.service.name })} ${needs}: ${cause}`);
   }
@@ -84,7 +115,8 @@ function trimToPool(snapshot: Snapshot, changes: Change[]): void {
 interface Lack {
   /** Those that would have no place, even on the nodes that may be rented. */
   units: number;
-  cause: string;
+  /** The rule's field that stands in the way, if one does. */
+  limit?: string;
 }
 
 function lackIn(snapshot: Snapshot): Lack {
@@ -92,12 +124,7 @@ function lackIn(snapshot: Snapshot): Lack {
   const { rentals, reasons } = withinLimits(assessment.pool, neededRentals(assessment));
   const codes = reasons.map(({ code }) => code);
   const limit = codes.includes('max-nodes') ? 'maxNodes' : codes.length > 0 ? 'maxHourlyCost' : undefined;
-  return {
-    units: unitsWithoutPlace(assessment, new Set(rentals)),
-    cause: limit
-      ? `${limit} lets the pool hold no more; raise ${limit}`
-      : 'no node has room for more, and none that would can be rented at present',
-  };
+  return { units: unitsWithoutPlace(assessment, new Set(rentals)), limit };
 }
 
 /** New replicas wait, those that a lower count makes needless don't, and the unmeasured ones get their share of the use. */

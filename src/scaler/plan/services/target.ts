@@ -7,6 +7,7 @@ import { nearest } from '../../../util/input/validate.js';
 import { DIMENSION_NAMES, nameOf } from '../wording.js';
 
 const AMOUNT = /^(\d+(?:\.\d+)?|\.\d+) ?(.*)$/;
+const MIB = 2 ** 20;
 const UNITS = { cpu: ['m', '%'], memory: ['Mi', 'Gi', 'Ki', 'M', 'G', 'K', '%'] };
 
 /** What one replica should carry: cores, bytes or a signal's own measure. */
@@ -29,7 +30,12 @@ export function serviceFor<Each extends ObservedService>({ name }: ServiceRule, 
 }
 
 /** Throws, with the fix, for a target that can't be read. `signals` are the names of all that are known. */
-export function targetsOf({ target }: ServiceRule, service: ObservedService, signals: readonly string[]): Targets {
+export function targetsOf(
+  { target }: ServiceRule,
+  service: ObservedService,
+  signals: readonly string[],
+  mostCores = Infinity,
+): Targets {
   const entries = Object.entries(target).map(([key, written]): [string, number] => {
     const field = `target.${truncate(key, 64)}`;
     if (!isDimension(key) && !signals.includes(key)) {
@@ -39,8 +45,16 @@ export function targetsOf({ target }: ServiceRule, service: ObservedService, sig
       );
     }
     const amount = amountOf(key, written, service, field);
-    if (amount > 0) return [key, amount];
-    throw new InputError(`${field} is ${JSON.stringify(written)}; set an amount above 0`);
+    if (!(amount > 0)) throw new InputError(`${field} is ${JSON.stringify(written)}; set an amount above 0`);
+    // A forgotten unit of measure would take the count to one of its bounds.
+    const isBare = amount === Number(written);
+    if (isBare && key === 'memory' && amount < MIB)
+      throw new InputError(`${field} is ${amount} bytes; did you mean "${amount}Mi"?`);
+    if (isBare && key === 'cpu' && amount > mostCores)
+      throw new InputError(
+        `${field} is ${amount} cores, more than any node has; did you mean "${amount}%" or "${amount}m"?`,
+      );
+    return [key, amount];
   });
   return new Map(entries);
 }
