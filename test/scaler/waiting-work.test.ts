@@ -52,10 +52,20 @@ test.each([
   expect(await sizes()).toEqual([0, 1]);
 });
 
-test('what the first pool has no room for within its maximum grows the next', async () => {
+test.each([
+  ['api', 'web'],
+  ['web', 'api'],
+])('what the first pool has no room for within its maximum grows the next, asking %s and then %s', async (...pools) => {
   const { world, sizes } = await twoPools(units(8), { maxNodes: 1 });
-  for (let pass = 0; pass < 3; pass++) await world.pass();
+  for (const pool of [...pools, undefined]) await world.pass(pool);
   expect(await sizes()).toEqual([1, 1]);
+});
+
+test('a dear pool does not look cheap for units that its maximum keeps out', async () => {
+  const at = (pricePerHour: number) => ({ templates: [{ iaas: 'sim', pricePerHour }] });
+  const { world, sizes } = await twoPools(units(12), { maxNodes: 1, ...at(2) }, at(1));
+  await world.pass();
+  expect(await sizes()).toEqual([0, 3]);
 });
 
 test('a unit that no pool could hold is reported once and grows none', async () => {

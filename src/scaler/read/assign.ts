@@ -9,7 +9,7 @@ const STUCK = new Set(['max-nodes', 'max-hourly-cost', 'price-unknown', 'unavail
 
 /**
  * Gives each unit that is tied to no pool to exactly one, the same whichever pool asks. It stays with a pool that has
- * rented for it. Otherwise it goes to the cheapest that has or can get room, else to the cheapest that could ever hold it.
+ * rented for it. Otherwise it goes to the cheapest that has or can get room, else to one that could ever hold it.
  * `takers` stand as they do without these units. One that could not be read keeps those that it has rented for.
  */
 export function assignUnits(units: Unit[], takers: Pick<Reading, 'record' | 'snapshot'>[]): Map<string, Unit[]> {
@@ -20,8 +20,11 @@ export function assignUnits(units: Unit[], takers: Pick<Reading, 'record' | 'sna
   }
   const fallbacks = new Map<string, string>();
   const homeless = units.filter(({ id }) => !homes.has(id));
+  const ownOf = ({ pool }: Snapshot): Unit[] => units.filter(({ id }) => homes.get(id) === pool);
   const snapshots = takers
-    .flatMap(({ snapshot }) => (snapshot ? { snapshot, price: priceByTheUnit(snapshot, homeless) } : []))
+    .flatMap(({ snapshot }) =>
+      snapshot ? { snapshot, price: priceByTheUnit(snapshot, ownOf(snapshot), homeless) } : [],
+    )
     .sort((a, b) => compare(a.price, b.price))
     .map(({ snapshot }) => snapshot);
   for (const snapshot of snapshots) {
@@ -30,13 +33,9 @@ export function assignUnits(units: Unit[], takers: Pick<Reading, 'record' | 'sna
     if (offered.every(({ id }) => homes.has(id))) continue;
     const plan = planWith(snapshot, offered);
     if (!plan) continue;
+    for (const { id } of takenIn(plan, offered)) homes.set(id, pool);
     const unplaceable = new Set(plan.unplaceable);
-    const rentedFor = new Set(plan.add.flatMap((addition) => addition.units ?? []));
-    const stuck = plan.reasons.some(({ code }) => STUCK.has(code));
-    for (const { id } of offered) {
-      if (rentedFor.has(id) || (!stuck && !unplaceable.has(id))) homes.set(id, pool);
-      else if (!unplaceable.has(id) && !fallbacks.has(id)) fallbacks.set(id, pool);
-    }
+    for (const { id } of offered) if (!unplaceable.has(id) && !fallbacks.has(id)) fallbacks.set(id, pool);
   }
   const assigned = new Map(takers.map(({ record }) => [record.pool, [] as Unit[]]));
   for (const unit of units)
@@ -44,13 +43,21 @@ export function assignUnits(units: Unit[], takers: Pick<Reading, 'record' | 'sna
   return assigned;
 }
 
-/** What each of these units that the pool could hold would add to its hourly cost. Infinite where that is unknown. */
-function priceByTheUnit(snapshot: Snapshot, units: Unit[]): number {
-  const plan = units.length > 0 ? planWith(snapshot, units) : undefined;
-  const base = plan && planWith(snapshot, []);
+/** The units that the plan is sure to give a place. */
+function takenIn(plan: Plan, units: Unit[]): Unit[] {
+  const unplaceable = new Set(plan.unplaceable);
+  const rentedFor = new Set(plan.add.flatMap((addition) => addition.units ?? []));
+  const stuck = plan.reasons.some(({ code }) => STUCK.has(code));
+  return units.filter(({ id }) => rentedFor.has(id) || (!stuck && !unplaceable.has(id)));
+}
+
+/** What each unit that the pool takes beside its `own` would add to its hourly cost. Infinite where that is unknown. */
+function priceByTheUnit(snapshot: Snapshot, own: Unit[], units: Unit[]): number {
+  const plan = units.length > 0 ? planWith(snapshot, [...own, ...units]) : undefined;
+  const base = plan && planWith(snapshot, own);
   if (!plan || !base) return Infinity;
-  const held = units.length - (plan.unplaceable.length - base.unplaceable.length);
-  if (held <= 0) return Infinity;
+  const held = takenIn(plan, units).length;
+  if (held === 0) return Infinity;
   if (plan.add.length <= base.add.length) return 0;
   const isPriced = plan.cost && plan.cost.unpriced <= (base.cost?.unpriced ?? snapshot.nodes.length);
   return isPriced ? ((plan.cost?.changePerHour ?? 0) - (base.cost?.changePerHour ?? 0)) / held : Infinity;
