@@ -33,7 +33,7 @@ export const SABOTAGE: Record<string, () => void> = {
     const readServices = Reflect.get(Reader.prototype, 'readServices');
     Reflect.set(Reader.prototype, 'readServices', async function (this: Reader, ...args: unknown[]) {
       const readings: ServiceReadings = await readServices.apply(this, args);
-      for (const name of readings.failed) readings.signals[name] = 0;
+      for (const name in readings.signals) readings.signals[name] ??= 0;
       return readings;
     });
   },
