@@ -8,13 +8,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { makeCertificates } from '../dist/app/init/certificates.js';
 import { createDockerProvisioner } from '../dist/provision/docker/index.js';
 import { systemClock } from '../dist/util/clock.js';
-import { BIN, percentile, result } from './measure.mjs';
+import { BIN, result } from './measure.mjs';
 import { withMongod } from './mongod.mjs';
 
 const HOSTS = 100;
 const CONTAINERS = 20;
 const INTERVAL_MS = 10_000;
-const [WARM_UPS, INTERVALS] = [4, 11];
+/** The intervals that are measured hold a whole number of samples, and of the inspections that come once a minute. */
+const [WARM_UPS, INTERVALS] = [6, 12];
 const TLS = { ca: 'ca.pem', caKey: 'ca-key.pem', cert: 'cert.pem', key: 'key.pem' };
 const BY_USE = { targetUsage: { cpu: '70%', memory: '80%' } };
 /** With `ticks`, an engine answers for stats once a second, as before Docker 25. */
@@ -40,7 +41,7 @@ async function certificates(folder) {
   return { ca: variables['tls.ca'], cert: variables['tls.cert'], key: variables['tls.key'] };
 }
 
-/** Runs one daemon against engines of its own. Gives the medians of its intervals. */
+/** Runs one daemon against engines of its own. Gives its means. */
 async function run({ name, rule, ticks }, url, client) {
   const folder = mkdtempSync(join(tmpdir(), 'poolscale-bench-'));
   const engines = fork(new URL('docker-engines.mjs', import.meta.url));
@@ -62,16 +63,14 @@ async function run({ name, rule, ticks }, url, client) {
     await db.collection('rules').insertOne({ pool: 'web', maxNodes: HOSTS, ...rule });
     daemon = spawn(process.execPath, [BIN, 'daemon'], { cwd: folder, stdio: ['ignore', 'ignore', 'inherit'] });
     await sleep(WARM_UPS * INTERVAL_MS);
-    const totals = [await totalsOf(daemon.pid, listen)];
-    while (totals.length <= INTERVALS) totals.push(await sleep(INTERVAL_MS).then(() => totalsOf(daemon.pid, listen)));
+    const before = await totalsOf(daemon.pid, listen);
+    await sleep(INTERVALS * INTERVAL_MS);
+    const after = await totalsOf(daemon.pid, listen);
     const last = await db.collection('usage').findOne({}, { sort: { time: -1 } });
     const measured = last?.units.filter(({ cpu, memory }) => cpu && memory).length ?? 0;
     if (measured !== (rule === BY_USE ? HOSTS * CONTAINERS : 0)) throw new Error(`${name}: ${measured} were measured`);
-    const median = (part, whole) => {
-      const steps = totals.slice(1).map((now, i) => (now[part] - totals[i][part]) / (now[whole] - totals[i][whole]));
-      return percentile(steps.filter(Number.isFinite), 0.5);
-    };
-    return { percent: 100 * median('cpuMs', 'at'), passMs: 1000 * median('passSeconds', 'passes'), ...totals.at(-1) };
+    const mean = (part, whole) => (after[part] - before[part]) / (after[whole] - before[whole]);
+    return { percent: 100 * mean('cpuMs', 'at'), passMs: 1000 * mean('passSeconds', 'passes'), ...after };
   } finally {
     engines.kill();
     if (daemon?.kill()) await once(daemon, 'close');

@@ -1,3 +1,4 @@
+import { sum } from '../../model/numbers.js';
 import type { KnownMachine, ObservedNode } from '../../model/observation.js';
 import type { Measurement } from '../../provision/provisioner.js';
 import { groupBy, remember } from '../../util/collections.js';
@@ -9,10 +10,12 @@ import { byApp, type Sample, type SampleStore, type UnitReading, type Use, useIn
 
 /** A last resort: each provisioner has shorter limits of its own. */
 const LONGEST_SAMPLING_MS = 120_000;
-/** A sample is stale after this many intervals, and a pool is dropped after this many passes that did not ask for it. */
+/** A sample is stale after this many rounds, and a pool is dropped after this many passes that did not ask for it. */
 const MOST_MISSED = 3;
 /** However short the interval, a slow host may hold one round up for about this long. */
 const SLOW_ROUND_MS = 30_000;
+/** Most sources take a request for each unit, so many units are sampled less often than once an interval. */
+const PERIOD = { msPerUnit: 15, mostMs: 60_000 };
 
 /** A pool as it was last read. */
 export interface Subject {
@@ -54,13 +57,14 @@ type Context = Uses<'provisioners' | 'settings' | 'passGap' | 'clock' | 'log' | 
 export class Sampler {
   private readonly tracks = new Map<string, Track>();
   private isRunning = false;
+  private periodMs = 0;
 
   constructor(
     private readonly context: Context,
     private readonly store: SampleStore,
   ) {}
 
-  /** Samples the pools that passes ask about, once an interval, until the shutdown. No provisioner waits for another. */
+  /** Samples the pools that passes ask about, at most once an interval, until the shutdown. No provisioner waits for another. */
   async run(): Promise<void> {
     const { clock, shutdown, passGap } = this.context;
     const rounds = new Map<string, Promise<unknown>>();
@@ -70,8 +74,11 @@ export class Sampler {
       await clock.sleep(this.intervalMs / 2, shutdown).catch(() => undefined);
       for (const [pool, { askedAt }] of this.tracks)
         if (clock.now() - askedAt > MOST_MISSED * passGap() * 1000 + SLOW_ROUND_MS) this.tracks.delete(pool);
+      const nodes = [...this.tracks.values()].flatMap(({ subject }) => subject.nodes);
+      this.periodMs = Math.min(PERIOD.mostMs, PERIOD.msPerUnit * sum(nodes, ({ units }) => units?.length ?? 0));
       for (const [name, tracks] of groupBy(this.tracks.values(), ({ subject }) => subject.provisioner)) {
         if (shutdown.aborted || rounds.has(name) || !this.context.provisioners.get(name)?.measure) continue;
+        if (!tracks.some((track) => this.needsSample(track))) continue;
         rounds.set(
           name,
           this.sample(name, tracks, { stores: true }).finally(() => rounds.delete(name)),
@@ -105,7 +112,7 @@ export class Sampler {
       await track.sampling;
     }
     const last = track.samples.at(-1)?.at ?? -Infinity;
-    const staleMs = Math.max(MOST_MISSED * this.intervalMs, SLOW_ROUND_MS);
+    const staleMs = Math.max(MOST_MISSED * this.intervalMs, MOST_MISSED * this.periodMs, SLOW_ROUND_MS);
     if (Math.abs(clock.now() - last) > staleMs) return { units: new Map(), apps: new Map(), problems: track.problems };
     if (track.uses?.windowMs !== windowMs) {
       const [samples, limits] = [this.within(track.samples, windowMs), { mustDo: !this.isRunning, staleMs }];
@@ -116,6 +123,12 @@ export class Sampler {
 
   private get intervalMs(): number {
     return this.context.settings.interval * 1000;
+  }
+
+  /** Whether the next round would be too late. A pool's first two samples don't wait. */
+  private needsSample({ samples }: Track): boolean {
+    const age = Math.abs(this.context.clock.now() - (samples.at(-1)?.at ?? 0));
+    return samples.length < 2 || age + this.intervalMs > this.periodMs;
   }
 
   /** A daemon needs two samples, however short the window. */
