@@ -167,3 +167,23 @@ test("a service's total still counts the replicas that have just gone", async ()
   await round();
   expect((await read(['a'])).apps.get('shop')?.recent.cpu).toBe(2);
 });
+
+test.each([
+  [600, [1, 2, 3, 4, 5, 6, 7, 8]],
+  [2000, [1, 2, 2, 2, 3, 3, 3, 4]],
+  [9000, [1, 2, 2, 2, 2, 2, 2, 3]],
+])('a daemon spaces the samples of %i units, which stay known between them', async (count, calls) => {
+  const { cluster, start, interval, stored } = await setUp();
+  const ids = Array.from({ length: count }, (_, index) => `u${index}`);
+  cluster.used = Object.fromEntries(ids.map((id) => [id, { cpu: 1 }]));
+  const read = start({ isDaemon: true });
+  await read(ids);
+  const seen = [];
+  while (seen.length < calls.length) {
+    await interval();
+    await eventually('its samples are stored', async () => (await stored()) === cluster.calls);
+    await stored();
+    seen.push([cluster.calls, (await read(ids)).units.size]);
+  }
+  expect(seen).toEqual(calls.map((made, index) => [made, index === 0 ? 0 : count]));
+});
