@@ -3,8 +3,10 @@ import type { Logger } from 'pino';
 import { SCHEMA_VERSION } from '../db/schema.js';
 import type { Queue } from '../demand/queue.js';
 import { fleetOn } from '../demand/runners.js';
+import type { Cloud } from '../iaas/cloud.js';
 import { Secrets } from '../iaas/secrets.js';
 import { renderUserData } from '../iaas/user-data.js';
+import { ARCH_LABEL, isChoice } from '../model/choice.js';
 import { DEFAULT_POOL, type Rule, type Template } from '../model/rule.js';
 import { failed, type Finding, ok, type Verdict, warning } from '../plugin/plugin.js';
 import { checkProgram } from '../plugin/script.js';
@@ -15,7 +17,7 @@ import { unsupportedIn } from '../rules/conflicts.js';
 import { audit } from '../scaler/audit.js';
 import { provisionerNamed } from '../scaler/context.js';
 import { preview } from '../scaler/preview.js';
-import { completeTemplates } from '../scaler/read/catalogue.js';
+import { completeTemplates } from '../scaler/read/templates.js';
 import type { Reading } from '../scaler/read/reading.js';
 import { foreignMachines } from '../scaler/status.js';
 import { misfits } from '../scaler/usage/report.js';
@@ -91,9 +93,11 @@ async function checkConfig(config: Config, secrets: Secrets, plugins: Plugins): 
   if (plugins.iaas.size === 0) findings.push(about('iaas', warning('is empty; add a cloud to rent from')));
   for (const name of Object.keys(config.secrets))
     findings.push(about(`secrets.${name}`, await secrets.read(name).then(() => ok('can be read'), failure)));
-  const { timeout, ...hooks } = config.hooks;
-  for (const [name, command] of Object.entries(hooks)) {
-    findings.push({ ...checkProgram({ command, folder: config.folder, env: process.env }), subject: `hooks.${name}` });
+  const { timeout, pools, ...common } = config.hooks;
+  const sets = [['hooks', common] as const, ...Object.entries(pools).map(([pool, own]) => [`hooks.pools.${pool}`, own] as const)];
+  for (const [field, hooks] of sets) {
+    for (const [name, command] of Object.entries(hooks))
+      if (command) findings.push({ ...checkProgram({ command, folder: config.folder, env: process.env }), subject: `${field}.${name}` });
   }
   return findings;
 }
@@ -233,19 +237,38 @@ async function checkTemplate(
   { pool, template, provisioner }: { pool: string; template: Template; provisioner?: Provisioner },
   broken: Set<string>,
 ): Promise<Finding[]> {
-  const driver = app.clouds.get(template.iaas)?.driver;
-  if (!driver) return [about('iaas', failed(`${template.iaas} is not in the config; add it under "iaas"`))];
+  const cloud = app.clouds.get(template.iaas);
+  if (!cloud) return [about('iaas', failed(`${template.iaas} is not in the config; add it under "iaas"`))];
+  const { driver } = cloud;
   const findings: Finding[] = [];
   if (template.group !== undefined && !driver.groups)
     return [about('group', failed(`iaas ${template.iaas} has no node groups; leave group out`))];
   if (template.trafficLabels && !driver.setLabels)
     findings.push(about('trafficLabels', failed(`iaas ${template.iaas} can't set labels; use hooks instead`)));
   if (template.userData !== undefined && provisioner) {
-    const variables = { ...(await provisioner.enrol?.({ name: 'check', pool }))?.variables, name: 'check', pool };
+    const variables = { ...(await provisioner.enrol?.({ name: 'check', pool }))?.variables, noticeToken: '', name: 'check', pool };
     const rendering = renderUserData(template.userData, variables, app.secrets);
     findings.push(about('userData', await rendering.then(() => ok('each placeholder has a value'), failure)));
   }
   if (broken.has(`iaas ${template.iaas}`))
     return [...findings, about('', warning(`was not tried, because iaas ${template.iaas} failed`))];
-  return [...(await driver.check(template, app.shutdown)), ...findings];
+  if (!isChoice(template)) return [...(await driver.check(template, app.shutdown)), ...findings];
+  return [...(await checkChoice(cloud, template, app.shutdown)), ...findings];
+}
+
+/** What a template names besides its type and zone is tried with one offer of each architecture. */
+async function checkChoice({ offers, driver }: Cloud, template: Template, signal: AbortSignal): Promise<Finding[]> {
+  const all = await offers.of(template, signal);
+  const open = all.filter(({ facts }) => facts.unavailable === undefined);
+  const names = listSome([...new Set(open.map((offer) => offer.template.type ?? ''))]);
+  const stock =
+    open.length > 0
+      ? ok(`has ${plural(all.length, 'offer')}, of which ${open.length} can be rented (${names}); "poolscale offers" lists them`)
+      : warning(`has no offer that can be rented: ${all[0]?.facts.unavailable}`);
+  const named = template.type?.split('|') ?? [];
+  const unknown = all.filter(({ template: { type = '' }, facts }) => named.includes(type) && facts.unavailable && !facts.memory);
+  const byArch = groupBy(open.length > 0 ? open : all, ({ facts }) => facts.labels?.[ARCH_LABEL]);
+  const tried = new Set([...[...byArch.values()].flatMap((some) => some.slice(0, 1)), ...unknown.slice(0, MOST_LISTED)]);
+  const findings = await Promise.all([...tried].map((offer) => driver.check(offer.template, signal)));
+  return [about('offers', stock), ...new Map(findings.flat().map((each) => [JSON.stringify(each), each])).values()];
 }

@@ -12,11 +12,11 @@ import { History } from '../events/history.js';
 import { processOwner } from '../events/owner.js';
 import { EventStore } from '../events/store.js';
 import { Cloud } from '../iaas/cloud.js';
+import { PriceBook } from '../iaas/price-book.js';
 import { Secrets } from '../iaas/secrets.js';
 import { Ledger } from '../machines/ledger.js';
 import { RuleStore } from '../rules/store.js';
-import type { Hooks } from '../scaler/act/hooks.js';
-import type { ScalerContext } from '../scaler/context.js';
+import type { Hooks, ScalerContext } from '../scaler/context.js';
 import { passGapOf } from '../scaler/daemon.js';
 import { News } from '../scaler/news.js';
 import { PoolStore } from '../scaler/pool-store.js';
@@ -87,8 +87,12 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
   options.signal.addEventListener('abort', stop);
   if (options.signal.aborted) stop();
   let notifier: Notifier | undefined;
+  const forPrices = { db, clock, log, signal: shutdown, readOnly: options.readOnly };
+  const priceBooks = new Map(
+    [...plugins.iaas].map(([name, { driver }]) => [name, driver.prices && new PriceBook(driver.prices, forPrices)]),
+  );
   const close = async (): Promise<void> => {
-    await notifier?.close();
+    await Promise.all([notifier?.close(), ...[...priceBooks.values()].map(async (book) => book?.close())]);
     options.signal.removeEventListener('abort', stop);
     stop();
     await closePlugins();
@@ -151,14 +155,14 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       forecasts: new Forecasts(loads),
       sampler: new Sampler(running, new SampleStore(db)),
       checkDatabase,
-      clouds: new Map([...plugins.iaas].map(([name, iaas]) => [name, new Cloud(iaas, forClouds)])),
+      clouds: new Map([...plugins.iaas].map(([name, iaas]) => [name, new Cloud(iaas, forClouds, priceBooks.get(name))])),
       queues: new Map(Object.entries(config.demand).map(([pool, own]) => [pool, createQueue(pool, own, forQueues)])),
       signals: new Map(
         Object.entries(config.signals).map(([signal, own]) => [signal, createSource(own, config.folder, { signal })]),
       ),
       turns: new Turns(),
       steady: new SteadyPools(),
-      hooks: hooksOf(config),
+      hooks: (pool) => hooksOf(config, pool),
       secrets,
     };
   } catch (error) {
@@ -167,12 +171,13 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
   }
 }
 
-function hooksOf({ hooks: { timeout, ...commands }, folder }: Config): Hooks {
+function hooksOf({ hooks: { timeout, pools, ...common }, folder }: Config, pool: string): Hooks {
   const limits = { folder, env: process.env, timeoutMs: timeout * 1000, maxOutput: MOST_HOOK_OUTPUT };
+  const commands = Object.entries({ ...common, ...(Object.hasOwn(pools, pool) && pools[pool]) });
   return Object.fromEntries(
-    Object.entries(commands).map(([name, command]) => [
+    commands.map(([name, command]) => [
       name,
-      (input: object, signal: AbortSignal) => runProgram({ command, ...limits }, input, signal),
+      command ? (input: object, signal: AbortSignal) => runProgram({ command, ...limits }, input, signal) : undefined,
     ]),
   );
 }

@@ -1,4 +1,5 @@
 import { inUnits, type Trace } from '../demand/load/trace/trace.js';
+import { offersIn } from '../model/choice.js';
 import { type Dimension, isDimension, type Rule, type ServiceRule, type Template } from '../model/rule.js';
 import type { Exchange, Unit } from '../model/snapshot.js';
 import { slotsOn } from '../scaler/plan/fit/build.js';
@@ -92,7 +93,7 @@ function modelFor(rule: Rule, assumptions: Assumptions): Model {
   // A replica is kept at about its target, so that is what it uses.
   if (rule.targetUsage && service && isDimension(service.key)) size[service.key] ??= service.target;
 
-  const written = rule.templates?.length ? rule.templates : [{ iaas: 'backtest' }];
+  const written = rule.templates?.length ? rule.templates.flatMap((template) => offersIn(template)) : [{ iaas: 'backtest' }];
   const templates = written.map((template: Template) => {
     const { memory = nodeMemory, cpu = nodeCpu, pricePerHour: price = pricePerHour } = template;
     return converted({ ...template, memory, cpu, pricePerHour: price }, exchange);

@@ -2,7 +2,7 @@ import type { Plan } from '../model/plan.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { spareFor } from '../scaler/plan/headroom.js';
 import { planPool, surplusRemains } from '../scaler/plan/index.js';
-import { limitsOf, paidTimeLeft, secondsSince } from '../scaler/plan/schedule.js';
+import { isMaintenanceTime, limitsOf, paidTimeLeft, secondsSince } from '../scaler/plan/schedule.js';
 import { countOf } from '../scaler/plan/services/count.js';
 import type { Fleet } from './fleet.js';
 import type { Model } from './model.js';
@@ -113,7 +113,7 @@ class Shortcuts {
     this.followsNodeTimes = (isHourly && rule.keepPaidHour) || typeof rule.maxNodeAge === 'number';
     // Whether a spare of another size fits depends on how the units lie.
     const isOneSize = rule.maxContainerCount === kinds[0]?.slots || (!rule.maxContainerCount && !rule.spareMemory);
-    this.areMachinesAlike = kinds.length === 1 && isOneSize && !isHourly && !this.followsNodeTimes && !rule.consolidate;
+    this.areMachinesAlike = kinds.length === 1 && isOneSize && !isHourly && !this.followsNodeTimes && !rule.consolidate && !rule.maintenance;
   }
 
   /** Equal for snapshots that get the same actions. It reads neither the snapshot's nodes nor its pending units. */
@@ -124,7 +124,7 @@ class Shortcuts {
     const { minNodes, maxNodes } = limitsOf(snapshot);
     const isDue = secondsSince(surplusSince, now) >= rule.scaleDownAfter;
     const wanted = fleet.load + spareFor(snapshot, fleet.load).count;
-    const common = `${wanted} ${minNodes} ${maxNodes} ${isDue} ${replicaGrounds(snapshot)}`;
+    const common = `${wanted} ${minNodes} ${maxNodes} ${isDue} ${isMaintenanceTime(snapshot)} ${replicaGrounds(snapshot)}`;
     if (this.areMachinesAlike) return `${common} ${fleet.capacity} ${fleet.size} ${fleet.load === 0}`;
     let grounds = `${common} ${fleet.version} `;
     for (const node of this.followsNodeTimes ? fleet.readyNodes : []) {

@@ -5,7 +5,8 @@ import type { Rule } from '../model/rule.js';
 import { withEntry } from '../model/template.js';
 import type { ScalerContext } from '../scaler/context.js';
 import { scalerOf } from '../scaler/plan/scalers/index.js';
-import { completeTemplates, readCatalogue } from '../scaler/read/catalogue.js';
+import { readCatalogue } from '../scaler/read/catalogue.js';
+import { completeTemplates } from '../scaler/read/templates.js';
 import type { PoolRecord } from '../scaler/read/stored.js';
 import { InputError } from '../util/errors.js';
 import type { Assumptions } from './model.js';
@@ -47,7 +48,7 @@ export async function withCloudFacts(
   rule: Rule,
 ): Promise<{ rule: Rule; errors: string[] }> {
   const pool = { ...record, rule, machines: [], templates: completeTemplates(context.clouds, { ...record, rule }) };
-  const { described, errors } = await readCatalogue(context.clouds, pool, context.shutdown);
-  const templates = pool.templates.map((template, index) => withEntry(template, { offer: described[index] }));
+  const { rentable, errors } = await readCatalogue(context.clouds, pool, context);
+  const templates = rentable.map(({ template, facts }) => withEntry(template, { offer: facts }));
   return { rule: { ...rule, templates: rule.templates && templates }, errors };
 }

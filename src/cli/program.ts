@@ -18,10 +18,11 @@ export function buildProgram(): Command {
     .exitOverride();
   addSetUpCommands(program);
   addScalingCommands(program);
+  addFleetCommands(program);
   addLoadCommands(program);
   addRuleCommands(program.command('rule').description("list and change the pools' rules"));
   addEventCommands(program.command('event').description('read the history, or cancel a running event'));
-  addMachineCommands(program.command('machine').description('list, rent, remove, adopt and release machines'));
+  addMachineCommands(program.command('machine').description('list, rent, close, replace, remove and adopt machines'));
   addGroupCommands(program.command('group').description("resize a cloud's own node groups"));
   addActions(program);
   return program;
@@ -73,6 +74,30 @@ function addScalingCommands(program: Command): void {
     .option('--port <port>', "the dashboard's port on 127.0.0.1 (default: a free one)")
     .option('--token <token>', 'make the dashboard and the API ask for this token');
   program.command('start', { hidden: true }).description('run the daemon where there is a config, else the demo');
+}
+
+function addFleetCommands(program: Command): void {
+  program.command('offers [pool]').description('list what the rules may rent, with size, price and stock');
+  program
+    .command('roll <pool>')
+    .description('replace the machines whose template has changed, new first')
+    .option('--wait', 'do the work here, with or without a daemon, and exit with 0 once it is done')
+    .addOption(new Option('--cancel', 'stop the rollout after the steps that are under way').conflicts('wait'));
+  program
+    .command('cost')
+    .description('show what each pool has cost')
+    .option(...ONE_POOL)
+    .option('--since <time>', 'a date, an ISO time, or a duration ago', '30d')
+    .option('--until <time>', 'up to this')
+    .addOption(new Option('--by <period>', 'a row for each day or month, in UTC').choices(['day', 'month']))
+    .option('--csv', 'print the result as CSV');
+  program
+    .command('backup <file>')
+    .description('write the database to a file, while the daemon runs or not')
+    .option('--force', 'replace the file if it exists');
+  program
+    .command('restore <file>')
+    .description("bring back a backup's rules, and what the database lacks of its history and ledger");
 }
 
 function withTraceOptions(command: Command): Command {
@@ -192,6 +217,14 @@ function addMachineCommands(machine: Command): void {
     .description('drain and destroy one machine')
     .argument('<id>', "its name, or the cloud's id")
     .option('--force', 'destroy it without a drain, along with whatever it holds');
+  const orders = {
+    cordon: 'close one node to new work',
+    uncordon: 'open one node again',
+    drain: 'close and empty one node, and keep its machine',
+    replace: 'rent a new machine, then drain and destroy this one',
+  };
+  for (const [name, meaning] of Object.entries(orders))
+    machine.command(name).description(meaning).argument('<id>', "its name, or the cloud's id");
   machine
     .command('release')
     .description('give up one machine, unharmed')

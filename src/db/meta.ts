@@ -11,6 +11,8 @@ export interface Meta {
   named?: true;
   /** Its earlier names, which its machines may still carry. */
   formerNames?: string[];
+  /** From when every machine's life is on record. */
+  billedSince?: Date;
   /** Set from a migration's start until it has succeeded, so also while the data is part old and part new. */
   migration?: { to: number; holder: string; leaseUntil: Date };
 }

@@ -1,30 +1,7 @@
 import type { Db, IndexDescription } from 'mongodb';
-import { z } from 'zod';
-import type { Machine } from '../model/machine.js';
-import { DEFAULT_POOL, templateSchema } from '../model/rule.js';
-import { makesAlike, rentsAlike, templateId } from '../model/template.js';
 import { generateName, META, type Meta, metaOf, readMeta } from './meta.js';
-import { migrate, type MigrateOptions, type Migration } from './migrate.js';
-
-/** The first takes version 1 to version 2. Only ever append, and add a fixture of each version to test/db/fixtures. */
-const MIGRATIONS: Migration[] = [{ description: 'each machine records its template', run: identifyTemplates }];
-
-async function identifyTemplates(db: Db, fence: () => Promise<void>): Promise<void> {
-  const rules = await db.collection<{ _id: string; pool?: string; templates?: unknown }>('rules').find().toArray();
-  const templatesOf = new Map(
-    rules.map(({ _id, pool = _id, templates }) => [pool, z.array(templateSchema).safeParse(templates).data ?? []]),
-  );
-  const machines = db.collection<Machine>('machines');
-  for await (const { _id, pool, template, metadata } of machines.find({ templateId: { $exists: false } })) {
-    const templates = templatesOf.get(pool) ?? templatesOf.get(DEFAULT_POOL) ?? [];
-    const candidates = [templates[template ?? -1], ...templates].filter((each) => each !== undefined);
-    const own =
-      candidates.find((each) => makesAlike(each, metadata)) ?? candidates.find((each) => rentsAlike(each, metadata));
-    if (!own) continue;
-    await fence();
-    await machines.updateOne({ _id }, { $set: { templateId: templateId(own) } });
-  }
-}
+import { migrate, type MigrateOptions } from './migrate.js';
+import { MIGRATIONS } from './migrations.js';
 
 export const SCHEMA_VERSION = MIGRATIONS.length + 1;
 
@@ -49,6 +26,7 @@ const INDEXES: Record<string, IndexDescription[]> = {
   outbox: [{ key: { webhook: 1, 'notice.time': 1, _id: 1 } }, { key: { expireAt: 1 }, expireAfterSeconds: 0 }],
   loads: [{ key: { pools: 1, time: 1 } }, { key: { expireAt: 1 }, expireAfterSeconds: 0 }],
   usage: [{ key: { pool: 1, time: 1 } }, { key: { expireAt: 1 }, expireAfterSeconds: 0 }],
+  lives: [{ key: { until: 1 } }],
   machines: [{ key: { expireAt: 1 }, expireAfterSeconds: 0 }],
 };
 
@@ -67,7 +45,7 @@ export async function checkSchema(db: Db, known = SCHEMA_VERSION): Promise<Meta 
 export async function prepareSchema(db: Db, installation?: string, options?: MigrateOptions): Promise<string> {
   await migrate(db, MIGRATIONS, options);
   await Promise.all(Object.entries(INDEXES).map(([name, indexes]) => db.collection(name).createIndexes(indexes)));
-  const first = { schemaVersion: SCHEMA_VERSION, installation: installation ?? generateName() };
+  const first = { schemaVersion: SCHEMA_VERSION, installation: installation ?? generateName(), billedSince: new Date() };
   const upsert = { upsert: true, returnDocument: 'after' } as const;
   const meta = await metaOf(db).findOneAndUpdate(META, { $setOnInsert: first }, upsert);
   return installation ?? meta?.installation ?? first.installation;

@@ -8,6 +8,8 @@ import { defined, remember } from '../util/collections.js';
 import type { IaasDriver } from './driver.js';
 import type { Group, GroupDriver } from './group.js';
 import { Inventory } from './inventory.js';
+import { OfferReader } from './offer-reader.js';
+import type { PriceBook } from './price-book.js';
 
 export interface ConfiguredIaas {
   driver: IaasDriver;
@@ -19,6 +21,7 @@ export class Cloud {
   readonly driver: IaasDriver;
   /** The machines with the installation's label. */
   readonly inventory: Inventory;
+  readonly offers: OfferReader;
   /** The installation's earlier names. */
   readonly formerNames: string[];
   /** The values of the installation's label that mark a machine as its own. */
@@ -29,8 +32,10 @@ export class Cloud {
   constructor(
     { driver, defaults }: ConfiguredIaas,
     private readonly scope: { installation: string; formerNames?: string[]; clock: Clock; signal: AbortSignal },
+    prices?: PriceBook,
   ) {
     this.driver = driver;
+    this.offers = new OfferReader(driver, scope.clock, prices);
     this.defaults = defaults;
     this.formerNames = scope.formerNames ?? [];
     // A former name that was chosen may be chosen again, by another installation. A generated one can't.

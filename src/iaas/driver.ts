@@ -1,3 +1,4 @@
+import type { Listed } from '../model/choice.js';
 import type { CloudMachine } from '../model/machine.js';
 import type { Template } from '../model/rule.js';
 import type { Capacity, Labels, Price } from '../model/snapshot.js';
@@ -20,6 +21,23 @@ export interface CreateRequest {
 export interface OfferFacts extends Capacity, Price {
   /** Why it can't be rented at present: sold out or withdrawn. */
   unavailable?: string;
+  /** The quotas and groups that such a machine counts against, by names that a refusal's `limit` uses too. */
+  limits?: string[];
+}
+
+/** What a type costs, in one zone or in all. */
+export interface Quote extends Listed {
+  pricePerHour: number;
+  currency: string;
+}
+
+/** A cloud's word that it will end a machine, or is likely to. */
+export interface Notice {
+  /** The machine's id in the cloud. */
+  id: string;
+  /** A phrase that follows its name. */
+  because: string;
+  endsAt?: Date;
 }
 
 /** A pool's rule, with the defaults beneath those of its templates that use this IaaS. */
@@ -69,6 +87,12 @@ export interface IaasDriver {
   setLabels?(id: string, changes: Record<string, string | null>, signal: AbortSignal): Promise<void>;
   /** Size and price, from a cached catalogue: it is called for each template in each pass. */
   describe(template: Template, signal: AbortSignal): Promise<OfferFacts>;
+  /** The types that the template's patterns choose among, with their zones if it has `zone`. From a cached catalogue. */
+  catalogue?(template: Template, signal: AbortSignal): Promise<Listed[]>;
+  /** Where `describe` tells no price: all of one market's. The caller keeps them in the database under `key`. */
+  readonly prices?: { key: string; read(market: string, signal: AbortSignal): Promise<Quote[]> };
+  /** Hands over what the cloud has announced for these machines. A notice may come twice, or be for another machine. */
+  readNotices?(ids: string[], take: (notices: Notice[]) => Promise<void>, signal: AbortSignal): Promise<void>;
   /** Tries the credentials or, given a template, each thing that it names. Changes nothing. */
   check(template: Template | undefined, signal: AbortSignal): Promise<Finding[]>;
   /** Tries what only shows across pools, such as a limit that they share. */

@@ -23,6 +23,17 @@ export function oneOrMany<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
   return z.preprocess((value): unknown => (Array.isArray(value) ? value : [value]), z.array(item));
 }
 
+/** The keys of a cloud with a spot market. `prefer` is narrowed to one market before a driver gets the template. */
+export const spotField = z
+  .union([z.boolean(), z.literal('prefer')], { error: 'must be true, false or prefer' })
+  .default(false);
+
+export function imagesForArch<Image extends z.ZodType>(
+  image: Image,
+): z.ZodOptional<z.ZodObject<Record<'amd64' | 'arm64', z.ZodOptional<Image>>, z.core.$strict>> {
+  return z.strictObject({ amd64: image.optional(), arm64: image.optional() }).optional();
+}
+
 export function hasLabels(own: Labels, wanted: Labels): boolean {
   return Object.entries(wanted).every(([key, value]) => own[key] === value);
 }

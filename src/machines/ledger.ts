@@ -1,5 +1,6 @@
 import type { AnyBulkWriteOperation, Collection, Db, UpdateFilter } from 'mongodb';
 import { ONE_BATCH } from '../db/queries.js';
+import { isBilled, lifeOf } from '../model/billing.js';
 import {
   isPassing,
   type Machine,
@@ -10,6 +11,7 @@ import {
 } from '../model/machine.js';
 import type { Clock } from '../util/clock.js';
 import { defined } from '../util/collections.js';
+import { Bill } from './bill.js';
 import { amend } from './states.js';
 
 const REMEMBERED_MS = 24 * 3600_000;
@@ -22,12 +24,14 @@ export class SupersededError extends Error {
 /** Every machine that poolscale is answerable for. Each write is a compare-and-set on `epoch`. */
 export class Ledger {
   private readonly machines: Collection<Machine>;
+  readonly bill: Bill;
 
   constructor(
     db: Db,
     private readonly clock: Clock,
   ) {
     this.machines = db.collection('machines');
+    this.bill = new Bill(db);
   }
 
   /** The living machines, and the released ones, which must not be taken for orphans. */
@@ -66,6 +70,7 @@ export class Ledger {
 
   /** Safe to repeat, however late: an entry that exists or has changed since is left as it is. */
   async apply(entries: Machine[], changes: MachineChange[]): Promise<void> {
+    await this.recordEnds(changes);
     const writes: AnyBulkWriteOperation<Machine>[] = [
       ...entries.map(({ _id, ...entry }) => ({
         updateOne: { filter: { _id }, update: { $setOnInsert: entry }, upsert: true },
@@ -82,10 +87,21 @@ export class Ledger {
   }
 
   async change({ key, epoch, patch }: MachineChange): Promise<Machine> {
+    await this.recordEnds([{ key, epoch, patch }]);
     const filter = { _id: key, epoch };
     const updated = await this.machines.findOneAndUpdate(filter, this.updateFor(patch), { returnDocument: 'after' });
     if (!updated) throw new SupersededError(`another event has taken over ${key}`);
     return updated;
+  }
+
+  /** Before the change, since a crash after it would lose the machine from the bill for good. */
+  private async recordEnds(changes: MachineChange[]): Promise<void> {
+    const ending = changes.filter(({ patch }) => ['forgetting', 'gone', 'released'].includes(patch.state ?? ''));
+    if (ending.length === 0) return;
+    const epochs = new Map(ending.map(({ key, epoch }) => [key, epoch]));
+    const found = await this.machines.find({ _id: { $in: [...epochs.keys()] } }, ONE_BATCH).toArray();
+    const billed = found.filter((machine) => isBilled(machine) && machine.epoch === epochs.get(machine._id));
+    await this.bill.record(billed.map((machine) => lifeOf(machine, machine.missingSince ?? new Date(this.clock.now()))));
   }
 
   private updateFor(given: MachineChange['patch']): UpdateFilter<Machine> {

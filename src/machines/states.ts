@@ -7,7 +7,7 @@ const NEXT_STATES: Record<MachineState, MachineState[]> = {
   booting: ['active', 'unjoined', 'draining', 'destroying', 'forgetting', 'released'],
   active: ['draining', 'restoring', 'destroying', 'forgetting', 'gone', 'released'],
   unjoined: ['active', 'booting', 'draining', 'restoring', 'destroying', 'forgetting', 'gone', 'released'],
-  draining: ['draining', 'restoring', 'destroying', 'forgetting'],
+  draining: ['draining', 'active', 'restoring', 'destroying', 'forgetting'],
   restoring: ['active', 'draining', 'destroying', 'forgetting'],
   // Never back into service: a request to destroy it may be on its way.
   destroying: ['destroying', 'forgetting', 'released'],

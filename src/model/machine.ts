@@ -32,6 +32,8 @@ export interface Machine {
   templateId?: string;
   /** Of all that its template said when it was rented. */
   templateHash?: string;
+  /** Its template's `buildHash` then, or when that was first known. It is outdated once that differs. */
+  buildHash?: string;
   /** It was rented to try a template again: for all work, or for the units that the template had failed. */
   trial?: 'template' | 'units';
   /** Its node was closed when it joined, and has not been seen open. */
@@ -46,6 +48,8 @@ export interface Machine {
   unanswered?: true;
   /** When the cloud was first heard to have it. Its first billed hour began no later. */
   madeBy?: Date;
+  /** From when it is on its pool's bill. */
+  billedFrom?: Date;
   /** How much of `waitNewNode` has been watched. */
   awaitedSeconds?: number;
   /** For a member that is awaited: the size that its group is raised to. */
@@ -55,6 +59,8 @@ export interface Machine {
   cloudId?: string;
   providerId?: string;
   addresses: Addresses;
+  /** It is `destroying`, and its cloud has accepted that and is taking its time. */
+  deleting?: true;
   /** The cloud has shown it in a read, so its absence from a later one is no lag. */
   seen?: boolean;
   protected?: boolean;
@@ -91,11 +97,29 @@ export interface Machine {
   rentedFor?: string[];
   /** The dearer nodes that it was rented to replace. */
   replaces?: string[];
+  /** The node that it was rented to take the place of. */
+  succeeds?: string;
+  replace?: ReplaceOrder;
+  /** An operator closed it through poolscale. Where its cluster has no cordon, this `alone` keeps work off it. */
+  cordoned?: { by: string; at: Date; alone?: true };
+  /** Digests of the tokens with which it may give notice of its own interruption. */
+  noticeKeys?: string[];
   /** The last that was known, since a withdrawn type has none in the catalogue. */
   price?: Price;
+  /** What an hour cost before that, oldest first. */
+  earlierPrices?: { until: Date; pricePerHour: number }[];
   /** After a failed drain, destroy or restore. */
   backoff?: Backoff;
   expireAt?: Date;
+}
+
+/** Why a machine is to be replaced, apart from what its rule says. */
+export interface ReplaceOrder {
+  cause: 'interruption' | 'operator';
+  /** A phrase that follows its name. */
+  because: string;
+  /** When its cloud ends it. */
+  endsAt?: Date;
 }
 
 /** The ledger's fields that the cloud is the source of. */
@@ -111,6 +135,11 @@ export function cloudFacts(
     ...(found.protected === undefined ? {} : { protected: found.protected }),
     metadata: { ...(defined({ type: found.type, zone: found.zone }) as Labels), ...metadata },
   };
+}
+
+/** The ledger's times for a machine that its cloud is first heard to have. */
+export function madeFacts({ createdAt }: CloudMachine, now: number): Pick<Machine, 'madeBy' | 'billedFrom'> {
+  return { madeBy: new Date(now), billedFrom: new Date(Math.min(now, Number(createdAt ?? now))) };
 }
 
 export interface Addresses {
@@ -182,6 +211,10 @@ export function isLiving({ state }: Pick<Machine, 'state'>): boolean {
 export function mayBeNode(machine: Machine): boolean {
   if (machine.state === 'destroying') return Boolean(machine.stuck && machine.lastSeen?.units);
   return isLiving(machine) && !['forgetting', 'duplicate'].includes(machine.state);
+}
+
+export function isBeingDeleted({ state, deleting }: Machine): boolean {
+  return state === 'destroying' && deleting === true;
 }
 
 /** After this many failures a destroy is not expected to succeed without an operator. */

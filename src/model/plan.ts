@@ -9,6 +9,8 @@ export interface Addition {
   units?: string[];
   /** In a consolidation: the nodes that go once the plan's additions have joined. */
   replaces?: string[];
+  /** In a rollout or a replacement on notice or by hand: the node that goes once this has joined. */
+  succeeds?: string;
 }
 
 export interface Move {

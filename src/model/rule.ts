@@ -44,6 +44,19 @@ const wallTime = z
 const nameOrId = z
   .union([z.string().min(1).max(2048), z.int()], { error: 'must be a name or an id' })
   .transform(String);
+/** A name or a pattern. A list is read as the pattern that has `|` between its items. */
+const namesOrIds = z.union(
+  [
+    nameOrId,
+    z
+      .array(nameOrId)
+      .min(1)
+      .max(200)
+      .transform((names) => names.join('|')),
+  ],
+  { error: 'must be a name or an id, a pattern such as "cx*", or a list of them' },
+);
+const positiveSize = size.refine((bytes) => bytes > 0, 'must be a size above 0');
 const durationOrOff = z.union(
   [z.literal(['off', false]).transform(() => 'off' as const), duration.refine((s) => s > 0)],
   {
@@ -123,16 +136,22 @@ export const templateFields = {
   /** Text or a number is its identity. An `exec` IaaS gets the key as it is written, and may give it any value. */
   name: z.unknown().optional(),
   iaas: name,
-  type: nameOrId.optional(),
-  zone: nameOrId.optional(),
+  type: namesOrIds.optional(),
+  zone: namesOrIds.optional(),
+  minMemory: positiveSize.optional(),
+  maxMemory: positiveSize.optional(),
+  minCpu: z.number().positive().optional(),
+  maxCpu: z.number().positive().optional(),
+  arch: z.union([name, z.array(name).min(1)], { error: 'must be amd64 or arm64, or a list of both' }).optional(),
   image: nameOrId.optional(),
   userData: z.string().max(65_536).optional(),
   group: name.optional(),
-  memory: size.refine((bytes) => bytes > 0, 'must be a size above 0').optional(),
+  memory: positiveSize.optional(),
   cpu: z.number().positive().optional(),
   resources: z.record(z.string(), z.number().min(0)).optional(),
   maxUnits: z.int().positive().optional(),
   pricePerHour: z.number().min(0).optional(),
+  maxPricePerMonth: z.number().min(0).optional(),
   currency: currency.optional(),
   billing: z.enum(['hour', 'second']).optional(),
   labels: labels.optional(),
@@ -147,15 +166,15 @@ export const templateFields = {
 };
 export const templateSchema = z.looseObject(templateFields);
 
-const scheduleSchema = z
-  .strictObject({
-    days: z.array(z.enum(DAYS)).min(1).optional(),
-    from: wallTime,
-    to: wallTime,
-    timezone: z.string().refine(isTimeZone, 'must be an IANA time zone such as Europe/Berlin').default('UTC'),
-    minNodes: nodeCount.optional(),
-    maxNodes: nodeCount.optional(),
-  })
+const windowSchema = z.strictObject({
+  days: z.array(z.enum(DAYS)).min(1).optional(),
+  from: wallTime,
+  to: wallTime,
+  timezone: z.string().refine(isTimeZone, 'must be an IANA time zone such as Europe/Berlin').default('UTC'),
+});
+
+const scheduleSchema = windowSchema
+  .extend({ minNodes: nodeCount.optional(), maxNodes: nodeCount.optional() })
   .refine(({ minNodes = 0, maxNodes = Infinity }) => minNodes <= maxNodes, {
     path: ['minNodes'],
     error: "is above the schedule's maxNodes; lower it or raise maxNodes",
@@ -180,7 +199,9 @@ export const ruleFields = {
   maxRemoveAtOnce: countOrShare(1, 100).default(RULE_DEFAULTS.maxRemoveAtOnce),
   drainTimeout: timeLimit.prefault(RULE_DEFAULTS.drainTimeout),
   waitNewNode: timeLimit.optional(),
-  templates: z.array(templateSchema).max(200).optional(),
+  templates: z.array(templateSchema).max(5000).optional(),
+  minOnDemand: countOrShare(0, 100).optional(),
+  maxPerSpotOffer: countOrShare(1, 100).optional(),
   headroom: countOrShare(0, 1000).default(RULE_DEFAULTS.headroom),
   maxWaiting: z
     .string({ error: 'must be a share such as "0.1%"' })
@@ -190,6 +211,8 @@ export const ruleFields = {
     )
     .optional(),
   schedules: z.array(scheduleSchema).max(100).optional(),
+  maintenance: z.array(windowSchema).min(1).max(100).optional(),
+  replaceOutdated: z.boolean().optional(),
   maxHourlyCost: z.number().min(0).optional(),
   keepPaidHour: z.boolean().default(RULE_DEFAULTS.keepPaidHour),
   maxNodeAge: durationOrOff.optional(),
@@ -230,6 +253,7 @@ export type RuleInput = z.input<typeof ruleSchema>;
 /** A rule with its defaults filled in, durations in seconds and sizes in bytes. It is a valid `RuleInput` too. */
 export type Rule = z.output<typeof ruleSchema>;
 export type Template = z.output<typeof templateSchema>;
+export type TimeWindow = z.output<typeof windowSchema>;
 export type Schedule = z.output<typeof scheduleSchema>;
 export type ServiceRule = z.output<typeof serviceRuleSchema>;
 export type Taint = z.output<typeof taintSchema>;

@@ -171,6 +171,8 @@ export interface Capacity extends z.output<typeof capacitySchema> {}
 
 const priceSchema = z.strictObject({
   pricePerHour: amount.optional(),
+  /** A machine costs no more than this in a calendar month. */
+  maxPricePerMonth: amount.optional(),
   currency: z.string().optional(),
   billing: z.enum(['hour', 'second']).optional(),
 });
@@ -187,8 +189,20 @@ export const nodeSchema = z.strictObject({
   state: z.enum(['ready', 'booting', 'draining', 'cordoned', 'unready']).optional(),
   stateSince: time.optional(),
   createdAt: time.optional(),
-  /** Why poolscale is draining it. */
-  leaving: z.enum(['surplus', 'repair', 'age', 'consolidation', 'operator']).optional(),
+  /** Why poolscale is draining or ending it. After a `drain` it stays, closed. */
+  leaving: z
+    .enum(['surplus', 'repair', 'age', 'consolidation', 'operator', 'outdated', 'interruption', 'drain'])
+    .optional(),
+  /** The index of its template in the rule. */
+  template: count.optional(),
+  /** Its template has changed since it was made. */
+  outdated: z.boolean().optional(),
+  /** It is to be replaced, `because` of a phrase that follows its name. If `urgent`, its cloud is about to end it. */
+  replace: z
+    .strictObject({ cause: z.enum(['interruption', 'operator']), because: z.string(), urgent: z.boolean().optional() })
+    .optional(),
+  /** The node that it was rented to take the place of. */
+  succeeds: id.optional(),
   /** The dearer nodes that it was rented to replace. */
   replaces: z.array(id).optional(),
   /** How to rent another like it. Only a node with `iaas` here can be removed or copied. */
@@ -285,6 +299,8 @@ const groupBoundsSchema = z.strictObject({
 export interface GroupBounds extends z.output<typeof groupBoundsSchema> {}
 
 const catalogueEntrySchema = z.strictObject({
+  /** In a rule with lists or patterns: the index of the template that this is an offer of. */
+  template: count.optional(),
   metadata: labels,
   /** From its cloud. What a template states wins over this. */
   offer: offerSchema.optional(),
@@ -334,8 +350,10 @@ export const snapshotSchema = z.strictObject({
   /** Each template is a cloud's own group that is at its maximum, which is a limit like `maxNodes`. */
   groupsFull: z.boolean().optional(),
   groups: z.array(groupBoundsSchema).optional(),
-  /** For each of the rule's templates. */
+  /** For each of the rule's templates, or each offer of one with lists or patterns. */
   catalogue: z.array(catalogueEntrySchema).optional(),
+  /** An operator has ordered the outdated nodes replaced, or their replacement has `stopped` for this cause. */
+  rollout: z.strictObject({ stopped: z.string().optional() }).optional(),
   /** What the reading of the pool has to say. The plan repeats it. */
   notices: z.array(reasonSchema).optional(),
   templateLimits: z.array(templateLimitSchema).optional(),
@@ -349,7 +367,10 @@ export const snapshotSchema = z.strictObject({
   newNodeLabels: labels.optional(),
 });
 /** All that the planner knows of one pool. */
-export interface Snapshot extends z.output<typeof snapshotSchema> {}
+export interface Snapshot extends z.output<typeof snapshotSchema> {
+  /** Where the planner has put offers in the place of the rule's templates: the index of the template of each. */
+  origins?: number[];
+}
 
 export function stateOf(node: Node): NodeState {
   return node.state ?? 'ready';

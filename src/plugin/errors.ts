@@ -4,6 +4,8 @@ export type IaasErrorKind = 'retry' | 'capacity' | 'quota' | 'gone' | 'fatal';
 /** A cloud's failure in poolscale's terms. It keeps no `cause`, because SDK errors hold credentials. */
 export class IaasError extends Error {
   override name = 'IaasError';
+  /** For a refusal: which of the offer's `limits` was reached. It then rules out the offers under that limit. */
+  limit?: string;
 
   constructor(
     readonly kind: IaasErrorKind,
@@ -27,6 +29,14 @@ export class UnansweredError extends UnsureError {}
 
 export function kindOf(error: unknown): IaasErrorKind | undefined {
   return error instanceof IaasError ? error.kind : undefined;
+}
+
+/** For `catch`: names the limit that the first pattern to match a refusal's words stands for. */
+export function blameLimit(limits: [RegExp, string | undefined][]): (error: unknown) => never {
+  return (error) => {
+    if (error instanceof IaasError) error.limit = firstMatch(limits, error.message);
+    throw error;
+  };
 }
 
 /** For `catch`: gives `undefined` for a failure of this kind, or of any kind if none is named. */

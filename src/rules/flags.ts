@@ -17,6 +17,8 @@ export const RULE_FLAGS = {
   headroom: ['<count|share>', 'spare capacity'],
   maxWaiting: ['<share>', "the share of the work's time that may be spent without a place, such as 0.1%"],
   maxHourlyCost: ['<amount>', "growth never takes the pool's hourly price past this"],
+  minOnDemand: ['<count|share>', 'the nodes that are not spot, such as 2 or 30%'],
+  maxPerSpotOffer: ['<count|share>', 'most spot nodes of one type in one zone'],
   maxNodeAge: ['<duration>', 'replace nodes this old'],
   repairAfter: ['<duration>', 'replace nodes that are unready this long'],
 } as const;
@@ -27,6 +29,7 @@ export const RULE_SWITCHES = {
   preventRebalance: 'never move units to even out the load',
   keepPaidHour: 'keep a surplus node to the end of its paid hour',
   consolidate: 'replace nodes by a cheaper set; a share such as 20% sets the least saving',
+  replaceOutdated: 'replace the machines whose template has changed, without "poolscale roll"',
   evictEmptyDir: 'Kubernetes: an emptyDir volume does not keep its node',
   allowDowntime: 'Swarm and Nomad: a drain may stop the last copy of a service before its replacement runs',
   forecast: 'grow ahead of a daily or weekly pattern',

@@ -11,8 +11,8 @@ import type { Provisioner } from '../provision/provisioner.js';
 import type { RuleStore } from '../rules/store.js';
 import type { Clock } from '../util/clock.js';
 import type { Redactor } from '../util/redactor.js';
+import type { ProgramResult } from '../util/run-program.js';
 import type { Turns } from '../util/turns.js';
-import type { Hooks } from './act/hooks.js';
 import type { News } from './news.js';
 import type { PoolStore } from './pool-store.js';
 import type { SteadyPools } from './read/steady.js';
@@ -20,6 +20,12 @@ import type { Sampler } from './usage/sampler.js';
 
 /** By their names in the config. */
 export type Clouds = Map<string, Cloud>;
+
+export type HookName = 'afterJoin' | 'beforeDrain' | 'afterMove' | 'afterRestore' | 'beforeDestroy';
+/** Each runs a program of the config's `hooks`. */
+export type Hooks = Partial<
+  Record<HookName, (input: object, signal: AbortSignal) => Promise<Pick<ProgramResult, 'ok' | 'ending'>>>
+>;
 
 export interface SignalSource {
   read(signal: AbortSignal): Promise<number>;
@@ -52,7 +58,7 @@ export interface ScalerContext {
   /** Keeps this process from planning a pool twice at once. Between processes the pool's lock does that. */
   turns: Turns;
   steady: SteadyPools;
-  hooks: Hooks;
+  hooks(pool: string): Hooks;
   news: News;
   secrets: Secrets;
   redactor: Redactor;

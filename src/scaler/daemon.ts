@@ -3,6 +3,7 @@ import { createTask, schedule } from 'node-cron';
 import type { Clock } from '../util/clock.js';
 import { messageOf } from '../util/errors.js';
 import type { ScalerContext } from './context.js';
+import { watchNotices } from './notices.js';
 import { type PassOptions, runReportedPass } from './pass.js';
 import type { Visit } from './visit.js';
 
@@ -45,6 +46,7 @@ export class Daemon {
     const { cron } = this.options;
     for (const provisioner of provisioners.values()) provisioner.watch?.(() => this.wake(), shutdown);
     this.running.add(sampler.run());
+    this.running.add(watchNotices(this.context, (pool) => this.hurry(pool)));
     if (cron === undefined) {
       while (!shutdown.aborted) {
         this.startPass();
@@ -82,6 +84,17 @@ export class Daemon {
       ? 'the daemon is stopping'
       : `${this.reading.size} passes are under way`;
     return Promise.reject(new BusyError(`${cause}; try again later`));
+  }
+
+  /** Starts an extra pass for what can't wait for the next, even under a schedule. */
+  hurry(pool: string): void {
+    this.passNow(pool).catch(() => undefined);
+  }
+
+  /** Has `run` wait for an action that no pass has started. */
+  adopt(action: Promise<unknown>): void {
+    this.running.add(action);
+    void action.finally(() => this.running.delete(action));
   }
 
   private get mayPass(): boolean {

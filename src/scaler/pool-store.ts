@@ -13,6 +13,8 @@ export interface BackoffSubject {
   scope?: Labels;
   /** Narrows `scope` to the templates with this id or hash. */
   template?: string;
+  /** Widens it to the offers under this quota or group of their cloud. */
+  limit?: string;
 }
 
 export interface PoolBackoff extends BackoffSubject, Backoff {
@@ -48,7 +50,7 @@ export interface Stranding {
 export interface Learnt {
   /** By the template's `sizeKey`. */
   sizes: Record<string, Pick<Capacity, 'memory' | 'cpu' | 'resources' | 'maxUnits'>>;
-  /** By the template's hash. */
+  /** By the offer's `marksKey`. */
   marks?: Record<string, Pick<Capacity, 'labels' | 'taints'>>;
   daemons: Unit[];
   /** Seconds from renting a machine to its joining. */
@@ -71,6 +73,14 @@ export interface Pause {
   at: Date;
 }
 
+/** An order to replace the outdated machines, or the end of their replacement. It lapses once a template changes. */
+export interface Rollout extends Pause {
+  /** Their `digestOf`. */
+  templates: string;
+  /** Why, as a clause. */
+  stopped?: string;
+}
+
 export type GroupMatter =
   /** A request for this size may still land. So may an earlier one, if it `isRepeat`. */
   | { kind: 'size'; size: number; from: number; isRepeat?: true }
@@ -90,6 +100,7 @@ export interface PoolState {
   savingSince?: Date;
   consolidatedAt?: Date;
   paused?: Pause;
+  rollout?: Rollout;
   learnt?: Learnt;
   /** When load history was last imported, which tells a running daemon to read it again. */
   importedAt?: Date;

@@ -58,6 +58,47 @@ const goalSchema = z.object({
   currency: z.string().optional(),
 });
 
+const rolloutSchema = z.object({
+  state: z.enum(['current', 'outdated', 'rolling', 'stopped']),
+  outdated: names.describe('The machines whose template has changed'),
+});
+export const rollResultSchema = rolloutSchema.extend({ pool: z.string() });
+export type RollResult = z.output<typeof rollResultSchema>;
+
+export const offerSchema = z.object({
+  pool: z.string(),
+  template: count.describe('Its index in the rule'),
+  iaas: z.string(),
+  type: z.string().optional(),
+  zone: z.string().optional(),
+  group: z.string().optional(),
+  market: z.string(),
+  arch: z.string().optional(),
+  cpu: z.number().optional(),
+  memory: z.number().optional(),
+  pricePerHour: z.number().optional(),
+  pricePerMonth: z.number().optional(),
+  currency: z.string().optional(),
+  available: z.boolean(),
+  why: z.string().optional().describe("It can't be rented at present"),
+});
+export type OfferRow = z.output<typeof offerSchema>;
+
+export const spendingSchema = z.object({
+  pool: z.string(),
+  period: z.string().optional().describe('The day or month, in UTC'),
+  currency: z.string().nullable(),
+  spent: z.number(),
+  machineHours: z.number(),
+  unpricedHours: z.number().describe('Those of them that spent leaves out'),
+  idleShare: z.number().nullable().describe("Of the ready nodes' capacity; null without load history"),
+  fixedCost: z.number().describe("Of the pool held at the period's peak"),
+  since: time,
+  until: time,
+  completeSince: time.describe('Before this, machines may be missing'),
+});
+export type Spending = z.output<typeof spendingSchema>;
+
 export const poolStatusSchema = z.object({
   pool: z.string(),
   /** All of its nodes, or where they could not be read its machines. */
@@ -74,9 +115,10 @@ export const poolStatusSchema = z.object({
     .array(z.object({ name: z.string(), replicas: count, placed: count.describe("Those on the pool's nodes") }))
     .optional(),
   goal: goalSchema.optional().describe('Under a rule with maxWaiting'),
+  rollout: rolloutSchema.extend({ machines: count }).optional().describe('Where some machine is outdated'),
   /** `unknown` holds prices that have no currency. */
   costPerHour: money,
-  /** At that price for 730 hours. */
+  /** At that price for 730 hours, or at a machine's monthly cap. */
   costPerMonth: money,
   /** Machines whose price is unknown. */
   unpriced: count,

@@ -1,12 +1,13 @@
 import type { History } from '../events/history.js';
 import { Cloud } from '../iaas/cloud.js';
 import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../model/labels.js';
+import { isBeingDeleted } from '../model/machine.js';
 import { shareOf, sum } from '../model/numbers.js';
 import { type Node, type Reason, stateOf } from '../model/snapshot.js';
 import { groupBy, Tally } from '../util/collections.js';
 import { listSome, plural } from '../util/format.js';
 import type { ScalerContext } from './context.js';
-import { converted, isPriced, perMonth, priceOf } from './plan/money.js';
+import { converted, isPriced, monthlyPriceOf, priceOf, rounded } from './plan/money.js';
 import { preview } from './preview.js';
 import { heldMachines } from './read/held.js';
 import type { Reading } from './read/reading.js';
@@ -67,8 +68,9 @@ export function statusOf(reading: Reading): PoolStatus {
     usage: usageOf(reading),
     services: servicesOf(reading),
     goal: goalOf(reading),
+    rollout: rolloutOf(reading),
     costPerHour: Object.fromEntries([...priced].map(([currency, some]) => [currency, priceOf(some)])),
-    costPerMonth: Object.fromEntries([...priced].map(([currency, some]) => [currency, perMonth(priceOf(some))])),
+    costPerMonth: Object.fromEntries([...priced].map(([currency, some]) => [currency, monthlyPriceOf(some)])),
     paused: record.paused !== undefined,
     unpriced: nodes ? rented.filter((node) => node.pricePerHour === undefined).length : record.machines.length,
     stale: !nodes || nodes.some((node) => node.state === 'ready' && node.units === null),
@@ -89,6 +91,19 @@ export function statusOf(reading: Reading): PoolStatus {
   };
 }
 
+/** The keys of the machines whose template has changed. */
+export function outdatedIn({ nodes = [] }: Reading): string[] {
+  return nodes.flatMap(({ node, machine }) => (node.outdated && machine && !isBeingDeleted(machine) ? machine._id : []));
+}
+
+function rolloutOf(reading: Reading): PoolStatus['rollout'] {
+  const { rollout, rule, machines } = reading.record;
+  const outdated = outdatedIn(reading);
+  if (outdated.length === 0) return undefined;
+  const state = rollout?.stopped === undefined ? (rollout ?? rule?.replaceOutdated ? 'rolling' : 'outdated') : 'stopped';
+  return { state, outdated, machines: machines.length };
+}
+
 function goalOf({ snapshot, plan }: Reading): PoolStatus['goal'] {
   if (!snapshot?.goal) return undefined;
   const { achieved, extraNodes } = snapshot.goal;
@@ -101,7 +116,7 @@ function goalOf({ snapshot, plan }: Reading): PoolStatus['goal'] {
     state: state ?? ((achieved ?? 0) > maxWaiting ? 'missed' : 'met'),
     achieved,
     extraNodes,
-    ...(cost && { costPerMonth: perMonth((extraNodes * cost.perHour) / priced), currency: cost.currency }),
+    ...(cost && { costPerMonth: rounded((extraNodes * cost.perMonth) / priced), currency: cost.currency }),
   };
 }
 
@@ -168,6 +183,7 @@ const STUCK_CODES = new Set([
   'replicas-limited',
   'goal-out-of-reach',
   'old-release',
+  'rollout-stopped',
 ]);
 
 /** The reasons that say that a pool needs what poolscale may not or can't give it. A paused pool has none. */

@@ -12,7 +12,7 @@ import { LockedError } from './act/lock.js';
 import { reconcileDecision, strangersDecision } from './act/reconcile.js';
 import { admissionDecision, hasUnfinishedWork, renameDecision, resumeDecision } from './act/recover.js';
 import { scaleDecision } from './act/scale.js';
-import { takeBackDecision } from './act/take-back.js';
+import { takeBackDecision } from './act/groups/take-back.js';
 import type { ScalerContext } from './context.js';
 import { surplusRemains } from './plan/index.js';
 import { sampleOf } from './read/load.js';
@@ -125,7 +125,10 @@ function isDue(context: ScalerContext, reading: Reading): boolean {
 
 function onlyGrows(context: ScalerContext, reading: Reading): boolean {
   return (
-    Boolean(reading.plan?.add.length) && reading.plan?.restore.length === 0 && !hasUnfinishedWork(context, reading)
+    Boolean(reading.plan?.add.length) &&
+    reading.plan?.restore.length === 0 &&
+    reading.plan.remove.length === 0 &&
+    !hasUnfinishedWork(context, reading)
   );
 }
 
@@ -146,6 +149,8 @@ async function choose(context: ScalerContext, reading: Reading, signal: AbortSig
 
 /** Machines take longest, so they are ordered first. A raise waits for no drain, and no drain for a lowering. */
 function planDecision(context: ScalerContext, reading: Reading): Decision | undefined {
+  // Closing a node takes no time, and its replacement may pass `maxNodes` only once that is done.
+  if (reading.plan?.leaving === 'interruption' && reading.plan.remove.length > 0) return removeDecision(reading);
   const scale = scaleDecision(reading);
   const isRaise = reading.plan?.scale?.some(({ from, to }) => to > from);
   const first = addDecision(context, reading) ?? (isRaise ? undefined : removeDecision(reading));

@@ -33,8 +33,15 @@ export const SAFETY_HEADERS = {
 /** Throws for a request that may not be served. */
 export function admit(request: FastifyRequest, token: string | undefined): void {
   if (token === undefined) return requireLocal(request.headers);
-  if (request.routeOptions.config.open) return;
-  const [, given = ''] = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '') ?? [];
+  if (!request.routeOptions.config.open) requireToken(request, token);
+}
+
+export function bearerOf({ headers }: FastifyRequest): string {
+  return /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
+}
+
+export function requireToken(request: FastifyRequest, token: string): void {
+  const given = bearerOf(request);
   // Digests have one length, so the comparison tells nothing of the token's.
   if (!timingSafeEqual(digest(given), digest(token)))
     throw new HttpError(

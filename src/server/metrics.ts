@@ -1,8 +1,13 @@
 import type { FastifyInstance } from 'fastify';
+import { LRUCache } from 'lru-cache';
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { onRequest } from '../iaas/metrics.js';
+import { startOfMonth } from '../model/billing.js';
 import { priceOf } from '../scaler/plan/money.js';
+import type { Spending } from '../scaler/reports.js';
+import { readSpending } from '../scaler/spending.js';
 import { groupBy } from '../util/collections.js';
+import { unlessSlow } from '../util/deadline.js';
 import { VERSION } from '../util/version.js';
 import type { LatestPools, PoolSummary } from './latest-pools.js';
 import type { Served } from './route.js';
@@ -43,6 +48,10 @@ const POOL_GAUGES: Record<string, PoolGauge> = {
     help: 'Templates that rent only trial machines.',
     read: (pool) => pool.nodes && pool.breakers.length,
   },
+  outdated_machines: {
+    help: 'Machines whose template has changed.',
+    read: (pool) => pool.nodes && (pool.rollout?.outdated.length ?? 0),
+  },
   paused: { help: '1 while the pool is paused.', read: (pool) => pool.paused },
   error: { help: '1 while the pool has an error.', read: (pool) => pool.error !== undefined },
   stuck: {
@@ -56,6 +65,8 @@ const POOL_GAUGES: Record<string, PoolGauge> = {
   },
 };
 
+const SPENDING_KEPT_MS = 60_000;
+const LONGEST_WAIT_MS = 1000;
 const BUCKETS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 /** Gauges that are named like counters, which promtool refuses. Each has a twin without `_total`. */
 const MISNAMED = ['handles', 'requests', 'resources'].map((what) => `nodejs_active_${what}_total`);
@@ -68,7 +79,7 @@ export function addMetrics(server: FastifyInstance, app: Served, latest: LatestP
     new Counter({ name: `poolscale_${name}_total`, help, labelNames, registers, collect });
   const timer = (name: string, help: string, labelNames: string[] = []): Histogram =>
     new Histogram({ name: `poolscale_${name}_duration_seconds`, help, labelNames, registers, buckets: BUCKETS });
-  const gauge = (name: string, help: string, labelNames: string[], collect: (this: Gauge) => void): Gauge =>
+  const gauge = (name: string, help: string, labelNames: string[], collect: (this: Gauge) => void | Promise<void>): Gauge =>
     new Gauge({ name: `poolscale_${name}`, help, labelNames, registers, collect });
   collectDefaultMetrics({ register: registry });
   for (const name of MISNAMED) registry.removeSingleMetric(name);
@@ -85,6 +96,17 @@ export function addMetrics(server: FastifyInstance, app: Served, latest: LatestP
       }
     });
   }
+  const spending = new LRUCache<number, Spending[]>({
+    max: 1,
+    ttl: SPENDING_KEPT_MS,
+    fetchMethod: (month) => readSpending(app, { since: new Date(month), isBrief: true }),
+  });
+  gauge('pool_month_cost', 'What has been spent in this calendar month, in UTC.', ['pool', 'currency'], async function () {
+    // A database that is away must not take the other metrics with it.
+    const rows = await unlessSlow(spending.fetch(startOfMonth(app.clock.now())), LONGEST_WAIT_MS).catch(() => undefined);
+    this.reset();
+    for (const { pool, currency, spent } of rows ?? []) this.set({ pool, currency: currency ?? 'unknown' }, spent);
+  });
   gauge('pass_interval_seconds', 'Time between passes, by interval or cron.', [], function () {
     this.set(app.passGap());
   });

@@ -44,6 +44,8 @@ interface Route<Params, Query, Body, Reply> {
   url: string;
   operationId: string;
   summary: string;
+  /** Its handler checks the credential itself. */
+  open?: boolean;
   params?: z.ZodType<Params>;
   query?: z.ZodType<Query>;
   body?: z.ZodType<Body>;
@@ -56,7 +58,7 @@ export type AddRoute = <Params, Query, Body, Reply>(route: Route<Params, Query, 
 
 /** fastify-type-provider-zod would strip replies to their schemas, and describe them as closed to new keys. */
 export function routeAdder(server: FastifyInstance, app: Served): AddRoute {
-  return ({ method, url, operationId, summary, params, query, body, returns, handle }) => {
+  return ({ method, url, operationId, summary, open, params, query, body, returns, handle }) => {
     const describe = (): FastifySchema => ({
       operationId,
       summary,
@@ -71,7 +73,7 @@ export function routeAdder(server: FastifyInstance, app: Served): AddRoute {
     server.route({
       method,
       url,
-      config: { swaggerTransform: () => ({ url, schema: describe() }) },
+      config: { open, swaggerTransform: () => ({ url, schema: describe() }) },
       async handler(request, reply) {
         const result = await handle({
           params: checked(params, { ...(request.params as object) }, 'path'),

@@ -5,6 +5,7 @@ import swagger from '@fastify/swagger';
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type { Db } from 'mongodb';
 import { BusyError, type Daemon } from '../scaler/daemon.js';
+import { RefusedError } from '../scaler/operator/operate.js';
 import { unlessSlow } from '../util/deadline.js';
 import { codeOf, InputError, messageOf } from '../util/errors.js';
 import { formatSize } from '../util/format.js';
@@ -17,6 +18,7 @@ import { addMetrics } from './metrics.js';
 import { HttpError, routeAdder, type Served } from './route.js';
 import { addDaemonRoutes } from './routes/daemon.js';
 import { addEventRoutes } from './routes/events.js';
+import { addFleetRoutes } from './routes/fleet.js';
 import { addPoolRoutes } from './routes/pools.js';
 import { addRuleRoutes } from './routes/rules.js';
 
@@ -55,7 +57,7 @@ export async function startServer(app: Served, daemon: Daemon, options: ServerOp
   const { listen, token, simulated = false } = options;
   const refuse = (error: Error, { method, routeOptions }: FastifyRequest, reply: FastifyReply): void => {
     const { statusCode = error instanceof BusyError ? 503 : 500 } = error as Partial<FastifyError>;
-    const status = error instanceof InputError ? 400 : statusCode;
+    const status = error instanceof InputError ? 400 : error instanceof RefusedError ? 409 : statusCode;
     const message = BODY_PROBLEMS[codeOf(error) ?? ''] ?? messageOf(error);
     if (status >= 500) app.log.error(`${method} ${routeOptions.url} failed: ${message}`);
     if (status === 401) reply.header('www-authenticate', 'Bearer');
@@ -100,6 +102,7 @@ export async function startServer(app: Served, daemon: Daemon, options: ServerOp
   addMetrics(server, app, latest);
   const route = routeAdder(server, app);
   addPoolRoutes(route, app, daemon, latest);
+  addFleetRoutes(route, app, daemon, token);
   addEventRoutes(route, app.history);
   addRuleRoutes(route, app, daemon);
   addDaemonRoutes(route, app, daemon, latest, simulated);

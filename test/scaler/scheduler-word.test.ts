@@ -153,10 +153,10 @@ describe("what a template's nodes carry", () => {
     retouch(world, () => real);
     await world.watch(2);
     const { record, view, watch } = await readingOf(world);
-    const catalogue = await readCatalogue(world.app.clouds, record, new AbortController().signal);
+    const catalogue = await readCatalogue(world.app.clouds, record, world.app);
     const sources = { record, view: view!, watch, catalogue, missing: new Set<string>(), isStopped: () => false };
 
-    expect(catalogue.offers.get(record.machines[0]._id)?.labels).toEqual({ zone: 'guessed' });
+    expect(catalogue.machines.get(record.machines[0]._id)?.offer.labels).toEqual({ zone: 'guessed' });
     expect(promisedOf(record.machines[0], sources).labels).toEqual(real.labels);
   });
 

@@ -18,6 +18,9 @@ import { logSchema } from './log.js';
 
 const text = z.string().min(1);
 const hook = commandSchema.optional();
+const hooks = { afterJoin: hook, beforeDrain: hook, afterMove: hook, afterRestore: hook, beforeDestroy: hook };
+/** A pool's own hook takes the place of the common one, and `false` takes that away. */
+const poolHooks = z.partialRecord(z.enum(Object.keys(hooks)), z.union([z.literal(false), commandSchema]));
 const retention = (least: number, message: string): typeof duration =>
   duration.refine((seconds) => seconds >= least && seconds < 2 ** 31, message);
 
@@ -69,14 +72,7 @@ export const configSchema = z.strictObject({
   }),
   exchange: exchangeSchema.optional(),
   hooks: z
-    .strictObject({
-      afterJoin: hook,
-      beforeDrain: hook,
-      afterMove: hook,
-      afterRestore: hook,
-      beforeDestroy: hook,
-      timeout: timeLimit.prefault('5m'),
-    })
+    .strictObject({ ...hooks, pools: section(poolHooks), timeout: timeLimit.prefault('5m') })
     .prefault({}),
   http: httpSchema.optional(),
   webhooks: section(webhookSchema),

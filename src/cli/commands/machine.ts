@@ -4,8 +4,10 @@ import { DEFAULT_POOL, ruleFields } from '../../model/rule.js';
 import type { ActionResult } from '../../scaler/act/action.js';
 import { addMachine, type AddOrder } from '../../scaler/operator/add.js';
 import { audit } from '../../scaler/audit.js';
+import * as orders from '../../scaler/operator/cordon.js';
 import { adoptMachines, findCandidates, releaseMachine } from '../../scaler/operator/ownership.js';
 import { removeMachine } from '../../scaler/operator/remove.js';
+import { replaceMachine } from '../../scaler/operator/replace.js';
 import { preview } from '../../scaler/preview.js';
 import { InputError } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
@@ -43,6 +45,22 @@ export async function add({ args, flags, out, openApp }: Invocation<AddFlags>): 
 export async function remove({ args, flags, out, openApp }: Invocation<{ force?: boolean }>): Promise<ExitStatus> {
   const app = await openApp();
   return report(out, app, await removeMachine(app, args[0] ?? '', flags.force === true));
+}
+
+function commandFor(order: orders.NodeOrder): (invocation: Invocation) => Promise<ExitStatus> {
+  return async ({ args, out, openApp }) => {
+    const app = await openApp();
+    return report(out, app, await (await order(app, args[0] ?? '')).result);
+  };
+}
+
+export const cordon = commandFor(orders.cordon);
+export const uncordon = commandFor(orders.uncordon);
+export const drain = commandFor(orders.drain);
+
+export async function replace({ args, out, openApp }: Invocation): Promise<ExitStatus> {
+  const app = await openApp();
+  return report(out, app, await replaceMachine(app, args[0] ?? ''));
 }
 
 export async function release({ args, out, openApp }: Invocation): Promise<ExitStatus> {
@@ -97,15 +115,15 @@ async function report(out: Output, { ledger, clock }: App, result: ActionResult)
   return result.error === undefined ? 0 : 1;
 }
 
-function shown({ _id, epoch, identities, rentedFor, ...machine }: Machine): object {
+function shown({ _id, epoch, identities, noticeKeys, rentedFor, earlierPrices, ...machine }: Machine): object {
   return { id: _id, ...machine, address: machine.addresses.private ?? machine.addresses.public };
 }
 
 function printMachines(out: Output, machines: Machine[], now: number, only?: string): void {
-  const rows = machines.map(({ _id, pool, state, origin, iaas, cloudId, metadata, addresses, createdAt }) => ({
+  const rows = machines.map(({ _id, pool, state, origin, iaas, cloudId, metadata, addresses, createdAt, cordoned }) => ({
     id: _id,
     pool,
-    state: state === 'unjoined' && origin !== 'created' ? `${state} (${origin})` : state,
+    state: state === 'unjoined' && origin !== 'created' ? `${state} (${origin})` : cordoned && state === 'active' ? `${state} (cordoned)` : state,
     iaas,
     cloudId,
     type: metadata.type,

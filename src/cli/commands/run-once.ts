@@ -1,5 +1,6 @@
 import { RuleBook } from '../../rules/book.js';
 import { requirePool } from '../../scaler/named-pool.js';
+import { takeNotices } from '../../scaler/notices.js';
 import { runReportedPass } from '../../scaler/pass.js';
 import { InputError } from '../../util/errors.js';
 import type { ExitStatus, Invocation } from '../invocation.js';
@@ -17,6 +18,7 @@ export async function runOnce({ flags, out, openApp }: Invocation<{ pool?: strin
   if (flags.pool !== undefined && !rule && !error)
     throw new InputError(`--pool ${flags.pool} has no rule; "poolscale rule list" shows them`);
 
+  await takeNotices(app);
   const visits = await runReportedPass(app, { pool: flags.pool, patient: true });
   const finishing = visits.map(async ({ pool, reasons, errors, actions }) => {
     const events = await Promise.all(actions);

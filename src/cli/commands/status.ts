@@ -25,7 +25,7 @@ function printStatus(out: Output, pools: PoolStatus[], now: number): void {
     lastDecision: lastOf(pool, now),
   }));
   out.list(rows, 'There is no pool yet; "poolscale rule apply" saves a rule.');
-  for (const { pool, error, reasons, lastDecision, warnings, next, held, goal, usage, services = [] } of pools) {
+  for (const { pool, error, reasons, lastDecision, warnings, next, held, goal, rollout, usage, services = [] } of pools) {
     out.line();
     out.line(pool);
     if (error !== undefined) out.line(`  error:   ${error}`);
@@ -36,6 +36,11 @@ function printStatus(out: Output, pools: PoolStatus[], now: number): void {
         `  service: ${name} has ${plural(replicas, 'replica')}${placed === replicas ? '' : `, ${placed} on the pool's nodes`}`,
       );
     if (goal) out.line(`  goal:    ${describeGoal(goal)}`);
+    if (rollout) {
+      const { state, outdated, machines } = rollout;
+      const progress = `${machines - outdated.length} of ${plural(machines, 'machine')} up to date`;
+      out.line(`  rollout: ${progress} (${state === 'outdated' ? 'not begun' : state})`);
+    }
     for (const { message } of reasons) out.line(`  now:     ${message}`);
     if (next?.cost?.changePerHour) {
       const { changePerHour, changePerMonth, currency } = next.cost;

@@ -10,9 +10,9 @@ import { type Page, REPLIES } from './replies.js';
 /** The SDK appends `Fault` to some of Auto Scaling's codes. */
 export const BUSY = /^(ScalingActivityInProgress|InstanceRefreshInProgress|ResourceInUse)/;
 export const THROTTLED = /^(RequestLimitExceeded|Throttling|TooManyRequests|ResourceContention)/;
-const DENIED = /^(UnauthorizedOperation|AccessDenied)/;
+export const DENIED = /^(UnauthorizedOperation|AccessDenied)/;
 /** How an emulator says that it lacks an action or a filter. AWS's own errors always have a code. */
-const UNSERVED = /^(InvalidAction|HTTP 50[01])$/;
+export const UNSERVED = /^(InvalidAction|HTTP 50[01])$/;
 
 const BAD_CREDENTIALS =
   /^(AuthFailure|InvalidClientTokenId|UnrecognizedClient|SignatureDoesNotMatch|InvalidSignature|IncompleteSignature|ExpiredToken)/;
@@ -24,7 +24,7 @@ const KINDS: [RegExp, IaasErrorKind][] = [
   [/^(Internal(Error|Failure)|(Service)?Unavailable|ServerException|IncorrectInstanceState)/, 'retry'],
   [BUSY, 'retry'],
   [
-    /^(Insufficient\w*Capacity|InsufficientFreeAddresses|Unsupported$|SpotMaxPriceTooLow|SpotInstanceTermination)/,
+    /^(Insufficient\w*Capacity|InsufficientFreeAddresses|UnfulfillableCapacity|Unsupported$|SpotMaxPriceTooLow|SpotInstanceTermination)/,
     'capacity',
   ],
   [/^(\w*LimitExceeded|MaxSpotInstanceCountExceeded)/, 'quota'],
@@ -106,6 +106,8 @@ const SERVICES = {
   autoscaling: async () => (await import('@aws-sdk/client-auto-scaling')).AutoScaling,
   cloudformation: async () => (await import('@aws-sdk/client-cloudformation')).CloudFormation,
   eks: async () => (await import('@aws-sdk/client-eks')).EKS,
+  pricing: async () => (await import('@aws-sdk/client-pricing')).Pricing,
+  sqs: async () => (await import('@aws-sdk/client-sqs')).SQS,
 };
 
 type Service = keyof typeof SERVICES;
@@ -175,7 +177,10 @@ export class Api extends CloudApi<Settings> {
   private async connect(service: Service): Promise<object> {
     // The warning is about later releases than the pinned ones.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-    const { region, endpoint, profile, accessKeyId, secretAccessKey, sessionToken } = this.settings;
+    const { endpoint, profile, accessKeyId, secretAccessKey, sessionToken } = this.settings;
+    // The price list of every region is served from a few.
+    const pricingRegion = this.region.startsWith('cn-') ? 'cn-northwest-1' : 'us-east-1';
+    const region = service === 'pricing' ? pricingRegion : this.region;
     const credentials = accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey, sessionToken } : undefined;
     return new (await SERVICES[service]())({ region, endpoint, profile, credentials, maxAttempts: 1 });
   }

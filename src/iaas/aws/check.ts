@@ -63,7 +63,7 @@ export class AwsChecker extends Checker<Api> {
   }
 
   private async type(name: string, zone: string | undefined): Promise<Verdict> {
-    const type = await this.lookups.type(name, this.signal);
+    const type = await this.lookups.types.named(name, this.signal);
     if (!type) return failed(this.lookups.unknownType(name));
     if (zone) {
       const input = { LocationType: 'availability-zone' as const, Filters: [filter('instance-type', name)] };
@@ -78,7 +78,7 @@ export class AwsChecker extends Checker<Api> {
   private async image(id: string, typeName: string): Promise<Verdict> {
     const image = await this.lookups.templateImage(id, this.signal);
     if (!image) return warning('is resolved only at a launch, so it was not checked');
-    const { architectures = [] } = (await this.lookups.type(typeName, this.signal)) ?? {};
+    const { architectures = [] } = (await this.lookups.types.named(typeName, this.signal)) ?? {};
     if (image.Architecture && architectures.length > 0 && !architectures.includes(image.Architecture)) {
       return failed(`is for ${image.Architecture}, which ${typeName} can't run; change the template's image or type`);
     }
@@ -97,7 +97,7 @@ export class AwsChecker extends Checker<Api> {
       const warnings = await lookups.checkImages(scalingGroup, signal).catch(nameGroup(group));
       return warnings.length > 0 ? warning(warnings.join('; ')) : ok('is available');
     });
-    const { unavailable, cpu, memory } = await offerReader(api, reader, lookups)(template, signal);
+    const { unavailable, cpu, memory } = await offerReader(api, reader, lookups).describe(template, signal);
     if (unavailable) return failed(unavailable);
     if (memory) return ok(`${cpu} CPU, ${formatSize(memory)}`);
     return template.memory ? ok('is valid') : warning("the group tells no instance type; set the template's type");

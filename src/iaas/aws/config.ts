@@ -3,7 +3,7 @@ import { type Template, templateFields } from '../../model/rule.js';
 import type { PluginContext } from '../../plugin/plugin.js';
 import { labels, size, timeLimit } from '../../util/input/quantities.js';
 import { fieldName, validate } from '../../util/input/validate.js';
-import { checkTemplate, oneOrMany } from '../template.js';
+import { checkTemplate, imagesForArch, oneOrMany, spotField } from '../template.js';
 import type { LaunchSpec } from './replies.js';
 
 const REGION_RULE = 'must be set to a region, such as eu-central-1';
@@ -21,6 +21,7 @@ export const sectionSchema = z
     accessKeyId: key.optional(),
     secretAccessKey: key.optional(),
     sessionToken: key.optional(),
+    interruptionQueue: z.url({ protocol: /^https?$/, error: "must be an SQS queue's URL" }).optional(),
     requestTimeout: timeLimit.prefault('30s'),
   })
   .superRefine((section, context) => {
@@ -52,12 +53,14 @@ const name = z.string().min(1).max(2048);
 const idOf = (prefix: string): z.ZodString =>
   z.string().regex(new RegExp(`^${prefix}-\\w+$`), `must be an id that starts with ${prefix}-`);
 
+const image = z
+  .string()
+  .regex(/^(ami-[\w-]+|resolve:ssm:\S+)$/, 'must be an AMI id, or resolve:ssm: and the name of a parameter');
+
 export const templateSchema = z.strictObject({
   ...templateFields,
-  image: z
-    .string()
-    .regex(/^(ami-[\w-]+|resolve:ssm:\S+)$/, 'must be an AMI id, or resolve:ssm: and the name of a parameter')
-    .optional(),
+  image: image.optional(),
+  imagesForArch: imagesForArch(image),
   launchTemplate: name.optional(),
   launchTemplateVersion: z
     .union([z.int(), z.string()])
@@ -72,7 +75,7 @@ export const templateSchema = z.strictObject({
   disk: size.refine((bytes) => bytes >= 1e9, 'must be a size of at least 1G, such as 40GiB').optional(),
   diskType: z.enum(['gp3', 'gp2', 'standard']).optional(),
   diskDevice: name.optional(),
-  spot: z.boolean().default(false),
+  spot: spotField,
   spotMaxPrice: z.number().min(0.001).optional(),
   tags: labels.default({}),
 });

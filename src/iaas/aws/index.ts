@@ -1,3 +1,4 @@
+import { blameLimit } from '../../plugin/errors.js';
 import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
 import type { IaasDriver } from '../driver.js';
 import { Api, blameTemplate } from './api.js';
@@ -6,8 +7,13 @@ import { readSettings, sectionSchema, templateSchema } from './config.js';
 import { GroupReader } from './group-reader.js';
 import { groupDriver } from './groups.js';
 import { Instances, toMachine } from './instances.js';
+import { noticeReader } from './notices.js';
 import { offerReader } from './offers.js';
 import { Lookups } from './order.js';
+import { priceSource } from './prices.js';
+import { quotaOf } from './types.js';
+
+const FAMILY_QUOTA = /MaxSpotInstanceCountExceeded|VcpuLimitExceeded|InstanceLimitExceeded/;
 
 export const createAwsDriver: PluginFactory<IaasDriver> = (section, context) => {
   const settings = readSettings(section, context);
@@ -23,13 +29,19 @@ export const createAwsDriver: PluginFactory<IaasDriver> = (section, context) => 
     // The machine's name is its client token.
     repeatableCreate: true,
     groups: groupDriver(api, reader, instances, lookups),
-    create: async (request, signal) => toMachine(await instances.launch(request, signal).catch(blameTemplate)),
+    async create(request, signal) {
+      const { type, spot } = request.template;
+      const blameQuota = blameLimit([[FAMILY_QUOTA, type && quotaOf(type, spot)]]);
+      return toMachine(await instances.launch(request, signal).catch(blameTemplate).catch(blameQuota));
+    },
     list: async (labels, signal) => (await instances.tagged(labels, signal)).map(toMachine),
     find: async (name, labels, signal) => (await instances.find(name, labels, signal)).map(toMachine),
     get: (id, signal) => instances.get(id, signal),
     destroy: (id, signal, confirm) => instances.terminate(id, signal, confirm),
     setLabels: (id, changes, signal) => instances.setLabels(id, changes, signal),
-    describe: offerReader(api, reader, lookups),
+    ...offerReader(api, reader, lookups),
+    prices: priceSource(api),
+    readNotices: noticeReader(api),
     check: (template, signal) => new AwsChecker(api, signal).run(template),
   };
 };

@@ -1,3 +1,4 @@
+import { ON_DEMAND, SPOT } from '../../model/choice.js';
 import { type Taint, taintSchema } from '../../model/rule.js';
 import type { Labels, Resources } from '../../model/snapshot.js';
 import { IaasError } from '../../plugin/errors.js';
@@ -10,8 +11,9 @@ import { templateFault } from '../template.js';
 import { type Api, blameTemplate } from './api.js';
 import { type AwsTemplate, launchSpecOf, parseTemplate } from './config.js';
 import type { GroupReader, GroupView } from './group-reader.js';
-import { GIB, launchSpecName, launchSpecsOf, type Lookups, type TypeInfo } from './order.js';
+import { GIB, imageOf, launchSpecName, launchSpecsOf, type Lookups } from './order.js';
 import type { LaunchSpec, ScalingGroup } from './replies.js';
+import { archOf, quotaOf } from './types.js';
 
 const NODE_TEMPLATE = 'k8s.io/cluster-autoscaler/node-template/';
 const PROFILE_LIFE_MS = 300_000;
@@ -99,13 +101,8 @@ async function groupProfile(view: GroupView, lookups: Lookups, signal: AbortSign
   };
 }
 
-function archOf({ architectures }: TypeInfo): string | undefined {
-  if (architectures.some((name) => name.startsWith('arm64'))) return 'arm64';
-  return architectures.some((name) => name.startsWith('x86_64')) ? 'amd64' : undefined;
-}
-
 /** What templates rent, at no request while the caches are fresh. */
-export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): IaasDriver['describe'] {
+export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): Required<Pick<IaasDriver, 'describe' | 'catalogue'>> {
   const profiles = new ExpiringCache(api, { lifeMs: PROFILE_LIFE_MS, keeps: 'what AWS said last' });
 
   async function templateProfile(template: AwsTemplate, signal: AbortSignal): Promise<Profile> {
@@ -128,25 +125,53 @@ export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): Ia
   /** Only pods that ask for disk depend on it, so a refusal stops nothing. */
   async function diskOf(template: AwsTemplate, profile: Profile, signal: AbortSignal): Promise<number | undefined> {
     const spec = profile.launchSpec ?? launchSpecOf(template);
-    const key = `disk of ${spec && launchSpecName(spec)} ${template.image}`;
+    const image = await imageOf(template, lookups, signal);
+    const key = `disk of ${spec && launchSpecName(spec)} ${image}`;
     const read = (signal: AbortSignal): Promise<number | undefined> =>
-      lookups.rootVolumeSize(spec, template.image, signal);
+      lookups.rootVolumeSize(spec, image, signal);
     const size = profile.diskSize ?? (await profiles.getOrRefusal(key, signal, read).catch(() => undefined));
     return size && size * GIB;
   }
 
-  return async (given, signal) => {
+  /** The architectures that the template has an image for. Of one that is named by a parameter, that can't be told. */
+  async function bootable(template: AwsTemplate, signal: AbortSignal): Promise<(string | undefined)[] | undefined> {
+    const spec = launchSpecOf(template);
+    if (template.image === undefined && template.imagesForArch) return Object.keys(template.imagesForArch);
+    const id = template.image ?? (spec && (await lookups.launchData(spec, signal)).ImageId) ?? '';
+    const architecture = (await lookups.templateImage(id, signal))?.Architecture;
+    return architecture === undefined ? undefined : [archOf({ architectures: [architecture] })];
+  }
+
+  const catalogue: IaasDriver['catalogue'] = async (given, signal) => {
+    const template = parseTemplate(given);
+    const { subnets, image, imagesForArch, launchTemplate, launchTemplateVersion } = template;
+    const key = `reach of ${JSON.stringify([subnets, image, imagesForArch, launchTemplate, launchTemplateVersion])}`;
+    const [architectures, zones] = await profiles.getOrRefusal(key, signal, (signal) =>
+      Promise.all([
+        bootable(template, signal),
+        subnets.length > 0 ? lookups.subnetZones(subnets, signal).then((found) => [...found.values()]) : undefined,
+      ]).catch(blameTemplate),
+    );
+    return (await lookups.types.list(signal)).filter(
+      ({ zone = '', info }) => (zones?.includes(zone) ?? true) && (architectures?.includes(archOf(info)) ?? true),
+    );
+  };
+
+  const describe: IaasDriver['describe'] = async (given, signal) => {
     const template = parseTemplate(given);
     const profile = await templateProfile(template, signal);
     // A group's member is described by the group's template with its own type and zone.
     const zone = template.zone ?? profile.zone;
     const names = template.type ? [template.type] : profile.types;
-    const found = await Promise.all(names.map((name) => lookups.type(name, signal)));
+    const found = await Promise.all(names.map((name) => lookups.types.named(name, signal)));
     const types = found.filter((type) => type !== undefined);
     const size: OfferFacts = types.length > 0 ? leastOf(types) : {};
     const disk = template.disk ?? (await diskOf(template, profile, signal));
     const resources = { ...size.resources, ...diskResources(disk), ...profile.resources };
     const known = types.map(({ name }) => name);
+    const market = template.spot ? SPOT : ON_DEMAND;
+    const alone = template.group ? undefined : types[0];
+    const unsold = alone?.markets?.includes(market) === false ? `${alone.name} is not sold as ${market}` : undefined;
     return defined<OfferFacts>({
       ...size,
       resources: Object.keys(resources).length > 0 ? resources : undefined,
@@ -157,7 +182,9 @@ export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): Ia
       },
       taints: profile.taints?.length ? profile.taints : undefined,
       billing: 'second',
-      unavailable: names.length > 0 && types.length === 0 ? lookups.unknownType(names.join(' or ')) : undefined,
+      unavailable: names.length > 0 && types.length === 0 ? lookups.unknownType(names.join(' or ')) : unsold,
+      limits: alone && [quotaOf(alone.name, template.spot)],
     });
   };
+  return { describe, catalogue };
 }

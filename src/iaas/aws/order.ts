@@ -1,26 +1,18 @@
 import { createHash } from 'node:crypto';
 import type { _InstanceType, RunInstancesRequest, Tag } from '@aws-sdk/client-ec2';
-import type { Labels, Resources } from '../../model/snapshot.js';
+import type { Labels } from '../../model/snapshot.js';
 import { IaasError, ignore } from '../../plugin/errors.js';
 import { truncate } from '../../util/format.js';
-import { ExpiringCache } from '../cache.js';
 import type { CreateRequest } from '../driver.js';
-import type { TypeSize } from '../offers.js';
 import { templateFault } from '../template.js';
 import type { Api } from './api.js';
 import { type AwsTemplate, launchSpecOf } from './config.js';
 import type { Image, LaunchData, LaunchSpec, ScalingGroup } from './replies.js';
+import { archOf, Types } from './types.js';
 
-const TYPE_LIFE_MS = 3_600_000;
-const GPU_RESOURCES: Record<string, string> = { NVIDIA: 'nvidia.com/gpu', AMD: 'amd.com/gpu' };
 const MOST_TAGS = 50;
 const MOST_USER_DATA_BYTES = 16 * 1024;
 export const GIB = 1024 ** 3;
-
-export interface TypeInfo extends TypeSize {
-  /** In EC2's words, such as `x86_64`. */
-  architectures: string[];
-}
 
 export function launchSpecName({ LaunchTemplateId, LaunchTemplateName, Version = '$Default' }: LaunchSpec): string {
   return `${LaunchTemplateId ?? LaunchTemplateName} version ${Version}`;
@@ -44,28 +36,10 @@ export function deprecationOf({ ImageId, DeprecationTime }: Image, now: number):
 
 /** Reads what templates and groups refer to. Only instance types are cached. */
 export class Lookups {
-  private readonly types: ExpiringCache;
+  readonly types: Types;
 
   constructor(private readonly api: Api) {
-    this.types = new ExpiringCache(api, { lifeMs: TYPE_LIFE_MS, keeps: 'what AWS said last' });
-  }
-
-  type(name: string, signal: AbortSignal): Promise<TypeInfo | undefined> {
-    return this.types.get(name, signal, async (signal) => {
-      const found = await this.api
-        .all('ec2:DescribeInstanceTypes', { InstanceTypes: [name as _InstanceType] }, signal)
-        .catch(ignore(/^(InvalidInstanceType|InvalidParameterValue)/));
-      const type = found?.find(({ InstanceType }) => InstanceType === name);
-      if (!type) return undefined;
-      const resources: Resources = {};
-      for (const { Manufacturer = '', Count } of type.GpuInfo?.Gpus ?? []) {
-        const resource = GPU_RESOURCES[Manufacturer];
-        if (resource) resources[resource] = (resources[resource] ?? 0) + Count;
-      }
-      const architectures = type.ProcessorInfo?.SupportedArchitectures ?? [];
-      const { VCpuInfo, MemoryInfo } = type;
-      return { name, cpu: VCpuInfo.DefaultVCpus, memory: MemoryInfo.SizeInMiB * 1024 ** 2, resources, architectures };
-    });
+    this.types = new Types(api);
   }
 
   unknownType(name: string): string {
@@ -168,6 +142,14 @@ export function toTags(labels: Labels): Tag[] {
   });
 }
 
+/** The image that the template itself names for its type. */
+export async function imageOf(template: AwsTemplate, lookups: Lookups, signal: AbortSignal): Promise<string | undefined> {
+  const { image, imagesForArch, type } = template;
+  if (image !== undefined || !imagesForArch || type === undefined) return image;
+  const arch = archOf((await lookups.types.named(type, signal)) ?? { architectures: [] });
+  return arch && imagesForArch[arch];
+}
+
 /** The template's type and image, or else those of its launch template. */
 export async function basicsOf(
   template: AwsTemplate,
@@ -184,8 +166,9 @@ export async function basicsOf(
       'makes a persistent spot request, which would replace each instance that is terminated; set spot: true',
     );
   }
-  const { type = base?.InstanceType, image = base?.ImageId } = template;
+  const { type = base?.InstanceType } = template;
   if (!type) throw templateFault('type', 'is missing; set it to an instance type, such as m5.large');
+  const image = (await imageOf({ ...template, type }, lookups, signal)) ?? base?.ImageId;
   if (!image) throw templateFault('image', 'is missing; set it to an AMI id, or use a launchTemplate that has one');
   return { type, image };
 }
@@ -245,13 +228,13 @@ export async function orderOf(
   const Tags = toTags({ ...template.tags, ...labels, Name: name });
   const { type, image } = await basicsOf(template, lookups, signal);
   // A type that was withdrawn looks like a mistyped one, and the pool's other templates may still do.
-  if (!(await lookups.type(type, signal))) throw new IaasError('capacity', lookups.unknownType(type));
+  if (!(await lookups.types.named(type, signal))) throw new IaasError('capacity', lookups.unknownType(type));
   return {
     MinCount: 1,
     MaxCount: 1,
     ClientToken: clientTokenOf(name),
     LaunchTemplate: launchSpecOf(template),
-    ImageId: template.image,
+    ImageId: await imageOf({ ...template, type }, lookups, signal),
     InstanceType: type as _InstanceType,
     KeyName: template.keyName,
     IamInstanceProfile: instanceProfile

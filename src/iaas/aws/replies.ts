@@ -36,8 +36,21 @@ const instanceType = z.object({
   InstanceType: id,
   VCpuInfo: z.object({ DefaultVCpus: count }),
   MemoryInfo: z.object({ SizeInMiB: count }),
+  SupportedUsageClasses: z.array(z.string()).optional(),
   ProcessorInfo: z.object({ SupportedArchitectures: z.array(z.string()).optional() }).optional(),
   GpuInfo: z.object({ Gpus: z.array(z.object({ Manufacturer: text, Count: count.default(0) })).optional() }).optional(),
+});
+
+export type InstanceType = z.output<typeof instanceType>;
+
+const spotPrice = z.object({ InstanceType: id, AvailabilityZone: id, SpotPrice: id, Timestamp: z.date() });
+const spotRequest = z.object({
+  InstanceId: text,
+  Status: z.object({ Code: text, UpdateTime: z.date().optional() }).default({}),
+});
+const instanceStatus = z.object({
+  InstanceId: id,
+  Events: z.array(z.object({ Code: text, Description: text, NotBefore: z.date().optional() })).default([]),
 });
 
 const volumes = z.array(z.object({ DeviceName: text, Ebs: z.object({ VolumeSize: count.optional() }).optional() }));
@@ -142,7 +155,14 @@ export const REPLIES = {
   'ec2:CreateTags': z.unknown(),
   'ec2:DeleteTags': z.unknown(),
   'ec2:DescribeInstanceTypes': pageOf('InstanceTypes', instanceType),
-  'ec2:DescribeInstanceTypeOfferings': pageOf('InstanceTypeOfferings', z.object({ Location: id })),
+  'ec2:DescribeInstanceTypeOfferings': pageOf('InstanceTypeOfferings', z.object({ InstanceType: text, Location: id })),
+  'ec2:DescribeSpotPriceHistory': pageOf('SpotPriceHistory', spotPrice),
+  'ec2:DescribeSpotInstanceRequests': pageOf('SpotInstanceRequests', spotRequest),
+  'ec2:DescribeInstanceStatus': pageOf('InstanceStatuses', instanceStatus),
+  // The SDK wraps each entry's JSON text in an object.
+  'pricing:GetProducts': pageOf('PriceList', z.coerce.string()),
+  'sqs:ReceiveMessage': z.object({ Messages: z.array(z.object({ ReceiptHandle: id, Body: z.string() })).default([]) }),
+  'sqs:DeleteMessage': z.unknown(),
   'ec2:DescribeSubnets': pageOf('Subnets', z.object({ SubnetId: id, AvailabilityZone: id })),
   'ec2:DescribeImages': pageOf('Images', image),
   'ec2:DescribeSecurityGroups': pageOf('SecurityGroups', z.unknown()),

@@ -21,7 +21,7 @@ const MOST_LISTINGS = 3;
 const KINDS: [RegExp, IaasErrorKind][] = [
   [/^(rate_limit_exceeded|conflict|locked)$/, 'retry'],
   [/^(unavailable|maintenance|server_error|bad_gateway|timeout|service_error)$/, 'retry'],
-  [/^(resource_unavailable|placement_error|invalid_server_type)$/, 'capacity'],
+  [/^(resource_unavailable|placement_error|placement_group_member_limit_reached|invalid_server_type)$/, 'capacity'],
   [/^(resource_limit_exceeded|no_subnet_available)$/, 'quota'],
 ];
 /** The allowance refills by one request a second. `RateLimit-Reset` tells when it is full, which can take an hour. */
@@ -39,6 +39,7 @@ function advice(code: string, status: number, settings: Settings['names']): stri
   if (code === 'token_readonly') return `; set ${settings.token} to a token with Read & Write permission`;
   if (status === 401) return `; set ${settings.token} to a valid API token of the project`;
   if (code === 'resource_limit_exceeded') return '; ask Hetzner for a higher limit';
+  if (code === 'placement_group_member_limit_reached') return '; add a template with another placementGroup';
   if (code === 'protected') return '; turn its delete protection off first';
   const wrongPlace = status === 404 || status < 400;
   return wrongPlace ? `; check that ${settings.endpoint} is the API's base URL, with its /v1` : '';

@@ -6,8 +6,9 @@ import { formatSize, listSome } from '../../util/format.js';
 import { Checker } from '../checker.js';
 import type { PoolTemplates } from '../driver.js';
 import type { Api } from './api.js';
+import type { Match } from './catalogue.js';
 import { type HetznerTemplate, parseTemplate } from './config.js';
-import { checkSettings, Lookups, type Match, subnetIn } from './order.js';
+import { checkSettings, Lookups, subnetIn } from './order.js';
 import { named } from './replies.js';
 
 const PLACEMENT_GROUP_SIZE = 10;
@@ -34,7 +35,7 @@ export class HetznerChecker extends Checker<Api> {
 
   protected async template(input: Template): Promise<Verdict> {
     const template = parseTemplate(input);
-    const match = await this.lookups.match(template, this.signal);
+    const match = await this.lookups.catalogue.match(template, this.signal);
     const subject = `type ${template.type}${template.zone ? ` in zone ${template.zone}` : ''}`;
     this.findings.push({ subject, ...stockOf(match) });
     await this.references(template, match.type);
@@ -62,7 +63,7 @@ export class HetznerChecker extends Checker<Api> {
   }
 
   private async groupOf(template: Template): Promise<string | undefined> {
-    const { placementGroup } = parseTemplate(template);
+    const { placementGroup } = parseTemplate({ type: '*', ...template });
     return placementGroup && (await this.lookups.find('placementGroup', placementGroup, this.signal)).name;
   }
 

@@ -8,7 +8,7 @@ import { codeOf, InputError, messageOf } from '../../util/errors.js';
 import { isRecord } from '../../util/input/documents.js';
 import { labels, timeLimit } from '../../util/input/quantities.js';
 import { fieldName, validate } from '../../util/input/validate.js';
-import { checkTemplate, oneOrMany } from '../template.js';
+import { checkTemplate, imagesForArch as imagesOf, oneOrMany } from '../template.js';
 
 const ENDPOINT = 'https://api.hetzner.cloud/v1';
 const CREATION_TIMEOUT_SECONDS = 300;
@@ -58,16 +58,18 @@ export function readSettings(input: Record<string, unknown>, { origin, env }: Pl
 
 const reference = templateFields.image.unwrap();
 const subnetRange = z.cidrv4('must be an IPv4 range such as 10.0.1.0/24');
-const imageFields = { amd64: reference.optional(), arm64: reference.optional() };
+const images = imagesOf(reference);
 const references = oneOrMany(reference);
 
 export const templateSchema = z.strictObject({
   ...templateFields,
   type: z
-    .union([z.string().min(1), z.int()], { error: 'must be set to a server type, such as cx23' })
+    .union([z.string().min(1), z.int(), templateFields.type.unwrap()], {
+      error: 'must be set to a server type, such as cx23',
+    })
     .transform(String),
   group: z.never('is not supported: Hetzner has no node groups; remove it and set type').optional(),
-  imagesForArch: z.strictObject(imageFields).optional(),
+  imagesForArch: images,
   sshKeys: references.default([]),
   networks: references.default([]),
   firewalls: references.default([]),
@@ -95,7 +97,7 @@ function goStruct<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output
   }, z.strictObject(shape));
 }
 
-const imagesForArch = goStruct(imageFields).optional();
+const imagesForArch = goStruct(images.unwrap().shape).optional();
 const taint = goStruct({ ...taintSchema.shape, timeAdded: z.string().optional() }).transform(
   ({ timeAdded, ...rest }) => rest,
 );

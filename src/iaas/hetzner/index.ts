@@ -1,9 +1,10 @@
-import { IaasError, kindOf } from '../../plugin/errors.js';
+import { blameLimit, IaasError, kindOf } from '../../plugin/errors.js';
 import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
 import type { CreateRequest, IaasDriver } from '../driver.js';
 import { hasLabels } from '../template.js';
 import { Api } from './api.js';
 import { Builder } from './builder.js';
+import { limitsOf } from './catalogue.js';
 import { HetznerChecker } from './check.js';
 import { parseTemplate, readEnvironment, readSettings, sectionSchema, templateSchema } from './config.js';
 import { checkSettings, Lookups, type Order, orderOf } from './order.js';
@@ -35,7 +36,9 @@ export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context)
     defaultsFor: (pool) => environment.defaultsFor(pool),
     async create(request, signal) {
       try {
-        return toMachine(await builder.create(request, await orderFor(request, signal), signal));
+        const order = await orderFor(request, signal);
+        const limits = limitsOf(parseTemplate(request.template));
+        return toMachine(await builder.create(request, order, signal).catch(blameLimit(limits)));
       } catch (error) {
         // A firewall, say, may have been made anew under its old name.
         if (kindOf(error) === 'fatal') lookups.found.clear();
@@ -55,7 +58,8 @@ export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context)
     get: (id, signal) => servers.get(id, signal).then((server) => server && toMachine(server)),
     destroy: async (id, signal, confirm) => void (await servers.delete(id, signal, confirm)),
     setLabels: (id, changes, signal) => servers.setLabels(id, changes, signal),
-    describe: async (template, signal) => (await lookups.match(parseTemplate(template), signal)).offer,
+    describe: async (template, signal) => (await lookups.catalogue.match(parseTemplate(template), signal)).offer,
+    catalogue: (_, signal) => lookups.catalogue.list(signal),
     check: (template, signal) => new HetznerChecker(api, signal).run(template),
     checkPools: (pools, signal) => new HetznerChecker(api, signal).pools(pools),
   };

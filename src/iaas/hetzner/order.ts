@@ -1,110 +1,21 @@
 import { z } from 'zod';
-import type { Labels } from '../../model/snapshot.js';
 import { IaasError, ignore } from '../../plugin/errors.js';
-import { defined } from '../../util/collections.js';
-import { withDeadline } from '../../util/deadline.js';
-import { messageOf } from '../../util/errors.js';
-import { formatSize, listSome } from '../../util/format.js';
-import { ExpiringCache, OPTIONAL_READ_MS } from '../cache.js';
-import type { CreateRequest, OfferFacts } from '../driver.js';
-import { theOnly, usualLabels } from '../offers.js';
+import { formatSize } from '../../util/format.js';
+import { ExpiringCache } from '../cache.js';
+import type { CreateRequest } from '../driver.js';
 import type { Api, Query } from './api.js';
+import { ARCHITECTURES, Catalogue, type ServerType } from './catalogue.js';
 import type { HetznerTemplate } from './config.js';
 import { named } from './replies.js';
 import { checkLabels } from './servers.js';
 
-/** Hetzner writes GB for it. */
-const GIB = 1024 ** 3;
-const CATALOGUE_LIFE_MS = 600_000;
 const LIFE_MS = 300_000;
-/** Hetzner's names for architectures, and the template's. */
-const ARCHITECTURES: Record<string, 'amd64' | 'arm64'> = { x86: 'amd64', arm: 'arm64' };
-/** Hetzner's cloud controller calls a node's zone by the data centre that its location once had, if it had one. */
-const ZONES = new Map(
-  ['nbg1-dc3', 'hel1-dc2', 'fsn1-dc14', 'ash-dc1', 'hil-dc1', 'sin-dc1'].map((zone) => [zone.split('-')[0], zone]),
-);
 const MOST_USER_DATA_BYTES = 32 * 1024;
-
-const decimal = z
-  .string()
-  .regex(/^\d+(\.\d+)?$/)
-  .transform(Number);
-
-const serverType = named.extend({
-  cores: z.number(),
-  memory: z.number(),
-  disk: z.number(),
-  architecture: z.string(),
-  prices: z.array(z.object({ location: z.string(), price_hourly: z.object({ net: decimal }) })),
-  locations: z.array(
-    named.extend({ available: z.boolean(), deprecation: z.object({ unavailable_after: z.string() }).nullish() }),
-  ),
-});
 
 const image = z.object({ id: z.int(), architecture: z.string(), deprecated: z.string().nullish() });
 
 const network = named.extend({ subnets: z.array(z.object({ ip_range: z.string().optional() })) });
 const placementGroup = named.extend({ servers: z.array(z.int()) });
-const pricingReply = z.object({ pricing: z.object({ currency: z.string().regex(/^[A-Z]{3}$/) }) });
-
-type ServerType = z.output<typeof serverType>;
-
-/** What the catalogue has for a template. */
-export interface Match {
-  type?: ServerType;
-  /** The type's locations that the template may use. */
-  places: ServerType['locations'];
-  /** Why the type will never be had there, as opposed to being sold out. */
-  never?: string;
-  offer: OfferFacts;
-}
-
-interface Catalogue {
-  types: ServerType[];
-  currency?: string;
-}
-
-function isCalled({ id, name }: { id: number; name: string }, reference: string): boolean {
-  return name === reference || String(id) === reference;
-}
-
-function nodeLabels({ name, architecture }: ServerType, location: string | undefined): Labels {
-  const usual = usualLabels([name], [ARCHITECTURES[architecture]], ZONES.get(location) ?? location, location);
-  return location ? { ...usual, 'csi.hetzner.cloud/location': location } : usual;
-}
-
-function matchIn({ types, currency }: Catalogue, { type: name, zone }: HetznerTemplate, now: number): Match {
-  const type = types.find((one) => isCalled(one, name));
-  if (!type) {
-    const known = listSome(types.map(({ name }) => name).sort(), 30);
-    const never = `Hetzner has no server type ${name}; set the template's type to one of ${known}`;
-    return { places: [], never, offer: { billing: 'hour', unavailable: never } };
-  }
-  // Without a zone Hetzner picks the location, so all of the type's count.
-  const places = type.locations.filter((place) => zone === undefined || isCalled(place, zone));
-  const where = `${type.name} in ${zone ?? 'any location'}`;
-  let never: string | undefined;
-  if (places.length === 0) {
-    const known = type.locations.map(({ name }) => name).join(', ');
-    never = `Hetzner does not offer ${where}; set the template's zone to one of ${known}`;
-  } else if (places.every(({ deprecation }) => deprecation && Date.parse(deprecation.unavailable_after) <= now)) {
-    never = `Hetzner no longer offers ${where}; change the template's type`;
-  }
-  const prices = type.prices.filter(({ location }) => places.some(({ name }) => name === location));
-  // A price does not prove that there is stock.
-  const inStock = places.some(({ available }) => available);
-  const offer = defined<OfferFacts>({
-    cpu: type.cores,
-    memory: Math.round(type.memory * GIB),
-    resources: { 'ephemeral-storage': Math.round(type.disk * GIB) },
-    labels: nodeLabels(type, theOnly(places)?.name),
-    billing: 'hour',
-    pricePerHour: prices.length > 0 ? Math.max(...prices.map((price) => price.price_hourly.net)) : undefined,
-    currency,
-    unavailable: never ?? (inStock ? undefined : `${type.name} is sold out in ${zone ?? 'every location'}`),
-  });
-  return { type, places, never, offer };
-}
 
 const SETTINGS = {
   sshKeys: { key: 'ssh_key', noun: 'SSH key', schema: named },
@@ -120,20 +31,11 @@ type Found<S extends Setting> = z.output<(typeof SETTINGS)[S]['schema']>;
 export class Lookups {
   /** What was found by name or id. */
   readonly found: ExpiringCache;
-  private readonly types: ExpiringCache;
+  readonly catalogue: Catalogue;
 
   constructor(private readonly api: Api) {
     this.found = new ExpiringCache(api, { lifeMs: LIFE_MS });
-    this.types = new ExpiringCache(api, { lifeMs: CATALOGUE_LIFE_MS, keeps: 'the last list of server types' });
-  }
-
-  async match(template: HetznerTemplate, signal: AbortSignal): Promise<Match> {
-    const catalogue = await this.types.get<Catalogue>('server types', signal, async (signal, last) => {
-      const reading = this.api.all('/server_types', serverType, {}, signal);
-      const [types, currency] = await Promise.all([reading, last?.currency ?? this.currency(signal)]);
-      return { types, currency };
-    });
-    return matchIn(catalogue, template, this.api.clock.now());
+    this.catalogue = new Catalogue(api);
   }
 
   find<S extends Setting>(setting: S, reference: string, signal: AbortSignal): Promise<Found<S>> {
@@ -173,15 +75,6 @@ export class Lookups {
       const fix = `set the template's image to a name, an id or a snapshot's label selector`;
       throw new IaasError('fatal', `the Hetzner project has no image "${reference}" ${forType}; ${fix}`);
     });
-  }
-
-  private currency(signal: AbortSignal): Promise<string | undefined> {
-    const request = { method: 'GET', path: '/pricing', reply: pricingReply } as const;
-    const limit = { what: 'GET /pricing', ms: OPTIONAL_READ_MS, signal };
-    return withDeadline(limit, (signal) => this.api.once(request, signal)).then(
-      ({ pricing }) => pricing.currency,
-      (error: unknown) => void this.api.log.debug(`The currency is unknown: ${messageOf(error)}`),
-    );
   }
 
   private async byIdOrName<S extends Setting>(
@@ -248,7 +141,7 @@ export async function orderOf(
   lookups: Lookups,
   signal: AbortSignal,
 ): Promise<Order> {
-  const { type, never } = await lookups.match(template, signal);
+  const { type, never } = await lookups.catalogue.match(template, signal);
   // A type that was withdrawn looks like a mistyped one, and the pool's other templates may still do.
   if (!type || never) throw new IaasError('capacity', String(never));
   const [image, sshKeys, networks, firewalls, group] = await Promise.all([

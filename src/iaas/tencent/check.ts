@@ -8,7 +8,7 @@ import { parseTemplate, type TencentTemplate, typeOf } from './config.js';
 import { GroupReader, isDisabled, stopsMembers } from './group-reader.js';
 import { Instances } from './instances.js';
 import { offerReader } from './offers.js';
-import { Catalogue, orderOf } from './order.js';
+import { Catalogue, ordersOf } from './order.js';
 
 const UNKNOWN_ID = /NotFound|NotExist|Malformed/;
 
@@ -40,7 +40,7 @@ export class TencentChecker extends Checker<Api> {
     if (this.hasFailure) return failed("can't be used as it is");
     if (template.group) return ok('is valid');
     const { userData, launchTemplate, publicBandwidth } = template;
-    await orderOf({ name: 'check', labels: {}, userData }, template, this.catalogue, this.signal);
+    await ordersOf({ name: 'check', labels: {}, userData }, template, this.catalogue, this.signal);
     if (launchTemplate) return ok('is valid; its launchTemplate is first tried by a create');
     if (!userData) return warning('has no userData; set it, unless the image joins by itself');
     if (publicBandwidth !== undefined) return ok('is valid');

@@ -3,7 +3,7 @@ import { type Template, templateFields } from '../../model/rule.js';
 import type { PluginContext } from '../../plugin/plugin.js';
 import { labels, size, timeLimit } from '../../util/input/quantities.js';
 import { fieldName, validate } from '../../util/input/validate.js';
-import { checkTemplate, oneOrMany, templateFault } from '../template.js';
+import { checkTemplate, imagesForArch, oneOrMany, spotField, templateFault } from '../template.js';
 import { idOf } from './ids.js';
 
 const REGION = /^[a-z]{2}(-[a-z]+)+(-\d+)?$/;
@@ -74,6 +74,7 @@ const DISK_TYPES = ['CLOUD_PREMIUM', 'CLOUD_SSD', 'CLOUD_BSSD', 'CLOUD_HSSD', 'C
 export const templateSchema = z.strictObject({
   ...templateFields,
   image: idOf('img').optional(),
+  imagesForArch: imagesForArch(idOf('img')),
   launchTemplate: idOf('lt').optional(),
   launchTemplateVersion: z.int().positive().optional(),
   subnets: oneOrMany(idOf('subnet')).default([]),
@@ -84,7 +85,7 @@ export const templateSchema = z.strictObject({
   projectId: z.int().min(0).optional(),
   disk: size.refine((bytes) => bytes >= 1e9, 'must be a size such as 50GiB').optional(),
   diskType: z.enum([...DISK_TYPES, 'LOCAL_BASIC', 'LOCAL_SSD']).optional(),
-  spot: z.boolean().default(false),
+  spot: spotField,
   spotMaxPrice: z.number().positive().optional(),
   tags: labels.default({}),
 });

@@ -1,3 +1,5 @@
+import { SPOT } from '../../model/choice.js';
+import { blameLimit } from '../../plugin/errors.js';
 import type { Plugin, PluginFactory } from '../../plugin/plugin.js';
 import type { IaasDriver } from '../driver.js';
 import { Api } from './api.js';
@@ -21,13 +23,14 @@ export const createTencentDriver: PluginFactory<IaasDriver> = (section, context)
     // The machine's name is its client token.
     repeatableCreate: true,
     groups: groupDriver(api, reader, instances),
-    create: (request, signal) => instances.launch(request, signal),
+    create: (request, signal) => instances.launch(request, signal).catch(blameLimit([[/LimitExceeded\.\w*SpotQuota/, SPOT]])),
     list: async (labels, signal) => (await instances.tagged(labels, signal)).map(toMachine),
     find: async (name, labels, signal) => (await instances.named(name, labels, signal)).filter(exists).map(toMachine),
     get: (reference, signal) => instances.get(reference, signal).then((instance) => instance && toMachine(instance)),
     destroy: (id, signal, confirm) => instances.terminate(id, signal, confirm),
     setLabels: (id, changes, signal) => instances.setLabels(id, changes, signal),
     describe: async (template, signal) => (await offerOf(parseTemplate(template), signal)).offer,
+    catalogue: (template, signal) => catalogue.list(parseTemplate(template), signal),
     check: (template, signal) => new TencentChecker(api, signal).run(template),
   };
 };

@@ -1,7 +1,7 @@
 import { isIPv4 } from 'node:net';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
-import { IaasError, ignore, ignoreKind } from '../../plugin/errors.js';
+import { IaasError, ignore, ignoreKind, kindOf } from '../../plugin/errors.js';
 import { messageOf } from '../../util/errors.js';
 import { inChunks } from '../api.js';
 import type { Confirm, CreateRequest } from '../driver.js';
@@ -9,7 +9,7 @@ import { hasLabels, splitChanges } from '../template.js';
 import { type Api, blameTemplate, filter, kindOfFailure, PAGE_SIZE, type Reply } from './api.js';
 import { parseTemplate } from './config.js';
 import { controllerProviderId, instanceIdOf } from './ids.js';
-import { type Catalogue, type Order, orderOf, toTags } from './order.js';
+import { type Catalogue, type Order, ordersOf, toTags } from './order.js';
 import type { Instance } from './replies.js';
 
 /** Tencent does not document its answer to a known token with other parameters. */
@@ -73,8 +73,8 @@ export class Instances {
   /** Buys at most one instance for a name. */
   async launch(request: CreateRequest, signal: AbortSignal): Promise<CloudMachine> {
     const { name, labels } = request;
-    const order = await orderOf(request, parseTemplate(request.template), this.catalogue, signal);
-    const id = await this.buyOnce(request, order, signal);
+    const orders = await ordersOf(request, parseTemplate(request.template), this.catalogue, signal);
+    const id = await this.buyOnce(request, orders, signal);
     const instance = await this.untilLaunched(id, signal);
     if (instance && instance.Tags.length > 0 && !hasLabels(labelsOf(instance), labels)) {
       throw new IaasError('fatal', `instance ${id} was launched as ${name}, but is not this pool's`);
@@ -82,7 +82,7 @@ export class Instances {
     const now = this.api.clock.now();
     for (const [other, { at }] of this.bought) if (now - at >= LAG_MS) this.bought.delete(other);
     this.bought.set(id, { name, labels, at: now, seen: instance !== undefined });
-    if (!instance) return { id, name, labels, state: 'starting', addresses: {}, type: order.InstanceType };
+    if (!instance) return { id, name, labels, state: 'starting', addresses: {}, type: request.template.type };
     if (failedToLaunch(instance)) throw await this.discard(instance, signal);
     const machine = toMachine(instance);
     if (machine.state === 'deleting') throw new IaasError('fatal', `instance ${id} was terminated as it launched`);
@@ -161,13 +161,18 @@ export class Instances {
   }
 
   /** The id of the instance for this name. The token alone would not do: Tencent does not say how long it keeps one. */
-  private async buyOnce({ name, labels }: CreateRequest, order: Order, signal: AbortSignal): Promise<string> {
+  private async buyOnce({ name, labels }: Pick<CreateRequest, 'name' | 'labels'>, [order = {}, ...others]: Order[], signal: AbortSignal): Promise<string> {
     const earlier = async (): Promise<string | undefined> => (await this.named(name, labels, signal))[0]?.InstanceId;
     const found = await earlier();
     if (found) return found;
     const buying = this.api.once('cvm:RunInstances', order, signal);
-    const reply = await buying.catch(ignore(TOKEN_USED)).catch(blameTemplate);
-    if (reply) return reply.InstanceIdSet[0];
+    try {
+      const reply = await buying.catch(ignore(TOKEN_USED)).catch(blameTemplate);
+      if (reply) return reply.InstanceIdSet[0];
+    } catch (error) {
+      if (kindOf(error) !== 'capacity' || others.length === 0) throw error;
+      return this.buyOnce({ name, labels }, others, signal);
+    }
     return this.api.retry(async () => {
       const id = await earlier();
       if (!id) throw new IaasError('retry', `Tencent has launched ${name} already, and does not show it yet`);

@@ -1,13 +1,14 @@
+import { SPOT } from '../../model/choice.js';
 import { type Taint, taintSchema } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
-import { firstMatch, IaasError } from '../../plugin/errors.js';
+import { IaasError } from '../../plugin/errors.js';
 import { defined } from '../../util/collections.js';
 import type { OfferFacts } from '../driver.js';
 import { diskResources, leastOf, theOnly, usualLabels } from '../offers.js';
 import type { Api } from './api.js';
 import { chargeTypeOf, type TencentTemplate, typeOf } from './config.js';
 import { type GroupReader, nodePoolOf, stopsMembers } from './group-reader.js';
-import type { Catalogue, TypeInfo } from './order.js';
+import { archOf, type Catalogue, type TypeInfo } from './order.js';
 import type { NodePool, Stock } from './replies.js';
 
 /** What is known of a machine before it is launched. It will have one of the types, in one of the zones. */
@@ -26,11 +27,6 @@ interface Profile {
 
 const GIB = 2 ** 30;
 const DEFAULT_DISK = 50 * GIB;
-
-const ARCHITECTURES: [RegExp, string][] = [
-  [/ampere|kunpeng|\barm/i, 'arm64'],
-  [/intel|amd|hygon/i, 'amd64'],
-];
 
 /** The highest, so that a cap on cost holds wherever the machine lands. */
 function priceOf(stock: Stock[]): number | undefined {
@@ -109,7 +105,7 @@ export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader)
 
   async function labelsOf({ types, zones, labels }: Profile, stock: Stock[], signal: AbortSignal): Promise<Labels> {
     const zone = theOnly(zones);
-    const architectures = stock.map(({ CpuType = '' }) => firstMatch(ARCHITECTURES, CpuType));
+    const architectures = stock.map(archOf);
     // Only TKE's nodes have labels of their group, and it names a zone by its number.
     const usual = usualLabels(types, architectures, zone && labels ? await catalogue.zoneNumber(zone, signal) : zone);
     return zone ? { ...usual, 'topology.com.tencent.cloud.csi.cbs/zone': zone } : usual;
@@ -143,6 +139,7 @@ export function offerReader(api: Api, catalogue: Catalogue, reader: GroupReader)
       taints: taints?.length ? taints : undefined,
       pricePerHour: priceOf(stock),
       billing: 'second',
+      limits: chargeType === 'SPOTPAID' ? [SPOT] : undefined,
       unavailable: !isOffered ? elsewhere : soldOut ? `${names} is sold out in ${where}` : undefined,
     });
     return { offer, isSoldOut: isOffered && soldOut };

@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
+import type { Listed } from '../../model/choice.js';
 import type { Labels } from '../../model/snapshot.js';
-import { IaasError, ignore } from '../../plugin/errors.js';
+import { firstMatch, IaasError, ignore } from '../../plugin/errors.js';
+import { groupBy } from '../../util/collections.js';
 import { truncate } from '../../util/format.js';
 import { inChunks } from '../api.js';
 import { ExpiringCache } from '../cache.js';
@@ -9,7 +11,7 @@ import type { TypeSize } from '../offers.js';
 import { templateFault } from '../template.js';
 import { type Api, filter, type Input, PAGE_SIZE, UNSERVED } from './api.js';
 import { chargeTypeOf, type TencentTemplate, typeOf } from './config.js';
-import type { Stock, Subnet } from './replies.js';
+import type { Stock, Subnet, TypeConfig } from './replies.js';
 
 const LIFE_MS = 300_000;
 const MOST_TAGS = 50;
@@ -17,6 +19,13 @@ const TAG_TEXT = /^[\p{L}\p{N} +=._:/@-]{0,127}$/u;
 const RESERVED = /^(qcs:|project|qcloud|tencent)/i;
 const MOST_USER_DATA = 16 * 1024;
 const HOST_NAME = /^(?=.{2,60}$)[a-z\d]+([.-][a-z\d]+)*$/i;
+
+const ARCHITECTURES: [RegExp, 'amd64' | 'arm64'][] = [
+  [/ampere|kunpeng|\barm/i, 'arm64'],
+  [/intel|amd|hygon/i, 'amd64'],
+];
+
+export const archOf = ({ CpuType = '' }: Stock): 'amd64' | 'arm64' | undefined => firstMatch(ARCHITECTURES, CpuType);
 
 export interface TypeInfo extends TypeSize {
   family?: string;
@@ -34,32 +43,52 @@ interface Place {
 export class Catalogue {
   readonly cache: ExpiringCache;
   private zoneNumbers = new Map<string, string>();
+  /** Once a pattern has needed the whole region, that is read in place of each type. */
+  private readsAll = false;
 
   constructor(private readonly api: Api) {
     this.cache = new ExpiringCache(api, { lifeMs: LIFE_MS, keeps: 'what Tencent said last' });
   }
 
-  type(name: string, signal: AbortSignal): Promise<TypeInfo | undefined> {
-    return this.cache.getOrRefusal(`type ${name}`, signal, async (signal) => {
-      const found = await this.api
-        .retrying('cvm:DescribeInstanceTypeConfigs', { Filters: [filter('instance-type', name)] }, signal)
-        .catch(ignore(/^Invalid.*InstanceType/, []));
-      const configs = found.filter(({ InstanceType }) => InstanceType === name);
-      if (!configs[0]) return undefined;
-      const { InstanceFamily: family, CPU: cpu, Memory, GPU: gpus = 0 } = configs[0];
-      const zones = configs.map(({ Zone }) => Zone).sort();
-      return { name, family, cpu, memory: Memory * 2 ** 30, resources: { 'nvidia.com/gpu': gpus }, zones };
-    });
+  async type(name: string, signal: AbortSignal): Promise<TypeInfo | undefined> {
+    const configs = (await this.configs(this.readsAll ? undefined : name, signal)).get(name);
+    if (!configs?.[0]) return undefined;
+    const { InstanceFamily: family, CPU: cpu, Memory, GPU: gpus = 0 } = configs[0];
+    const zones = configs.map(({ Zone }) => Zone).sort();
+    return { name, family, cpu, memory: Memory * 2 ** 30, resources: { 'nvidia.com/gpu': gpus }, zones };
+  }
+
+  /** Each type in each zone that the template's subnets reach. */
+  async list(template: TencentTemplate, signal: AbortSignal): Promise<Listed[]> {
+    this.readsAll = true;
+    const reached = (await this.places({ ...template, zone: undefined }, signal)).map(({ zone }) => zone);
+    return [...(await this.configs(undefined, signal)).values()]
+      .flat()
+      .filter(({ Zone }) => reached.length === 0 || reached.includes(Zone))
+      .map(({ InstanceType: type, Zone: zone }) => ({ type, zone }));
   }
 
   /** A type's price and stock in each zone. Empty where the key may not read them. */
-  stock(type: string, chargeType: string, signal: AbortSignal): Promise<Stock[]> {
-    const Filters = [filter('instance-type', type), filter('instance-charge-type', chargeType)];
-    return this.cache.getOrRefusal(`stock of ${type} ${chargeType}`, signal, async (signal) => {
+  async stock(type: string, chargeType: string, signal: AbortSignal): Promise<Stock[]> {
+    const only = this.readsAll ? [] : [type];
+    const Filters = [...only.map((name) => filter('instance-type', name)), filter('instance-charge-type', chargeType)];
+    const byType = await this.cache.getOrRefusal(`stock of ${only[0] ?? 'all'} ${chargeType}`, signal, async (signal) => {
       const found = await this.api
         .retrying('cvm:DescribeZoneInstanceConfigInfos', { Filters }, signal)
         .catch(ignore(UNSERVED, []));
-      return found.filter((one) => one.InstanceType === type && (one.InstanceChargeType ?? chargeType) === chargeType);
+      const own = found.filter((one) => (one.InstanceChargeType ?? chargeType) === chargeType);
+      return groupBy(own, ({ InstanceType }) => InstanceType);
+    });
+    return byType.get(type) ?? [];
+  }
+
+  private configs(name: string | undefined, signal: AbortSignal): Promise<Map<string, TypeConfig[]>> {
+    const input = name === undefined ? {} : { Filters: [filter('instance-type', name)] };
+    return this.cache.getOrRefusal(name === undefined ? 'all types' : `type ${name}`, signal, async (signal) => {
+      const found = await this.api
+        .retrying('cvm:DescribeInstanceTypeConfigs', input, signal)
+        .catch(ignore(/^Invalid.*InstanceType/, []));
+      return groupBy(found, ({ InstanceType }) => InstanceType);
     });
   }
 
@@ -88,10 +117,10 @@ export class Catalogue {
     return places;
   }
 
-  /** The first place that has stock and a free address, or else the first, so that Tencent says what is wrong. */
-  async choosePlace(template: TencentTemplate, signal: AbortSignal): Promise<Place | undefined> {
+  /** The places that may have stock and a free address, those on sale first. Or else one, so that Tencent says what is wrong. */
+  async placesToTry(template: TencentTemplate, signal: AbortSignal): Promise<(Place | undefined)[]> {
     const named = await this.places(template, signal);
-    if (named.length === 1 || (named.length === 0 && template.launchTemplate)) return named[0];
+    if (named.length === 1 || (named.length === 0 && template.launchTemplate)) return [named[0]];
     const name = typeOf(template);
     const type = await this.type(name, signal);
     if (!type) throw templateFault('type', `is ${name}, which the region lacks; change it`);
@@ -101,7 +130,9 @@ export class Catalogue {
       type.zones.includes(zone) &&
       subnet?.AvailableIpAddressCount !== 0 &&
       !stock.some(({ Zone, Status }) => Zone === zone && Status === 'SOLD_OUT');
-    return places.find(isOpen) ?? places[0];
+    const sells = ({ zone }: Place): number => Number(stock.some(({ Zone, Status }) => Zone === zone && Status === 'SELL'));
+    const open = places.filter(isOpen).sort((a, b) => sells(b) - sells(a));
+    return open.length > 0 ? open : [places[0]];
   }
 
   /** A zone keeps its number, so the zones are read again only for a name that is new. */
@@ -164,15 +195,23 @@ function optionsOf(template: TencentTemplate): Order {
   return order;
 }
 
-/** The input of `RunInstances` for one machine. */
-export async function orderOf(
+async function imageOf(template: TencentTemplate, catalogue: Catalogue, signal: AbortSignal): Promise<string | undefined> {
+  const { image, imagesForArch } = template;
+  if (image !== undefined || !imagesForArch) return image;
+  const [arch = 'amd64'] = (await catalogue.stock(typeOf(template), chargeTypeOf(template), signal)).map(archOf);
+  return imagesForArch[arch];
+}
+
+/** The input of `RunInstances` for one machine, for each place that is worth a try. */
+export async function ordersOf(
   { name, labels, userData }: Pick<CreateRequest, 'name' | 'labels' | 'userData'>,
   template: TencentTemplate,
   catalogue: Catalogue,
   signal: AbortSignal,
-): Promise<Order> {
+): Promise<Order[]> {
   if (template.group) throw templateFault('group', 'is set, and a group makes its own members; resize it instead');
-  if (!template.image && !template.launchTemplate) {
+  const image = await imageOf(template, catalogue, signal);
+  if (!image && !template.launchTemplate) {
     throw templateFault('image', 'is missing; set it to an id such as img-abcd1234, or set launchTemplate');
   }
   const UserData = Buffer.from(userData ?? '').toString('base64');
@@ -183,7 +222,7 @@ export async function orderOf(
   const order: Order = {
     ...optionsOf(template),
     InstanceType: typeOf(template),
-    ImageId: template.image,
+    ImageId: image,
     InstanceChargeType: chargeTypeOf(template),
     InstanceCount: 1,
     InstanceName: name,
@@ -192,9 +231,13 @@ export async function orderOf(
     UserData: UserData || undefined,
     TagSpecification: [{ ResourceType: 'instance', Tags: toTags({ ...template.tags, ...labels }) }],
   };
-  const place = await catalogue.choosePlace(template, signal);
-  if (place) order.Placement = { Zone: place.zone, ProjectId: template.projectId };
-  else if (template.projectId !== undefined) throw templateFault('projectId', 'needs zone or subnets; set one of them');
-  if (place?.subnet) order.VirtualPrivateCloud = { VpcId: place.subnet.VpcId, SubnetId: place.subnet.SubnetId };
-  return order;
+  return (await catalogue.placesToTry(template, signal)).map((place) => {
+    if (!place && template.projectId !== undefined)
+      throw templateFault('projectId', 'needs zone or subnets; set one of them');
+    return {
+      ...order,
+      ...(place && { Placement: { Zone: place.zone, ProjectId: template.projectId } }),
+      ...(place?.subnet && { VirtualPrivateCloud: { VpcId: place.subnet.VpcId, SubnetId: place.subnet.SubnetId } }),
+    };
+  });
 }

@@ -159,6 +159,7 @@ export const REPLIES = {
 };
 
 export type Instance = z.output<typeof instance>;
+export type TypeConfig = z.output<typeof typeConfig>;
 export type Stock = z.output<typeof stock>;
 export type Subnet = z.output<typeof subnet>;
 export type ScalingGroup = z.output<typeof group>;

@@ -24,7 +24,8 @@ export interface ActionResult {
 export interface Attempt {
   reading: Reading;
   decision?: Decision;
-  /** Present with a decision. It never rejects. */
+  /** These are present with a decision. The result never rejects. */
+  id?: string;
   result?: Promise<ActionResult>;
 }
 
@@ -53,7 +54,7 @@ export async function attemptAction(context: ScalerContext, pool: string, option
     const held = await commit(context, event, reading.record, decision, false);
     const job = new Job(context, event, reading.record, decision.action === 'resume');
     context.news.tell('started', { pool, id: event.holder });
-    return { reading, decision, result: finish(job, decision, held) };
+    return { reading, decision, id: event.holder, result: finish(job, decision, held) };
   } catch (error) {
     // The decision may have been stored. If so, the next holder carries it out.
     await event.close({ error: `interrupted: ${messageOf(error)}`, interrupted: true });

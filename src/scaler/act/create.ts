@@ -3,11 +3,13 @@ import type { Cloud } from '../../iaas/cloud.js';
 import { renderUserData } from '../../iaas/user-data.js';
 import { SupersededError } from '../../machines/ledger.js';
 import { transition } from '../../machines/states.js';
+import { newNoticeToken } from '../../machines/notice-token.js';
+import { hasAlternatives, marketOf, narrowed } from '../../model/choice.js';
 import { ownershipLabels } from '../../model/labels.js';
-import { cloudFacts, type CloudMachine, type Machine } from '../../model/machine.js';
+import { cloudFacts, type CloudMachine, type Machine, madeFacts } from '../../model/machine.js';
 import type { Template } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
-import { makesAlike } from '../../model/template.js';
+import { makesAlike, templateLike } from '../../model/template.js';
 import { IaasError, kindOf, UnansweredError, UnsureError } from '../../plugin/errors.js';
 import { withRetry } from '../../plugin/retry.js';
 import { defined } from '../../util/collections.js';
@@ -15,14 +17,14 @@ import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
 import { Redactor } from '../../util/redactor.js';
 import type { BackoffSubject } from '../pool-store.js';
-import { templateOf } from '../read/catalogue.js';
+import { templateOf } from '../read/templates.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
 
 /** How long a machine may take to show after its create has answered with a failure. */
 const LIST_LAG_MS = 5000;
-/** Where the rule has other templates, a refused one is avoided for at least this long. */
-const AVOID_SECONDS = 180;
+/** Where the rule has other offers, a refused one is avoided for at least this long. */
+export const AVOID_SECONDS = 180;
 
 /** `creating` to `booting`, or to `dropped` if the cloud makes no machine. */
 export async function create(job: Job, machine: Machine): Promise<Machine> {
@@ -44,24 +46,34 @@ export async function create(job: Job, machine: Machine): Promise<Machine> {
 
 /** `creating` to `dropped`. */
 export async function drop(job: Job, machine: Machine, error: unknown, isUnanswered = false): Promise<Machine> {
-  const hasOthers = (job.record.rule?.templates?.length ?? 0) > 1;
-  const { scope, template } = ruledOut(machine, error, hasOthers);
+  const hasOthers = hasAlternatives(job.record.templates);
+  const { scope, template, limit } = ruledOut(machine, error, hasOthers);
   const cause = messageOf(error);
   // Before the entry goes, or the next pass would see the shortage and order again at once.
-  await job.backoffs.raise({ action: 'add', scope, template }, cause, scope && hasOthers ? AVOID_SECONDS : 0);
+  await job.backoffs.raise({ action: 'add', scope, template, limit }, cause, scope && hasOthers ? AVOID_SECONDS : 0);
   const kind = kindOf(error);
   await job.fail(machine._id, `not created: ${kind === 'quota' || kind === 'capacity' ? `${kind}: ` : ''}${cause}`);
   if (scope) job.refused.add(machine._id);
   return job.become(machine, 'dropped', { unanswered: isUnanswered || undefined });
 }
 
-/** What a refusal rules out: the whole account, one offer, or a template as it stands. Any other failure holds all growth back. */
+/** The offer that the machine is of, as a back-off's scope. */
+export function offerScope({ iaas, metadata }: Machine): Labels {
+  const { type, zone, group } = metadata;
+  return group === undefined ? (defined({ iaas, type, zone, market: marketOf(metadata) }) as Labels) : { iaas, group };
+}
+
+/**
+ * What a refusal rules out: the offers under one limit, the whole account, one offer, or one offer as its template stands.
+ * Any other failure holds all growth back.
+ */
 function ruledOut(machine: Machine, error: unknown, hasOthers: boolean): Omit<BackoffSubject, 'action'> {
-  const { iaas } = machine;
-  const { type, zone, group } = machine.metadata;
-  const scope = group === undefined ? (defined({ iaas, type, zone }) as Labels) : { iaas, group };
+  const { iaas, templateId } = machine;
+  const { group } = machine.metadata;
+  const scope = offerScope(machine);
+  if (error instanceof IaasError && error.limit !== undefined) return { scope, template: templateId, limit: error.limit };
   if (kindOf(error) === 'quota') return { scope: { iaas } };
-  if (kindOf(error) === 'capacity') return { scope, template: group === undefined ? machine.templateId : undefined };
+  if (kindOf(error) === 'capacity') return { scope, template: group === undefined ? templateId : undefined };
   return hasOthers && isRefusal(error) ? { scope, template: machine.templateHash } : {};
 }
 
@@ -130,7 +142,7 @@ class Creation {
     const { job, machine } = this;
     try {
       // Even after a shutdown: the id is worth having, and the write is conditional.
-      const facts = { ...cloudFacts(made, machine.metadata), madeBy: new Date(job.clock.now()) };
+      const facts = { ...cloudFacts(made, machine.metadata), ...madeFacts(made, job.clock.now()) };
       return await job.context.ledger.change(transition(machine, 'booting', { ...facts, backoff: undefined }));
     } catch (error) {
       // A successor has the entry. If this machine is a second one, its next listing shows that.
@@ -153,12 +165,16 @@ class Creation {
       return driver.finish(found, { name, pool, template, labels: this.labels, userData: script }, job.signal);
 
     const enrolment = await job.provisionerOf(this.machine).provisioner.enrol?.({ name, pool });
-    const variables = { ...enrolment?.variables, name, pool };
+    const notice = script?.includes('poolscale.noticeToken') ? newNoticeToken() : undefined;
+    const secret = { ...enrolment?.variables, ...(notice && { noticeToken: notice.token }) };
+    const variables = { ...secret, name, pool };
     const userData = script === undefined ? undefined : await renderUserData(script, variables, job.context.secrets);
     const identities = [...this.machine.identities, ...(enrolment?.identity ? [enrolment.identity] : [])];
     await job.event.lease.fence();
     job.signal.throwIfAborted();
-    this.machine = await job.update(this.machine, { requestedAt: new Date(job.clock.now()), identities });
+    // An earlier attempt may yet be the one that lands.
+    const noticeKeys = notice ? [...(this.machine.noticeKeys ?? []), notice.key] : this.machine.noticeKeys;
+    this.machine = await job.update(this.machine, { requestedAt: new Date(job.clock.now()), identities, noticeKeys });
     void job.step(this.machine, `creating (${Object.values(this.machine.metadata).join(', ')})`);
     try {
       return await driver.create({ name, pool, template, labels: this.labels, userData }, job.signal);
@@ -168,7 +184,7 @@ class Creation {
       this.isUnanswered ||= driver.repeatableCreate ? !isRefusal(error) : isCutOff;
       const lagEnd = job.clock.now() + Math.min(LIST_LAG_MS, this.waitMs / 3);
       this.visibleBy = isCutOff ? Math.max(lagEnd, Number(this.machine.requestedAt) + this.waitMs) : lagEnd;
-      throw withoutSecrets(error, [userData ?? '', ...Object.values(enrolment?.variables ?? {})]);
+      throw withoutSecrets(error, [userData ?? '', ...Object.values(secret)]);
     }
   }
 
@@ -177,11 +193,11 @@ class Creation {
     const { rule } = job.record;
     if (job.resuming && !rule?.enabled) throw new IaasError('fatal', 'its pool no longer has an enabled rule');
     if (machine.template === undefined)
-      return this.cloud.complete({ ...machine.metadata, iaas: machine.iaas }, machine.pool);
+      return this.cloud.complete(templateLike(machine.metadata, machine.iaas), machine.pool);
     const template = templateOf(job.record.templates, machine);
     if (!template || !makesAlike(template, machine.metadata))
       throw new IaasError('fatal', 'its template is no longer in the rule');
-    return template;
+    return narrowed(template, machine.metadata);
   }
 
   private async lookUp(signal: AbortSignal, until: () => number): Promise<CloudMachine | undefined> {
@@ -208,5 +224,6 @@ function withoutSecrets(error: unknown, secrets: string[]): unknown {
   for (const secret of secrets) redactor.add(secret);
   const message = redactor.redact(messageOf(error));
   if (error instanceof UnsureError) return new UnsureError(message);
-  return error instanceof IaasError ? new IaasError(error.kind, message, error.retryAfterMs) : new Error(message);
+  if (!(error instanceof IaasError)) return new Error(message);
+  return Object.assign(new IaasError(error.kind, message, error.retryAfterMs), { limit: error.limit });
 }

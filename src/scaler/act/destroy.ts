@@ -11,12 +11,13 @@ import { belongsToAnother } from '../read/mismatches.js';
 import { machinesOf } from '../read/stored.js';
 import { omission, watchOf } from '../read/watch.js';
 import { evidenceIn, isVerdictOld, lookAt, onRecord, unlessAbsent, vacate } from './gate-checks.js';
-import { withGroupLock } from './group-calls.js';
+import { withGroupLock } from './groups/group-calls.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
 import { forgetRunners, retireRunners } from './runners.js';
 
-const LONGEST_DELETION_MS = 300_000;
+/** How long an event waits for a deletion. A group's hooks and load balancers can take an hour over a member's. */
+const DELETION_WAIT_MS = { alone: 300_000, member: 10_000 };
 
 /** `destroying` to `forgetting`, once the cloud says that the machine is gone. There is no way back, so no cancel. */
 export async function destroy(job: Job, condemned: Machine): Promise<Machine> {
@@ -58,9 +59,15 @@ export async function destroy(job: Job, condemned: Machine): Promise<Machine> {
       // An exec script may fail with another error for a machine that it no longer lists.
       if (kindOf(error) !== 'gone' && !(machine.forced && status === 'missing')) throw error;
     });
-  for (const startedAt = clock.now(); await cloud.lookUp(machine, job.heldSignal);) {
+  for (const startedAt = clock.now(); ; ) {
+    const found = await cloud.lookUp(machine, job.heldSignal);
+    if (!found) break;
     const waitedMs = clock.now() - startedAt;
-    if (waitedMs > LONGEST_DELETION_MS)
+    if (found.state === 'deleting' && waitedMs > DELETION_WAIT_MS[machine.metadata.group ? 'member' : 'alone']) {
+      await job.step(machine, 'its cloud is deleting it, and a later pass will see it gone');
+      return job.update(machine, { deleting: true, holder: undefined, backoff: undefined });
+    }
+    if (waitedMs > DELETION_WAIT_MS.alone)
       throw new Error(`the cloud still has it after ${formatDuration(waitedMs / 1000)}`);
     await clock.sleep(2 * pollDelay(waitedMs * 2), job.heldSignal);
   }

@@ -6,7 +6,7 @@ import type { Evidence } from '../../model/evidence.js';
 import type { Machine } from '../../model/machine.js';
 import { appOf, type Unit } from '../../model/snapshot.js';
 import { StrandedError, type UnitMove } from '../../provision/provisioner.js';
-import { DeadlineError, withDeadline } from '../../util/deadline.js';
+import { DeadlineError, unlessAborted, withDeadline } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { plural, truncate } from '../../util/format.js';
 import { asKey } from '../pool-store.js';
@@ -21,9 +21,11 @@ import {
   whyNotDestroyable,
 } from './gate-checks.js';
 import { announceMove, runAfterHook, runHook, stopTraffic } from './hooks.js';
+import { outlastNotice } from './interruption.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
-import { abandonDrain, undoLateCordon } from './restore.js';
+import { abandonDrain, closedByOperator, undoLateCordon } from './restore.js';
+import { stopRollout } from './rollout.js';
 import { closeRunners } from './runners.js';
 
 const CLAIM_CHECK_MS = 500;
@@ -38,13 +40,14 @@ export class Drains {
   constructor(
     private readonly job: Job,
     victims: Machine[],
-    private readonly moves: UnitMove[],
+    /** Asked once every victim is closed. */
+    private readonly findMoves: () => Promise<UnitMove[]>,
   ) {
     this.closings = new Map(victims.map((victim) => [victim._id, job.limit(() => this.close(victim))]));
     for (const closing of this.closings.values()) closing.catch(() => undefined);
   }
 
-  /** `draining` to `destroying` once a fresh read shows the node closed and empty, or still dead. Else to `restoring`. */
+  /** `draining` to `destroying` once a fresh read shows the node closed and empty, or still dead. Else to `restoring`. An operator's drain ends in `active`. */
   async drain(machine: Machine): Promise<Machine> {
     const { job } = this;
     const { clock } = job;
@@ -52,19 +55,24 @@ export class Drains {
       await Promise.allSettled(this.closings.values());
       const drainFrom = (await this.closings.get(machine._id)) ?? 0;
       const evidence = await this.whileClaimed(machine, async (signal) => {
+        const moves = await unlessAborted(this.findMoves(), signal);
         await clock.sleep(drainFrom - clock.now(), signal);
         const bound = { what: 'the drain', ms: job.drainTimeoutMs, signal };
         const first =
           machine.leaving === 'repair'
             ? await this.examine(machine)
-            : await job.limit(() => withDeadline(bound, (bounded) => this.empty(machine, bounded)));
-        if (!job.context.hooks.beforeDestroy) return first;
+            : await job.limit(() => withDeadline(bound, (bounded) => this.empty(machine, moves, bounded)));
+        if (machine.leaving === 'drain' || !job.hooks.beforeDestroy) return first;
         await runHook(job, 'beforeDestroy', job.nodeOf(machine), signal);
         // The hook may have taken a while.
         return this.examine(machine);
       });
       await job.event.lease.fence();
       job.signal.throwIfAborted();
+      if (machine.leaving === 'drain') {
+        await job.step(machine, 'drained, and closed until "poolscale machine uncordon"');
+        return await job.become(machine, 'active', { ...closedByOperator(job, { ...machine, lastSeen: evidence.lastSeen }), leaving: undefined });
+      }
       const condemned = await job.become(machine, 'destroying', { ...onRecord(evidence), backoff: undefined });
       job.passedGateAt.set(machine._id, evidence.at.getTime());
       return condemned;
@@ -73,13 +81,20 @@ export class Drains {
       job.checkHolding();
       if (error instanceof SupersededError) throw error;
       const blocker = error instanceof DeadlineError ? this.blockers.get(machine._id) : undefined;
-      return abandonDrain(job, machine, blocker ? `${messageOf(error)}; ${blocker}` : messageOf(error));
+      const cause = blocker ? `${messageOf(error)}; ${blocker}` : messageOf(error);
+      // These may be the new machine's doing. Any other failure is tried again.
+      const isTelling = error instanceof StrandedError || error instanceof DeadlineError || job.signal.aborted;
+      if (machine.leaving === 'outdated' && isTelling) await stopRollout(job, `${machine.name} was not drained: ${cause}`);
+      const ended = machine.leaving === 'interruption' ? await outlastNotice(job, machine, cause) : undefined;
+      return ended ?? abandonDrain(job, machine, cause);
     }
   }
 
   private async close(machine: Machine): Promise<number> {
     const { job } = this;
-    const obstacle = await whyNotDestroyable(job.context.clouds, machine, job.signal);
+    // What is to stay, or will be ended whatever poolscale does, is closed in any case.
+    const isChoice = machine.leaving !== 'drain' && machine.leaving !== 'interruption';
+    const obstacle = isChoice && (await whyNotDestroyable(job.context.clouds, machine, job.signal));
     if (obstacle) throw new Error(`it ${obstacle}`);
     await job.event.lease.fence();
     // A dead node has no drain that could end a job. `destroy` waits for any.
@@ -99,11 +114,11 @@ export class Drains {
     return job.clock.now() + graceMs;
   }
 
-  private async empty(machine: Machine, signal: AbortSignal): Promise<Evidence> {
+  private async empty(machine: Machine, all: UnitMove[], signal: AbortSignal): Promise<Evidence> {
     const { job } = this;
     const { clock } = job;
     const { provisioner } = job.provisionerOf(machine);
-    const moves = this.moves.filter((move) => move.from.id === machine.node);
+    const moves = all.filter((move) => move.from.id === machine.node);
     const planned = new Set(moves.map((move) => move.unit));
     // Work can land between the plan and the cordon, and the proof of fit does not cover it.
     const before = (await lookAt(job, machine)).node;

@@ -2,18 +2,19 @@ import { isQueued } from '../../demand/queue.js';
 import type { OpenMove } from '../../events/types.js';
 import { sight } from '../../machines/sighting.js';
 import { transition } from '../../machines/states.js';
+import { narrowed } from '../../model/choice.js';
 import { newMachineName } from '../../model/labels.js';
 import type { Machine } from '../../model/machine.js';
 import { hasAll } from '../../model/matching.js';
 import type { Addition, Move, Plan } from '../../model/plan.js';
 import type { LeavingCause, Reason } from '../../model/snapshot.js';
-import { templateHash } from '../../model/template.js';
+import { templateHash, templateLike, withEntry } from '../../model/template.js';
 import { groupBy } from '../../util/collections.js';
 import type { Uses } from '../context.js';
 import { GROUP_BOUNDS } from '../plan/groups.js';
 import { priceIn } from '../plan/money.js';
 import { isScaling } from '../plan/services/index.js';
-import { identityOf } from '../read/catalogue.js';
+import { buildOf, identityOf } from '../read/templates.js';
 import type { Reading } from '../read/reading.js';
 import type { Decision } from './decision.js';
 
@@ -23,7 +24,7 @@ const MOST_BYTES = 1_000_000;
 /** A plan goes stale while its moves run. */
 const MOST_REBALANCE_MOVES = 200;
 const MOST_LISTED_UNITS = 200;
-const NO_ACTIONS = { add: [], remove: [], restore: [], moves: [], unplaceable: [] };
+export const NO_ACTIONS = { add: [], remove: [], restore: [], moves: [], unplaceable: [] };
 
 type Renter = Uses<'clock' | 'clouds' | 'installation'>;
 
@@ -68,6 +69,7 @@ export function removeDecision(reading: Reading): Decision | undefined {
   return {
     ...scaling('remove', plan, { remove, moves }),
     ...drainOf(reading, remove, moves, plan.leaving ?? 'surplus'),
+    more: plan.leaving === 'interruption' || undefined,
   };
 }
 
@@ -99,20 +101,23 @@ export function drainOf(
 
 export function newEntries(
   context: Renter,
-  { record, snapshot, breakers }: Reading,
+  { record, snapshot, breakers, catalogue }: Reading,
   provisioner: string | undefined,
   additions: Addition[],
 ): Machine[] {
   const now = new Date(context.clock.now());
   const { templates } = record;
-  return additions.map(({ metadata, template, units = [], replaces }) => {
+  return additions.map(({ metadata, template, units = [], replaces, succeeds }) => {
     const awaited = units.filter((unit) => !isQueued(unit)).slice(0, MOST_LISTED_UNITS);
     const name = newMachineName(record.pool);
     const iaas = metadata.iaas ?? '';
-    const source = templates[template ?? -1] ?? context.clouds.get(iaas)?.complete({ ...metadata, iaas }, record.pool);
-    const { id, hash = templateHash(metadata) } = identityOf(templates[template ?? -1]) ?? {};
-    const model =
-      snapshot?.rule.templates?.[template ?? -1] ?? snapshot?.nodes.find((node) => hasAll(node.metadata, metadata));
+    const written = templates[template ?? -1];
+    const source = written ?? context.clouds.get(iaas)?.complete(templateLike(metadata, iaas), record.pool);
+    const { id, hash = templateHash(metadata) } = identityOf(written) ?? {};
+    const { facts } = catalogue?.rentable.find((offer) => offer.index === template && hasAll(offer.metadata, metadata)) ?? {};
+    const model = written
+      ? withEntry(narrowed(written, metadata), { offer: facts })
+      : snapshot?.nodes.find((node) => hasAll(node.metadata, metadata));
     return {
       _id: name,
       name,
@@ -129,6 +134,7 @@ export function newEntries(
       template,
       templateId: id,
       templateHash: hash,
+      buildHash: written && buildOf(written, metadata, facts),
       trial: breakers?.trialKind(hash, awaited),
       price: model && priceIn(model),
       labels: source?.labels ?? {},
@@ -136,6 +142,7 @@ export function newEntries(
       identities: [],
       rentedFor: awaited.length > 0 ? awaited : undefined,
       replaces,
+      succeeds,
     };
   });
 }
@@ -152,7 +159,7 @@ export function scaling(action: string, plan: Plan, actions: Partial<Decision['p
   return { kind: 'autoscale', action, reasons, plan: { ...NO_ACTIONS, unplaceable, ...actions } };
 }
 
-function openMoves({ nodes = [] }: Reading, moves: Move[]): OpenMove[] {
+export function openMoves({ nodes = [] }: Reading, moves: Move[]): OpenMove[] {
   const keys = new Map(nodes.map(({ node, machine }) => [node.id, machine?._id]));
   return moves.map((move) => ({ ...move, fromMachine: keys.get(move.from), toMachine: keys.get(move.to) }));
 }

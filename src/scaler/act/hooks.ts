@@ -4,15 +4,9 @@ import { kindOf } from '../../plugin/errors.js';
 import type { NodeRef, UnitMove } from '../../provision/provisioner.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
-import type { ProgramResult } from '../../util/run-program.js';
-import { templateFor } from '../read/catalogue.js';
+import type { HookName } from '../context.js';
+import { templateFor } from '../read/templates.js';
 import type { Job } from './job.js';
-
-export type HookName = 'afterJoin' | 'beforeDrain' | 'afterMove' | 'afterRestore' | 'beforeDestroy';
-/** Each runs a program of the config's `hooks`. */
-export type Hooks = Partial<
-  Record<HookName, (input: object, signal: AbortSignal) => Promise<Pick<ProgramResult, 'ok' | 'ending'>>>
->;
 
 const DEFAULT_GRACE_SECONDS = 30;
 
@@ -24,7 +18,7 @@ export async function runHook(
   signal: AbortSignal,
   extra: object = {},
 ): Promise<void> {
-  const run = job.context.hooks[hook];
+  const run = job.hooks[hook];
   if (!run) return;
   const { name, cloudId, addresses, labels, metadata } = node.machine ?? {};
   const address = addresses?.private ?? addresses?.public;

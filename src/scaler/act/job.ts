@@ -14,7 +14,7 @@ import { listSome } from '../../util/format.js';
 import { parseDuration } from '../../util/input/quantities.js';
 import { Turns } from '../../util/turns.js';
 import { PoolBackoffs } from '../backoff.js';
-import { cloudNamed, provisionerNamed, type ScalerContext } from '../context.js';
+import { cloudNamed, type Hooks, provisionerNamed, type ScalerContext } from '../context.js';
 import type { PoolRecord } from '../read/stored.js';
 import { NodeWatch } from './node-watch.js';
 
@@ -24,6 +24,9 @@ const WHY_LEAVING: Record<LeavingCause, string> = {
   age: 'the node is older than maxNodeAge',
   consolidation: 'cheaper nodes replace it',
   operator: 'an operator asked for it',
+  drain: 'an operator asked for it to be drained',
+  outdated: 'its template has changed',
+  interruption: 'its cloud is ending it',
 };
 
 /** One event's work in progress: what its stages share, and how each part has fared. */
@@ -76,6 +79,10 @@ export class Job {
   /** Rethrows if the event must stop where it is. Call it first in a `catch` that goes on to act. */
   checkHolding(): void {
     this.heldSignal.throwIfAborted();
+  }
+
+  get hooks(): Hooks {
+    return this.context.hooks(this.record.pool);
   }
 
   get clock(): Clock {

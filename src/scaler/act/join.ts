@@ -11,6 +11,7 @@ import { evidenceIn, onRecord } from './gate-checks.js';
 import { runAfterHook, startTraffic } from './hooks.js';
 import type { Job } from './job.js';
 import { LONGEST_POLL_MS, type Look, pollDelay } from './node-watch.js';
+import { stopRollout } from './rollout.js';
 
 /** After the deadline, how many reads may fail before the machine is left booting for a later pass. */
 const MOST_FAILED_READS = 3;
@@ -96,6 +97,8 @@ async function giveUp(job: Job, machine: Machine, look: Look, watchedMs: number)
   const lateness = `did not join within ${formatDuration(watched.needed)}${node?.problem ? ` (${node.problem})` : ''}`;
   const cause = isCancelled ? messageOf(job.signal.reason) : lateness;
   if (!isCancelled) await recordMiss(job, machine, lateness);
+  if (machine.succeeds !== undefined)
+    await stopRollout(job, `the new machine ${machine.name} ${isCancelled ? `was ${cause}` : cause}`);
   await job.backoffs.raise({ action: 'add' }, `a new machine: ${cause}`);
   const isKept = machine.keep || gate(evidence).objection !== undefined;
   await job.fail(machine._id, isKept ? `${cause}; it is kept until "poolscale machine remove ${machine._id}"` : cause);

@@ -1,14 +1,14 @@
 import { nodeLock } from '../../events/types.js';
 import { SupersededError } from '../../machines/ledger.js';
 import { transition } from '../../machines/states.js';
-import { isPassing, type Machine, type MachineState, type PassingState } from '../../model/machine.js';
+import { isBeingDeleted, isPassing, type Machine, type MachineState, type PassingState } from '../../model/machine.js';
 import { groupKey } from '../../model/snapshot.js';
 import { groupBy } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
 import { nextBackoff } from '../backoff.js';
 import { create, drop } from './create.js';
 import { destroy, dropDuplicate, forget } from './destroy.js';
-import { growGroup } from './grow-group.js';
+import { growGroup } from './groups/grow-group.js';
 import type { Job } from './job.js';
 import { join } from './join.js';
 import { restore, resumeDrain } from './restore.js';
@@ -61,6 +61,7 @@ export function runStages(job: Job, start: Machine, stages: Partial<Record<Passi
         const state = machine.state as PassingState;
         machine = await (stages[state] ?? STAGES[state])(job, machine);
         begin();
+        if (isBeingDeleted(machine)) break;
       }
     } catch (error) {
       await stopShort(job, machine, error);

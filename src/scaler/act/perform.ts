@@ -1,22 +1,21 @@
 import type { ObjectId } from 'mongodb';
-import { poolLock } from '../../events/types.js';
+import { hasAlternatives, marketOf } from '../../model/choice.js';
 import { isPassing, type Machine } from '../../model/machine.js';
 import { hasAll } from '../../model/matching.js';
 import type { UnitMove } from '../../provision/provisioner.js';
+import { lazy } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
 import type { BackoffSubject } from '../pool-store.js';
-import type { Reading } from '../read/reading.js';
-import { commit, type Decision } from './decision.js';
+import type { Decision } from './decision.js';
 import { Drains } from './drain.js';
+import { followUp } from './follow-up.js';
 import { addDecision, rebalanceDecision } from './from-plan.js';
+import { movesWhenThereIsRoom } from './interruption.js';
 import type { Job } from './job.js';
 import { recordEnd, runAll, runStages } from './lifecycle.js';
-import { readUnderLock } from './lock.js';
 import { rebalance, settle, withMachines } from './moves.js';
 
 const MOST_FALLBACKS = 10;
-const RELOCK_TRIES = 20;
-const RELOCK_GAP_MS = 250;
 /** After this long a move that can't be settled is given up, so that it does not keep its nodes for ever. */
 const LONGEST_UNSETTLED_MS = 24 * 3600_000;
 
@@ -31,6 +30,7 @@ export async function perform(job: Job, decision: Decision, held: Machine[]): Pr
     case 'add':
       return add(job, held, decision.kind === 'autoscale');
     case 'remove':
+    case 'drain':
       return remove(job, held, moves);
     case 'rebalance':
       return rebalance(job, moves);
@@ -63,7 +63,7 @@ async function add(job: Job, first: Machine[], autoscaling: boolean): Promise<vo
 
 /** Orders from the rule's other templates in place of machines that a cloud refused. */
 async function fallBack(job: Job): Promise<Machine[] | undefined> {
-  if (job.refused.size === 0 || job.signal.aborted || (job.record.rule?.templates?.length ?? 0) < 2) return undefined;
+  if (job.refused.size === 0 || job.signal.aborted || !hasAlternatives(job.record.templates)) return undefined;
   const next = await followUp(job, (reading) => addDecision(job.context, reading));
   if (!next) return undefined;
   await job.event.step(
@@ -85,12 +85,17 @@ async function resetAddBackoffs(job: Job, started: Machine[], ended: Machine[]):
   );
   if (joined.length === 0) return;
   const isLike = ({ metadata, templateId, templateHash }: Machine, { scope, template }: BackoffSubject): boolean =>
-    hasAll(metadata, scope) && [undefined, templateId, templateHash].includes(template);
+    hasAll({ ...metadata, market: marketOf(metadata) }, scope) && [undefined, templateId, templateHash].includes(template);
   await job.backoffs.reset((subject) => subject.action === 'add' && joined.some((machine) => isLike(machine, subject)));
 }
 
-async function remove(job: Job, held: Machine[], moves: UnitMove[]): Promise<void> {
-  const drains = new Drains(job, held.filter(isDraining), moves);
+async function remove(job: Job, held: Machine[], planned: UnitMove[]): Promise<void> {
+  const victims = held.filter(isDraining);
+  let moves = planned;
+  const findMoves = lazy(async () =>
+    victims[0]?.leaving === 'interruption' ? (moves = await movesWhenThereIsRoom(job, victims)) : moves,
+  );
+  const drains = new Drains(job, victims, findMoves);
   const ended = await Promise.all(
     held.map((machine) => runStages(job, machine, { draining: (_, victim) => drains.drain(victim) }).ended),
   );
@@ -98,7 +103,7 @@ async function remove(job: Job, held: Machine[], moves: UnitMove[]): Promise<voi
   const stayed = new Set(
     ended.filter(({ state }) => !['destroying', 'forgetting', 'gone'].includes(state)).map(({ node }) => node),
   );
-  const unfinished = moves.filter((move) => stayed.has(move.from.id));
+  const unfinished = moves.filter((move) => stayed.has(move.from.id) && move.to !== move.from);
   await settle(job, unfinished);
 }
 
@@ -127,29 +132,4 @@ async function settleEarlier(job: Job, moves: UnitMove[], settles: ObjectId[]): 
   job.subjects.add('moves');
   await job.backoffs.raise({ action: 'resume' }, cause);
   await job.fail('moves', `not settled: ${cause}`);
-}
-
-/** Decides again within the same event. If the pool stays locked, a later pass does the same. */
-async function followUp(
-  job: Job,
-  choose: (reading: Reading) => Decision | undefined,
-): Promise<{ decision: Decision; held: Machine[] } | undefined> {
-  const { context, event } = job;
-  return context.turns.take(event.pool, async () => {
-    try {
-      for (let tries = 1; !(await context.events.lock(event.id, poolLock(event.pool))); tries++) {
-        if (tries === RELOCK_TRIES) return undefined;
-        await context.clock.sleep(RELOCK_GAP_MS, job.heldSignal);
-      }
-      const reading = await readUnderLock(context, event).catch(() => undefined);
-      const decision = reading && !job.signal.aborted ? choose(reading) : undefined;
-      if (!reading || !decision) return await event.tradePoolLock([]).then(() => undefined);
-      job.record = reading.record;
-      return { decision, held: await commit(context, event, reading.record, decision, true) };
-    } catch {
-      job.checkHolding();
-      // The event may still have the pool's lock, and must not keep it while its other machines boot.
-      throw event.lease.lose();
-    }
-  });
 }

@@ -11,6 +11,7 @@ import {
   type Machine,
   type MachineChange,
   type MachinePatch,
+  madeFacts,
 } from '../../model/machine.js';
 import { messageOf } from '../../util/errors.js';
 import { listSome, plural } from '../../util/format.js';
@@ -39,6 +40,10 @@ export const FORGOTTEN: MachinePatch = {
   forced: undefined,
   stuck: undefined,
   removal: undefined,
+  deleting: undefined,
+  replace: undefined,
+  cordoned: undefined,
+  succeeds: undefined,
   backoff: undefined,
 };
 
@@ -82,7 +87,7 @@ async function adoptDecision(
       pool: record.pool,
       iaas: stray.iaas,
       seen: true,
-      madeBy: new Date(context.clock.now()),
+      ...madeFacts(stray.found, context.clock.now()),
       unanswered: undefined,
     };
     const { provisioner, identities, price } = namesake ?? entry;

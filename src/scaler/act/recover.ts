@@ -1,11 +1,12 @@
 import { nodeLock, type OpenMove, type UnfinishedEvent } from '../../events/types.js';
 import { isClosed } from '../../machines/sighting.js';
 import { transition } from '../../machines/states.js';
-import { isPassing, type Machine } from '../../model/machine.js';
+import { isBeingDeleted, isPassing, type Machine } from '../../model/machine.js';
 import { listSome, plural } from '../../util/format.js';
 import { isWaiting } from '../backoff.js';
 import type { ScalerContext } from '../context.js';
-import { templateFor } from '../read/catalogue.js';
+import { templateFor } from '../read/templates.js';
+import { listingOf } from '../read/mismatches.js';
 import { awaitingAdmission } from '../read/notes.js';
 import type { Reading } from '../read/reading.js';
 import type { PoolRecord } from '../read/stored.js';
@@ -13,10 +14,13 @@ import { mayCloseLate } from '../read/watch.js';
 import { claim, type Decision, upkeep } from './decision.js';
 import { withinBudget } from './from-plan.js';
 import { strangersDecision, vanished } from './reconcile.js';
-import { takeBackDecision } from './take-back.js';
+import { takeBackDecision } from './groups/take-back.js';
 
 /** Machines that are part-way through something that no event is doing. Only a closed event has let its work go. */
-function abandonedMachines({ pool, machines, events }: PoolRecord, now: number): Machine[] {
+function abandonedMachines(reading: Reading, now: number): Machine[] {
+  const { pool, machines, events } = reading.record;
+  const isLeftToCloud = (machine: Machine): boolean =>
+    isBeingDeleted(machine) && listingOf(machine, reading)?.machines.get(machine.cloudId ?? '')?.state === 'deleting';
   const alive = events.filter((event) => event.running);
   const holders = new Set(alive.map((event) => event._id.toHexString()));
   const locks = new Set(alive.flatMap((event) => event.locks ?? []));
@@ -25,7 +29,8 @@ function abandonedMachines({ pool, machines, events }: PoolRecord, now: number):
       isPassing(machine) &&
       !holders.has(machine.holder ?? '') &&
       !locks.has(nodeLock(pool, machine._id)) &&
-      !isWaiting(machine.backoff, now),
+      !isWaiting(machine.backoff, now) &&
+      !isLeftToCloud(machine),
   );
 }
 
@@ -60,7 +65,7 @@ export function hasUnfinishedWork(context: ScalerContext, reading: Reading): boo
     (takeBackDecision(reading) ?? strangersDecision(reading)) !== undefined ||
     // Taking the lock closes expired events. A lease may have been extended since it was read.
     record.events.some(({ running, leaseUntil, decision }) => (running ? Number(leaseUntil ?? 0) <= now : decision)) ||
-    abandonedMachines(record, now).length + unsettledEvents(record, now).length + closedLate(reading).length > 0
+    abandonedMachines(reading, now).length + unsettledEvents(record, now).length + closedLate(reading).length > 0
   );
 }
 
@@ -72,7 +77,7 @@ export function renameDecision({ renames: [rename] }: Reading): Decision | undef
 /** Takes over what an interrupted or failed event left. */
 export function resumeDecision(reading: Reading, now: number): Decision | undefined {
   const { record } = reading;
-  const machines = withinBudget([...abandonedMachines(record, now), ...closedLate(reading)]);
+  const machines = withinBudget([...abandonedMachines(reading, now), ...closedLate(reading)]);
   const unsettled = unsettledEvents(record, now);
   if (machines.length + unsettled.length === 0) return undefined;
   const moves = unsettled.flatMap((event) => event.openMoves ?? []);

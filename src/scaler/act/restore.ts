@@ -20,7 +20,7 @@ export async function abandonDrain(job: Job, machine: Machine, cause: string): P
 
 /** An interrupted drain is finished only if it had got to its end. Otherwise its proof of fit is too old to trust. */
 export async function resumeDrain(job: Job, machine: Machine): Promise<Machine> {
-  const wanted = machine.leaving === 'operator' || job.record.rule?.enabled === true;
+  const wanted = machine.leaving === 'operator' || (machine.leaving !== 'drain' && job.record.rule?.enabled === true);
   const proofOfEnd = async (): Promise<Evidence | undefined> => {
     const look = await lookAt(job, machine);
     const evidence = evidenceIn(job, machine, look, { ground: 'drained' });
@@ -54,12 +54,16 @@ export async function restore(job: Job, restoring: Machine): Promise<Machine> {
   // With no `leaving` it was restored before, so a cordon that was answered has been lifted already.
   const keepCordon = lastSeen?.closed ?? (leaving === undefined && cordonAnswered);
   const node = { ...job.nodeOf(restoring), ...(keepCordon && { keepCordon }) };
-  await job
-    .provisionerOf(restoring)
-    .provisioner.restore(node, job.actionContext(job.heldSignal, restoring))
-    .catch((error: unknown) => unlessAbsent(job, restoring, error));
+  const { provisioner } = job.provisionerOf(restoring);
+  const context = job.actionContext(job.heldSignal, restoring);
+  const reopen = async (): Promise<void> => {
+    await provisioner.restore(node, context);
+    // Only a restore stops a drain, and it lifts an operator's cordon with the drain's.
+    if (restoring.cordoned) await provisioner.cordon?.(node, context);
+  };
+  await reopen().catch((error: unknown) => unlessAbsent(job, restoring, error));
   const machine = await startTraffic(job, restoring);
-  await reopenRunners(job, node);
+  if (!machine.cordoned) await reopenRunners(job, node);
   await runAfterHook(job, 'afterRestore', node);
   const active = await job.become(machine, 'active', {
     leaving: undefined,
@@ -67,14 +71,22 @@ export async function restore(job: Job, restoring: Machine): Promise<Machine> {
     ...(await furtherWatch(job, machine)),
     backoff: job.failedDrains.get(machine._id),
   });
-  await job.step(active, 'back in service');
+  await job.step(active, active.cordoned ? 'stays cordoned' : 'back in service');
   return active;
+}
+
+/** What the ledger keeps of a node that has been closed on an operator's order. */
+export function closedByOperator(job: Job, machine: Machine): MachinePatch {
+  const at = new Date(job.clock.now());
+  const alone = job.provisionerOf(machine).provisioner.cordon ? undefined : true;
+  const cordoned = { by: job.context.owner, at, alone } as const;
+  return { cordoned, lastSeen: { ...machine.lastSeen, at, closed: true }, watchedUntil: undefined };
 }
 
 /** A node that stays closed through a second restore was closed by an operator, and is left so. */
 async function furtherWatch(job: Job, machine: Machine): Promise<MachinePatch> {
   const now = job.clock.now();
-  if (!job.provisionerOf(machine).provisioner.cordon && !hasRunners(job)) return { watchedUntil: undefined };
+  if (machine.cordoned || (!job.provisionerOf(machine).provisioner.cordon && !hasRunners(job))) return { watchedUntil: undefined };
   if (machine.leaving !== undefined) return { watchedUntil: new Date(now + LATE_CALL_MS) };
   if (!isClosed((await lookAt(job, machine)).node)) return {};
   // Behind a cordon that was known, this restore has waited for the watch to end, and is the last.
@@ -87,7 +99,7 @@ export async function undoLateCordon(job: Job, machine: Machine): Promise<void> 
   const { ledger, shutdown, clouds } = job.context;
   try {
     const current = await ledger.get(machine._id);
-    if (current?.state !== 'active' && current?.state !== 'restoring') return;
+    if ((current?.state !== 'active' && current?.state !== 'restoring') || current.cordoned) return;
     const context = { ...job.actionContext(shutdown, machine), fence: () => Promise.resolve() };
     await job.provisionerOf(machine).provisioner.restore(job.nodeOf(machine), context);
     if (current.trafficLabels)

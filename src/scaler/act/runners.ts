@@ -11,6 +11,12 @@ export function hasRunners({ context, record }: Job): boolean {
   return context.queues.get(record.pool)?.fleet !== undefined;
 }
 
+/** Closes the node's runners to new jobs. Those that they are running go on. */
+export async function pauseRunners(job: Job, node: NodeRef): Promise<void> {
+  const { runners } = await lookAtRunners(job, node, job.signal);
+  for (const runner of runners.filter(({ isOpen }) => isOpen)) await runner.setOpen(false, job.signal);
+}
+
 /** Closes the node's runners to new jobs, and rejects unless they are then seen idle. */
 export async function closeRunners(job: Job, node: NodeRef, signal: AbortSignal): Promise<Runner[]> {
   let fleet = await lookAtRunners(job, node, signal);

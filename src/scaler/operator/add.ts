@@ -1,6 +1,5 @@
 import type { Addition } from '../../model/plan.js';
 import { groupKey, type Labels } from '../../model/snapshot.js';
-import { metadataOf } from '../../model/template.js';
 import { defined } from '../../util/collections.js';
 import { InputError } from '../../util/errors.js';
 import { formatMoney, plural } from '../../util/format.js';
@@ -73,7 +72,8 @@ function additionFor(context: ScalerContext, reading: Reading, wanted: Labels): 
   const suits = ({ metadata }: Addition): boolean =>
     Object.entries(wanted).every(([key, value]) => metadata[key] === value);
   const planned = plannersChoice(reading);
-  const templates = record.templates.map((each, template) => ({ metadata: metadataOf(each), template }));
+  const offers = reading.catalogue?.rentable.toSorted((a, b) => Number(Boolean(a.unavailable)) - Number(Boolean(b.unavailable)));
+  const templates = (offers ?? []).map(({ metadata, index }) => ({ metadata, template: index }));
   if (templates.length > 0) {
     const chosen = [...planned, ...templates].find(suits);
     if (chosen) return chosen;
@@ -100,8 +100,9 @@ function plannersChoice({ snapshot }: Reading): Addition[] {
   const limits = { minNodes, maxNodes: minNodes, schedules: [], maxHourlyCost: undefined };
   const rule = { ...withScaler(snapshot.rule), enabled: true, ...limits };
   try {
-    const { add } = planPool({ ...snapshot, rule, pending: [], holds: {}, paused: undefined, groups: undefined });
-    return add.slice(0, 1);
+    const nodes = snapshot.nodes.map(({ replace, outdated, ...node }) => node);
+    const { add } = planPool({ ...snapshot, rule, nodes, pending: [], holds: {}, paused: undefined, groups: undefined });
+    return add.slice(0, 1).map(({ metadata, template }) => ({ metadata, template }));
   } catch {
     return [];
   }

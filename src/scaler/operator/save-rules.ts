@@ -1,4 +1,6 @@
 import type { OfferFacts } from '../../iaas/driver.js';
+import { amend } from '../../machines/states.js';
+import { isChoice } from '../../model/choice.js';
 import { isLiving } from '../../model/machine.js';
 import { DEFAULT_POOL, type Rule, type Template } from '../../model/rule.js';
 import type { ObservedService } from '../../model/snapshot.js';
@@ -14,8 +16,8 @@ import { provisionerNamed, type ScalerContext } from '../context.js';
 import { converted, currencyConflict } from '../plan/money.js';
 import { scalerOf } from '../plan/scalers/index.js';
 import { serviceFor, targetsOf } from '../plan/services/target.js';
-import { completeTemplates } from '../read/catalogue.js';
-import { machinesOf } from '../read/stored.js';
+import { buildOf, completeTemplates, templateOf } from '../read/templates.js';
+import { machinesOf, readStored } from '../read/stored.js';
 
 /** Saving a rule must not hang on a cloud that is away. */
 const LONGEST_LOOK_UP_MS = 15_000;
@@ -56,6 +58,7 @@ export async function saveRules(
   const withMachines = new Set((await context.ledger.list()).filter(isLiving).map((machine) => machine.pool));
   const known = { provisioners: [...context.provisioners.keys()], iaas: [...context.clouds.keys()] };
   const saved: SavedRule[] = [];
+  if (!dryRun) await noteBuilds(context);
   for (const [index, { written, rule }] of rules.entries()) {
     const { pool } = written;
     const hasMachine = pool === DEFAULT_POOL ? withMachines.size > 0 : withMachines.has(pool);
@@ -71,6 +74,16 @@ export async function saveRules(
   return saved;
 }
 
+/** A machine that no pass has yet compared with its template counts as current until that changes, which it is about to. */
+async function noteBuilds(context: ScalerContext): Promise<void> {
+  const stored = await readStored(context);
+  const changes = stored.machines.flatMap((machine) => {
+    const template = machine.buildHash === undefined && templateOf(stored.of(machine.pool).templates, machine);
+    return template && isLiving(machine) ? amend(machine, { buildHash: buildOf(template, machine.metadata) }) : [];
+  });
+  await context.ledger.apply([], changes);
+}
+
 /** Throws for what is sure to be wrong, and returns what could not be told. A cloud is asked only where it matters. */
 async function vet(context: ScalerContext, pool: string, rule: Rule): Promise<string[]> {
   requireReachableMinimums(rule);
@@ -81,8 +94,9 @@ async function vet(context: ScalerContext, pool: string, rule: Rule): Promise<st
   const complete = async (template: Template, index: number): Promise<Template> => {
     const field = `templates[${index}]`;
     const unstated = goesBy.filter((dimension) => template[dimension] === undefined);
-    if (unstated.length === 0 && !(mayMix && template.currency === undefined)) return template;
+    if (unstated.length === 0 && !isChoice(template) && !(mayMix && template.currency === undefined)) return template;
     const { offer, problem } = await lookUp(context, template);
+    if (offer && problem && isChoice(template)) throw new InputError(`${field}: ${problem}`);
     if (!offer) {
       if (problem) warnings.push(`the size and price of ${field} could not be checked: ${problem}`);
       return template;
@@ -166,8 +180,8 @@ async function lookUp(context: ScalerContext, template: Template): Promise<{ off
   if (!cloud) return {};
   const bound = { what: `iaas ${template.iaas}`, ms: LONGEST_LOOK_UP_MS, signal: context.shutdown };
   try {
-    const offer = await withDeadline(bound, (signal) => unlessAborted(cloud.driver.describe(template, signal), signal));
-    return { offer };
+    const [first] = await withDeadline(bound, (signal) => unlessAborted(cloud.offers.of(template, signal), signal));
+    return { offer: first?.facts };
   } catch (error) {
     context.shutdown.throwIfAborted();
     // Wrong credentials are as fatal as a wrong type, and fail the listing too.

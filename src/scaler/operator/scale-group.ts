@@ -4,7 +4,7 @@ import { sizesAfter } from '../../iaas/group.js';
 import type { GroupSizes } from '../../model/machine.js';
 import { withDeadline } from '../../util/deadline.js';
 import { InputError, messageOf } from '../../util/errors.js';
-import { GroupCalls } from '../act/group-calls.js';
+import { GroupCalls } from '../act/groups/group-calls.js';
 import { beginEvent } from '../act/lock.js';
 import type { ScalerContext } from '../context.js';
 import { describeOpen } from '../read/groups.js';

@@ -7,6 +7,7 @@ import type { GrowthPlan } from './grow/growth.js';
 import type { Pool } from './pool.js';
 import { finishConsolidation, startConsolidation } from './replace/consolidate.js';
 import { planReplacement } from './replace/replace.js';
+import { planSuccession } from './replace/succession.js';
 import { planMakingWay } from './shrink/make-way.js';
 import { planShrinking } from './shrink/shrink.js';
 import { few, nameOf, reason } from './wording.js';
@@ -45,10 +46,11 @@ export function planDepartures(assessment: Assessment, growth: GrowthPlan, isGro
 
 function strategiesFor({ needs }: Assessment, { limits, isCapped }: GrowthPlan): Strategy[] {
   const replaceDeadOrOld: Strategy = (assessment) => planReplacement(assessment, isCapped);
-  if (needs.spareTooLarge) return [replaceDeadOrOld];
+  const replacing = [replaceDeadOrOld, planSuccession];
+  if (needs.spareTooLarge) return replacing;
   // At a limit the next pass would rent again after any removal, so only a node that is of no use goes.
-  if (limits.length > 0) return [replaceDeadOrOld, planMakingWay];
-  return [replaceDeadOrOld, finishConsolidation, planShrinking, startConsolidation];
+  if (limits.length > 0) return [...replacing, planMakingWay];
+  return [...replacing, finishConsolidation, planShrinking, startConsolidation];
 }
 
 /** With more unready nodes than both of these, the observer is likelier at fault than the nodes. */

@@ -1,7 +1,7 @@
 import type { Addition, Plan } from '../../model/plan.js';
 import type { Rule } from '../../model/rule.js';
 import { appOf, type Node, type Price, type Reason, type Snapshot, type Unit } from '../../model/snapshot.js';
-import { plural } from '../../util/format.js';
+import { formatMoney, plural } from '../../util/format.js';
 import { assess, type Assessment, ruledOutIn } from './assess.js';
 import { acts, planDepartures, type Step } from './departures.js';
 import { isUnknown } from './fit/usage.js';
@@ -9,13 +9,15 @@ import { foresee, movesOf } from './foresee.js';
 import { withinGroups } from './groups.js';
 import { additionOf, planGrowth } from './grow/growth.js';
 import { planRestore } from './grow/restore.js';
-import { costOf, inOneCurrency } from './money.js';
+import { costOf, currenciesOf, inOneCurrency, isPriced, priceOf } from './money.js';
 import { disabledOutlook, type Outlook, outlookOf } from './outlook.js';
 import { Pool, workOn } from './pool.js';
 import { planRebalance } from './rebalance.js';
+import { planInterruptions } from './replace/interruption.js';
+import { outdatedReasons } from './replace/succession.js';
 import { withScaler } from './scalers/index.js';
 import { unknownOf } from './scalers/scaler.js';
-import { scheduleReasons } from './schedule.js';
+import { isMaintenanceTime, scheduleReasons, windowsText } from './schedule.js';
 import { isScaling, planServices } from './services/index.js';
 import { dimensionsText, few, nameOf, reason } from './wording.js';
 
@@ -31,6 +33,7 @@ export const AT_REST = [
   'forecast-stands-down',
   'goal',
   'goal-learning',
+  'outdated',
 ];
 
 /** What a pass should do with one pool, and why. Throws where the pool can't be planned. */
@@ -40,7 +43,7 @@ export function planPool(snapshot: Snapshot): Plan {
 
 /** As `planPool`. The outlook costs nothing until it is called. */
 export function planWithOutlook(given: Snapshot): { plan: Plan; outlook: () => Outlook } {
-  const snapshot = heldIfPaused(inOneCurrency(given));
+  const snapshot = withHolds(inOneCurrency(given));
   const prices = new Map<Addition, Price>();
   const decided = snapshot.rule.enabled ? decide(snapshot, prices) : undefined;
   const plan = decided ? withinGroups(decided.plan, snapshot) : disabledPlan(snapshot);
@@ -57,7 +60,8 @@ function decide(
   given: Snapshot,
   prices: Map<Addition, Price>,
 ): { plan: Plan; assessment: Assessment; departures: Step } {
-  const { snapshot, reasons: replicaReasons, ...replicas } = planServices(given);
+  const interruptions = planInterruptions(given);
+  const { snapshot, reasons: replicaReasons, ...replicas } = planServices(interruptions.snapshot);
   const before = assess(snapshot);
   requireMeasure(before.pool);
   const { restore, assessment } =
@@ -65,7 +69,7 @@ function decide(
   const { pool, needs } = assessment;
   const growth = planGrowth(assessment);
   const isGrowing = restore.length > 0 || growth.rentals.length > 0;
-  const departures = planDepartures(assessment, growth, isGrowing);
+  const departures = interruptions.step ?? planDepartures(assessment, growth, isGrowing);
   const { remove = [], replaces, leaving, saving, surplus = false } = departures;
   const rentals = departures.rentals ?? growth.rentals;
   const mayRebalance = !acts(departures) && !departures.isUnderWay && restore.length === 0 && !pool.isPartlyUnknown;
@@ -95,6 +99,7 @@ function decide(
       ...(rebalancing?.reasons ?? []),
       ...replicaReasons.filter((each) => !isScaling(each)),
       ...idleReasons(pool),
+      ...outdatedReasons(pool),
       ...scheduleReasons(pool.limits, snapshot),
       ...forecastReasons(snapshot),
       ...goalReasons(pool),
@@ -116,19 +121,22 @@ function fittingApps({ pool, layout }: Assessment): string[] {
 
 function* idleReasons(pool: Pool): Generator<Reason> {
   const idle = pool.nodes.filter(
-    (node) => node.state === 'cordoned' && node.metadata?.iaas && node.units && pool.contentsOf(node).work.count === 0,
+    (node) =>
+      node.state === 'cordoned' && !node.leaving && node.metadata?.iaas && node.units && pool.contentsOf(node).work.count === 0,
   );
   if (idle.length === 0) return;
   const fix = 'open it again when the work on it is done, or run "poolscale machine remove"';
   const nodes = `${plural(idle.length, 'node')} (${few(idle, nameOf)})`;
-  yield reason('cordoned-idle', `The pool pays for ${nodes} that someone has cordoned and that runs nothing; ${fix}`);
+  const price = idle.every(isPriced) ? ` ${formatMoney(priceOf(idle), currenciesOf(idle)[0])} an hour` : '';
+  yield reason('cordoned-idle', `The pool pays${price} for ${nodes} that someone has cordoned and that runs nothing; ${fix}`);
 }
 
-function heldIfPaused(snapshot: Snapshot): Snapshot {
+function withHolds(snapshot: Snapshot): Snapshot {
   const cause = 'The pool is paused.';
-  return snapshot.paused === undefined
-    ? snapshot
-    : { ...snapshot, holds: { add: cause, remove: cause, rebalance: cause } };
+  if (snapshot.paused !== undefined) return { ...snapshot, holds: { add: cause, remove: cause, rebalance: cause } };
+  if (isMaintenanceTime(snapshot)) return snapshot;
+  const rebalance = `Work moves only in a maintenance window: ${windowsText(snapshot.rule.maintenance)}.`;
+  return { ...snapshot, holds: { rebalance, ...snapshot.holds } };
 }
 
 /** Whether the pool still has a node to spare once these have gone. If not, a later surplus waits its own time. */

@@ -1,15 +1,18 @@
 import { hasAll } from '../../model/matching.js';
+import { sum } from '../../model/numbers.js';
 import type { Cost } from '../../model/plan.js';
 import type { Exchange, Labels, Node, Price, Snapshot } from '../../model/snapshot.js';
 import { metadataOf } from '../../model/template.js';
 import { defined, lazy } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
+import { withOffers } from './grow/choices.js';
 
 /** A twelfth of a year. */
 const HOURS_A_MONTH = 730;
 
-/** The snapshot with every price in one currency. A node that has no price gets its template's. */
-export function inOneCurrency(snapshot: Snapshot): Snapshot {
+/** The snapshot with each offer as a template, and every price in one currency. A node that has no price gets its template's. */
+export function inOneCurrency(given: Snapshot): Snapshot {
+  const snapshot = withOffers(given);
   const { rule, nodes, exchange } = snapshot;
   if (!rule.templates?.some(isPriced) && !nodes.some(isPriced)) return snapshot;
   const templates = rule.templates?.map((template) => converted(template, exchange));
@@ -31,10 +34,11 @@ export function inOneCurrency(snapshot: Snapshot): Snapshot {
 
 /** In the exchange's currency, where it has a rate. */
 export function converted<Priced extends Price>(item: Priced, exchange: Exchange | undefined): Priced {
-  const { pricePerHour, currency = '' } = item;
+  const { pricePerHour, maxPricePerMonth, currency = '' } = item;
   const rate = currency === exchange?.currency ? undefined : exchange?.rates?.[currency];
   if (!exchange || typeof rate !== 'number' || pricePerHour === undefined) return item;
-  return { ...item, pricePerHour: pricePerHour * rate, currency: exchange.currency };
+  const cap = maxPricePerMonth !== undefined && { maxPricePerMonth: maxPricePerMonth * rate };
+  return { ...item, pricePerHour: pricePerHour * rate, ...cap, currency: exchange.currency };
 }
 
 /** Why the converted templates' prices can't be compared, as a phrase with the fix. */
@@ -79,8 +83,8 @@ export function paidHoursText({ paidHours = [] }: Snapshot): string {
 }
 
 /** Just the price, if there is one. */
-export function priceIn({ pricePerHour, currency, billing }: Price): Price | undefined {
-  return pricePerHour === undefined ? undefined : defined({ pricePerHour, currency, billing });
+export function priceIn({ pricePerHour, maxPricePerMonth, currency, billing }: Price): Price | undefined {
+  return pricePerHour === undefined ? undefined : defined({ pricePerHour, maxPricePerMonth, currency, billing });
 }
 
 /** What the pool costs now, and what a plan changes in that. Absent where no price is known. */
@@ -91,20 +95,28 @@ export function costOf(
 ): Cost | undefined {
   if (!nodes.some(isPriced) && !rule.templates?.some(isPriced)) return undefined;
   const removed = new Set(remove);
-  const perHour = priceOf(nodes);
-  const changePerHour = rounded(priceOf(added) - priceOf(nodes.filter(({ id }) => removed.has(id))));
+  const leaving = nodes.filter(({ id }) => removed.has(id));
   return {
     currency: currenciesOf(rule.templates ?? [])[0] ?? currenciesOf(nodes)[0],
-    perHour,
-    perMonth: perMonth(perHour),
-    changePerHour,
-    changePerMonth: perMonth(changePerHour),
+    perHour: priceOf(nodes),
+    perMonth: monthlyPriceOf(nodes),
+    changePerHour: rounded(priceOf(added) - priceOf(leaving)),
+    changePerMonth: rounded(monthlyPriceOf(added) - monthlyPriceOf(leaving)),
     unpriced: nodes.filter(isUnpriced).length + added.filter((price) => !isPriced(price)).length,
   };
 }
 
-export function perMonth(perHour: number): number {
-  return rounded(perHour * HOURS_A_MONTH);
+export function monthlyPriceOf(items: readonly Price[]): number {
+  return rounded(
+    sum(items, ({ pricePerHour = 0, maxPricePerMonth = Infinity }) => Math.min(maxPricePerMonth, pricePerHour * HOURS_A_MONTH)),
+  );
+}
+
+/** Whether it costs nothing more until the month ends. */
+export function hasReachedCap({ pricePerHour = 0, maxPricePerMonth = Infinity, createdAt }: Node, now = ''): boolean {
+  const time = new Date(now);
+  const from = Math.max(Date.UTC(time.getUTCFullYear(), time.getUTCMonth()), Date.parse(createdAt ?? ''));
+  return ((+time - from) / 3600_000) * pricePerHour >= maxPricePerMonth;
 }
 
 /** Drops the error of binary sums, so that 0.1 and 0.2 are within a cap of 0.3. */
@@ -115,7 +127,7 @@ export function rounded(amount: number): number {
 function withTemplatePrice(node: Node, prices: readonly { metadata: Labels; template: Price }[]): Node {
   const template = prices.find(({ metadata }) => hasAll(node.metadata, metadata))?.template;
   if (!template) return node;
-  const { pricePerHour, currency, billing } = template;
+  const { pricePerHour, maxPricePerMonth, currency, billing } = template;
   // A spread that adds fields gives each copy a hidden class of its own, which slows every later read.
-  return Object.assign({}, node, { pricePerHour, currency, billing: node.billing ?? billing });
+  return Object.assign({}, node, { pricePerHour, maxPricePerMonth, currency, billing: node.billing ?? billing });
 }

@@ -1,3 +1,4 @@
+import { isChoice } from '../../model/choice.js';
 import type { Plan } from '../../model/plan.js';
 import { parseRule, type Rule, type RuleInput } from '../../model/rule.js';
 import { parseSnapshots } from '../../model/snapshot-file.js';
@@ -18,6 +19,7 @@ export function plan(input: SnapshotInput): Plan {
 export function withRule(snapshot: Omit<Snapshot, 'rule'>, rule: Rule): Snapshot {
   const { catalogue = [], unavailable } = snapshot;
   const indexes = (rule.templates ?? []).map((template, index) => {
+    if (isChoice(template)) return undefined;
     const order = [index, ...catalogue.keys()].filter((each) => each < catalogue.length);
     const first = (isLike: typeof makesAlike, like = template): number | undefined =>
       order.find((each) => isLike(like, catalogue[each]?.metadata ?? {}));
@@ -26,12 +28,17 @@ export function withRule(snapshot: Omit<Snapshot, 'rule'>, rule: Rule): Snapshot
   });
   const templates = rule.templates?.map((template, index) => {
     const entry = catalogue[indexes[index] ?? -1];
+    if (isChoice(template)) return template;
     return withEntry({ ...entry?.metadata, ...template }, entry);
   });
+  const formerIndexes = templates?.map((template, index) =>
+    isChoice(template) ? index : (catalogue[indexes[index] ?? -1]?.template ?? indexes[index]),
+  );
   const renumbered = unavailable?.flatMap<Labels>(({ template, ...entry }) =>
     template === undefined
       ? entry
-      : indexes.flatMap((old, index) => (String(old) === template ? { ...entry, template: String(index) } : [])),
+      : (formerIndexes ?? []).flatMap((old, index) => (String(old) === template ? { ...entry, template: String(index) } : [])),
   );
-  return { ...snapshot, rule: { ...rule, templates }, unavailable: renumbered };
+  const unnumbered = snapshot.catalogue?.map(({ template, ...entry }) => entry);
+  return { ...snapshot, rule: { ...rule, templates }, unavailable: renumbered, catalogue: unnumbered };
 }

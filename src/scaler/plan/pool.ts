@@ -13,7 +13,7 @@ import { asItWillJoin, COPIES, type Offer, offersOf, type Peers, peersOf } from 
 import { type Headroom, headroomOf } from './headroom.js';
 import { scalerOf } from './scalers/index.js';
 import { isSized, type Scaler } from './scalers/scaler.js';
-import { type Limits, limitsOf } from './schedule.js';
+import { isMaintenanceTime, type Limits, limitsOf } from './schedule.js';
 
 const NO_UNITS: Unit[] = [];
 
@@ -29,6 +29,7 @@ export class Pool {
   readonly rule: Rule;
   readonly scaler: Scaler;
   readonly limits: Limits;
+  readonly isMaintenanceTime: boolean;
   readonly headroom: Headroom | undefined;
   /** By id, so that no decision depends on the order of the input. */
   readonly nodes: Node[];
@@ -65,6 +66,7 @@ export class Pool {
     if (!scaler) throw new Error('The rule needs maxContainerCount, maxMemoryRatio or targetUsage.');
     this.scaler = scaler;
     this.limits = limitsOf(snapshot);
+    this.isMaintenanceTime = isMaintenanceTime(snapshot);
     this.headroom = headroomOf(snapshot, options.unplaceable);
     this.nodes = snapshot.nodes.toSorted(byId);
     this.pending = snapshot.pending ?? NO_UNITS;

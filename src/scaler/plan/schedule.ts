@@ -1,4 +1,4 @@
-import { DAYS, type Schedule } from '../../model/rule.js';
+import { DAYS, type Schedule, type TimeWindow } from '../../model/rule.js';
 import type { Node, Reason, Snapshot, Timestamp } from '../../model/snapshot.js';
 import { remember } from '../../util/collections.js';
 import { formatDuration } from '../../util/format.js';
@@ -30,18 +30,24 @@ export function limitsOf({ rule, now, bootTime = 0 }: Snapshot): Limits {
   return { minNodes: highest('minNodes'), maxNodes: highest('maxNodes'), open };
 }
 
+/** Whether work may be moved at the snapshot's time. */
+export function isMaintenanceTime({ rule: { maintenance }, now }: Snapshot): boolean {
+  return !maintenance || (now !== undefined && maintenance.some((window) => isOpen(window, now, 0)));
+}
+
+export function windowsText(windows: readonly TimeWindow[] = []): string {
+  return few(windows, ({ days, from, to, timezone }) => `${days?.join(',') ?? 'daily'} ${from}-${to} ${timezone}`);
+}
+
 export function scheduleReasons({ minNodes, maxNodes, open }: Limits, { bootTime }: Snapshot): Reason[] {
   if (open.length === 0) return [];
-  const windows = few(
-    open,
-    ({ days, from, to, timezone }) => `${days?.join(',') ?? 'daily'} ${from}-${to} ${timezone}`,
-  );
+  const windows = windowsText(open);
   const lead = bootTime ? `, from ${formatDuration(bootTime)} ahead` : '';
   return [reason('schedule', `A schedule is open (${windows}${lead}): minNodes is ${minNodes}, maxNodes ${maxNodes}`)];
 }
 
 /** Reads the wall clock minute by minute, so a skipped or repeated hour needs no rule of its own. */
-function isOpen(schedule: Schedule, now: string, leadSeconds: number): boolean {
+function isOpen(schedule: TimeWindow, now: string, leadSeconds: number): boolean {
   const time = Date.parse(now);
   const first = Math.floor(time / MINUTE_MS);
   const last = Math.min(first + WEEK_MINUTES, Math.floor((time + leadSeconds * 1000) / MINUTE_MS));

@@ -15,7 +15,7 @@ import { defined } from '../../util/collections.js';
 import { COPIES } from '../plan/grow/offers.js';
 import { labelsText } from '../plan/wording.js';
 import type { OpenBreaker } from '../reports.js';
-import { identityOf } from './catalogue.js';
+import { identityOf } from './templates.js';
 import type { Findings } from './new-nodes.js';
 import type { PoolRecord } from './stored.js';
 

@@ -1,137 +1,131 @@
 import type { OfferFacts } from '../../iaas/driver.js';
+import type { DescribedOffer } from '../../iaas/offer-reader.js';
+import { isChoice, needsListing, offersIn } from '../../model/choice.js';
 import type { Machine } from '../../model/machine.js';
 import { hasAll } from '../../model/matching.js';
-import type { Rule, Template } from '../../model/rule.js';
-import type { Labels, Reason } from '../../model/snapshot.js';
-import { makesAlike, metadataOf, rentsAlike, templateHash, templateId, withEntry } from '../../model/template.js';
+import type { Template } from '../../model/rule.js';
+import type { Exchange, Labels, Reason } from '../../model/snapshot.js';
+import { metadataOf, withEntry } from '../../model/template.js';
 import { kindOf } from '../../plugin/errors.js';
-import { defined, groupBy, remember } from '../../util/collections.js';
+import { defined, groupBy } from '../../util/collections.js';
 import { messageOf } from '../../util/errors.js';
-import { cloudNamed, type Clouds } from '../context.js';
+import { cloudNamed, type Clouds, type Uses } from '../context.js';
+import { converted, currenciesOf, priceIn } from '../plan/money.js';
 import type { PoolRecord } from './stored.js';
+import { buildOf, identityOf, marksKey, templateFor, templateOf } from './templates.js';
 
-/** A pool's templates and machines with the sizes and prices that their clouds tell. */
+/** One offer of a pool's rule. */
+export interface Rentable extends Pick<OfferFacts, 'unavailable' | 'limits'> {
+  /** Of its template in the rule. */
+  index: number;
+  /** In one type, zone and market. */
+  template: Template;
+  metadata: Labels;
+  marksKey: string;
+  /** Its size and price, as its cloud tells them. */
+  facts?: OfferFacts;
+}
+
+/** What is known of a machine from its template and its cloud. */
+export interface MachineFacts {
+  offer: OfferFacts;
+  /** Its template's index, and the `buildHash` that this now gives it. */
+  template?: number;
+  build?: string;
+  marksKey: string;
+}
+
+/** A pool's offers and machines with the sizes and prices that their clouds tell. */
 export interface Catalogue {
-  /** What its cloud tells of each template. */
-  described: (OfferFacts | undefined)[];
-  /** By machine key. */
-  offers: Map<string, OfferFacts>;
-  unavailable: Labels[];
+  /** At least one for each template, in the rule's order. */
+  rentable: Rentable[];
+  /** By key. */
+  machines: Map<string, MachineFacts>;
+  /** The offers of some pattern could not be listed. */
+  isPartial?: true;
   notices: Reason[];
   /** Faults in the rule's templates, which the user must mend. */
   errors: string[];
 }
 
-/** A parsed rule is kept from pass to pass, and the defaults never change. */
-const completed = new WeakMap<Rule, WeakMap<object, Map<string, Template[]>>>();
+type Described = Partial<DescribedOffer> & { template: Template };
 
-/** The names that a template answers to. Back-offs and machines record them. */
-export interface TemplateIdentity {
-  id: string;
-  hash: string;
-}
-const identities = new WeakMap<Template, TemplateIdentity>();
-
-/** For one of `completeTemplates`. */
-export function identityOf(template: Template | undefined): TemplateIdentity | undefined {
-  return template && identities.get(template);
-}
-
-/** The rule's templates with each IaaS's defaults beneath them. They are shared, and not to be changed. */
-export function completeTemplates(clouds: Clouds, { pool, rule }: Pick<PoolRecord, 'pool' | 'rule'>): Template[] {
-  if (!rule?.templates) return [];
-  const { templates } = rule;
-  const byPool = remember(
-    remember(completed, rule, () => new WeakMap()),
-    clouds,
-    () => new Map<string, Template[]>(),
-  );
-  return remember(byPool, pool, () =>
-    templates.map((written) => {
-      const template = clouds.get(written.iaas)?.complete(written, pool) ?? written;
-      identities.set(template, { id: templateId(written), hash: templateHash(template) });
-      return template;
-    }),
-  );
-}
-
-/** The template that a machine was made from, however that has been edited since, or else one that rents its like. */
-export function templateOf(templates: Template[], machine: Machine): Template | undefined {
-  const candidates = [templates[machine.template ?? -1], ...templates].filter((each) => each !== undefined);
-  const namesakes = candidates.filter((each) => identityOf(each)?.id === machine.templateId);
-  return (
-    candidates.find((each) => identityOf(each)?.hash === machine.templateHash) ??
-    namesakes.find((each) => makesAlike(each, machine.metadata)) ??
-    namesakes[0] ??
-    candidates.find((each) => makesAlike(each, machine.metadata)) ??
-    candidates.find((each) => rentsAlike(each, machine.metadata))
-  );
-}
-
-/** A machine's own metadata over its template, or over its IaaS's defaults where it has no template. */
-export function templateFor(clouds: Clouds, record: PoolRecord, machine: Machine): Template {
-  const { iaas, metadata } = machine;
-  const template = templateOf(record.templates, machine);
-  // What it states of another type's size and price does not hold for this machine.
-  const { memory, cpu, resources, maxUnits, pricePerHour, ...rest }: Template = template ?? { iaas };
-  const own = {
-    ...(template && rentsAlike(template, metadata) ? template : rest),
-    ...(metadata.group === undefined ? metadata : { group: metadata.group }),
-    iaas,
-  };
-  return clouds.get(iaas)?.complete(own, record.pool) ?? own;
-}
-
-export async function readCatalogue(clouds: Clouds, record: PoolRecord, signal: AbortSignal): Promise<Catalogue> {
-  const catalogue: Catalogue = { described: [], offers: new Map(), unavailable: [], notices: [], errors: [] };
-  const describe = async (template: Template): Promise<OfferFacts> =>
-    cloudNamed(clouds, template.iaas).driver.describe(template, signal);
+export async function readCatalogue(
+  clouds: Clouds,
+  record: PoolRecord,
+  { shutdown: signal, settings }: Uses<'shutdown' | 'settings'>,
+): Promise<Catalogue> {
+  const catalogue: Catalogue = { rentable: [], machines: new Map(), notices: [], errors: [] };
   const { templates } = record;
 
-  const describeTemplate = async (template: Template, index: number): Promise<OfferFacts | undefined> => {
+  const offersOf = async (template: Template, index: number): Promise<Described[]> => {
     try {
-      const { unavailable, ...offer } = await describe(template);
-      if (unavailable) {
-        catalogue.unavailable.push(onlyTemplate(templates, index));
-        const message = `templates[${index}] can't be rented: ${unavailable}`;
+      const offers = await cloudNamed(clouds, template.iaas).offers.of(template, signal);
+      if (offers.every(({ facts }) => facts.unavailable)) {
+        const message = `templates[${index}] can't be rented: ${offers[0]?.facts.unavailable}`;
         catalogue.notices.push({ code: 'template-unavailable', message });
       }
-      return defined(offer);
+      return offers;
     } catch (error) {
       // A cloud that is away says nothing of the template, and its failed listing is reported.
-      if (kindOf(error) === 'retry') return undefined;
-      catalogue.unavailable.push(onlyTemplate(templates, index));
-      catalogue.errors.push(`templates[${index}]: ${messageOf(error)}`);
-      return undefined;
+      const isAway = kindOf(error) === 'retry';
+      if (isAway && !needsListing(template)) return offersIn(template).map((offer) => ({ template: offer }));
+      if (!isAway) catalogue.errors.push(`templates[${index}]: ${messageOf(error)}`);
+      if (isChoice(template)) catalogue.isPartial = true;
+      return [{ template, facts: { unavailable: messageOf(error) } }];
     }
   };
 
-  catalogue.described = await Promise.all(templates.map(describeTemplate));
-  const offerOf = async (machine: Machine): Promise<OfferFacts> => {
-    const index = templates.indexOf(templateOf(templates, machine) as Template);
-    const known = templates[index];
-    if (known && hasAll(metadataOf(known), machine.metadata))
-      return withEntry(known, { offer: catalogue.described[index] });
-    const template = templateFor(clouds, record, machine);
-    return withEntry(template, { offer: await describe(template).catch(() => ({})) });
-  };
-  const sizeMachines = async (alike: Machine[]): Promise<void> => {
+  const described = await Promise.all(templates.map(offersOf));
+  const isComparable = comparesWith(described.flat(), settings.exchange);
+  catalogue.rentable = described.flatMap((offers, index) =>
+    offers.map(({ template, facts, quote }) => {
+      const { unavailable, limits, ...rest } = facts ?? {};
+      const metadata = metadataOf(template);
+      const key = marksKey(identityOf(templates[index])?.hash, templates[index], metadata);
+      const known = defined({ ...rest, ...(quote && isComparable(quote) && quote) });
+      return { index, template, metadata, marksKey: key, facts: facts && known, unavailable, limits };
+    }),
+  );
+
+  const describeMachines = async (alike: Machine[]): Promise<void> => {
     const machine = alike[0] as Machine;
-    const offer = await offerOf(machine);
-    const { memory, cpu, resources, maxUnits, labels, taints } = offer;
-    const { pricePerHour, currency, billing } =
-      offer.pricePerHour === undefined ? { ...offer, ...machine.price } : offer;
-    const figures = defined({ memory, cpu, resources, maxUnits, labels, taints, pricePerHour, currency, billing });
-    for (const { _id } of alike) catalogue.offers.set(_id, figures);
+    const own = templateOf(templates, machine);
+    const index = templates.indexOf(own as Template);
+    const { template, facts, quote } =
+      described[index]?.find((offer) => hasAll(metadataOf(offer.template), machine.metadata)) ??
+      (await describeAlone(clouds, record, machine, signal));
+    const offer = withEntry(template, { offer: { ...facts, ...quote } });
+    const { memory, cpu, resources, maxUnits, labels, taints, currency, billing } = offer;
+    const price = priceIn(offer) ?? { currency, billing, ...machine.price };
+    const known: MachineFacts = {
+      offer: defined({ memory, cpu, resources, maxUnits, labels, taints, ...price }),
+      ...(own && { template: index, build: buildOf(own, machine.metadata, facts) }),
+      marksKey: marksKey(machine.templateHash, own, machine.metadata),
+    };
+    for (const { _id } of alike) catalogue.machines.set(_id, known);
   };
   const kinds = groupBy(record.machines, (m) =>
     JSON.stringify([m.template, m.templateId, m.templateHash, m.metadata, m.price]),
   );
-  await Promise.all([...kinds.values()].map(sizeMachines));
+  await Promise.all([...kinds.values()].map(describeMachines));
   return catalogue;
 }
 
-/** An entry of a snapshot's `unavailable` that rules out this template and no other. */
-export function onlyTemplate(templates: Template[], index: number): Labels {
-  return { ...metadataOf(templates[index] as Template), template: String(index) };
+async function describeAlone(clouds: Clouds, record: PoolRecord, machine: Machine, signal: AbortSignal): Promise<Described> {
+  const template = templateFor(clouds, record, machine);
+  return (await clouds.get(template.iaas)?.offers.describe(template, signal).catch(() => undefined)) ?? { template };
+}
+
+/** A price list in a currency that the rule's other prices can't be set beside is left out, so the rule goes on working. */
+function comparesWith(offers: Described[], exchange: Exchange | undefined): (quote: OfferFacts) => boolean {
+  if (!offers.some(({ quote }) => quote)) return () => true;
+  const others = offers.flatMap(({ template, facts, quote }) => (quote ? [] : withEntry(template, { offer: facts })));
+  const currencies = currenciesOf(others.map((offer) => converted(offer, exchange)));
+  return (quote) => currencies.every((currency) => currency === converted(quote, exchange).currency);
+}
+
+/** An entry of a snapshot's `unavailable` that rules out this offer and no other. */
+export function only({ metadata, index }: Rentable): Labels {
+  return { market: 'on-demand', ...metadata, template: String(index) };
 }

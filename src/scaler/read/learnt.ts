@@ -8,7 +8,7 @@ import { makesAlike } from '../../model/template.js';
 import { best, defined, groupBy, remember } from '../../util/collections.js';
 import { commonCapacity } from '../plan/grow/offers.js';
 import type { Learnt } from '../pool-store.js';
-import { identityOf, templateOf } from './catalogue.js';
+import type { Catalogue, MachineFacts, Rentable } from './catalogue.js';
 import type { MergedNode } from './nodes.js';
 
 const MOST_DAEMONS = 200;
@@ -32,19 +32,27 @@ export function sizeKey(template: Template): string {
 export function learn(
   known: Learnt | undefined,
   nodes: MergedNode[],
-  templates: Template[],
+  catalogue: Catalogue,
   settledBy: number,
 ): Learnt | undefined {
   const ready = nodes.filter(
     ({ node, machine }) => machine?.state === 'active' && node.state === 'ready' && node.units,
   );
-  if (ready.length === 0) return known;
-  const byKey = groupBy(ready, ({ machine }) => {
-    const template = machine && templateOf(templates, machine);
-    return template && makesAlike(template, machine.metadata) && sizeKey(template);
-  });
+  if (ready.length === 0 || catalogue.isPartial) return known;
+  const { rentable } = catalogue;
+  const factsOf = ({ machine }: MergedNode): MachineFacts | undefined => catalogue.machines.get(machine?._id ?? '');
+  const byTemplate = groupBy(rentable, ({ index }): number | undefined => index);
+  const keys = new Map<MachineFacts | undefined, string | undefined>();
+  const byKey = groupBy(ready, (merged) =>
+    remember(keys, factsOf(merged), () => {
+      const { metadata = {} } = merged.machine ?? {};
+      const offers = byTemplate.get(factsOf(merged)?.template);
+      const offer = offers?.find(({ template }) => makesAlike(template, metadata));
+      return offer && sizeKey(offer.template);
+    }),
+  );
   const sizes: Learnt['sizes'] = {};
-  for (const key of templates.map(sizeKey)) {
+  for (const key of new Set(rentable.map(({ template }) => sizeKey(template)))) {
     // The node itself has the template's figures where its provisioner gives none.
     const seen = byKey.get(key)?.flatMap(({ observed }) => observed ?? []);
     const { memory, cpu, resources, maxUnits } = (seen ? commonCapacity(seen) : known?.sizes[key]) ?? {};
@@ -52,12 +60,11 @@ export function learn(
     if (Object.keys(size).length > 0) sizes[key] = size;
   }
   const machines = ready.flatMap(({ machine }) => machine ?? []);
-  const byHash = groupBy(ready, ({ machine }) => machine?.templateHash);
+  const byOffer = groupBy(ready, (merged) => factsOf(merged)?.marksKey);
   const marks: Learnt['marks'] = {};
-  for (const template of templates) {
-    const { hash = '' } = identityOf(template) ?? {};
-    const own = marksOf(template, byHash.get(hash) ?? [], known?.marks?.[hash], settledBy);
-    if (Object.keys(own).length > 0) marks[hash] = own;
+  for (const { template, marksKey: key } of rentable) {
+    const own = marksOf(template, byOffer.get(key) ?? [], known?.marks?.[key], settledBy);
+    if (Object.keys(own).length > 0) marks[key] = own;
   }
   return defined({
     sizes,
@@ -67,8 +74,8 @@ export function learn(
   });
 }
 
-export function learntOf(learnt: Learnt | undefined, template: Template): Capacity | undefined {
-  const [size, marks] = [learnt?.sizes[sizeKey(template)], learnt?.marks?.[identityOf(template)?.hash ?? '']];
+export function learntOf(learnt: Learnt | undefined, { template, marksKey }: Rentable): Capacity | undefined {
+  const [size, marks] = [learnt?.sizes[sizeKey(template)], learnt?.marks?.[marksKey]];
   return marks ? { ...size, ...marks } : size;
 }
 

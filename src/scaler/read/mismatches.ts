@@ -158,6 +158,7 @@ export function adoptedEntry(
     identities: [],
     seen: true,
     madeBy: found.createdAt,
+    billedFrom: origin === 'adopted' ? now : (found.createdAt ?? now),
     ...cloudFacts(found, group === undefined ? { iaas } : { iaas, group }),
   };
 }

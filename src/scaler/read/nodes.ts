@@ -1,7 +1,7 @@
 import { nodeLock, type OpenMove } from '../../events/types.js';
 import { evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
 import { hasJoined, isUnseen } from '../../machines/sighting.js';
-import { isStuck, type Machine, mayBeNode } from '../../model/machine.js';
+import { isBeingDeleted, isStuck, type Machine, mayBeNode } from '../../model/machine.js';
 import type { ObservedNode } from '../../model/observation.js';
 import type { Capacity, Node, NodeState } from '../../model/snapshot.js';
 import type { PoolObservation } from '../../provision/provisioner.js';
@@ -11,6 +11,9 @@ import type { Catalogue } from './catalogue.js';
 import type { Reading } from './reading.js';
 import type { PoolRecord } from './stored.js';
 import { timerStart } from './watch.js';
+
+/** A notice is acted on at once from so long before its machine ends. One that is this long overdue was false. */
+export const NOTICE_MARGIN_MS = 180_000;
 
 export const NEVER_A_NODE = 'has never been a node';
 export const NOT_LISTED = 'is alive, yet its cloud does not list it';
@@ -71,15 +74,17 @@ function withoutMachine({ machine, closed, identity, stopping, ...node }: Observ
 
 /** What a machine's node is expected to offer, by its template and its cloud. Its labels are those that the plan counted on. */
 export function promisedOf(machine: Machine, { catalogue, view, record }: NodeSources): Capacity {
-  const { pricePerHour, currency, billing, ...promised } = catalogue.offers.get(machine._id) ?? {};
-  const learnt = record.state.learnt?.marks?.[machine.templateHash ?? '']?.labels;
+  const { offer = {}, marksKey = '' } = catalogue.machines.get(machine._id) ?? {};
+  const { pricePerHour, maxPricePerMonth, currency, billing, ...promised } = offer;
+  const learnt = record.state.learnt?.marks?.[marksKey]?.labels;
   return { ...promised, labels: { ...view.newNodeLabels, ...promised.labels, ...machine.labels, ...learnt } };
 }
 
 function machineNode(id: string, machine: Machine, observed: ObservedNode | undefined, sources: NodeSources): Node {
-  const { watch, catalogue } = sources;
-  const { backoff } = machine;
-  const { pricePerHour, currency, billing } = catalogue.offers.get(machine._id) ?? {};
+  const { watch, catalogue, record } = sources;
+  const { backoff, buildHash } = machine;
+  const { offer = {}, template, build } = catalogue.machines.get(machine._id) ?? {};
+  const { pricePerHour, maxPricePerMonth, currency, billing } = offer;
   const promised = promisedOf(machine, sources);
   const state = stateOf(machine, observed, sources);
   const since = state === 'unready' ? (machine.unreadySince ?? new Date(watch.now)) : machine.stateSince;
@@ -98,10 +103,15 @@ function machineNode(id: string, machine: Machine, observed: ObservedNode | unde
     state,
     stateSince: since.toISOString(),
     createdAt: machine.createdAt.toISOString(),
-    leaving: machine.state === 'draining' ? machine.leaving : undefined,
+    leaving: machine.state === 'draining' || isBeingDeleted(machine) ? machine.leaving : undefined,
+    template,
+    outdated: (buildHash !== undefined && record.templates.length > 0 && build !== buildHash) || undefined,
+    replace: machine.state === 'active' && !isResting ? orderFor(machine, watch.now) : undefined,
     replaces: machine.replaces,
+    succeeds: machine.succeeds,
     metadata: machine.metadata,
     pricePerHour,
+    maxPricePerMonth,
     currency,
     billing,
     unseen: (state === 'unready' && machine.joinedAt && isUnseen(observed) && !sources.isStopped(machine)) || undefined,
@@ -110,6 +120,12 @@ function machineNode(id: string, machine: Machine, observed: ObservedNode | unde
     keep: keep ?? (isResting ? `is ${describeBackoff(backoff, watch.now)}` : undefined),
     localData: (observed?.units && state !== 'unready' ? observed.localData : machine.localData) || undefined,
   });
+}
+
+function orderFor({ replace }: Machine, now: number): Node['replace'] {
+  const left = Number(replace?.endsAt) - now;
+  if (!replace || left < -NOTICE_MARGIN_MS) return undefined;
+  return defined({ cause: replace.cause, because: replace.because, urgent: left <= NOTICE_MARGIN_MS || undefined });
 }
 
 function contentsIn(
@@ -135,7 +151,7 @@ function contentsIn(
     case 'unready':
       return seen ?? { units: null, problem: 'its provisioner does not report it' };
     case 'cordoned':
-      return seen ?? { units: null };
+      return seen ?? { units: isBeingDeleted(machine) ? [] : null };
   }
 }
 
@@ -152,11 +168,12 @@ function stateOf(machine: Machine, observed: ObservedNode | undefined, sources: 
     case 'active': {
       // The view may be older than the join or the restore.
       const lagging = machine.stateSince.getTime() > view.asOf && observed?.state !== 'ready';
-      return lagging ? 'booting' : (observed?.state ?? 'unready');
+      if (machine.cordoned?.alone && observed?.state === 'ready') return 'cordoned';
+      return lagging ? (machine.cordoned ? 'cordoned' : 'booting') : (observed?.state ?? 'unready');
     }
     default:
-      // As `draining` it would hold back every repair and removal until an operator had seen to it.
-      return isStuck(machine) ? 'cordoned' : 'draining';
+      // As `draining` it would hold back every repair and removal until an operator or its cloud had seen to it.
+      return isStuck(machine) || isBeingDeleted(machine) ? 'cordoned' : 'draining';
   }
 }
 
@@ -166,6 +183,7 @@ function whyKept(
   { view, missing }: NodeSources,
 ): string | undefined {
   if (machine.protected) return 'is delete-protected';
+  if (isBeingDeleted(machine)) return 'is being deleted by its cloud';
   if (machine.keptBecause && !observed?.units) return `${machine.keptBecause}, as last seen`;
   if ((machine.provisioner ?? view.provisioner) !== view.provisioner)
     return `belongs to provisioner ${machine.provisioner}`;

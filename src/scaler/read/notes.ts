@@ -6,13 +6,13 @@ import { cloudFacts, isPassing, type Machine, type MachineChange, type MachinePa
 import type { Uses } from '../context.js';
 import { priceIn } from '../plan/money.js';
 import type { PoolUpdate } from '../pool-store.js';
-import { templateFor } from './catalogue.js';
 import { disputeNotes } from './disputes.js';
 import { groupNotes } from './groups.js';
 import { listingOf } from './mismatches.js';
-import type { MergedNode } from './nodes.js';
+import { type MergedNode, NOTICE_MARGIN_MS } from './nodes.js';
 import type { Reading } from './reading.js';
 import { serviceNotes } from './services.js';
+import { templateFor } from './templates.js';
 import { mayCloseLate } from './watch.js';
 
 /** What a reading has learnt that must be stored. None of it needs a lock, and a steady pool has none. */
@@ -83,7 +83,7 @@ function needsAdmission(context: Plugins, { record, provisioner = '' }: Reading,
   const admits = context.provisioners.get(provisioner)?.admit !== undefined;
   return (
     admits ||
-    context.hooks.afterJoin !== undefined ||
+    context.hooks(record.pool).afterJoin !== undefined ||
     templateFor(context.clouds, record, machine).trafficLabels !== undefined
   );
 }
@@ -96,6 +96,8 @@ function poolNotes(reading: Reading): PoolUpdate['update'][] {
     if (!runs && state[timer]) updates.push({ $unset: { [timer]: '' } });
     if (runs && !state[timer]) updates.push({ $max: { [timer]: new Date(watch.now) } });
   }
+  const isRolledOut = reading.nodes?.every(({ node }) => !node.outdated);
+  if (state.rollout && record.rule && (!record.rollout || isRolledOut)) updates.push({ $unset: { rollout: '' } });
   if (learnt && !isDeepStrictEqual(learnt, state.learnt)) updates.push({ $set: { learnt } });
   const refusals = findings?.refusals;
   if (refusals && !isDeepStrictEqual(refusals, state.refusals ?? [])) updates.push({ $set: { refusals } });
@@ -145,9 +147,17 @@ function fromCloud(machine: Machine, reading: Reading): MachinePatch {
   return { ...cloudFacts(found, machine.metadata), metadata: machine.metadata, seen: true };
 }
 
-function fromNode(machine: Machine, { node, observed }: MergedNode, { watch, findings }: Reading): MachinePatch {
+function fromNode(machine: Machine, { node, observed }: MergedNode, reading: Reading): MachinePatch {
+  const { watch, findings, catalogue, view } = reading;
   const now = new Date(watch.now);
-  const patch: MachinePatch = { price: priceIn(node) ?? machine.price };
+  const buildHash = machine.buildHash ?? catalogue?.machines.get(machine._id)?.build;
+  const patch: MachinePatch = { price: priceIn(node) ?? machine.price, buildHash };
+  const { pricePerHour } = machine.price ?? {};
+  if (pricePerHour !== undefined && pricePerHour !== patch.price?.pricePerHour)
+    patch.earlierPrices = [...(machine.earlierPrices ?? []), { until: now, pricePerHour }];
+  if (machine.replace?.endsAt && +machine.replace.endsAt + NOTICE_MARGIN_MS < watch.now) patch.replace = undefined;
+  // Someone has opened it in its cluster.
+  if (node.state === 'ready' && Number(machine.cordoned?.at) < Number(view?.asOf)) patch.cordoned = undefined;
   if (!machine.joinedAt && !hasJoined(observed)) return patch;
   const { lastSeen, ...remembered } = sight(machine, observed, watch.now);
   Object.assign(patch, remembered, isNews(lastSeen, machine.lastSeen) && { lastSeen });

@@ -18,7 +18,7 @@ import type { Learnt } from '../pool-store.js';
 import type { PoolUse } from '../usage/sampler.js';
 import { assignUnits } from './assign.js';
 import { Breakers } from './breakers.js';
-import { readCatalogue } from './catalogue.js';
+import { type Catalogue, readCatalogue } from './catalogue.js';
 import { type DeadStranger, deadStrangers } from './dead-strangers.js';
 import { withDisputes, withStrandings } from './disputes.js';
 import { markKeptMembers, type PoolGroup, readGroups } from './groups.js';
@@ -46,6 +46,7 @@ export interface Reading {
   /** By IaaS. */
   listings: Map<string, Listing>;
   groups: Map<string, PoolGroup>;
+  catalogue?: Catalogue;
   mismatches: Mismatches;
   errors: string[];
   watch: Watch;
@@ -175,7 +176,7 @@ export class Reader {
       this.backlog(record).catch(
         (error: unknown) => void errors.push(`stale: demand could not be read: ${messageOf(error)}`),
       ),
-      readCatalogue(context.clouds, record, context.shutdown),
+      readCatalogue(context.clouds, record, context),
       readGroups(context, record, this.options.fresh),
       ...wanted.map((name) => context.clouds.get(name)?.inventory.read() ?? Promise.resolve()),
     ]);
@@ -196,7 +197,7 @@ export class Reader {
     const renamed = renamesOf(context, { record, listings, groups, view: view ?? undefined });
     errors.push(...renamed.stranded);
     const watch = watchOf(context, record);
-    const survey: Survey = { record, listings, groups, mismatches, errors, watch, ...renamed };
+    const survey: Survey = { record, catalogue, listings, groups, mismatches, errors, watch, ...renamed };
     if (!view) return survey;
 
     const stopped = (machine: Machine): boolean => isStopped(context.clouds, machine);

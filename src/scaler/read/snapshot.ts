@@ -1,24 +1,22 @@
 import { paidUntil } from '../../machines/paid-hours.js';
-import { mayBeNode } from '../../model/machine.js';
+import { isChoice } from '../../model/choice.js';
 import { recordable, type Rule, type Template } from '../../model/rule.js';
-import { groupKey, type PaidHour, type Snapshot, type Unit } from '../../model/snapshot.js';
-import { metadataOf, rentsAlike, withEntry } from '../../model/template.js';
-import type { Provisioner } from '../../provision/provisioner.js';
+import { type CatalogueEntry, groupKey, type PaidHour, type Snapshot, type Unit } from '../../model/snapshot.js';
+import { withEntry } from '../../model/template.js';
 import { defined } from '../../util/collections.js';
-import { describeBackoff, isWaiting } from '../backoff.js';
 import { provisionerNamed, type Uses } from '../context.js';
 import type { Learnt } from '../pool-store.js';
 import { type Breakers, describeBreaker } from './breakers.js';
-import { identityOf, onlyTemplate } from './catalogue.js';
 import { boundsOf, fullGroups } from './groups.js';
 import { learn, learntOf } from './learnt.js';
 import type { Findings } from './new-nodes.js';
 import type { NodeSources } from './nodes.js';
 import type { Reading } from './reading.js';
+import { restraintsOn } from './restraints.js';
 import type { PoolRecord } from './stored.js';
 import { timerStart, type Watch } from './watch.js';
 
-interface Sources extends NodeSources, Pick<Reading, 'groups'> {
+export interface Sources extends NodeSources, Pick<Reading, 'groups'> {
   rule: Rule;
   findings: Findings;
   breakers: Breakers;
@@ -43,15 +41,20 @@ export function snapshotOf(
   const { holds, unavailable, ...restraints } = restraintsOn(sources, provisioner);
   const full = fullGroups(groups);
   const isFull = (template: Template): boolean => full.some((one) => groupKey(one.unavailable) === groupKey(template));
-  const learnt = learn(state.learnt, findings.nodes, written, watch.now - record.waitNewNodeMs);
-  const entries = written.map((template, index) =>
+  const learnt = learn(state.learnt, findings.nodes, catalogue, watch.now - record.waitNewNodeMs);
+  const hasChoice = written.some(isChoice);
+  const entries = catalogue.rentable.map((offer) =>
     defined({
-      metadata: metadataOf(template),
-      offer: catalogue.described[index],
-      learnt: learntOf(learnt, template),
+      template: hasChoice ? offer.index : undefined,
+      metadata: offer.metadata,
+      offer: offer.facts,
+      learnt: learntOf(learnt, offer),
     }),
   );
-  const templates = rule.templates && written.map((template, index) => withEntry(template, entries[index]));
+  const entryOf = (index: number): CatalogueEntry | undefined =>
+    hasChoice ? entries.find(({ template }) => template === index) : entries[index];
+  const templates =
+    rule.templates && written.map((template, index) => (isChoice(template) ? template : withEntry(template, entryOf(index))));
   const daemons = view.daemons?.concat(learnt?.daemons?.filter(({ unlisted }) => unlisted) ?? []) ?? learnt?.daemons;
   const notices = [
     ...breakers.open.map((breaker) => ({ code: 'breaker-open', message: describeBreaker(record.pool, breaker) })),
@@ -78,13 +81,14 @@ export function snapshotOf(
     nodes: findings.nodes.map(({ node }) => node),
     pending: queued?.length ? [...view.pending, ...queued] : view.pending,
     daemons: daemons?.length ? daemons : undefined,
-    unavailable: [...catalogue.unavailable, ...unavailable, ...full.map((group) => group.unavailable)],
+    unavailable: [...unavailable, ...full.map((group) => group.unavailable)],
     groupsFull: (written.length > 0 && written.every(isFull)) || undefined,
     groups: groups.size > 0 ? boundsOf(groups) : undefined,
     catalogue: entries.length > 0 ? entries : undefined,
     notices: notices.length > 0 ? notices.slice(0, MOST_NOTICES) : undefined,
     templateLimits: breakers.limits.length > 0 ? breakers.limits : undefined,
     paidHours: paidHoursOf(record, watch),
+    rollout: record.rollout && defined({ stopped: record.rollout.stopped }),
     doubt: sources.doubt,
     holds,
     newNodeLabels: view.newNodeLabels,
@@ -103,42 +107,4 @@ function paidHoursOf({ rule, machines, ended }: PoolRecord, { now, since }: Watc
     .filter((machine) => machine.price && paidUntil(machine, since) > now)
     .map((machine) => ({ ...machine.price, until: new Date(paidUntil(machine, since)).toISOString() }));
   return paid.length > 0 ? paid : undefined;
-}
-
-type Restraints = Required<Pick<Snapshot, 'holds' | 'unavailable' | 'notices'>>;
-
-/** What the planner may not do at present, for causes that lie outside the pool's nodes. */
-function restraintsOn(sources: Sources, provisioner: Provisioner): Restraints {
-  const { record, findings, watch, unlisted, queued, stoppedBy } = sources;
-  const { templates } = record;
-  const restraints: Restraints = { holds: {}, unavailable: [], notices: [] };
-  const { holds } = restraints;
-  for (const backoff of Object.values(record.state.backoffs ?? {})) {
-    if (backoff.action === 'resume' || backoff.action === 'scale' || !isWaiting(backoff, watch.now)) continue;
-    const waiting = describeBackoff(backoff, watch.now);
-    if (backoff.scope) {
-      const isMeant = (template: Template): boolean =>
-        Object.values(identityOf(template) ?? {}).includes(backoff.template) &&
-        rentsAlike(template, { ...metadataOf(template), ...backoff.scope });
-      const meant = templates.flatMap((template, index) => (isMeant(template) ? [onlyTemplate(templates, index)] : []));
-      const entries = backoff.template === undefined ? [backoff.scope] : meant;
-      if (entries.length === 0) continue;
-      restraints.unavailable.push(...entries);
-      const message = `Not renting ${Object.values(backoff.scope).join(' ')}: ${waiting}`;
-      restraints.notices.push({ code: 'backing-off', message });
-    } else holds[backoff.action] = `Still ${waiting}`;
-  }
-  const moving = record.events.filter((event) => event.running && event.openMoves?.length);
-  if (moving.length > 0) holds.rebalance = 'Units are still being moved.';
-  // No draining node accounts for the units that a rebalance moves.
-  if (moving.some((event) => event.action !== 'remove')) holds.remove = 'A rebalance is still moving units.';
-  const hasStrangers = findings.nodes.some(({ machine }) => !machine);
-  // Its node, if it has one, would be taken for a fixed node that can be counted on.
-  const leaving = hasStrangers && record.machines.find((machine) => !mayBeNode(machine) && machine.node === undefined);
-  if (leaving) holds.remove = holds.rebalance = `${leaving.name} is on its way out, and may be one of the nodes.`;
-  if (!provisioner.move) holds.rebalance = 'This provisioner moves units only in a drain.';
-  if (unlisted.length > 0) holds.remove = `The machines of ${unlisted.join(', ')} could not be listed.`;
-  if (!queued) holds.remove = "The pool's demand could not be read.";
-  if (stoppedBy !== undefined) holds.add = holds.remove = holds.rebalance = stoppedBy;
-  return restraints;
 }

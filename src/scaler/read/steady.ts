@@ -45,7 +45,7 @@ export class SteadyPools {
 /** Whether time alone can't change its plan. */
 function isAtRest({ record: { rule, events }, plan, nodes = [], groups, errors }: Reading): boolean {
   if (!rule || !plan || rule.schedules || rule.forecast || rule.consolidate || rule.maxNodeAge) return false;
-  if (rule.targetUsage ?? rule.services ?? rule.maxWaiting) return false;
+  if (rule.targetUsage ?? rule.services ?? rule.maxWaiting ?? rule.maintenance) return false;
   return (
     errors.length + events.length + groups.size === 0 &&
     nodes.every(({ node }) => node.state === 'ready') &&

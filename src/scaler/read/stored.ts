@@ -7,8 +7,8 @@ import { RuleBook, type RuleLookup } from '../../rules/book.js';
 import type { WrittenRule } from '../../rules/store.js';
 import { groupBy } from '../../util/collections.js';
 import type { ScalerContext, Uses } from '../context.js';
-import type { Pause, PoolState } from '../pool-store.js';
-import { completeTemplates } from './catalogue.js';
+import type { Pause, PoolState, Rollout } from '../pool-store.js';
+import { completeTemplates, digestOf } from './templates.js';
 
 /** What the database holds on one pool. */
 export interface PoolRecord extends RuleLookup {
@@ -24,6 +24,8 @@ export interface PoolRecord extends RuleLookup {
   state: PoolState;
   /** Its own pause, or that of every pool. */
   paused?: Pause;
+  /** One that was ordered or has stopped under the present templates. */
+  rollout?: Rollout;
   events: UnfinishedEvent[];
   /** Of every pool's groups. */
   groupRecords: PoolState['groups'];
@@ -57,11 +59,14 @@ export function indexStored({ clouds, settings }: Uses<'clouds' | 'settings'>, c
   const states = new Map(contents.states.map((state) => [state._id, state]));
   const of = (pool: string): PoolRecord => {
     const { rule, error } = contents.rules.lookUp(pool);
+    const templates = completeTemplates(clouds, { pool, rule });
+    const { rollout } = states.get(pool) ?? {};
     return {
       pool,
       rule,
       error,
-      templates: completeTemplates(clouds, { pool, rule }),
+      templates,
+      rollout: rollout && rollout.templates === digestOf(templates) ? rollout : undefined,
       waitNewNodeMs: (rule?.waitNewNode ?? settings.waitNewNode) * 1000,
       machines: machines.get(pool) ?? [],
       ended: ended.get(pool) ?? [],

@@ -1,5 +1,6 @@
 import { asked, offered, timesRatio } from '../../../model/numbers.js';
 import { type Build, type Capacity, isSupply, type Snapshot, type Unit } from '../../../model/snapshot.js';
+import { withOffers } from '../grow/choices.js';
 import { typicalUnit, workOf } from '../headroom.js';
 import { converted, rounded } from '../money.js';
 import { scalerOf } from '../scalers/index.js';
@@ -14,7 +15,7 @@ export function slotsOn(node: Capacity, { memory, cpu }: Pick<Unit, 'memory' | '
 
 /** The pool as if all its units were of the mean size. Where no size is known, a node holds one and nothing limits them. */
 export function buildOf(snapshot: Snapshot): Build {
-  const { rule, nodes, exchange } = snapshot;
+  const { rule, nodes, exchange } = withOffers(snapshot);
   const scaler = scalerOf(rule);
   const unit = typicalUnit(workOf(snapshot), rule);
   const maxNodes = Math.max(rule.maxNodes, ...(rule.schedules ?? []).map((schedule) => schedule.maxNodes ?? 0));

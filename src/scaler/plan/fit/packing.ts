@@ -1,7 +1,6 @@
 import { compare } from '../../../model/numbers.js';
 import { groupBy, lazy } from '../../../util/collections.js';
-import { emptyRental, OfferChooser, type Rental, type Tariff } from '../grow/choose-offer.js';
-import type { Offer } from '../grow/offers.js';
+import { type Bid, emptyRental, OfferChooser, type Rental, type Tariff } from '../grow/choose-offer.js';
 import type { Needs } from '../needs.js';
 import type { Pool } from '../pool.js';
 import { BinIndex } from './bin-index.js';
@@ -23,8 +22,8 @@ export interface Attempt {
   pool: Pool;
   needs: Needs;
   tariff: Tariff;
-  /** What to rent wherever it fits. */
-  favourite?: Offer;
+  /** What to rent wherever it fits. It is asked for only once a node is needed. */
+  favourites?: () => readonly Bid[];
   /** New nodes that are taken as given. They come first in the layout's rentals. */
   rented: readonly Rental[];
 }
@@ -56,15 +55,15 @@ export function neededFirst(rentals: readonly Rental[]): Rental[] {
 }
 
 function pack(attempt: Attempt, batches: Item[][]): Layout {
-  const { pool, rented, tariff, favourite } = attempt;
+  const { pool, rented, tariff, favourites } = attempt;
   const { bins, rentals, order } = unfilled(attempt);
   const topology = pool.census().bind(order);
-  const chooser = lazy(() => new OfferChooser(pool, rented, tariff, topology));
+  const chooser = lazy(() => new OfferChooser(pool, rented, tariff, { topology }));
   const homeless = batches.flatMap((items) => {
     const all = [...order, ...rentals.slice(rented.length).map(({ bin }) => bin)];
     const index = new BinIndex(all, items[0]?.cause === 'spare' ? pool.openExtremes : pool.extremes);
     return index.pack(items, (shape) => {
-      const rental = chooser().forMany(shape, favourite);
+      const rental = chooser().forMany(shape, favourites?.());
       if (rental) rentals.push(rental);
       if (rental && topology) pool.census().seat(rental.bin, topology);
       return rental?.bin;

@@ -13,9 +13,11 @@ export interface Allowed {
   reasons: Reason[];
 }
 
-/** Every node counts, whatever its state, since every node is paid for. */
-export function nodesLeft({ limits, nodes }: Pool): number {
-  return Math.max(0, limits.maxNodes - nodes.length);
+/** Every node counts, whatever its state, since every node is paid for. But one that is being replaced lends its place. */
+export function nodesLeft({ limits, nodes }: Pool, rentals: readonly Rental[] = []): number {
+  const succeeded = new Set([...nodes, ...rentals].flatMap(({ succeeds }) => succeeds ?? []));
+  const replaced = nodes.filter(({ id, leaving }) => leaving === 'interruption' || succeeded.has(id));
+  return Math.max(0, limits.maxNodes + replaced.length - nodes.length);
 }
 
 export function moneyLeft({ rule, snapshot }: Pool): number {
@@ -31,10 +33,13 @@ export function canRent(pool: Pool): boolean {
 }
 
 export function withinLimits(pool: Pool, wanted: readonly Rental[]): Allowed {
-  const taken = new Tally<Offer>();
-  const needed = wanted.filter(({ offer }) => (taken.add(offer), taken.of(offer) <= offer.most));
+  const taken = new Tally<Offer | number>();
+  const needed = wanted.filter(({ offer }) => {
+    taken.add(offer.template ?? offer);
+    return taken.of(offer.template ?? offer) <= offer.most;
+  });
   const { rentals: affordable, reasons } = withinBudget(pool, needed);
-  const rentals = affordable.slice(0, nodesLeft(pool));
+  const rentals = affordable.slice(0, nodesLeft(pool, affordable));
   if (rentals.length === affordable.length) return { rentals, reasons };
   const have = `The pool has ${plural(pool.nodes.length, 'node')} in all states and needs ${needed.length} more`;
   const capped = reason('max-nodes', `${have}, but maxNodes ${pool.limits.maxNodes} allows ${rentals.length}`);

@@ -1,13 +1,13 @@
-import { compare } from '../../../model/numbers.js';
+import { compare, sum } from '../../../model/numbers.js';
 import { isSupply, zoneOf } from '../../../model/snapshot.js';
-import { best, Tally } from '../../../util/collections.js';
+import { best, remember, Tally } from '../../../util/collections.js';
 import type { Bin, Item } from '../fit/bin.js';
 import type { Shape } from '../fit/shapes.js';
 import type { Topology } from '../fit/topology.js';
 import { isPriced } from '../money.js';
 import type { Pool } from '../pool.js';
 import { moneyLeft } from './budget.js';
-import type { Offer, Peers } from './offers.js';
+import { type Offer, type Peers, usesTemplates } from './offers.js';
 
 /** The dearest template's price, in the whole numbers that sets are compared by. */
 const DEAREST = 1e6;
@@ -24,9 +24,15 @@ export function choosesByPrice({ rule }: Pool): boolean {
   return rule.templates?.some(isPriced) ?? false;
 }
 
+const tariffs = new WeakMap<Pool, Map<number, Tariff>>();
+
 /** `surcharge` is added to each node, in prices of the cheapest: above 0 it favours few nodes, below 0 many. */
 export function tariffOf(pool: Pool, surcharge = 0): Tariff {
-  if (!choosesByPrice(pool)) return FLAT;
+  const known = remember(tariffs, pool, () => new Map<number, Tariff>());
+  return remember(known, surcharge, () => (choosesByPrice(pool) ? byPrice(pool, surcharge) : FLAT));
+}
+
+function byPrice(pool: Pool, surcharge: number): Tariff {
   const prices = pool.offers().flatMap(({ available, pricePerHour }) => (available ? (pricePerHour ?? []) : []));
   const scale = DEAREST / (Math.max(0, ...prices) || 1);
   const extra = surcharge * Math.min(DEAREST, ...prices.map((price) => price * scale || 1));
@@ -37,10 +43,33 @@ export function tariffOf(pool: Pool, surcharge = 0): Tariff {
   };
 }
 
+/** An offer that can be had, with an empty node of it. */
+export interface Bid {
+  offer: Offer;
+  bin: Bin;
+  cost: number;
+}
+
+const bids = new WeakMap<Pool, Map<Tariff, Bid[]>>();
+
+/** The cheapest first, and otherwise in the rule's order. */
+export function bidsOf(pool: Pool, tariff: Tariff): readonly Bid[] {
+  const known = remember(bids, pool, () => new Map<Tariff, Bid[]>());
+  return remember(known, tariff, () =>
+    pool
+      .offers()
+      .filter(({ available }) => available)
+      .map((offer) => ({ offer, bin: pool.emptyBin(offer), cost: tariff(offer) }))
+      .sort((a, b) => a.cost - b.cost),
+  );
+}
+
 /** A node that the plan would rent. */
 export interface Rental {
   offer: Offer;
   bin: Bin;
+  /** The node that it is to take the place of. */
+  succeeds?: string;
 }
 
 export function emptyRental(pool: Pool, offer: Offer): Rental {
@@ -59,54 +88,75 @@ export function wouldHelp(pool: Pool, offer: Offer, shape: Shape, topology: Topo
 /** Decides what each new node is: the best template in the emptiest zone, or a copy of the fewest peers. */
 export class OfferChooser {
   private readonly sizes = new Tally<Peers | string>();
+  private readonly bids: readonly Bid[];
+  private readonly rankings = new Map<readonly Bid[], Map<Shape, Bid[]>>();
 
+  /** It chooses `among` some of the offers, if that is given. */
   constructor(
     private readonly pool: Pool,
     rented: readonly Rental[],
     private readonly tariff: Tariff,
-    private readonly topology?: Topology,
+    private readonly limits: { topology?: Topology; among?: (offer: Offer) => boolean } = {},
   ) {
-    for (const { peers } of pool.offers()) if (peers) this.sizes.add(peers, peers.nodes.filter(isSupply).length);
+    const { among } = limits;
+    this.bids = among ? bidsOf(pool, tariff).filter(({ offer }) => among(offer)) : bidsOf(pool, tariff);
+    if (!usesTemplates(pool.snapshot))
+      for (const peers of pool.peers()) this.sizes.add(peers, peers.nodes.filter(isSupply).length);
     for (const node of pool.nodes) if (isSupply(node)) this.sizes.add(zoneOf(node));
     for (const { offer } of rented) this.sizes.add(placeOf(offer));
   }
 
-  /** An empty node for many units of this shape: one like `favourite` if that holds it, else the cheapest by the unit. */
-  forMany(shape: Shape, favourite?: Offer): Rental | undefined {
-    const { pool, tariff } = this;
-    return this.choose((offer, bin) => {
-      if (!wouldHelp(pool, offer, shape, this.topology)) return Infinity;
-      if (tariff === FLAT || (favourite && isAlike(pool, tariff, offer, favourite))) return 0;
-      return tariff(offer) / bin.roomFor(shape);
-    });
+  /** An empty node for many units of this shape: the cheapest by the unit, of the `favourites` if one of them holds it. */
+  forMany(shape: Shape, favourites?: readonly Bid[]): Rental | undefined {
+    const helps = ({ offer }: Bid): boolean => wouldHelp(this.pool, offer, shape, this.limits.topology);
+    const among = (some: readonly Bid[]): Rental | undefined => this.choose(this.byTheUnit(some, shape), helps);
+    return (favourites && among(favourites)) ?? among(this.bids);
   }
 
   /** The cheapest empty node, which can hold the shape if one is given. */
   cheapest(shape?: Shape): Rental | undefined {
-    return this.choose((offer, bin) =>
-      (shape ? bin.accepts(shape) : !bin.isOvercommitted) ? this.tariff(offer) : Infinity,
-    );
+    return this.choose(this.bids, ({ bin }) => (shape ? bin.accepts(shape) : !bin.isOvercommitted));
   }
 
   /** The cheapest node that holds all of these, with them on it. Tied ones keep the domains that they had on `before`. */
-  holding(items: readonly Item[], before?: Bin): Rental | undefined {
-    const labels = [...new Set(items.flatMap(({ shape }) => shape.ties?.labels ?? []))];
+  holding(items: readonly Item[], before?: Bin, below = Infinity): Rental | undefined {
+    const [memory, cpu] = [sum(items, ({ shape }) => shape.memory), sum(items, ({ shape }) => shape.cpu)];
     const keepsDomains = ({ site: { node } }: Bin): boolean =>
-      labels.every((label) => node.labels?.[label] === before?.site.node.labels?.[label]);
-    const rental = this.choose((offer, bin) =>
-      keepsDomains(bin) && bin.holdsAll(items) ? this.tariff(offer) : Infinity,
-    );
+      items.every(({ shape }) => (shape.ties?.labels ?? []).every((label) => node.labels?.[label] === before?.site.node.labels?.[label]));
+    const holds = ({ bin }: Bid): boolean =>
+      bin.memory >= memory && Math.max(0, bin.cpu) >= cpu && keepsDomains(bin) && bin.holdsAll(items);
+    const rental = this.choose(this.bids, holds, below);
     for (const item of items) rental?.bin.host(item);
     return rental;
   }
 
-  private choose(costOf: (offer: Offer, empty: Bin) => number): Rental | undefined {
+  /** The rental, or a cheaper one that holds its guests. */
+  downsized(rental: Rental): Rental {
+    const cheaper = this.holding(rental.bin.guests, rental.bin, this.tariff(rental.offer));
+    if (!cheaper) this.sizes.add(placeOf(rental.offer));
+    return cheaper ?? rental;
+  }
+
+  private byTheUnit(some: readonly Bid[], shape: Shape): readonly Bid[] {
+    if (this.tariff === FLAT) return some;
+    const known = remember(this.rankings, some, () => new Map<Shape, Bid[]>());
+    return remember(known, shape, () =>
+      some
+        .map(({ offer, bin, cost }) => ({ offer, bin, cost: cost / bin.roomFor(shape) }))
+        .sort((a, b) => a.cost - b.cost),
+    );
+  }
+
+  /** `ranked` has the cheapest first. */
+  private choose(ranked: readonly Bid[], suits: (bid: Bid) => boolean, below = Infinity): Rental | undefined {
     const { pool, sizes } = this;
-    const bids = pool.offers().flatMap((offer) => {
-      const cost = offer.available ? costOf(offer, pool.emptyBin(offer)) : Infinity;
-      return cost < Infinity ? [{ offer, cost, size: sizes.of(placeOf(offer)) }] : [];
-    });
-    const { offer } = best(bids, (a, b) => a.cost - b.cost || a.size - b.size || this.breakTie(a.offer, b.offer)) ?? {};
+    const tied: Bid[] = [];
+    for (const bid of ranked) {
+      if (bid.cost >= below || bid.cost > (tied[0]?.cost ?? Infinity)) break;
+      if (suits(bid)) tied.push(bid);
+    }
+    const sizeOf = ({ offer }: Bid): number => sizes.of(placeOf(offer));
+    const { offer } = best(tied, (a, b) => sizeOf(a) - sizeOf(b) || this.breakTie(a.offer, b.offer)) ?? {};
     if (!offer) return undefined;
     sizes.add(placeOf(offer));
     return emptyRental(pool, offer);
@@ -120,12 +170,6 @@ export class OfferChooser {
       compare(other.memory, one.memory) || compare(other.cpu, one.cpu) || compare(one.site.kind(), other.site.kind())
     );
   }
-}
-
-/** The same size at the same price, as one type is in two zones. */
-export function isAlike(pool: Pool, tariff: Tariff, a: Offer, b: Offer): boolean {
-  const [one, other] = [pool.emptyBin(a), pool.emptyBin(b)];
-  return tariff(a) === tariff(b) && one.memory === other.memory && one.cpu === other.cpu && one.slots === other.slots;
 }
 
 function placeOf(offer: Offer): Peers | string {

@@ -1,4 +1,3 @@
-import { hasAll } from '../../../model/matching.js';
 import type { Addition } from '../../../model/plan.js';
 import type { Node, Reason } from '../../../model/snapshot.js';
 import { best } from '../../../util/collections.js';
@@ -10,6 +9,8 @@ import { isSized } from '../scalers/scaler.js';
 import { type Allowed, isAtLimit, withinLimits } from './budget.js';
 import { emptyRental, OfferChooser, type Rental, tariffOf } from './choose-offer.js';
 import { explainGrowth } from './growth-reasons.js';
+import { withinMarkets } from './markets.js';
+import { isOf } from './offers.js';
 
 export interface GrowthPlan extends Allowed {
   /** Each limit that keeps out a node that is needed. */
@@ -30,17 +31,17 @@ export function planGrowth(assessment: Assessment): GrowthPlan {
   };
 }
 
-export function additionOf({ offer, bin }: Rental): Addition {
+export function additionOf({ offer, bin, succeeds }: Rental): Addition {
   const units: string[] = [];
   for (const { cause, unit } of bin.guests) if (cause === 'pending' && unit.id) units.push(unit.id);
-  const addition = { metadata: { ...offer.metadata }, units };
+  const addition = { metadata: { ...offer.metadata }, units, ...(succeeds !== undefined && { succeeds }) };
   return offer.template === undefined ? addition : { ...addition, template: offer.template };
 }
 
 /** The nodes that waiting units need, then those that the scaler's totals or `minNodes` asks for beyond them. */
 export function neededRentals({ pool, layout, wanted, shortfall }: Assessment): Rental[] {
   const rentals = neededFirst(layout.rentals);
-  if (rentals.length >= wanted) return rentals;
+  if (rentals.length >= wanted) return withinMarkets(pool, rentals);
   const chooser = new OfferChooser(pool, rentals, tariffOf(pool));
   const typical = typicalShape(pool);
   while (rentals.length < wanted) {
@@ -49,14 +50,14 @@ export function neededRentals({ pool, layout, wanted, shortfall }: Assessment): 
     if (!rental) break;
     rentals.push(rental);
   }
-  return rentals;
+  return withinMarkets(pool, rentals);
 }
 
 /** A new node like this one if that can still be had, else the cheapest. */
 export function successorTo(pool: Pool, node: Node): Rental | undefined {
-  const offer = pool.offers().find(({ available, metadata }) => available && hasAll(node.metadata, metadata));
-  if (offer) return emptyRental(pool, offer);
-  return new OfferChooser(pool, [], tariffOf(pool)).cheapest();
+  const like = pool.offers().find((offer) => offer.available && isOf(node, offer));
+  const rental = like ? emptyRental(pool, like) : new OfferChooser(pool, [], tariffOf(pool)).cheapest();
+  return rental && withinMarkets(pool, [rental], [node.id])[0];
 }
 
 /** A unit of the fullest node, since those are the ones that will move to a new node. */

@@ -1,14 +1,16 @@
-import { compare, sum } from '../../../model/numbers.js';
+import { sum } from '../../../model/numbers.js';
+import { lazy } from '../../../util/collections.js';
 import type { Bin, Item } from '../fit/bin.js';
 import { type Attempt, firstFit, type Layout, unfilled } from '../fit/packing.js';
 import type { Needs } from '../needs.js';
 import type { Pool } from '../pool.js';
 import { canRent, nodesLeft } from './budget.js';
-import { FLAT, isAlike, OfferChooser, type Rental, tariffOf } from './choose-offer.js';
+import { bidsOf, FLAT, OfferChooser, type Rental, tariffOf } from './choose-offer.js';
 import { cheapestCover, isSmallEnough, type Option } from './exact.js';
-import { labelsKey, type Offer } from './offers.js';
+import { favouritesFor, undominated } from './favourites.js';
 
 const MOST_ROUNDS = 6;
+const MOST_SETTLED = 10;
 /** Tried in turn until the nodes are few enough for `maxNodes`. */
 const SURCHARGES = [0.1, 0.3, 1, 3, 1000];
 
@@ -36,10 +38,13 @@ export function layOut(pool: Pool, needs: Needs): Layout {
   return layout;
 }
 
-function cheapest(attempt: Attempt): Layout {
+function cheapest(given: Attempt): Layout {
+  const { pool, tariff, needs } = given;
+  const favourites = lazy(() => favouritesFor(bidsOf(pool, tariff), needs.items)[0]?.bids ?? []);
+  const attempt = tariff === FLAT || pool.offers().length < 2 ? given : { ...given, favourites };
   const start = firstFit(attempt);
   let best: Layout | undefined;
-  for (const candidate of candidates(attempt, start)) {
+  for (const candidate of candidates(attempt, start).slice(0, MOST_SETTLED)) {
     if (best && costOf(attempt, candidate) >= costOf(attempt, best)) break;
     // First fit of untied units onto nodes that are all alike comes out the same the next time.
     const layout = candidate === start && !isMixed(start) && !start.topology ? start : settled(attempt, candidate);
@@ -89,8 +94,8 @@ function isMixed({ bins, rentals }: Layout): boolean {
   return !others.every(isAlike);
 }
 
-/** How many templates get a packing of their own. */
-const MOST_FAVOURITES = 4;
+/** In items and nodes packed: so much is spent on any favourites, and so much on those that could save over 2%. */
+const EFFORT = { any: 30_000, promising: 150_000, eachPacking: 50 };
 /** Each of those packings has its tail searched, so those searches are kept small. */
 const MOST_TAIL_STATES = 600;
 
@@ -119,57 +124,61 @@ function isSearchable(items: readonly Item[], mostStates?: number): boolean {
 
 /** Good layouts for items that are too many to search, the cheapest first. */
 function likelyLayouts(attempt: Attempt, start: Layout): Layout[] {
-  const { pool, tariff } = attempt;
-  const usable = pool.offers().filter((offer) => offer.available && !pool.emptyBin(offer).isOvercommitted);
-  const distinct = usable.filter((offer) => usable.find((other) => isAlike(pool, tariff, offer, other)) === offer);
-  if (distinct.length < 2) return [start];
-  const others = favourites(attempt, start, distinct).map((favourite) => firstFit({ ...attempt, favourite }));
-  const all = [start, ...others].flatMap((layout) => [layout, downsized(attempt, layout)]);
-  return all.sort((a, b) => costOf(attempt, a) - costOf(attempt, b));
+  const { pool, tariff, needs, rented } = attempt;
+  if (pool.offers().length < 2) return [start];
+  const homeless: Item[] = [];
+  for (const { bin } of start.rentals.slice(rented.length)) for (const item of bin.guests) homeless.push(item);
+  const given = costOf(attempt, { ...start, rentals: start.rentals.slice(0, rented.length) });
+  const each = needs.items.length + pool.bins.length + EFFORT.eachPacking;
+  const layouts: Layout[] = [];
+  let [effort, least] = [0, Infinity];
+  const consider = (layout: Layout): void => {
+    const smaller = downsized(attempt, layout);
+    layouts.push(layout, smaller);
+    [effort, least] = [effort + each, Math.min(least, costOf(attempt, smaller))];
+  };
+  consider(start);
+  for (const { bids, poured } of favouritesFor(bidsOf(pool, tariff), homeless)) {
+    if (effort > EFFORT.promising) break;
+    const isTried = bids.length === attempt.favourites?.().length && bids.every((bid) => attempt.favourites?.().includes(bid));
+    if (!isTried && (effort < EFFORT.any || given + poured < 0.98 * least))
+      consider(firstFit({ ...attempt, favourites: () => bids }));
+  }
+  const costs = new Map(layouts.map((layout) => [layout, costOf(attempt, layout)]));
+  return layouts.sort((a, b) => (costs.get(a) ?? 0) - (costs.get(b) ?? 0));
 }
 
 export function costOf({ tariff }: Pick<Attempt, 'tariff'>, { rentals }: Layout): number {
   return sum(rentals, ({ offer }) => tariff(offer));
 }
 
-/** The offers that would be cheapest if the work on the new nodes could be poured into them. */
-function favourites({ pool, tariff, rented }: Attempt, start: Layout, offers: readonly Offer[]): Offer[] {
-  const loads = start.rentals.slice(rented.length).map(({ bin }) => bin.guests);
-  const total = (amountOf: (item: Item) => number): number => sum(loads, (items) => sum(items, amountOf));
-  const [memory, cpu, count] = [total(({ shape }) => shape.memory), total(({ shape }) => shape.cpu), total(() => 1)];
-  const estimate = (offer: Offer): number => {
-    const bin = pool.emptyBin(offer);
-    return tariff(offer) * Math.max(1, memory / bin.memory || 0, cpu / bin.cpu || 0, count / bin.slots);
-  };
-  return offers.toSorted((a, b) => compare(estimate(a), estimate(b))).slice(0, MOST_FAVOURITES);
-}
-
 /** Each new node becomes the cheapest that holds its guests. The last few, which are the emptiest, are solved anew. */
 function downsized(attempt: Attempt, layout: Layout): Layout {
-  const given = layout.rentals.slice(0, attempt.rented.length);
-  const bins = layout.rentals.slice(given.length).map(({ bin }) => bin);
-  const loads = bins.map((bin) => bin.guests);
-  let kept = loads.length;
-  while (kept > 0 && isSearchable(loads.slice(kept - 1).flat(), MOST_TAIL_STATES)) kept--;
-  const tail = loads.slice(kept).flat();
-  const solved = cheapestCover(tail, [], optionsFor(attempt, tail))?.onNew ?? loads.slice(kept);
-  return { ...layout, rentals: [...given, ...rentEach(attempt, [...loads.slice(0, kept), ...solved], bins)] };
-}
-
-function rentEach({ pool, rented, tariff }: Attempt, loads: readonly Item[][], before?: readonly Bin[]): Rental[] {
+  const { pool, rented, tariff } = attempt;
+  const added = layout.rentals.slice(rented.length);
+  const guestsFrom = (first: number): Item[] => added.slice(first).flatMap(({ bin }) => bin.guests);
+  let kept = added.length;
+  while (kept > 0 && isSearchable(guestsFrom(kept - 1), MOST_TAIL_STATES)) kept--;
+  const tail = guestsFrom(kept);
+  const solved = tail.length > 0 ? cheapestCover(tail, [], optionsFor(attempt, tail))?.onNew : undefined;
   const chooser = new OfferChooser(pool, rented, tariff);
-  return loads.map((items, index) => chooser.holding(items, before?.[index]) as Rental);
+  const smaller = added.slice(0, solved ? kept : undefined).map((rental) => chooser.downsized(rental));
+  const last = (solved ?? []).map((items) => chooser.holding(items) as Rental);
+  return { ...layout, rentals: [...layout.rentals.slice(0, rented.length), ...smaller, ...last] };
 }
 
-/** The available offers, less those that differ in nothing that these items care for. */
+function rentEach({ pool, rented, tariff }: Attempt, loads: readonly Item[][]): Rental[] {
+  const chooser = new OfferChooser(pool, rented, tariff);
+  return loads.map((items) => chooser.holding(items) as Rental);
+}
+
+/** The offers that are worth a search for these items. */
 function optionsFor({ pool, tariff }: Attempt, items: readonly Item[]): Option[] {
+  const bids = bidsOf(pool, tariff);
+  // None that is dearer than one that holds them all can be part of the cheapest set.
+  const [memory, cpu] = [sum(items, ({ shape }) => shape.memory), sum(items, ({ shape }) => shape.cpu)];
+  const enough = bids.findIndex(({ bin }) => bin.memory >= memory && bin.cpu >= cpu && bin.holdsAll(items));
   const shapes = [...new Set(items.map((item) => item.shape))];
-  const options = new Map<string, Option>();
-  for (const offer of pool.offers().filter(({ available }) => available)) {
-    const bin = pool.emptyBin(offer).copy();
-    const accepted = shapes.map((shape) => Number(bin.accepts(shape)));
-    const key = [bin.memory, bin.cpu, bin.slots, labelsKey(offer.capacity.resources), ...accepted].join();
-    if (tariff(offer) < (options.get(key)?.cost ?? Infinity)) options.set(key, { bin, cost: tariff(offer) });
-  }
-  return [...options.values()].sort((a, b) => a.cost - b.cost);
+  const options = undominated(enough === -1 ? bids : bids.slice(0, enough + 1), shapes);
+  return options.map(({ bin, cost }) => ({ bin: bin.copy(), cost }));
 }

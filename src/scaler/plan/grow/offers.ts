@@ -1,3 +1,4 @@
+import { marketOf } from '../../../model/choice.js';
 import { amountOn, ATTACHABLE, hasAll } from '../../../model/matching.js';
 import { compare } from '../../../model/numbers.js';
 import type { Template } from '../../../model/rule.js';
@@ -11,9 +12,9 @@ import {
   stateOf,
 } from '../../../model/snapshot.js';
 import { metadataOf } from '../../../model/template.js';
-import { best, remember } from '../../../util/collections.js';
+import { best, groupBy, lazy, remember } from '../../../util/collections.js';
 
-/** A kind of node that may be rented: a template, or without templates a copy of some nodes. */
+/** A kind of node that may be rented: a template in one type, zone and market, or else a copy of some nodes. */
 export interface Offer extends Price {
   metadata: Labels;
   template?: number;
@@ -37,57 +38,68 @@ export function usesTemplates({ rule }: Snapshot): boolean {
   return Boolean(rule.templates?.length);
 }
 
+type Kind = Omit<Offer, 'available' | 'most'>;
+
 export function offersOf(snapshot: Snapshot, allPeers: readonly Peers[]): Offer[] {
-  const { rule, unavailable = [], templateLimits = [], newNodeLabels } = snapshot;
+  const { rule, origins, unavailable = [], templateLimits = [], newNodeLabels } = snapshot;
   const kinds = rule.templates?.length
-    ? rule.templates.map((template, index) =>
-        Object.assign(fromTemplate(template, rule.templates ?? [], allPeers), { template: index }),
-      )
-    : allPeers.map((peers) => ({
-        ...dearestPrice(peers),
-        metadata: peers.metadata,
-        capacity: commonCapacity(peers.nodes),
-        peers,
-      }));
-  return kinds.map((kind: Omit<Offer, 'available' | 'most'>) => {
-    kind.capacity.labels = { ...newNodeLabels, ...kind.capacity.labels };
+    ? rule.templates.map(describer(rule.templates, allPeers, origins))
+    : allPeers.map((peers): Kind => {
+        return { ...dearestPrice(peers), metadata: peers.metadata, capacity: commonCapacity(peers.nodes), peers };
+      });
+  const barred = groupBy(unavailable, ({ type }) => type);
+  return kinds.map((kind) => {
+    const { metadata, template, capacity } = kind;
+    capacity.labels = { ...newNodeLabels, ...capacity.labels };
     const limit = templateLimits.find(
-      ({ template, metadata }) => template === kind.template && hasAll(kind.metadata, metadata),
+      (each) => each.template === template && (template !== undefined || hasAll(metadata, each.metadata)),
     );
     const most = limit?.most ?? Infinity;
-    const names = { ...kind.metadata, template: String(kind.template) };
-    return Object.assign(kind, {
-      most,
-      available: most > 0 && !unavailable.some((entry) => hasAll(names, entry)),
-    });
+    const isBarred = (type: string | undefined): boolean | undefined =>
+      barred.get(type)?.some((entry) => hasAll({ ...metadata, market: marketOf(metadata), template: String(template) }, entry));
+    return Object.assign(kind, { most, available: most > 0 && !isBarred(metadata.type) && !isBarred(undefined) });
   });
 }
 
-function fromTemplate(
-  template: Template,
+/** Gives each template what it leaves open from the pool's nodes. */
+function describer(
   all: readonly Template[],
   allPeers: readonly Peers[],
-): Omit<Offer, 'available' | 'most'> {
-  const metadata = metadataOf(template);
+  origins: readonly number[] | undefined,
+): (template: Template, index: number) => Kind {
+  const byType = lazy(() => groupBy(all, ({ type }) => type));
+  const statedLabels = lazy(() => new Set(all.flatMap(({ labels = {} }) => Object.keys(labels))));
   const nodesWith = (wanted: Labels): Node[] =>
     allPeers.filter((peers) => hasAll(peers.metadata, wanted)).flatMap((peers) => peers.nodes);
-  // A type is the same size in every zone.
-  const seen = commonCapacity(nodesWith(template.type ? { iaas: template.iaas, type: template.type } : metadata));
-  const { taints, pricePerHour, currency } = template;
-  // A node may be of any template that rents the same, so what one of them states is not passed on.
-  const isTwin = all.some((other) => other !== template && hasAll(metadataOf(other), metadata));
-  const own = isTwin ? [] : nodesWith(metadata);
-  const inherited = Object.entries((own.length > 0 ? commonCapacity(own) : seen).labels ?? {}).filter(
-    ([key]) =>
-      !all.some((each) => each.labels && Object.hasOwn(each.labels, key)) && (own.length > 0 || OF_A_TYPE.test(key)),
-  );
-  const labels = inherited.length > 0 ? { ...Object.fromEntries(inherited), ...template.labels } : template.labels;
-  return { metadata, capacity: Object.assign(sizeOf(template, seen), { labels, taints }), pricePerHour, currency };
+
+  function capacityOf(template: Template, metadata: Labels): Capacity {
+    const { iaas, type, taints } = template;
+    // A type is the same size in every zone.
+    const alike = nodesWith(type ? { iaas, type } : metadata);
+    if (alike.length === 0) return Object.assign(sizeOf(template, {}), { labels: template.labels, taints });
+    const seen = commonCapacity(alike);
+    // A node may be of any template that rents the same, so what one of them states is not passed on.
+    const rivals = type ? (byType().get(type) ?? []) : all;
+    const own = rivals.some((other) => other !== template && hasAll(metadataOf(other), metadata)) ? [] : nodesWith(metadata);
+    const inherited = Object.entries((own.length > 0 ? commonCapacity(own) : seen).labels ?? {}).filter(
+      ([key]) => !statedLabels().has(key) && (own.length > 0 || OF_A_TYPE.test(key)),
+    );
+    const labels = inherited.length > 0 ? { ...Object.fromEntries(inherited), ...template.labels } : template.labels;
+    return Object.assign(sizeOf(template, seen), { labels, taints });
+  }
+
+  return (template, index) => {
+    const { pricePerHour, maxPricePerMonth, currency } = template;
+    const metadata = metadataOf(template);
+    const capacity = capacityOf(template, metadata);
+    return { metadata, template: origins?.[index] ?? index, capacity, pricePerHour, maxPricePerMonth, currency };
+  };
 }
 
 function dearestPrice({ nodes }: Peers): Price {
-  const { pricePerHour, currency } = best(nodes, (a, b) => (b.pricePerHour ?? -1) - (a.pricePerHour ?? -1)) ?? {};
-  return { pricePerHour, currency };
+  const dearest = best(nodes, (a, b) => (b.pricePerHour ?? -1) - (a.pricePerHour ?? -1));
+  const { pricePerHour, maxPricePerMonth, currency } = dearest ?? {};
+  return { pricePerHour, maxPricePerMonth, currency };
 }
 
 function sizeOf(known: Capacity, otherwise: Capacity): Capacity {
@@ -103,6 +115,11 @@ function volumeLimitsOf({ resources = {} }: Capacity): Resources {
   return Object.fromEntries(Object.entries(resources).filter(([name]) => name.startsWith(ATTACHABLE)));
 }
 
+/** Whether the node is of the type, zone, image and market that the offer names. */
+export function isOf({ metadata }: Node, offer: Offer): boolean {
+  return hasAll(metadata, offer.metadata) && (offer.peers !== undefined || marketOf(metadata) === marketOf(offer.metadata));
+}
+
 /** A booting node tells little of itself, so what is missing comes from the offer that it was rented under. */
 export function asItWillJoin(node: Node, offers: readonly Offer[]): Node {
   const likeness = ({ metadata, capacity }: Offer): number[] => [
@@ -115,7 +132,7 @@ export function asItWillJoin(node: Node, offers: readonly Offer[]): Node {
     const other = likeness(a);
     return likeness(b).reduce((order, figure, index) => order || figure - (other[index] ?? 0), 0);
   };
-  const matching = offers.filter((offer) => hasAll(node.metadata, offer.metadata));
+  const matching = offers.filter((offer) => isOf(node, offer));
   const { capacity = {} } = best(matching, closer) ?? {};
   const labels = { ...capacity.labels, ...node.labels };
   return Object.assign({}, node, sizeOf(node, capacity), { labels, taints: node.taints ?? capacity.taints });

@@ -7,7 +7,8 @@ import type { Bin } from '../fit/bin.js';
 import { foresee, type Transfer } from '../foresee.js';
 import { withinLimits } from '../grow/budget.js';
 import type { Rental } from '../grow/choose-offer.js';
-import { currenciesOf, isPriced, priceOf, rounded } from '../money.js';
+import { keptOnDemand } from '../grow/markets.js';
+import { currenciesOf, hasReachedCap, isPriced, monthlyPriceOf, priceOf, rounded } from '../money.js';
 import type { Pool } from '../pool.js';
 import { secondsSince } from '../schedule.js';
 import { mostAtOnce } from '../shrink/shrink.js';
@@ -110,7 +111,9 @@ function bestSwap(assessment: Assessment): Swap | undefined {
     const { rentals } = planEmptying(assessment, ids);
     if (!rentals?.every(({ offer }) => isPriced(offer)) || withinLimits(pool, rentals).rentals.length < rentals.length)
       return [];
-    const saving = rounded(priceOf(victims) - priceOf(rentals.map(({ offer }) => offer)));
+    const offers = rentals.map(({ offer }) => offer);
+    const saving = rounded(priceOf(victims) - priceOf(offers));
+    if (monthlyPriceOf(offers) >= monthlyPriceOf(victims)) return [];
     return saving > 0 && saving >= rounded(leastShare * priceOf(victims)) ? [{ victims, rentals, saving }] : [];
   });
   swaps.sort((a, b) => b.saving - a.saving || a.victims.length - b.victims.length);
@@ -120,7 +123,9 @@ function bestSwap(assessment: Assessment): Swap | undefined {
 /** The nodes that waste the most money, alone and together, where that could come to `leastShare` of their price. */
 function victimSets(pool: Pool, leastShare: number): Node[][] {
   const { replaced } = swapsWithin(pool, RETRY_SECONDS);
+  const onDemand = keptOnDemand(pool);
   const ranked = pool.bins
+    .filter(({ id, site }) => !onDemand.has(id) && !hasReachedCap(site.node, pool.snapshot.now))
     .filter((bin) => isPriced(bin.site.node) && !whyMustStay(pool, bin) && !replaced.has(bin.id))
     .map((bin) => ({ bin, waste: priceOf([bin.site.node]) - pouredCost(pool, [bin], []) }))
     .sort((a, b) => b.waste - a.waste || byId(a.bin, b.bin))

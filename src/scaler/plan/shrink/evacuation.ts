@@ -1,11 +1,11 @@
 import { byId } from '../../../model/numbers.js';
-import type { Move } from '../../../model/plan.js';
 import { type Node, type Snapshot, stateOf } from '../../../model/snapshot.js';
 import type { Assessment } from '../assess.js';
 import { BinIndex } from '../fit/bin-index.js';
 import { Bin, type Item, tightestFirst } from '../fit/bin.js';
 import { contentsOf } from '../fit/usage.js';
-import { movesOf, reopened, type Transfer } from '../foresee.js';
+import { reopened, type Transfer } from '../foresee.js';
+import { withOffers } from '../grow/choices.js';
 import { Pool } from '../pool.js';
 import { few, nameOf } from '../wording.js';
 import { strandedText } from './removal.js';
@@ -129,29 +129,35 @@ export function evacuationOf(assessment: Assessment, bins = readyCopies(assessme
   return new Evacuation(pool, all, spare && !layout.homeless.includes(spare) ? spare : undefined);
 }
 
-/** The proof that one node can be emptied on an operator's order, which no limit, timer or hold stands against. */
-export function planDrain(snapshot: Snapshot, nodeId: string): { moves: Move[] } | { blocked: string } {
-  const node = snapshot.nodes.find(({ id }) => id === nodeId);
-  const name = nameOf({ id: nodeId });
-  if (!node) return { blocked: `Pool ${snapshot.pool} has no node ${name}.` };
-  const victim = reopened(node);
-  if (node.state === 'booting') victim.units ??= [];
-  const pool = new Pool({ ...snapshot, nodes: snapshot.nodes.map((each) => (each === node ? victim : each)) });
-  const obstacle = whyIrremovable(pool, victim);
+/** `isFull` where only room is lacking, which a new node would give. */
+export type DrainProof = { transfers: Transfer[] } | { blocked: string; isFull?: true };
+
+/** The proof that nodes can be emptied on an order, which no limit, timer or hold stands against. */
+export function planDrain(snapshot: Snapshot, ids: readonly string[]): DrainProof {
+  const names = few(ids, (id) => nameOf({ id }));
+  const nodes = snapshot.nodes.map((node) => {
+    if (!ids.includes(node.id)) return node;
+    return node.state === 'booting' ? { ...reopened(node), units: node.units ?? [] } : reopened(node);
+  });
+  const victims = nodes.filter(({ id }) => ids.includes(id));
+  if (victims.length < ids.length) return { blocked: `Pool ${snapshot.pool} has no node ${names}.` };
+  const pool = new Pool(withOffers({ ...snapshot, nodes }));
+  const obstacle = victims.map((victim) => whyIrremovable(pool, victim)).find(Boolean);
   if (obstacle) return { blocked: `Node ${keptText(obstacle)}.` };
   if (pool.unreadable.length > 0) return { blocked: `The units of ${few(pool.unreadable, nameOf)} could not be read.` };
 
-  const evacuation = evacuationBeside(pool, victim);
-  const stranded = evacuation.spread([nodeId]) && evacuation.pack([nodeId]);
-  if (stranded) return { blocked: `Removing ${name} ${strandedText(stranded)} on the other ready nodes.` };
-  return { moves: movesOf(evacuation.transfers()) };
+  const evacuation = evacuationBeside(pool, victims);
+  const stranded = evacuation.spread(ids) && evacuation.pack(ids);
+  if (stranded) return { blocked: `Removing ${names} ${strandedText(stranded)} on the other ready nodes.`, isFull: true };
+  return { transfers: evacuation.transfers() };
 }
 
 /** Units of nodes that are draining already get their room first. */
-function evacuationBeside(pool: Pool, victim: Node): Evacuation {
-  const others = pool.bins.filter((bin) => bin.isReady && bin.id !== victim.id).map((bin) => bin.copy());
+function evacuationBeside(pool: Pool, victims: readonly Node[]): Evacuation {
+  const others = pool.bins.filter((bin) => bin.isReady && !victims.includes(bin.site.node)).map((bin) => bin.copy());
   others.sort(tightestFirst);
-  const all = [...others, ...neighbourBins(pool), Bin.of(victim, pool.contentsOf(victim), pool.scaler)];
+  const own = victims.map((victim) => Bin.of(victim, pool.contentsOf(victim), pool.scaler));
+  const all = [...others, ...neighbourBins(pool), ...own];
   pool.census().bind(all, { isProof: true });
   new BinIndex(others, pool.extremes).pack(pool.inPackingOrder(pool.leaving));
   return new Evacuation(pool, all);

@@ -3,6 +3,7 @@ import { formatSize } from '../../../util/format.js';
 import { type Assessment, makesWorse } from '../assess.js';
 import type { Bin, Item } from '../fit/bin.js';
 import type { Transfer } from '../foresee.js';
+import { keptOnDemand } from '../grow/markets.js';
 import { unitText } from '../wording.js';
 import { evacuationOf, readyCopies, spreadTransfers } from './evacuation.js';
 import { type Kept, VictimQueue, whyMustStay } from './victims.js';
@@ -58,8 +59,9 @@ function emptyNodes(
   const kept: Kept[] = [];
   const staying: Bin[] = [];
   const candidates: Bin[] = [];
+  const onDemand = keptOnDemand(pool);
   for (const bin of readyCopies(assessment)) {
-    const cause = whyMustStay(pool, bin);
+    const cause: Kept | undefined = onDemand.has(bin.id) ? { cause: 'on-demand', node: bin.site.node } : whyMustStay(pool, bin);
     if (cause) kept.push(cause);
     (cause || ruledOut.has(bin.id) ? staying : candidates).push(bin);
   }

@@ -6,6 +6,7 @@ import type { Bin } from '../fit/bin.js';
 import { isPinned } from '../fit/usage.js';
 import { type Peers, usesTemplates } from '../grow/offers.js';
 import { type Pool, workOn } from '../pool.js';
+import { windowsText } from '../schedule.js';
 import { few, nameOf, reason } from '../wording.js';
 
 /** Why a node stays. */
@@ -29,6 +30,8 @@ const KEPT_FOR = {
   'over-target': 'over its target, with units to shed first',
   'last-of-group': 'the last of a metadata group (templates would let it go)',
   'paid-hour': 'paid for until its hour ends (keepPaidHour)',
+  window: 'holding work outside a maintenance window',
+  'on-demand': 'part of minOnDemand',
   'no-fit': 'needed for its room',
 };
 
@@ -66,7 +69,9 @@ function pinText(node: Node): string {
 /** What keeps a node from the scaler, wherever its units might fit. */
 export function whyMustStay(pool: Pool, bin: Bin): Kept | undefined {
   const { node } = bin.site;
-  return whyIrremovable(pool, node) ?? whyStranding(pool, node) ?? pool.scaler.whyMustStay?.(pool, bin);
+  const lasting = whyIrremovable(pool, node) ?? whyStranding(pool, node) ?? pool.scaler.whyMustStay?.(pool, bin);
+  if (lasting || pool.isMaintenanceTime || bin.load === 0) return lasting;
+  return { cause: 'window', node, detail: () => `holds work, which moves only ${windowsText(pool.rule.maintenance)}` };
 }
 
 function whyStranding(pool: Pool, node: Node): Kept | undefined {

@@ -1,15 +1,15 @@
-import type { Machine } from '../../model/machine.js';
-import { groupKey } from '../../model/snapshot.js';
-import { kindOf, UnsureError } from '../../plugin/errors.js';
-import { messageOf } from '../../util/errors.js';
-import { plural } from '../../util/format.js';
-import { isWaiting } from '../backoff.js';
-import { backoffKey, type BackoffSubject, type GroupRecord, type SizeRecord } from '../pool-store.js';
-import { openSizesOf, type PoolGroup, sizesIn, unfilledPlaces } from '../read/groups.js';
-import type { Reading } from '../read/reading.js';
-import { type Decision, upkeep } from './decision.js';
+import type { Machine } from '../../../model/machine.js';
+import { groupKey } from '../../../model/snapshot.js';
+import { kindOf, UnsureError } from '../../../plugin/errors.js';
+import { messageOf } from '../../../util/errors.js';
+import { plural } from '../../../util/format.js';
+import { isWaiting } from '../../backoff.js';
+import { backoffKey, type BackoffSubject, type GroupRecord, type SizeRecord } from '../../pool-store.js';
+import { openSizesOf, type PoolGroup, sizesIn, unfilledPlaces } from '../../read/groups.js';
+import type { Reading } from '../../read/reading.js';
+import { type Decision, upkeep } from '../decision.js';
 import { type GroupCalls, outwaitSizes, withGroupLock } from './group-calls.js';
-import type { Job } from './job.js';
+import type { Job } from '../job.js';
 
 const ACTION = 'take-back';
 

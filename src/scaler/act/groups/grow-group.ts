@@ -1,11 +1,11 @@
-import type { Group } from '../../iaas/group.js';
-import { cloudFacts, type CloudMachine, type Machine } from '../../model/machine.js';
-import { IaasError, UnsureError } from '../../plugin/errors.js';
-import { formatDuration } from '../../util/format.js';
-import { describeOpen, inFlightMs } from '../read/groups.js';
+import type { Group } from '../../../iaas/group.js';
+import { cloudFacts, type CloudMachine, type Machine, madeFacts } from '../../../model/machine.js';
+import { IaasError, UnsureError } from '../../../plugin/errors.js';
+import { formatDuration } from '../../../util/format.js';
+import { describeOpen, inFlightMs } from '../../read/groups.js';
 import { callsTo, type GroupCalls, outwaitSizes, withGroupLock } from './group-calls.js';
-import type { Job } from './job.js';
-import { pollDelay } from './node-watch.js';
+import type { Job } from '../job.js';
+import { pollDelay } from '../node-watch.js';
 import { resumeIfLeftPaused } from './take-back.js';
 
 /** Clouds' clocks and the database's need not agree on when a resize began. */
@@ -162,8 +162,7 @@ class GroupGrowth {
     // One that was there before the order may be a node of something that this provisioner can't see.
     const keep = machine.keep ?? (machine.requestedAt === undefined || undefined);
     const facts = { ...cloudFacts(member, machine.metadata), name: member.name || member.id, keep };
-    const madeBy = new Date(job.clock.now());
-    const booting = await job.become(machine, 'booting', { ...facts, madeBy, backoff: undefined });
+    const booting = await job.become(machine, 'booting', { ...facts, ...madeFacts(member, job.clock.now()), backoff: undefined });
     await job.step(booting, `is the new member ${member.id} of group ${this.name}; waiting for it to join`);
     return booting;
   }

@@ -1,18 +1,18 @@
 import { randomUUID } from 'node:crypto';
-import { groupLock } from '../../events/types.js';
-import { Cloud } from '../../iaas/cloud.js';
-import type { Escort, Resize } from '../../iaas/group.js';
-import type { GroupSizes } from '../../model/machine.js';
-import { DEFAULT_POOL } from '../../model/rule.js';
-import { groupKey } from '../../model/snapshot.js';
-import { IaasError, UnsureError } from '../../plugin/errors.js';
-import { formatDuration } from '../../util/format.js';
-import { cloudNamed, type Uses } from '../context.js';
-import { type GroupMatter, type GroupRecord, groupRecordsUpdate, type SizeRecord } from '../pool-store.js';
-import { hasLanded, inFlightMs, recordsOf, sizesIn } from '../read/groups.js';
-import { claim } from './decision.js';
-import type { Job } from './job.js';
-import { pollDelay } from './node-watch.js';
+import { groupLock } from '../../../events/types.js';
+import { Cloud } from '../../../iaas/cloud.js';
+import type { Escort, Resize } from '../../../iaas/group.js';
+import type { GroupSizes } from '../../../model/machine.js';
+import { DEFAULT_POOL } from '../../../model/rule.js';
+import { groupKey } from '../../../model/snapshot.js';
+import { IaasError, UnsureError } from '../../../plugin/errors.js';
+import { formatDuration } from '../../../util/format.js';
+import { cloudNamed, type Uses } from '../../context.js';
+import { type GroupMatter, type GroupRecord, groupRecordsUpdate, type SizeRecord } from '../../pool-store.js';
+import { hasLanded, inFlightMs, recordsOf, sizesIn } from '../../read/groups.js';
+import { claim } from '../decision.js';
+import type { Job } from '../job.js';
+import { pollDelay } from '../node-watch.js';
 
 /** A request leaves this soon after its record was written, or not at all. A driver's `lateSeconds` allows for it. */
 const SEND_WITHIN_MS = 10_000;

@@ -1,0 +1,95 @@
+import { z } from 'zod';
+import { isTokenOf } from '../../machines/notice-token.js';
+import type { Daemon } from '../../scaler/daemon.js';
+import { requirePool } from '../../scaler/named-pool.js';
+import { recordNotice } from '../../scaler/notices.js';
+import { listOffers } from '../../scaler/offers.js';
+import { cordon, drain, uncordon } from '../../scaler/operator/cordon.js';
+import { machineNamed } from '../../scaler/operator/operate.js';
+import { orderReplacement, orderRollout } from '../../scaler/operator/replace.js';
+import { offerSchema, rollResultSchema, spendingSchema } from '../../scaler/reports.js';
+import { readSpending } from '../../scaler/spending.js';
+import { duration } from '../../util/input/quantities.js';
+import { bearerOf, requireToken } from '../guard.js';
+import { type AddRoute, moment, poolName, poolParams, refuseWith, type Served } from '../route.js';
+
+const MONTH_MS = 30 * 86_400_000;
+const machineParams = z.object({ id: z.string().min(1).max(300).describe("Its name, or the cloud's id") });
+
+const ORDERS = {
+  cordon: [cordon, 'Close a node to new work'],
+  uncordon: [uncordon, 'Open a node again'],
+  drain: [drain, 'Close and empty a node, and keep its machine. The event goes on after the reply'],
+  replace: [orderReplacement, 'Have the next passes rent a new machine, then drain and destroy this one'],
+} as const;
+
+export function addFleetRoutes(route: AddRoute, app: Served, daemon: Daemon, token: string | undefined): void {
+  for (const [verb, [order, summary]] of Object.entries(ORDERS))
+    route({
+      method: 'POST',
+      url: `/api/machines/:id/${verb}`,
+      operationId: `${verb}Machine`,
+      summary,
+      params: machineParams,
+      returns: z.object({ machine: z.string(), event: z.string() }),
+      async handle({ params, operator }) {
+        const { _id: machine, pool } = await machineNamed(app, params.id).catch(refuseWith(404));
+        const { id: event, result } = await order(operator, machine);
+        daemon.adopt(result.finally(() => daemon.hurry(pool)));
+        const { error } = verb === 'drain' ? {} : await result;
+        if (error !== undefined) throw new Error(error);
+        return { machine, event };
+      },
+    });
+  route({
+    method: 'POST',
+    url: '/api/machines/:id/interruption',
+    operationId: 'giveNotice',
+    summary: "Give notice that a machine's cloud will end it. The machine's own noticeToken will do as the token",
+    open: true,
+    params: machineParams,
+    body: z.strictObject({ endsIn: duration.refine((seconds) => seconds <= 90 * 86_400, 'must be at most 90d').prefault('2m') }),
+    returns: z.object({ machine: z.string(), changed: z.boolean() }),
+    async handle({ params: { id }, body, request, operator }) {
+      if (token !== undefined && !isTokenOf(await app.ledger.get(id), bearerOf(request))) requireToken(request, token);
+      const { _id: machine, pool } = await machineNamed(app, id).catch(refuseWith(404));
+      const endsAt = new Date(app.clock.now() + body.endsIn * 1000);
+      const changed = await recordNotice(operator, machine, { because: 'is being ended by its cloud', endsAt });
+      if (changed) daemon.hurry(pool);
+      return { machine, changed };
+    },
+  });
+  for (const cancel of [false, true])
+    route({
+      method: cancel ? 'DELETE' : 'POST',
+      url: '/api/pools/:pool/roll',
+      operationId: cancel ? 'cancelRollout' : 'rollPool',
+      summary: cancel ? 'Stop a rollout after the steps that are under way' : 'Have the outdated machines replaced',
+      params: poolParams,
+      returns: rollResultSchema,
+      async handle({ params: { pool }, operator }) {
+        await requirePool(app, pool).catch(refuseWith(404));
+        const result = await orderRollout(operator, pool, { cancel });
+        daemon.hurry(pool);
+        return result;
+      },
+    });
+  route({
+    method: 'GET',
+    url: '/api/pools/:pool/offers',
+    operationId: 'listOffers',
+    summary: "What a pool's rule may rent, the cheapest first",
+    params: poolParams,
+    returns: z.array(offerSchema),
+    handle: async ({ params }) => (await listOffers(app, params.pool).catch(refuseWith(404))).offers,
+  });
+  route({
+    method: 'GET',
+    url: '/api/cost',
+    operationId: 'getCost',
+    summary: 'What each pool has cost; by default in the last 30 days',
+    query: z.strictObject({ pool: poolName, since: moment, until: moment, by: z.enum(['day', 'month']) }).partial(),
+    returns: z.array(spendingSchema),
+    handle: ({ query }) => readSpending(app, { since: new Date(app.clock.now() - MONTH_MS), ...query }),
+  });
+}
