@@ -1,8 +1,8 @@
-import type { ObservedService } from '../../model/snapshot.js';
+import type { ObservedService, Unit } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
 import type { ActionContext, ScaleRequest } from '../provisioner.js';
 import type { Manager } from './manager.js';
-import { wholeServiceReply } from './replies.js';
+import { isDaemon, wholeServiceReply } from './replies.js';
 import type { Swarm } from './swarm.js';
 import { needsOf } from './units.js';
 
@@ -28,6 +28,15 @@ export function servicesIn(swarm: Swarm, pool: string): ObservedService[] {
       global: Mode.Replicated ? undefined : true,
       held: HOLDS[service.UpdateStatus?.State ?? ''],
     });
+  });
+}
+
+/** What each global service would take of a new node, which is known even while the pool has none. */
+export function daemonsIn(swarm: Swarm): Unit[] {
+  return [...swarm.state.services.values()].filter(isDaemon).map((service) => {
+    const { ID, Spec } = service;
+    const needs = needsOf({ Spec: Spec.TaskTemplate, ServiceID: ID }, service, swarm.whereaboutsOf(Spec.TaskTemplate));
+    return { id: ID, ...needs, daemon: true };
   });
 }
 

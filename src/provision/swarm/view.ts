@@ -19,7 +19,7 @@ import {
   type SwarmState,
   type Task,
 } from './replies.js';
-import { servicesIn } from './services.js';
+import { daemonsIn, servicesIn } from './services.js';
 import { Swarm } from './swarm.js';
 import { demandOf, localDataOf, placedUnit, sizeOf } from './units.js';
 
@@ -61,6 +61,7 @@ export function viewOf(reading: ClusterReading<SwarmState>, settings: ViewSettin
     {
       nodes,
       pending,
+      daemons: daemonsIn(swarm),
       lagMs: reading.lagMs,
       newNodeLabels: (pool, members) => newNodeLabels(poolLabel, pool, members),
       services: (pool) => Promise.resolve(servicesIn(swarm, pool)),

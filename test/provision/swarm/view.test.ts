@@ -129,3 +129,15 @@ test('a service with data that is scaled to 0 keeps each node that it may have r
     undefined,
   ]);
 });
+
+test('a global service is known as a daemon while the pool has no node, and a global job is not', async () => {
+  const spec = { Resources: { Reservations: { MemoryBytes: 100 } }, Placement: { Constraints: ['node.labels.a==b'] } };
+  const services = [
+    shop,
+    service('agent', spec, { Mode: { Global: {} } }),
+    service('once', {}, { Mode: { GlobalJob: {} } }),
+  ];
+  expect((await view(state([], services)).read('web')).daemons).toEqual([
+    { id: 'id-agent', app: 'agent', memory: 100, selector: { a: 'b' }, daemon: true },
+  ]);
+});
