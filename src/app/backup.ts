@@ -36,7 +36,11 @@ export function countsOf(tally: Tally<CollectionName>): Counts {
 }
 
 /** The file appears whole or not at all. It holds the rules' user-data, so only its owner may read it. */
-export async function writeBackup(db: Db, file: string, options: { time: Date; force?: boolean; progress: Progress }): Promise<Counts> {
+export async function writeBackup(
+  db: Db,
+  file: string,
+  options: { time: Date; force?: boolean; progress: Progress },
+): Promise<Counts> {
   const tally = new Tally<CollectionName>();
   const lineOf = (value: object): string => `${BSON.EJSON.stringify(value)}\n`;
   async function* lines(): AsyncGenerator<string> {
@@ -59,7 +63,8 @@ export async function writeBackup(db: Db, file: string, options: { time: Date; f
     await (options.force ? rename : link)(draft, file);
   } catch (error) {
     if (codeOf(error) === 'EEXIST') throw new InputError(`${file}: exists; name another file, or give --force`);
-    if (/^E[A-Z]+$/.test(codeOf(error) ?? '')) throw new InputError(`${file}: can't be written (${codeOf(error)}); check its folder`);
+    if (/^E[A-Z]+$/.test(codeOf(error) ?? ''))
+      throw new InputError(`${file}: can't be written (${codeOf(error)}); check its folder`);
     throw error;
   } finally {
     await rm(draft, { force: true });
@@ -68,7 +73,10 @@ export async function writeBackup(db: Db, file: string, options: { time: Date; f
 }
 
 /** Hands over each document. Only its end shows that the file is whole, so read it once before anything is written. */
-export async function readBackup(file: string, take: (name: CollectionName, document: Document) => Promise<void> | void): Promise<Header> {
+export async function readBackup(
+  file: string,
+  take: (name: CollectionName, document: Document) => Promise<void> | void,
+): Promise<Header> {
   let [header, count, isWhole]: [Header | undefined, number, boolean] = [undefined, 0, false];
   for await (const value of valuesIn(file)) {
     const entry = header && entrySchema.safeParse(value).data;
@@ -86,7 +94,9 @@ function checked(file: string, value: unknown): Header {
   const header = headerSchema.safeParse(value).data;
   if (!header) throw new InputError(`${file}: is no backup; name a file that "poolscale backup" wrote`);
   if (header.schemaVersion > SCHEMA_VERSION)
-    throw new InputError(`${file}: has schema version ${header.schemaVersion} and this poolscale knows ${SCHEMA_VERSION}; upgrade poolscale`);
+    throw new InputError(
+      `${file}: has schema version ${header.schemaVersion} and this poolscale knows ${SCHEMA_VERSION}; upgrade poolscale`,
+    );
   return header;
 }
 

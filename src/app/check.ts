@@ -94,10 +94,17 @@ async function checkConfig(config: Config, secrets: Secrets, plugins: Plugins): 
   for (const name of Object.keys(config.secrets))
     findings.push(about(`secrets.${name}`, await secrets.read(name).then(() => ok('can be read'), failure)));
   const { timeout, pools, ...common } = config.hooks;
-  const sets = [['hooks', common] as const, ...Object.entries(pools).map(([pool, own]) => [`hooks.pools.${pool}`, own] as const)];
+  const sets = [
+    ['hooks', common] as const,
+    ...Object.entries(pools).map(([pool, own]) => [`hooks.pools.${pool}`, own] as const),
+  ];
   for (const [field, hooks] of sets) {
     for (const [name, command] of Object.entries(hooks))
-      if (command) findings.push({ ...checkProgram({ command, folder: config.folder, env: process.env }), subject: `${field}.${name}` });
+      if (command)
+        findings.push({
+          ...checkProgram({ command, folder: config.folder, env: process.env }),
+          subject: `${field}.${name}`,
+        });
   }
   return findings;
 }
@@ -246,7 +253,12 @@ async function checkTemplate(
   if (template.trafficLabels && !driver.setLabels)
     findings.push(about('trafficLabels', failed(`iaas ${template.iaas} can't set labels; use hooks instead`)));
   if (template.userData !== undefined && provisioner) {
-    const variables = { ...(await provisioner.enrol?.({ name: 'check', pool }))?.variables, noticeToken: '', name: 'check', pool };
+    const variables = {
+      ...(await provisioner.enrol?.({ name: 'check', pool }))?.variables,
+      noticeToken: '',
+      name: 'check',
+      pool,
+    };
     const rendering = renderUserData(template.userData, variables, app.secrets);
     findings.push(about('userData', await rendering.then(() => ok('each placeholder has a value'), failure)));
   }
@@ -263,12 +275,19 @@ async function checkChoice({ offers, driver }: Cloud, template: Template, signal
   const names = listSome([...new Set(open.map((offer) => offer.template.type ?? ''))]);
   const stock =
     open.length > 0
-      ? ok(`has ${plural(all.length, 'offer')}, of which ${open.length} can be rented (${names}); "poolscale offers" lists them`)
+      ? ok(
+          `has ${plural(all.length, 'offer')}, of which ${open.length} can be rented (${names}); "poolscale offers" lists them`,
+        )
       : warning(`has no offer that can be rented: ${all[0]?.facts.unavailable}`);
   const named = template.type?.split('|') ?? [];
-  const unknown = all.filter(({ template: { type = '' }, facts }) => named.includes(type) && facts.unavailable && !facts.memory);
+  const unknown = all.filter(
+    ({ template: { type = '' }, facts }) => named.includes(type) && facts.unavailable && !facts.memory,
+  );
   const byArch = groupBy(open.length > 0 ? open : all, ({ facts }) => facts.labels?.[ARCH_LABEL]);
-  const tried = new Set([...[...byArch.values()].flatMap((some) => some.slice(0, 1)), ...unknown.slice(0, MOST_LISTED)]);
+  const tried = new Set([
+    ...[...byArch.values()].flatMap((some) => some.slice(0, 1)),
+    ...unknown.slice(0, MOST_LISTED),
+  ]);
   const findings = await Promise.all([...tried].map((offer) => driver.check(offer.template, signal)));
   return [about('offers', stock), ...new Map(findings.flat().map((each) => [JSON.stringify(each), each])).values()];
 }

@@ -155,7 +155,9 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       forecasts: new Forecasts(loads),
       sampler: new Sampler(running, new SampleStore(db)),
       checkDatabase,
-      clouds: new Map([...plugins.iaas].map(([name, iaas]) => [name, new Cloud(iaas, forClouds, priceBooks.get(name))])),
+      clouds: new Map(
+        [...plugins.iaas].map(([name, iaas]) => [name, new Cloud(iaas, forClouds, priceBooks.get(name))]),
+      ),
       queues: new Map(Object.entries(config.demand).map(([pool, own]) => [pool, createQueue(pool, own, forQueues)])),
       signals: new Map(
         Object.entries(config.signals).map(([signal, own]) => [signal, createSource(own, config.folder, { signal })]),

@@ -39,8 +39,11 @@ export async function restoreBackup(app: App, file: string, progress: Progress):
   }
   const [tally, warnings] = [new Tally<CollectionName>(), [] as string[]];
   const insert = async (name: CollectionName, documents: Document[]): Promise<void> => {
-    const writes = documents.map(({ _id, ...rest }) => ({ updateOne: { filter: { _id: _id as never }, update: { $setOnInsert: rest }, upsert: true } }));
-    if (writes.length > 0) tally.add(name, (await db.collection(name).bulkWrite(writes, { ordered: false })).upsertedCount);
+    const writes = documents.map(({ _id, ...rest }) => ({
+      updateOne: { filter: { _id: _id as never }, update: { $setOnInsert: rest }, upsert: true },
+    }));
+    if (writes.length > 0)
+      tally.add(name, (await db.collection(name).bulkWrite(writes, { ordered: false })).upsertedCount);
   };
 
   const { formerNames } = header;
@@ -49,7 +52,8 @@ export async function restoreBackup(app: App, file: string, progress: Progress):
   await readBackup(file, async (name, document) => {
     if (name in small) return;
     const batch = remember(batches, name, (): Document[] => []);
-    if (batch.push(name === 'events' ? ended(document, header) : document) === BATCH) await insert(name, batch.splice(0));
+    if (batch.push(name === 'events' ? ended(document, header) : document) === BATCH)
+      await insert(name, batch.splice(0));
     progress(++read);
   });
   for (const [name, batch] of batches) await insert(name, batch);
@@ -72,7 +76,12 @@ export async function restoreBackup(app: App, file: string, progress: Progress):
 
 /** What an event was about to do must not be done now. */
 function ended({ locks, leaseUntil, decision, openMoves, unfinished, ...event }: Document, { time }: Header): Document {
-  const cutShort = { running: false, endTime: time, interrupted: true, error: 'interrupted: it was restored from a backup' };
+  const cutShort = {
+    running: false,
+    endTime: time,
+    interrupted: true,
+    error: 'interrupted: it was restored from a backup',
+  };
   return event.running ? { ...event, ...cutShort } : event;
 }
 
@@ -80,7 +89,10 @@ function ended({ locks, leaseUntil, decision, openMoves, unfinished, ...event }:
 async function restorePools({ pools }: App, states: PoolState[]): Promise<number> {
   const present = new Map((await pools.list()).map((state) => [state._id, state]));
   const updates = states.flatMap(({ _id: pool, paused, learnt }) => {
-    const $set = defined({ paused: present.get(pool)?.paused ? undefined : paused, learnt: present.get(pool)?.learnt ? undefined : learnt });
+    const $set = defined({
+      paused: present.get(pool)?.paused ? undefined : paused,
+      learnt: present.get(pool)?.learnt ? undefined : learnt,
+    });
     return Object.keys($set).length > 0 ? { pool, update: { $set } } : [];
   });
   await pools.apply(updates);
@@ -88,13 +100,43 @@ async function restorePools({ pools }: App, states: PoolState[]): Promise<number
 }
 
 /** A machine comes back only if its cloud shows it as this installation's, and then with nothing against it. */
-async function restoreMachine({ ledger, clouds, shutdown, clock }: App, machine: Machine, { time }: Header): Promise<boolean> {
+async function restoreMachine(
+  { ledger, clouds, shutdown, clock }: App,
+  machine: Machine,
+  { time }: Header,
+): Promise<boolean> {
   const { _id, iaas, cloudId, origin, metadata, lastSeen } = machine;
   const present = await ledger.get(_id);
-  if (!isBilled(machine) || (present && (present.origin !== 'orphan' || origin === 'orphan' || present.cloudId !== cloudId))) return false;
-  const { template, templateId, templateHash, buildHash, identities, noticeKeys, labels, trafficLabels, price, earlierPrices } = machine;
+  if (
+    !isBilled(machine) ||
+    (present && (present.origin !== 'orphan' || origin === 'orphan' || present.cloudId !== cloudId))
+  )
+    return false;
+  const {
+    template,
+    templateId,
+    templateHash,
+    buildHash,
+    identities,
+    noticeKeys,
+    labels,
+    trafficLabels,
+    price,
+    earlierPrices,
+  } = machine;
   const known = defined({
-    ...{ origin, metadata, template, templateId, templateHash, buildHash, identities, noticeKeys, labels, trafficLabels },
+    ...{
+      origin,
+      metadata,
+      template,
+      templateId,
+      templateHash,
+      buildHash,
+      identities,
+      noticeKeys,
+      labels,
+      trafficLabels,
+    },
     ...{ price, earlierPrices, billedFrom: machine.billedFrom, cordoned: machine.cordoned },
   });
   // A daemon has found it again by its label, which told nothing of this.
@@ -108,10 +150,39 @@ async function restoreMachine({ ledger, clouds, shutdown, clock }: App, machine:
     return false;
   }
   if (metadata.group === undefined && !cloud.ownLabels.includes(found.labels[INSTALLATION_LABEL] ?? ''))
-    throw new Error(`it lacks the installation's label, so it may have been released; "poolscale machine adopt" takes it over`);
-  const { name, pool, installation, provisioner, createdAt, madeBy, providerId, addresses, node, joinedAt, localData, keptBecause } = machine;
+    throw new Error(
+      `it lacks the installation's label, so it may have been released; "poolscale machine adopt" takes it over`,
+    );
+  const {
+    name,
+    pool,
+    installation,
+    provisioner,
+    createdAt,
+    madeBy,
+    providerId,
+    addresses,
+    node,
+    joinedAt,
+    localData,
+    keptBecause,
+  } = machine;
   const entry: Machine = {
-    ...{ _id, name, pool, iaas, installation, provisioner, createdAt, madeBy, cloudId, providerId, addresses, node, joinedAt },
+    ...{
+      _id,
+      name,
+      pool,
+      iaas,
+      installation,
+      provisioner,
+      createdAt,
+      madeBy,
+      cloudId,
+      providerId,
+      addresses,
+      node,
+      joinedAt,
+    },
     ...{ ...known, localData, keptBecause, seen: true, epoch: machine.epoch + 1, stateSince: new Date(clock.now()) },
     state: joinedAt ? 'active' : 'unjoined',
     // That it was empty then says nothing of now.

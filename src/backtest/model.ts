@@ -93,7 +93,9 @@ function modelFor(rule: Rule, assumptions: Assumptions): Model {
   // A replica is kept at about its target, so that is what it uses.
   if (rule.targetUsage && service && isDimension(service.key)) size[service.key] ??= service.target;
 
-  const written = rule.templates?.length ? rule.templates.flatMap((template) => offersIn(template)) : [{ iaas: 'backtest' }];
+  const written = rule.templates?.length
+    ? rule.templates.flatMap((template) => offersIn(template))
+    : [{ iaas: 'backtest' }];
   const templates = written.map((template: Template) => {
     const { memory = nodeMemory, cpu = nodeCpu, pricePerHour: price = pricePerHour } = template;
     return converted({ ...template, memory, cpu, pricePerHour: price }, exchange);

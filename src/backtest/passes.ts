@@ -113,7 +113,8 @@ class Shortcuts {
     this.followsNodeTimes = (isHourly && rule.keepPaidHour) || typeof rule.maxNodeAge === 'number';
     // Whether a spare of another size fits depends on how the units lie.
     const isOneSize = rule.maxContainerCount === kinds[0]?.slots || (!rule.maxContainerCount && !rule.spareMemory);
-    this.areMachinesAlike = kinds.length === 1 && isOneSize && !isHourly && !this.followsNodeTimes && !rule.consolidate && !rule.maintenance;
+    this.areMachinesAlike =
+      kinds.length === 1 && isOneSize && !isHourly && !this.followsNodeTimes && !rule.consolidate && !rule.maintenance;
   }
 
   /** Equal for snapshots that get the same actions. It reads neither the snapshot's nodes nor its pending units. */

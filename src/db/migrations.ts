@@ -45,22 +45,32 @@ interface PastEvent {
 
 /** An event has no price but what its rule stated, so a machine that only events know gets that of its like in the ledger. */
 async function beginBill(db: Db, fence: () => Promise<void>): Promise<void> {
-  const machines = await db.collection<Machine>('machines').find({ cloudId: { $exists: true } }).toArray();
+  const machines = await db
+    .collection<Machine>('machines')
+    .find({ cloudId: { $exists: true } })
+    .toArray();
   const inLedger = new Set(machines.map(({ iaas, cloudId }) => `${iaas}/${cloudId}`));
   const lives = machines.filter((machine) => !isBilled(machine)).map((machine) => lifeOf(machine, machine.stateSince));
   const begun = new Map<string, Machine>();
-  const events = db.collection<PastEvent>('events').find({ 'nodes.cloudId': { $exists: true } }, { sort: { startTime: 1 } });
+  const events = db
+    .collection<PastEvent>('events')
+    .find({ 'nodes.cloudId': { $exists: true } }, { sort: { startTime: 1 } });
   for await (const { target, startTime: createdAt, endTime = createdAt, nodes = [], plan, rule } of events) {
     // The machines of one event are listed as they ended, so which was which can be told only if they were alike.
     const [first, ...others] = plan?.add ?? [];
-    const { metadata = {}, template = -1 } = others.every((other) => isDeepStrictEqual(other, first)) ? (first ?? {}) : {};
-    const like = machines.find((other) => metadata.type && other.metadata.type === metadata.type && other.iaas === metadata.iaas);
+    const { metadata = {}, template = -1 } = others.every((other) => isDeepStrictEqual(other, first))
+      ? (first ?? {})
+      : {};
+    const like = machines.find(
+      (other) => metadata.type && other.metadata.type === metadata.type && other.iaas === metadata.iaas,
+    );
     const { pricePerHour, currency, billing } = rule?.templates?.[template] ?? {};
     const price = { ...like?.price, ...defined({ pricePerHour, currency, billing }) };
     for (const { name, iaas, cloudId, state } of nodes) {
       const key = `${iaas}/${cloudId}`;
       if (cloudId === undefined || inLedger.has(key)) continue;
-      const machine = begun.get(key) ?? ({ pool: target.value, name, iaas, cloudId, createdAt, metadata, price } as Machine);
+      const machine =
+        begun.get(key) ?? ({ pool: target.value, name, iaas, cloudId, createdAt, metadata, price } as Machine);
       if (['gone', 'released'].includes(state)) {
         if (begun.delete(key) || first) lives.push(lifeOf(machine, endTime));
       } else begun.set(key, machine);

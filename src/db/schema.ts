@@ -45,7 +45,11 @@ export async function checkSchema(db: Db, known = SCHEMA_VERSION): Promise<Meta 
 export async function prepareSchema(db: Db, installation?: string, options?: MigrateOptions): Promise<string> {
   await migrate(db, MIGRATIONS, options);
   await Promise.all(Object.entries(INDEXES).map(([name, indexes]) => db.collection(name).createIndexes(indexes)));
-  const first = { schemaVersion: SCHEMA_VERSION, installation: installation ?? generateName(), billedSince: new Date() };
+  const first = {
+    schemaVersion: SCHEMA_VERSION,
+    installation: installation ?? generateName(),
+    billedSince: new Date(),
+  };
   const upsert = { upsert: true, returnDocument: 'after' } as const;
   const meta = await metaOf(db).findOneAndUpdate(META, { $setOnInsert: first }, upsert);
   return installation ?? meta?.installation ?? first.installation;

@@ -14,7 +14,9 @@ export class Bill {
 
   /** Safe to repeat. One that turns out to live on is read from the ledger again, and is recorded anew when it does end. */
   async record(lives: Life[]): Promise<void> {
-    const writes = lives.map(({ _id, ...life }) => ({ updateOne: { filter: { _id }, update: { $set: life }, upsert: true } }));
+    const writes = lives.map(({ _id, ...life }) => ({
+      updateOne: { filter: { _id }, update: { $set: life }, upsert: true },
+    }));
     if (writes.length > 0) await this.lives.bulkWrite(writes);
   }
 

@@ -101,7 +101,9 @@ export class Ledger {
     const epochs = new Map(ending.map(({ key, epoch }) => [key, epoch]));
     const found = await this.machines.find({ _id: { $in: [...epochs.keys()] } }, ONE_BATCH).toArray();
     const billed = found.filter((machine) => isBilled(machine) && machine.epoch === epochs.get(machine._id));
-    await this.bill.record(billed.map((machine) => lifeOf(machine, machine.missingSince ?? new Date(this.clock.now()))));
+    await this.bill.record(
+      billed.map((machine) => lifeOf(machine, machine.missingSince ?? new Date(this.clock.now()))),
+    );
   }
 
   private updateFor(given: MachineChange['patch']): UpdateFilter<Machine> {

@@ -51,7 +51,10 @@ export function sight(machine: Machine, node: ObservedNode | undefined, now: num
   };
 }
 
-function isClosedByOperator({ state, watchedUntil, leaving, lastSeen, cordoned }: Machine, node: ObservedNode): boolean {
+function isClosedByOperator(
+  { state, watchedUntil, leaving, lastSeen, cordoned }: Machine,
+  node: ObservedNode,
+): boolean {
   if (cordoned?.alone) return true;
   if (!isClosed(node)) return !hasJoined(node) && lastSeen?.closed === true;
   const mayBeOwn = watchedUntil !== undefined || leaving !== undefined || state === 'destroying';

@@ -4,7 +4,10 @@ import { sum } from './numbers.js';
 const HOUR_MS = 3600_000;
 
 /** The time for which one machine was on one pool's bill. */
-export interface Life extends Pick<Machine, 'pool' | 'name' | 'iaas' | 'cloudId' | 'metadata' | 'price' | 'earlierPrices'> {
+export interface Life extends Pick<
+  Machine,
+  'pool' | 'name' | 'iaas' | 'cloudId' | 'metadata' | 'price' | 'earlierPrices'
+> {
   _id: string;
   from: Date;
   until: Date;
@@ -15,7 +18,18 @@ export function lifeOf(machine: Machine, until: Date): Life {
   const from = machine.billedFrom ?? machine.madeBy ?? machine.createdAt;
   const _id = `${iaas}/${cloudId}/${from.toISOString()}`;
   // However short it was, or however the clock was set, its first hour has begun.
-  return { _id, pool, name, iaas, cloudId, metadata, price, earlierPrices, from, until: new Date(Math.max(+from + 1, +until)) };
+  return {
+    _id,
+    pool,
+    name,
+    iaas,
+    cloudId,
+    metadata,
+    price,
+    earlierPrices,
+    from,
+    until: new Date(Math.max(+from + 1, +until)),
+  };
 }
 
 /** Whether its cloud has made it and, as far as is known, still bills it to this installation. */
@@ -54,6 +68,9 @@ function uncapped({ from, until, price, earlierPrices = [] }: Life, since: numbe
     return price?.billing === 'hour' ? Math.ceil(hours) : hours;
   };
   const prices = [...earlierPrices, { until, pricePerHour: price?.pricePerHour ?? 0 }];
-  const parts = prices.map((each, index) => each.pricePerHour * Math.max(0, hoursUpTo(each.until) - hoursUpTo(prices[index - 1]?.until ?? from)));
+  const parts = prices.map(
+    (each, index) =>
+      each.pricePerHour * Math.max(0, hoursUpTo(each.until) - hoursUpTo(prices[index - 1]?.until ?? from)),
+  );
   return sum(parts, (part) => part);
 }

@@ -57,7 +57,9 @@ export function buildHash(template: Template, offered: boolean): string {
   // With no type or group, a script may go by the stated size.
   const isSized = (template.type ?? template.group) !== undefined;
   const aside = [BOOKKEEPING_KEYS, TRAFFIC_KEYS, isSized ? SIZE_KEYS : [], offered ? CHOOSING_KEYS : []].flat();
-  return templateHash([inKeyOrder(Object.fromEntries(Object.entries(template).filter(([key]) => !aside.includes(key))))]);
+  return templateHash([
+    inKeyOrder(Object.fromEntries(Object.entries(template).filter(([key]) => !aside.includes(key)))),
+  ]);
 }
 
 function inKeyOrder(value: unknown): unknown {
@@ -70,7 +72,9 @@ function inKeyOrder(value: unknown): unknown {
 /** Whether a machine with this metadata is of a type, zone, market and group that the template rents. */
 export function rentsAlike(template: Template, metadata: Labels): boolean {
   const wanted: Labels = { ...(template.spot !== 'prefer' && { market: ON_DEMAND }), ...metadataOf(template) };
-  return wanted.group === metadata.group && [...RENTING_KEYS, 'market'].every((key) => agree(wanted[key], metadata[key]));
+  return (
+    wanted.group === metadata.group && [...RENTING_KEYS, 'market'].every((key) => agree(wanted[key], metadata[key]))
+  );
 }
 
 export function makesAlike(template: Template, metadata: Labels): boolean {

@@ -45,11 +45,13 @@ async function poll(context: ScalerContext, iaas: string, heard?: (pool: string)
     const take = async (notices: Notice[]): Promise<void> => {
       const pools = new Set<string>();
       for (const { id, ...notice } of notices)
-        for (const machine of byId.get(id) ?? []) if (await recordNotice(context, machine._id, notice)) pools.add(machine.pool);
+        for (const machine of byId.get(id) ?? [])
+          if (await recordNotice(context, machine._id, notice)) pools.add(machine.pool);
       for (const pool of pools) heard?.(pool);
     };
     const bound = { what: 'it', ms: LONGEST_POLL_MS, signal: context.shutdown };
-    if (own.length > 0) await withDeadline(bound, (signal) => unlessAborted(readNotices([...byId.keys()], take, signal), signal));
+    if (own.length > 0)
+      await withDeadline(bound, (signal) => unlessAborted(readNotices([...byId.keys()], take, signal), signal));
     return undefined;
   } catch (error) {
     return context.shutdown.aborted ? undefined : `The notices of iaas ${iaas} could not be read: ${messageOf(error)}`;
@@ -57,7 +59,11 @@ async function poll(context: ScalerContext, iaas: string, heard?: (pool: string)
 }
 
 /** Puts a notice into the ledger, and has the machine's spot offer avoided. False if it told nothing new. */
-export async function recordNotice(context: ScalerContext, key: string, { because, endsAt }: Omit<Notice, 'id'>): Promise<boolean> {
+export async function recordNotice(
+  context: ScalerContext,
+  key: string,
+  { because, endsAt }: Omit<Notice, 'id'>,
+): Promise<boolean> {
   const machine = await context.ledger.get(key);
   if (!machine || !mayBeNode(machine) || Number(endsAt) < context.clock.now() - NOTICE_MARGIN_MS) return false;
   const known = machine.replace;
@@ -72,7 +78,13 @@ export async function recordNotice(context: ScalerContext, key: string, { becaus
   const message = `${machine.name} ${because}${endsAt ? `, at ${endsAt.toISOString()}` : ''}.`;
   const { pool } = machine;
   context.log.warn({ pool }, message);
-  await context.events.record({ kind: 'machine', action: 'notice', pool, owner: context.owner, reasons: [{ code: 'interruption', message }] });
+  await context.events.record({
+    kind: 'machine',
+    action: 'notice',
+    pool,
+    owner: context.owner,
+    reasons: [{ code: 'interruption', message }],
+  });
   return true;
 }
 

@@ -13,7 +13,10 @@ import { type PoolRecord, readStored } from './read/stored.js';
 import type { OfferRow } from './reports.js';
 
 /** What each rule may rent, the cheapest first. It asks no cluster. */
-export async function listOffers(context: ScalerContext, pool?: string): Promise<{ offers: OfferRow[]; errors: string[] }> {
+export async function listOffers(
+  context: ScalerContext,
+  pool?: string,
+): Promise<{ offers: OfferRow[]; errors: string[] }> {
   const stored = await readStored(context);
   if (pool !== undefined) checkPoolName(stored, pool);
   const pools = pool === undefined ? (await context.rules.list()).map((rule) => rule.pool) : [pool];
@@ -35,10 +38,24 @@ async function offersOf(context: ScalerContext, record: PoolRecord): Promise<{ o
     const offer = withEntry(rentable.template, { offer: facts });
     const { iaas, type, zone, group, cpu, memory, pricePerHour, currency } = offer;
     const refusal = refusals.find(({ entry }) => hasAll(only(rentable), entry));
-    const why = rentable.unavailable ?? (refusal ? describeBackoff(refusal.backoff, now) : facts ? undefined : 'its cloud does not answer');
+    const why =
+      rentable.unavailable ??
+      (refusal ? describeBackoff(refusal.backoff, now) : facts ? undefined : 'its cloud does not answer');
     const size = { arch: offer.labels?.[ARCH_LABEL], cpu, memory };
     const price = { pricePerHour, pricePerMonth: isPriced(offer) ? monthlyPriceOf([offer]) : undefined, currency };
-    return defined({ pool, template, iaas, type, zone, group, market: marketOf(metadata), ...size, ...price, available: why === undefined, why });
+    return defined({
+      pool,
+      template,
+      iaas,
+      type,
+      zone,
+      group,
+      market: marketOf(metadata),
+      ...size,
+      ...price,
+      available: why === undefined,
+      why,
+    });
   });
   offers.sort((a, b) => compare(a.pricePerHour ?? Infinity, b.pricePerHour ?? Infinity));
   const errors = [...(record.error === undefined ? [] : [record.error]), ...catalogue.errors];

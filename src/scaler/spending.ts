@@ -48,7 +48,9 @@ export async function readSpending(
     const first = own.reduce((time, { from }) => Math.min(time, +from), Infinity);
     const isOlder = first <= +since || (await ledger.bill.hasLifeBefore(pool, since));
     const whole = { since: isOlder ? +since : first, until: Math.min(+until, +now) };
-    const samples = query.isBrief ? [] : await loads.read(pool, { since: new Date(whole.since - LONGEST_SAMPLE_MS), until });
+    const samples = query.isBrief
+      ? []
+      : await loads.read(pool, { since: new Date(whole.since - LONGEST_SAMPLE_MS), until });
     const usual = own.map((life) => rateOf(life).currency).find(Boolean);
     for (const span of spansOf(whole, query.by)) {
       const running = own.filter((life) => hoursWithin(life, span.since, span.until) > 0);
@@ -56,7 +58,8 @@ export async function readSpending(
       for (const [currency, some] of groupBy(running, (life) => rateOf(life).currency ?? usual ?? null)) {
         const charged = (list: Life[]): number =>
           rounded(sum(list, (life) => rateOf(life).pricePerHour * chargeWithin(life, span.since, span.until)));
-        const hours = (list: Life[]): number => Number(sum(list, (life) => hoursWithin(life, span.since, span.until)).toFixed(4));
+        const hours = (list: Life[]): number =>
+          Number(sum(list, (life) => hoursWithin(life, span.since, span.until)).toFixed(4));
         rows.push({
           pool,
           period: span.period,
@@ -78,9 +81,13 @@ export async function readSpending(
 
 function* spansOf({ since, until }: Span, by: SpendingQuery['by']): Generator<Span> {
   if (!by) return yield { since, until };
-  for (let start = since; start < until; ) {
+  for (let start = since; start < until;) {
     const next = by === 'day' ? (Math.floor(start / DAY_MS) + 1) * DAY_MS : startOfMonth(start, 1);
-    yield { period: new Date(start).toISOString().slice(0, by === 'day' ? 10 : 7), since: start, until: Math.min(next, until) };
+    yield {
+      period: new Date(start).toISOString().slice(0, by === 'day' ? 10 : 7),
+      since: start,
+      until: Math.min(next, until),
+    };
     start = next;
   }
 }
@@ -89,7 +96,10 @@ function* spansOf({ since, until }: Span, by: SpendingQuery['by']): Generator<Sp
 function heldAtPeak(lives: Life[], { since, until }: Span): Life[] {
   const steps = lives.flatMap((life) => {
     const from = Math.max(since, +life.from);
-    return [{ time: from, change: priceAt(life, from) }, { time: +life.until, change: -priceAt(life, from) }];
+    return [
+      { time: from, change: priceAt(life, from) },
+      { time: +life.until, change: -priceAt(life, from) },
+    ];
   });
   let [level, peak] = [0, { level: -1, time: since }];
   for (const { time, change } of steps.sort((a, b) => a.time - b.time || a.change - b.change)) {

@@ -93,14 +93,17 @@ export function statusOf(reading: Reading): PoolStatus {
 
 /** The keys of the machines whose template has changed. */
 export function outdatedIn({ nodes = [] }: Reading): string[] {
-  return nodes.flatMap(({ node, machine }) => (node.outdated && machine && !isBeingDeleted(machine) ? machine._id : []));
+  return nodes.flatMap(({ node, machine }) =>
+    node.outdated && machine && !isBeingDeleted(machine) ? machine._id : [],
+  );
 }
 
 function rolloutOf(reading: Reading): PoolStatus['rollout'] {
   const { rollout, rule, machines } = reading.record;
   const outdated = outdatedIn(reading);
   if (outdated.length === 0) return undefined;
-  const state = rollout?.stopped === undefined ? (rollout ?? rule?.replaceOutdated ? 'rolling' : 'outdated') : 'stopped';
+  const state =
+    rollout?.stopped === undefined ? ((rollout ?? rule?.replaceOutdated) ? 'rolling' : 'outdated') : 'stopped';
   return { state, outdated, machines: machines.length };
 }
 

@@ -79,8 +79,12 @@ export function addMetrics(server: FastifyInstance, app: Served, latest: LatestP
     new Counter({ name: `poolscale_${name}_total`, help, labelNames, registers, collect });
   const timer = (name: string, help: string, labelNames: string[] = []): Histogram =>
     new Histogram({ name: `poolscale_${name}_duration_seconds`, help, labelNames, registers, buckets: BUCKETS });
-  const gauge = (name: string, help: string, labelNames: string[], collect: (this: Gauge) => void | Promise<void>): Gauge =>
-    new Gauge({ name: `poolscale_${name}`, help, labelNames, registers, collect });
+  const gauge = (
+    name: string,
+    help: string,
+    labelNames: string[],
+    collect: (this: Gauge) => void | Promise<void>,
+  ): Gauge => new Gauge({ name: `poolscale_${name}`, help, labelNames, registers, collect });
   collectDefaultMetrics({ register: registry });
   for (const name of MISNAMED) registry.removeSingleMetric(name);
 
@@ -101,12 +105,19 @@ export function addMetrics(server: FastifyInstance, app: Served, latest: LatestP
     ttl: SPENDING_KEPT_MS,
     fetchMethod: (month) => readSpending(app, { since: new Date(month), isBrief: true }),
   });
-  gauge('pool_month_cost', 'What has been spent in this calendar month, in UTC.', ['pool', 'currency'], async function () {
-    // A database that is away must not take the other metrics with it.
-    const rows = await unlessSlow(spending.fetch(startOfMonth(app.clock.now())), LONGEST_WAIT_MS).catch(() => undefined);
-    this.reset();
-    for (const { pool, currency, spent } of rows ?? []) this.set({ pool, currency: currency ?? 'unknown' }, spent);
-  });
+  gauge(
+    'pool_month_cost',
+    'What has been spent in this calendar month, in UTC.',
+    ['pool', 'currency'],
+    async function () {
+      // A database that is away must not take the other metrics with it.
+      const rows = await unlessSlow(spending.fetch(startOfMonth(app.clock.now())), LONGEST_WAIT_MS).catch(
+        () => undefined,
+      );
+      this.reset();
+      for (const { pool, currency, spent } of rows ?? []) this.set({ pool, currency: currency ?? 'unknown' }, spent);
+    },
+  );
   gauge('pass_interval_seconds', 'Time between passes, by interval or cron.', [], function () {
     this.set(app.passGap());
   });

@@ -71,9 +71,7 @@ export const configSchema = z.strictObject({
     for (const name of DIMENSIONS) if (name in signals) context.addIssue({ code: 'custom', path: [name], message });
   }),
   exchange: exchangeSchema.optional(),
-  hooks: z
-    .strictObject({ ...hooks, pools: section(poolHooks), timeout: timeLimit.prefault('5m') })
-    .prefault({}),
+  hooks: z.strictObject({ ...hooks, pools: section(poolHooks), timeout: timeLimit.prefault('5m') }).prefault({}),
   http: httpSchema.optional(),
   webhooks: section(webhookSchema),
 });

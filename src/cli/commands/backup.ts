@@ -6,7 +6,12 @@ import { formatTime } from '../output.js';
 
 const REPORT_EVERY = 100_000;
 
-export async function backup({ args: [file = ''], flags, out, openApp }: Invocation<{ force?: boolean }>): Promise<void> {
+export async function backup({
+  args: [file = ''],
+  flags,
+  out,
+  openApp,
+}: Invocation<{ force?: boolean }>): Promise<void> {
   const app = await openApp();
   const time = new Date(app.clock.now());
   const written = await writeBackup(app.database.db, file, { time, force: flags.force, progress: progressOf(app) });
@@ -16,7 +21,10 @@ export async function backup({ args: [file = ''], flags, out, openApp }: Invocat
 export async function restore({ args: [file = ''], out, openApp }: Invocation): Promise<void> {
   const app = await openApp();
   const result = await restoreBackup(app, file, progressOf(app));
-  out.result({ file, ...result }, `Restored from the backup of ${formatTime(result.time)}: ${countsText(result.restored)}.`);
+  out.result(
+    { file, ...result },
+    `Restored from the backup of ${formatTime(result.time)}: ${countsText(result.restored)}.`,
+  );
   for (const warning of result.warnings) out.warn(warning);
 }
 

@@ -36,5 +36,7 @@ function print(out: Output, rows: Spending[], since: Date): void {
   out.list(shown, 'No machine ran in that time.');
   const { completeSince } = rows[0] ?? {};
   if (completeSince && completeSince > since)
-    out.line(`\nThe record is complete from ${formatTime(completeSince)}. Machines that ended before that may be missing.`.trimStart());
+    out.line(
+      `\nThe record is complete from ${formatTime(completeSince)}. Machines that ended before that may be missing.`.trimStart(),
+    );
 }

@@ -120,16 +120,23 @@ function shown({ _id, epoch, identities, noticeKeys, rentedFor, earlierPrices, .
 }
 
 function printMachines(out: Output, machines: Machine[], now: number, only?: string): void {
-  const rows = machines.map(({ _id, pool, state, origin, iaas, cloudId, metadata, addresses, createdAt, cordoned }) => ({
-    id: _id,
-    pool,
-    state: state === 'unjoined' && origin !== 'created' ? `${state} (${origin})` : cordoned && state === 'active' ? `${state} (cordoned)` : state,
-    iaas,
-    cloudId,
-    type: metadata.type,
-    zone: metadata.zone,
-    address: addresses.private ?? addresses.public,
-    age: formatDuration(Math.max(0, Math.round((now - createdAt.getTime()) / 1000))),
-  }));
+  const rows = machines.map(
+    ({ _id, pool, state, origin, iaas, cloudId, metadata, addresses, createdAt, cordoned }) => ({
+      id: _id,
+      pool,
+      state:
+        state === 'unjoined' && origin !== 'created'
+          ? `${state} (${origin})`
+          : cordoned && state === 'active'
+            ? `${state} (cordoned)`
+            : state,
+      iaas,
+      cloudId,
+      type: metadata.type,
+      zone: metadata.zone,
+      address: addresses.private ?? addresses.public,
+      age: formatDuration(Math.max(0, Math.round((now - createdAt.getTime()) / 1000))),
+    }),
+  );
   out.list(rows, `The ledger has no machine${only === undefined ? '' : ` in pool ${only}`}.`);
 }

@@ -25,7 +25,19 @@ function printStatus(out: Output, pools: PoolStatus[], now: number): void {
     lastDecision: lastOf(pool, now),
   }));
   out.list(rows, 'There is no pool yet; "poolscale rule apply" saves a rule.');
-  for (const { pool, error, reasons, lastDecision, warnings, next, held, goal, rollout, usage, services = [] } of pools) {
+  for (const {
+    pool,
+    error,
+    reasons,
+    lastDecision,
+    warnings,
+    next,
+    held,
+    goal,
+    rollout,
+    usage,
+    services = [],
+  } of pools) {
     out.line();
     out.line(pool);
     if (error !== undefined) out.line(`  error:   ${error}`);

@@ -44,11 +44,17 @@ export function noticeReader(api: Api): ReadNotices {
   };
 
   const scheduledEvents: ReadNotices = async (_, take, signal) => {
-    const statuses = await api.all('ec2:DescribeInstanceStatus', { Filters: [filter('event.code', ...ENDING_EVENTS)] }, signal);
+    const statuses = await api.all(
+      'ec2:DescribeInstanceStatus',
+      { Filters: [filter('event.code', ...ENDING_EVENTS)] },
+      signal,
+    );
     await take(
       statuses.flatMap(({ InstanceId: id, Events }) =>
-        Events.filter(({ Code = '', Description = '' }) => ENDING_EVENTS.includes(Code) && !/^\[(Completed|Canceled)\]/.test(Description))
-          .map(({ Code, NotBefore }) => ({ id, because: `has the scheduled event ${Code}`, endsAt: NotBefore })),
+        Events.filter(
+          ({ Code = '', Description = '' }) =>
+            ENDING_EVENTS.includes(Code) && !/^\[(Completed|Canceled)\]/.test(Description),
+        ).map(({ Code, NotBefore }) => ({ id, because: `has the scheduled event ${Code}`, endsAt: NotBefore })),
       ),
     );
   };
@@ -98,7 +104,10 @@ function noticesIn(body: string): Notice[] {
       return [{ id, because: 'is a spot instance that EC2 is likely to take back' }];
     case 'AWS Health Event':
       if (!/^AWS_EC2_.*(RETIREMENT|STOP)_SCHEDULED$/.test(event.detail.eventTypeCode ?? '')) return [];
-      return event.resources.map((resource) => ({ id: resource.replace(/.*\//, ''), because: 'is to be retired by EC2' }));
+      return event.resources.map((resource) => ({
+        id: resource.replace(/.*\//, ''),
+        because: 'is to be retired by EC2',
+      }));
     default:
       return [];
   }

@@ -102,7 +102,11 @@ async function groupProfile(view: GroupView, lookups: Lookups, signal: AbortSign
 }
 
 /** What templates rent, at no request while the caches are fresh. */
-export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): Required<Pick<IaasDriver, 'describe' | 'catalogue'>> {
+export function offerReader(
+  api: Api,
+  reader: GroupReader,
+  lookups: Lookups,
+): Required<Pick<IaasDriver, 'describe' | 'catalogue'>> {
   const profiles = new ExpiringCache(api, { lifeMs: PROFILE_LIFE_MS, keeps: 'what AWS said last' });
 
   async function templateProfile(template: AwsTemplate, signal: AbortSignal): Promise<Profile> {
@@ -127,8 +131,7 @@ export function offerReader(api: Api, reader: GroupReader, lookups: Lookups): Re
     const spec = profile.launchSpec ?? launchSpecOf(template);
     const image = await imageOf(template, lookups, signal);
     const key = `disk of ${spec && launchSpecName(spec)} ${image}`;
-    const read = (signal: AbortSignal): Promise<number | undefined> =>
-      lookups.rootVolumeSize(spec, image, signal);
+    const read = (signal: AbortSignal): Promise<number | undefined> => lookups.rootVolumeSize(spec, image, signal);
     const size = profile.diskSize ?? (await profiles.getOrRefusal(key, signal, read).catch(() => undefined));
     return size && size * GIB;
   }

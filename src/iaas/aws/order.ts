@@ -143,7 +143,11 @@ export function toTags(labels: Labels): Tag[] {
 }
 
 /** The image that the template itself names for its type. */
-export async function imageOf(template: AwsTemplate, lookups: Lookups, signal: AbortSignal): Promise<string | undefined> {
+export async function imageOf(
+  template: AwsTemplate,
+  lookups: Lookups,
+  signal: AbortSignal,
+): Promise<string | undefined> {
   const { image, imagesForArch, type } = template;
   if (image !== undefined || !imagesForArch || type === undefined) return image;
   const arch = archOf((await lookups.types.named(type, signal)) ?? { architectures: [] });

@@ -21,7 +21,11 @@ export function priceSource(api: Api): IaasDriver['prices'] {
   async function onDemand(signal: AbortSignal): Promise<Quote[]> {
     const terms = Object.entries({ regionCode: region, ...LINUX, ...SHARED });
     const Filters = terms.map(([Field, Value]) => ({ Type: 'TERM_MATCH' as const, Field, Value }));
-    const entries = await api.all('pricing:GetProducts', { ServiceCode: 'AmazonEC2', Filters, MaxResults: 100 }, signal);
+    const entries = await api.all(
+      'pricing:GetProducts',
+      { ServiceCode: 'AmazonEC2', Filters, MaxResults: 100 },
+      signal,
+    );
     return entries.flatMap((text) => {
       const { data } = product.safeParse(attempt((): unknown => JSON.parse(text)));
       if (!data) return [];
@@ -36,7 +40,9 @@ export function priceSource(api: Api): IaasDriver['prices'] {
   async function spot(signal: AbortSignal): Promise<Quote[]> {
     const ProductDescriptions = ['Linux/UNIX', 'Linux/UNIX (Amazon VPC)'];
     const input = { StartTime: new Date(api.clock.now()), ProductDescriptions, MaxResults: 1000 };
-    const rows = (await api.all('ec2:DescribeSpotPriceHistory', input, signal)).sort((a, b) => +a.Timestamp - +b.Timestamp);
+    const rows = (await api.all('ec2:DescribeSpotPriceHistory', input, signal)).sort(
+      (a, b) => +a.Timestamp - +b.Timestamp,
+    );
     const newest = new Map(rows.map((row) => [`${row.InstanceType} ${row.AvailabilityZone}`, row]));
     return Array.from(newest.values(), ({ InstanceType: type, AvailabilityZone: zone, SpotPrice }) => {
       return { type, zone, pricePerHour: Number(SpotPrice), currency };

@@ -101,7 +101,8 @@ export class Catalogue {
     const limit = { what: 'GET /pricing', ms: OPTIONAL_READ_MS, signal };
     return withDeadline(limit, (signal) => this.api.once(request, signal)).then(
       (reply) => reply.pricing,
-      (error: unknown) => void this.api.log.debug(`The currency and an address's price are unknown: ${messageOf(error)}`),
+      (error: unknown) =>
+        void this.api.log.debug(`The currency and an address's price are unknown: ${messageOf(error)}`),
     );
   }
 }

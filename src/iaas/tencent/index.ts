@@ -23,7 +23,8 @@ export const createTencentDriver: PluginFactory<IaasDriver> = (section, context)
     // The machine's name is its client token.
     repeatableCreate: true,
     groups: groupDriver(api, reader, instances),
-    create: (request, signal) => instances.launch(request, signal).catch(blameLimit([[/LimitExceeded\.\w*SpotQuota/, SPOT]])),
+    create: (request, signal) =>
+      instances.launch(request, signal).catch(blameLimit([[/LimitExceeded\.\w*SpotQuota/, SPOT]])),
     list: async (labels, signal) => (await instances.tagged(labels, signal)).map(toMachine),
     find: async (name, labels, signal) => (await instances.named(name, labels, signal)).filter(exists).map(toMachine),
     get: (reference, signal) => instances.get(reference, signal).then((instance) => instance && toMachine(instance)),

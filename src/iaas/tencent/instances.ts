@@ -161,7 +161,11 @@ export class Instances {
   }
 
   /** The id of the instance for this name. The token alone would not do: Tencent does not say how long it keeps one. */
-  private async buyOnce({ name, labels }: Pick<CreateRequest, 'name' | 'labels'>, [order = {}, ...others]: Order[], signal: AbortSignal): Promise<string> {
+  private async buyOnce(
+    { name, labels }: Pick<CreateRequest, 'name' | 'labels'>,
+    [order = {}, ...others]: Order[],
+    signal: AbortSignal,
+  ): Promise<string> {
     const earlier = async (): Promise<string | undefined> => (await this.named(name, labels, signal))[0]?.InstanceId;
     const found = await earlier();
     if (found) return found;

@@ -72,13 +72,17 @@ export class Catalogue {
   async stock(type: string, chargeType: string, signal: AbortSignal): Promise<Stock[]> {
     const only = this.readsAll ? [] : [type];
     const Filters = [...only.map((name) => filter('instance-type', name)), filter('instance-charge-type', chargeType)];
-    const byType = await this.cache.getOrRefusal(`stock of ${only[0] ?? 'all'} ${chargeType}`, signal, async (signal) => {
-      const found = await this.api
-        .retrying('cvm:DescribeZoneInstanceConfigInfos', { Filters }, signal)
-        .catch(ignore(UNSERVED, []));
-      const own = found.filter((one) => (one.InstanceChargeType ?? chargeType) === chargeType);
-      return groupBy(own, ({ InstanceType }) => InstanceType);
-    });
+    const byType = await this.cache.getOrRefusal(
+      `stock of ${only[0] ?? 'all'} ${chargeType}`,
+      signal,
+      async (signal) => {
+        const found = await this.api
+          .retrying('cvm:DescribeZoneInstanceConfigInfos', { Filters }, signal)
+          .catch(ignore(UNSERVED, []));
+        const own = found.filter((one) => (one.InstanceChargeType ?? chargeType) === chargeType);
+        return groupBy(own, ({ InstanceType }) => InstanceType);
+      },
+    );
     return byType.get(type) ?? [];
   }
 
@@ -130,7 +134,8 @@ export class Catalogue {
       type.zones.includes(zone) &&
       subnet?.AvailableIpAddressCount !== 0 &&
       !stock.some(({ Zone, Status }) => Zone === zone && Status === 'SOLD_OUT');
-    const sells = ({ zone }: Place): number => Number(stock.some(({ Zone, Status }) => Zone === zone && Status === 'SELL'));
+    const sells = ({ zone }: Place): number =>
+      Number(stock.some(({ Zone, Status }) => Zone === zone && Status === 'SELL'));
     const open = places.filter(isOpen).sort((a, b) => sells(b) - sells(a));
     return open.length > 0 ? open : [places[0]];
   }
@@ -195,7 +200,11 @@ function optionsOf(template: TencentTemplate): Order {
   return order;
 }
 
-async function imageOf(template: TencentTemplate, catalogue: Catalogue, signal: AbortSignal): Promise<string | undefined> {
+async function imageOf(
+  template: TencentTemplate,
+  catalogue: Catalogue,
+  signal: AbortSignal,
+): Promise<string | undefined> {
   const { image, imagesForArch } = template;
   if (image !== undefined || !imagesForArch) return image;
   const [arch = 'amd64'] = (await catalogue.stock(typeOf(template), chargeTypeOf(template), signal)).map(archOf);

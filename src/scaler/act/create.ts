@@ -71,7 +71,8 @@ function ruledOut(machine: Machine, error: unknown, hasOthers: boolean): Omit<Ba
   const { iaas, templateId } = machine;
   const { group } = machine.metadata;
   const scope = offerScope(machine);
-  if (error instanceof IaasError && error.limit !== undefined) return { scope, template: templateId, limit: error.limit };
+  if (error instanceof IaasError && error.limit !== undefined)
+    return { scope, template: templateId, limit: error.limit };
   if (kindOf(error) === 'quota') return { scope: { iaas } };
   if (kindOf(error) === 'capacity') return { scope, template: group === undefined ? templateId : undefined };
   return hasOthers && isRefusal(error) ? { scope, template: machine.templateHash } : {};

@@ -59,7 +59,7 @@ export async function destroy(job: Job, condemned: Machine): Promise<Machine> {
       // An exec script may fail with another error for a machine that it no longer lists.
       if (kindOf(error) !== 'gone' && !(machine.forced && status === 'missing')) throw error;
     });
-  for (const startedAt = clock.now(); ; ) {
+  for (const startedAt = clock.now(); ;) {
     const found = await cloud.lookUp(machine, job.heldSignal);
     if (!found) break;
     const waitedMs = clock.now() - startedAt;

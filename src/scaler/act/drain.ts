@@ -71,7 +71,10 @@ export class Drains {
       job.signal.throwIfAborted();
       if (machine.leaving === 'drain') {
         await job.step(machine, 'drained, and closed until "poolscale machine uncordon"');
-        return await job.become(machine, 'active', { ...closedByOperator(job, { ...machine, lastSeen: evidence.lastSeen }), leaving: undefined });
+        return await job.become(machine, 'active', {
+          ...closedByOperator(job, { ...machine, lastSeen: evidence.lastSeen }),
+          leaving: undefined,
+        });
       }
       const condemned = await job.become(machine, 'destroying', { ...onRecord(evidence), backoff: undefined });
       job.passedGateAt.set(machine._id, evidence.at.getTime());
@@ -84,7 +87,8 @@ export class Drains {
       const cause = blocker ? `${messageOf(error)}; ${blocker}` : messageOf(error);
       // These may be the new machine's doing. Any other failure is tried again.
       const isTelling = error instanceof StrandedError || error instanceof DeadlineError || job.signal.aborted;
-      if (machine.leaving === 'outdated' && isTelling) await stopRollout(job, `${machine.name} was not drained: ${cause}`);
+      if (machine.leaving === 'outdated' && isTelling)
+        await stopRollout(job, `${machine.name} was not drained: ${cause}`);
       const ended = machine.leaving === 'interruption' ? await outlastNotice(job, machine, cause) : undefined;
       return ended ?? abandonDrain(job, machine, cause);
     }

@@ -114,7 +114,8 @@ export function newEntries(
     const written = templates[template ?? -1];
     const source = written ?? context.clouds.get(iaas)?.complete(templateLike(metadata, iaas), record.pool);
     const { id, hash = templateHash(metadata) } = identityOf(written) ?? {};
-    const { facts } = catalogue?.rentable.find((offer) => offer.index === template && hasAll(offer.metadata, metadata)) ?? {};
+    const { facts } =
+      catalogue?.rentable.find((offer) => offer.index === template && hasAll(offer.metadata, metadata)) ?? {};
     const model = written
       ? withEntry(narrowed(written, metadata), { offer: facts })
       : snapshot?.nodes.find((node) => hasAll(node.metadata, metadata));

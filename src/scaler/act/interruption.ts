@@ -32,10 +32,21 @@ export async function movesWhenThereIsRoom(job: Job, victims: Machine[]): Promis
     const { snapshot } = reading;
     nodes = snapshot?.nodes.filter(({ id }) => victims.some(({ node }) => node === id)) ?? nodes;
     const free = nodes.filter((node) => node.keep === undefined && !node.localData && !workOn(node).some(isPinned));
-    const proof = snapshot && planDrain(snapshot, free.map(({ id }) => id));
+    const proof =
+      snapshot &&
+      planDrain(
+        snapshot,
+        free.map(({ id }) => id),
+      );
     if (!proof || 'blocked' in proof) return undefined;
     const moves = movesOf(proof.transfers);
-    return { kind: 'autoscale', action: 'remove', reasons: [], plan: { ...NO_ACTIONS, moves }, moves: openMoves(reading, moves) };
+    return {
+      kind: 'autoscale',
+      action: 'remove',
+      reasons: [],
+      plan: { ...NO_ACTIONS, moves },
+      moves: openMoves(reading, moves),
+    };
   };
   for (let tries = 0; ; tries++) {
     const proven = await followUp(job, prove);
@@ -48,7 +59,10 @@ export async function movesWhenThereIsRoom(job: Job, victims: Machine[]): Promis
   await job.event.step('there is still no room and the time is nearly up, so the units are evicted to wait for it');
   return victims.flatMap((victim) => {
     const ref = job.nodeOf(victim);
-    return nodes.filter(({ id }) => id === ref.id).flatMap(workOn).map(({ id }) => ({ unit: id, from: ref, to: ref }));
+    return nodes
+      .filter(({ id }) => id === ref.id)
+      .flatMap(workOn)
+      .map(({ id }) => ({ unit: id, from: ref, to: ref }));
   });
 }
 

@@ -85,7 +85,8 @@ async function resetAddBackoffs(job: Job, started: Machine[], ended: Machine[]):
   );
   if (joined.length === 0) return;
   const isLike = ({ metadata, templateId, templateHash }: Machine, { scope, template }: BackoffSubject): boolean =>
-    hasAll({ ...metadata, market: marketOf(metadata) }, scope) && [undefined, templateId, templateHash].includes(template);
+    hasAll({ ...metadata, market: marketOf(metadata) }, scope) &&
+    [undefined, templateId, templateHash].includes(template);
   await job.backoffs.reset((subject) => subject.action === 'add' && joined.some((machine) => isLike(machine, subject)));
 }
 

@@ -86,7 +86,8 @@ export function closedByOperator(job: Job, machine: Machine): MachinePatch {
 /** A node that stays closed through a second restore was closed by an operator, and is left so. */
 async function furtherWatch(job: Job, machine: Machine): Promise<MachinePatch> {
   const now = job.clock.now();
-  if (machine.cordoned || (!job.provisionerOf(machine).provisioner.cordon && !hasRunners(job))) return { watchedUntil: undefined };
+  if (machine.cordoned || (!job.provisionerOf(machine).provisioner.cordon && !hasRunners(job)))
+    return { watchedUntil: undefined };
   if (machine.leaving !== undefined) return { watchedUntil: new Date(now + LATE_CALL_MS) };
   if (!isClosed((await lookAt(job, machine)).node)) return {};
   // Behind a cordon that was known, this restore has waited for the watch to end, and is the last.

@@ -72,7 +72,9 @@ function additionFor(context: ScalerContext, reading: Reading, wanted: Labels): 
   const suits = ({ metadata }: Addition): boolean =>
     Object.entries(wanted).every(([key, value]) => metadata[key] === value);
   const planned = plannersChoice(reading);
-  const offers = reading.catalogue?.rentable.toSorted((a, b) => Number(Boolean(a.unavailable)) - Number(Boolean(b.unavailable)));
+  const offers = reading.catalogue?.rentable.toSorted(
+    (a, b) => Number(Boolean(a.unavailable)) - Number(Boolean(b.unavailable)),
+  );
   const templates = (offers ?? []).map(({ metadata, index }) => ({ metadata, template: index }));
   if (templates.length > 0) {
     const chosen = [...planned, ...templates].find(suits);
@@ -101,7 +103,15 @@ function plannersChoice({ snapshot }: Reading): Addition[] {
   const rule = { ...withScaler(snapshot.rule), enabled: true, ...limits };
   try {
     const nodes = snapshot.nodes.map(({ replace, outdated, ...node }) => node);
-    const { add } = planPool({ ...snapshot, rule, nodes, pending: [], holds: {}, paused: undefined, groups: undefined });
+    const { add } = planPool({
+      ...snapshot,
+      rule,
+      nodes,
+      pending: [],
+      holds: {},
+      paused: undefined,
+      groups: undefined,
+    });
     return add.slice(0, 1).map(({ metadata, template }) => ({ metadata, template }));
   } catch {
     return [];

@@ -15,7 +15,10 @@ import { forOrderOn, idleMachine, machineNamed, RefusedError, start, type Starte
 export type NodeOrder = (context: ScalerContext, id: string) => Promise<Started>;
 
 /** An order on a machine that is a node. `decide` gets the decision with the event's name and reason. */
-export function nodeOrder(action: string, decide: (decision: Decision, machine: Machine, reading: Reading) => Decision): NodeOrder {
+export function nodeOrder(
+  action: string,
+  decide: (decision: Decision, machine: Machine, reading: Reading) => Decision,
+): NodeOrder {
   return async (context, id) => {
     const named = await machineNamed(context, id);
     const { _id: key } = named;
@@ -24,8 +27,14 @@ export function nodeOrder(action: string, decide: (decision: Decision, machine: 
       choose(reading) {
         const machine = idleMachine(reading.record, key);
         if (machine.state !== 'active')
-          throw new RefusedError(`${key} is ${machine.state}, and no node in service; "poolscale machine list" shows the states`);
-        return decide(operatorDecision(action, `${context.owner} gave the order to ${action} ${key}.`), machine, reading);
+          throw new RefusedError(
+            `${key} is ${machine.state}, and no node in service; "poolscale machine list" shows the states`,
+          );
+        return decide(
+          operatorDecision(action, `${context.owner} gave the order to ${action} ${key}.`),
+          machine,
+          reading,
+        );
       },
     });
   };
@@ -60,7 +69,7 @@ async function reopen(job: Job, key: string): Promise<void> {
   const [held] = await job.context.ledger.heldBy(job.event.holder, [key]);
   const machine = held && (await runStages(job, held).ended);
   if (machine?.state === 'active' && isClosed((await lookAt(job, machine)).node))
-    await job.fail(key, 'is still closed, by a cordon that is not poolscale\'s; lift that in its cluster');
+    await job.fail(key, "is still closed, by a cordon that is not poolscale's; lift that in its cluster");
 }
 
 /** Closes and empties a node, and keeps its machine. */

@@ -29,7 +29,9 @@ export interface Started {
 
 /** Starts an operator's order as an event under the pool's lock. */
 export async function start(context: ScalerContext, pool: string, order: Order): Promise<Started> {
-  const { id, result } = await context.turns.take(pool, () => attemptAction(context, pool, { ...order, patient: true }));
+  const { id, result } = await context.turns.take(pool, () =>
+    attemptAction(context, pool, { ...order, patient: true }),
+  );
   if (id === undefined || !result) throw new Error('the order led to no action');
   return { id, result };
 }
@@ -43,13 +45,21 @@ export async function operate(context: ScalerContext, pool: string, order: Order
 export function forOrderOn({ _id: key, provisioner }: Machine): (record: PoolRecord) => PoolRecord {
   return (record) => {
     const rule = record.rule ?? parseRule({ enabled: false, provisioner });
-    const machines = record.machines.map((machine) => (machine._id === key ? { ...machine, backoff: undefined } : machine));
+    const machines = record.machines.map((machine) =>
+      machine._id === key ? { ...machine, backoff: undefined } : machine,
+    );
     return { ...record, machines, rule: withScaler(rule) };
   };
 }
 
 /** The decision with the drain of this machine and its proof. `otherwise` is a clause on what else can be done. */
-export function withDrain(decision: Decision, reading: Reading, key: string, leaving: LeavingCause, otherwise = ''): Decision {
+export function withDrain(
+  decision: Decision,
+  reading: Reading,
+  key: string,
+  leaving: LeavingCause,
+  otherwise = '',
+): Decision {
   const refuse = (cause: string, fix = ''): Error =>
     new RefusedError(`${key} can't be drained: ${cause.replace(/\.$/, '')}${fix}${otherwise}`);
   const { node } = reading.nodes?.find(({ machine }) => machine?._id === key) ?? {};
@@ -59,7 +69,11 @@ export function withDrain(decision: Decision, reading: Reading, key: string, lea
   if ('blocked' in proof)
     throw refuse(proof.blocked, proof.isFull && `; "poolscale machine replace ${key}" rents a new one first`);
   const moves = movesOf(proof.transfers);
-  return { ...decision, plan: decision.plan && { ...decision.plan, moves }, ...drainOf(reading, [node.id], moves, leaving) };
+  return {
+    ...decision,
+    plan: decision.plan && { ...decision.plan, moves },
+    ...drainOf(reading, [node.id], moves, leaving),
+  };
 }
 
 /** The living machine with this key, name, cloud id or node id. */

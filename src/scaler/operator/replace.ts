@@ -28,10 +28,14 @@ export interface Outcome {
 
 export const orderReplacement = nodeOrder('replace', (decision, machine, { record, nodes }) => {
   if (!record.rule?.enabled)
-    throw new RefusedError(`pool ${record.pool} has no enabled rule to rent by; use "poolscale machine add" and "machine remove"`);
+    throw new RefusedError(
+      `pool ${record.pool} has no enabled rule to rent by; use "poolscale machine add" and "machine remove"`,
+    );
   const { node } = nodes?.find((merged) => merged.machine === machine) ?? {};
   if (node?.state === 'unready')
-    throw new RefusedError(`${machine._id} is unready, so it can't be drained; repair replaces it, or use "poolscale machine remove"`);
+    throw new RefusedError(
+      `${machine._id} is unready, so it can't be drained; repair replaces it, or use "poolscale machine remove"`,
+    );
   const replace = machine.replace ?? { cause: 'operator', because: "is to be replaced on an operator's order" };
   return { ...decision, changes: [amend(machine, { replace, backoff: undefined })] };
 });
@@ -41,7 +45,8 @@ export async function replaceMachine(context: ScalerContext, id: string): Promis
   const order = await (await orderReplacement(context, id)).result;
   const [key = ''] = order.machines;
   const { pool = '' } = (await context.ledger.get(key)) ?? {};
-  const isDone = ({ record }: Reading): boolean => !record.machines.some((each) => each._id === key && !isBeingDeleted(each));
+  const isDone = ({ record }: Reading): boolean =>
+    !record.machines.some((each) => each._id === key && !isBeingDeleted(each));
   const outcome = await seeThrough(context, pool, isDone);
   const machine = await context.ledger.get(key);
   if (machine && isLiving(machine) && machine.replace?.cause === 'operator')
@@ -62,8 +67,16 @@ export async function orderRollout(context: ScalerContext, pool: string, { cance
   const stopped = cancel ? `${owner} cancelled it` : undefined;
   const rollout = { by: owner, at: new Date(clock.now()), templates: digestOf(templates), stopped };
   await context.pools.apply([{ pool, update: { $set: { rollout } } }]);
-  const message = cancel ? `${owner} cancelled the rollout.` : `${owner} ordered ${plural(outdated.length, 'outdated machine')} replaced.`;
-  await context.events.record({ kind: 'machine', action: 'roll', pool, owner, reasons: [{ code: 'operator', message }] });
+  const message = cancel
+    ? `${owner} cancelled the rollout.`
+    : `${owner} ordered ${plural(outdated.length, 'outdated machine')} replaced.`;
+  await context.events.record({
+    kind: 'machine',
+    action: 'roll',
+    pool,
+    owner,
+    reasons: [{ code: 'operator', message }],
+  });
   return { pool, state: cancel ? 'stopped' : 'rolling', outdated };
 }
 
@@ -74,9 +87,13 @@ export async function finishRollout(context: ScalerContext, pool: string): Promi
 }
 
 /** Runs passes, beside any daemon's, until the pool is as wanted or nothing more happens by itself. */
-async function seeThrough(context: ScalerContext, pool: string, isDone: (reading: Reading) => boolean): Promise<Outcome> {
+async function seeThrough(
+  context: ScalerContext,
+  pool: string,
+  isDone: (reading: Reading) => boolean,
+): Promise<Outcome> {
   const events: ActionResult[] = [];
-  for (let failures = 0; ; ) {
+  for (let failures = 0; ;) {
     const visits = await runReportedPass(context, { pool, patient: true });
     const ended = await Promise.all(visits.flatMap(({ actions }) => actions));
     events.push(...ended);
@@ -87,7 +104,9 @@ async function seeThrough(context: ScalerContext, pool: string, isDone: (reading
     const hasFailed = ended.some(({ error }) => error !== undefined) || (ended.length === 0 && errors.length > 0);
     const goesOn = isUnderWay(reading) || (hasActions(reading.plan) && !reading.record.paused);
     if (!goesOn || (hasFailed && !isUnderWay(reading) && ++failures === MOST_FAILURES)) {
-      const obstacles = reading.plan?.reasons.flatMap(({ code, message }) => (code === 'outdated' || !AT_REST.includes(code) ? message : []));
+      const obstacles = reading.plan?.reasons.flatMap(({ code, message }) =>
+        code === 'outdated' || !AT_REST.includes(code) ? message : [],
+      );
       return { events, error: [...(obstacles ?? []), ...errors].join(' ') || 'nothing more can be done' };
     }
     if (ended.length === 0) await context.clock.sleep(POLL_MS, context.shutdown);
@@ -95,6 +114,8 @@ async function seeThrough(context: ScalerContext, pool: string, isDone: (reading
 }
 
 function isUnderWay({ record, nodes = [] }: Reading): boolean {
-  const isPassing = nodes.some(({ node, machine }) => machine && !machine.backoff && (node.state === 'booting' || node.state === 'draining'));
+  const isPassing = nodes.some(
+    ({ node, machine }) => machine && !machine.backoff && (node.state === 'booting' || node.state === 'draining'),
+  );
   return !record.paused && (isPassing || record.events.some(({ running }) => running));
 }

@@ -122,13 +122,20 @@ function fittingApps({ pool, layout }: Assessment): string[] {
 function* idleReasons(pool: Pool): Generator<Reason> {
   const idle = pool.nodes.filter(
     (node) =>
-      node.state === 'cordoned' && !node.leaving && node.metadata?.iaas && node.units && pool.contentsOf(node).work.count === 0,
+      node.state === 'cordoned' &&
+      !node.leaving &&
+      node.metadata?.iaas &&
+      node.units &&
+      pool.contentsOf(node).work.count === 0,
   );
   if (idle.length === 0) return;
   const fix = 'open it again when the work on it is done, or run "poolscale machine remove"';
   const nodes = `${plural(idle.length, 'node')} (${few(idle, nameOf)})`;
   const price = idle.every(isPriced) ? ` ${formatMoney(priceOf(idle), currenciesOf(idle)[0])} an hour` : '';
-  yield reason('cordoned-idle', `The pool pays${price} for ${nodes} that someone has cordoned and that runs nothing; ${fix}`);
+  yield reason(
+    'cordoned-idle',
+    `The pool pays${price} for ${nodes} that someone has cordoned and that runs nothing; ${fix}`,
+  );
 }
 
 function withHolds(snapshot: Snapshot): Snapshot {

@@ -108,7 +108,9 @@ export function costOf(
 
 export function monthlyPriceOf(items: readonly Price[]): number {
   return rounded(
-    sum(items, ({ pricePerHour = 0, maxPricePerMonth = Infinity }) => Math.min(maxPricePerMonth, pricePerHour * HOURS_A_MONTH)),
+    sum(items, ({ pricePerHour = 0, maxPricePerMonth = Infinity }) =>
+      Math.min(maxPricePerMonth, pricePerHour * HOURS_A_MONTH),
+    ),
   );
 }
 

@@ -37,7 +37,9 @@ export function withRule(snapshot: Omit<Snapshot, 'rule'>, rule: Rule): Snapshot
   const renumbered = unavailable?.flatMap<Labels>(({ template, ...entry }) =>
     template === undefined
       ? entry
-      : (formerIndexes ?? []).flatMap((old, index) => (String(old) === template ? { ...entry, template: String(index) } : [])),
+      : (formerIndexes ?? []).flatMap((old, index) =>
+          String(old) === template ? { ...entry, template: String(index) } : [],
+        ),
   );
   const unnumbered = snapshot.catalogue?.map(({ template, ...entry }) => entry);
   return { ...snapshot, rule: { ...rule, templates }, unavailable: renumbered, catalogue: unnumbered };

@@ -112,9 +112,19 @@ export async function readCatalogue(
   return catalogue;
 }
 
-async function describeAlone(clouds: Clouds, record: PoolRecord, machine: Machine, signal: AbortSignal): Promise<Described> {
+async function describeAlone(
+  clouds: Clouds,
+  record: PoolRecord,
+  machine: Machine,
+  signal: AbortSignal,
+): Promise<Described> {
   const template = templateFor(clouds, record, machine);
-  return (await clouds.get(template.iaas)?.offers.describe(template, signal).catch(() => undefined)) ?? { template };
+  return (
+    (await clouds
+      .get(template.iaas)
+      ?.offers.describe(template, signal)
+      .catch(() => undefined)) ?? { template }
+  );
 }
 
 /** A price list in a currency that the rule's other prices can't be set beside is left out, so the rule goes on working. */

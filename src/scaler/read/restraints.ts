@@ -31,7 +31,9 @@ export function restraintsOn(sources: Sources, provisioner: Provisioner): Restra
       unavailable.push(...entries);
       const { market, ...scope } = backoff.scope;
       if (market === SPOT) spotRefusals.add(backoff.template);
-      const names = backoff.limit ? [scope.iaas, 'under the limit on', backoff.limit] : Object.values(market === SPOT ? backoff.scope : scope);
+      const names = backoff.limit
+        ? [scope.iaas, 'under the limit on', backoff.limit]
+        : Object.values(market === SPOT ? backoff.scope : scope);
       restraints.notices.push({ code: 'backing-off', message: `Not renting ${names.join(' ')}: ${waiting}` });
     } else holds[backoff.action] = `Still ${waiting}`;
   }
@@ -56,7 +58,11 @@ export function restraintsOn(sources: Sources, provisioner: Provisioner): Restra
 }
 
 /** As entries of a snapshot's `unavailable`. */
-export function ruledOutBy({ template, limit }: PoolBackoff, scope: Labels, { record, catalogue }: Pick<Sources, 'record' | 'catalogue'>): Labels[] {
+export function ruledOutBy(
+  { template, limit }: PoolBackoff,
+  scope: Labels,
+  { record, catalogue }: Pick<Sources, 'record' | 'catalogue'>,
+): Labels[] {
   if (record.templates.length === 0 ? template === undefined : (template ?? limit) === undefined) return [scope];
   const isMeant = (offer: Rentable): boolean =>
     (limit !== undefined && offer.metadata.iaas === scope.iaas && offer.limits?.includes(limit)) ||

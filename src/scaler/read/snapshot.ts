@@ -54,7 +54,8 @@ export function snapshotOf(
   const entryOf = (index: number): CatalogueEntry | undefined =>
     hasChoice ? entries.find(({ template }) => template === index) : entries[index];
   const templates =
-    rule.templates && written.map((template, index) => (isChoice(template) ? template : withEntry(template, entryOf(index))));
+    rule.templates &&
+    written.map((template, index) => (isChoice(template) ? template : withEntry(template, entryOf(index))));
   const daemons = view.daemons?.concat(learnt?.daemons?.filter(({ unlisted }) => unlisted) ?? []) ?? learnt?.daemons;
   const notices = [
     ...breakers.open.map((breaker) => ({ code: 'breaker-open', message: describeBreaker(record.pool, breaker) })),

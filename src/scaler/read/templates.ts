@@ -2,7 +2,15 @@ import { isChoice, isWithinBounds, marketOf, narrowed } from '../../model/choice
 import type { Machine } from '../../model/machine.js';
 import type { Rule, Template } from '../../model/rule.js';
 import type { Capacity, Labels } from '../../model/snapshot.js';
-import { buildHash, makesAlike, metadataOf, rentsAlike, templateHash, templateId, templateLike } from '../../model/template.js';
+import {
+  buildHash,
+  makesAlike,
+  metadataOf,
+  rentsAlike,
+  templateHash,
+  templateId,
+  templateLike,
+} from '../../model/template.js';
 import { remember } from '../../util/collections.js';
 import type { Clouds } from '../context.js';
 import type { PoolRecord } from './stored.js';
@@ -70,7 +78,8 @@ export function templateFor(clouds: Clouds, record: PoolRecord, machine: Machine
 /** The `buildHash` that the template gives a machine of this metadata and size. */
 export function buildOf(template: Template, metadata: Labels, size: Capacity = {}): string {
   const isOfMarket = template.spot === 'prefer' || marketOf(metadataOf(template)) === marketOf(metadata);
-  const isOffered = isOfMarket && rentsAlike(template, metadata) && (!isChoice(template) || isWithinBounds(template, size));
+  const isOffered =
+    isOfMarket && rentsAlike(template, metadata) && (!isChoice(template) || isWithinBounds(template, size));
   const known = remember(builds, template, () => new Map<boolean, string>());
   return remember(known, isOffered, () => buildHash(template, isOffered));
 }

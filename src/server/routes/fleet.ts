@@ -48,7 +48,9 @@ export function addFleetRoutes(route: AddRoute, app: Served, daemon: Daemon, tok
     summary: "Give notice that a machine's cloud will end it. The machine's own noticeToken will do as the token",
     open: true,
     params: machineParams,
-    body: z.strictObject({ endsIn: duration.refine((seconds) => seconds <= 90 * 86_400, 'must be at most 90d').prefault('2m') }),
+    body: z.strictObject({
+      endsIn: duration.refine((seconds) => seconds <= 90 * 86_400, 'must be at most 90d').prefault('2m'),
+    }),
     returns: z.object({ machine: z.string(), changed: z.boolean() }),
     async handle({ params: { id }, body, request, operator }) {
       if (token !== undefined && !isTokenOf(await app.ledger.get(id), bearerOf(request))) requireToken(request, token);

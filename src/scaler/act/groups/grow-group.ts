@@ -162,7 +162,11 @@ class GroupGrowth {
     // One that was there before the order may be a node of something that this provisioner can't see.
     const keep = machine.keep ?? (machine.requestedAt === undefined || undefined);
     const facts = { ...cloudFacts(member, machine.metadata), name: member.name || member.id, keep };
-    const booting = await job.become(machine, 'booting', { ...facts, ...madeFacts(member, job.clock.now()), backoff: undefined });
+    const booting = await job.become(machine, 'booting', {
+      ...facts,
+      ...madeFacts(member, job.clock.now()),
+      backoff: undefined,
+    });
     await job.step(booting, `is the new member ${member.id} of group ${this.name}; waiting for it to join`);
     return booting;
   }

@@ -122,7 +122,9 @@ export class OfferChooser {
   holding(items: readonly Item[], before?: Bin, below = Infinity): Rental | undefined {
     const [memory, cpu] = [sum(items, ({ shape }) => shape.memory), sum(items, ({ shape }) => shape.cpu)];
     const keepsDomains = ({ site: { node } }: Bin): boolean =>
-      items.every(({ shape }) => (shape.ties?.labels ?? []).every((label) => node.labels?.[label] === before?.site.node.labels?.[label]));
+      items.every(({ shape }) =>
+        (shape.ties?.labels ?? []).every((label) => node.labels?.[label] === before?.site.node.labels?.[label]),
+      );
     const holds = ({ bin }: Bid): boolean =>
       bin.memory >= memory && Math.max(0, bin.cpu) >= cpu && keepsDomains(bin) && bin.holdsAll(items);
     const rental = this.choose(this.bids, holds, below);

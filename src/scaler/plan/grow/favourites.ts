@@ -61,7 +61,9 @@ export function favouritesFor(bids: readonly Bid[], items: readonly Item[]): Fav
 
   const singles = rank(kinds.map((kind) => [kind]));
   const partners = [...new Set([...thriftiest, ...singles.flatMap(({ mix }) => mix)])].slice(0, FEW_KINDS);
-  const pairs = partners.flatMap((one, index) => partners.slice(0, index).flatMap((other) => (one && other ? [[other, one]] : [])));
+  const pairs = partners.flatMap((one, index) =>
+    partners.slice(0, index).flatMap((other) => (one && other ? [[other, one]] : [])),
+  );
   return [...singles, ...rank(pairs)].sort((a, b) => a.likely - b.likely);
 }
 
@@ -71,7 +73,10 @@ function runsIn(items: readonly Item[]): Run[] {
   for (const { shape } of items) counts.set(shape, (counts.get(shape) ?? 0) + 1);
   if (counts.size <= MOST_SHAPES) return Array.from(counts, ([shape, count]) => ({ shape, count }));
   const count = items.length / MOST_SHAPES;
-  return Array.from({ length: MOST_SHAPES }, (_, index) => ({ shape: (items[Math.floor((index + 0.5) * count)] as Item).shape, count }));
+  return Array.from({ length: MOST_SHAPES }, (_, index) => ({
+    shape: (items[Math.floor((index + 0.5) * count)] as Item).shape,
+    count,
+  }));
 }
 
 class Kind {

@@ -140,7 +140,8 @@ function likelyLayouts(attempt: Attempt, start: Layout): Layout[] {
   consider(start);
   for (const { bids, poured } of favouritesFor(bidsOf(pool, tariff), homeless)) {
     if (effort > EFFORT.promising) break;
-    const isTried = bids.length === attempt.favourites?.().length && bids.every((bid) => attempt.favourites?.().includes(bid));
+    const isTried =
+      bids.length === attempt.favourites?.().length && bids.every((bid) => attempt.favourites?.().includes(bid));
     if (!isTried && (effort < EFFORT.any || given + poured < 0.98 * least))
       consider(firstFit({ ...attempt, favourites: () => bids }));
   }

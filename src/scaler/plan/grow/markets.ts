@@ -27,10 +27,13 @@ export function withinMarkets(pool: Pool, rentals: Rental[], leaving: readonly s
   const counts = new Tally<string>();
   const count = ({ metadata }: { metadata?: Labels }): void => {
     // An offer that leaves the zone open has the nodes of every zone.
-    for (const key of new Set([keyOf(metadata), keyOf({ ...metadata, zone: undefined } as unknown as Labels)])) counts.add(key);
+    for (const key of new Set([keyOf(metadata), keyOf({ ...metadata, zone: undefined } as unknown as Labels)]))
+      counts.add(key);
   };
   staying.filter(isSpot).forEach(count);
-  let missing = countIn(size, minOnDemand) - [...staying, ...rentals.map(({ offer }) => offer)].filter((each) => !isSpot(each)).length;
+  let missing =
+    countIn(size, minOnDemand) -
+    [...staying, ...rentals.map(({ offer }) => offer)].filter((each) => !isSpot(each)).length;
   const isAllowed = (offer: Offer): boolean =>
     !isSpot(offer) || (missing <= 0 && counts.of(keyOf(offer.metadata)) < countIn(size, maxPerSpotOffer));
 

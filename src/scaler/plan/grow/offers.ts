@@ -56,7 +56,9 @@ export function offersOf(snapshot: Snapshot, allPeers: readonly Peers[]): Offer[
     );
     const most = limit?.most ?? Infinity;
     const isBarred = (type: string | undefined): boolean | undefined =>
-      barred.get(type)?.some((entry) => hasAll({ ...metadata, market: marketOf(metadata), template: String(template) }, entry));
+      barred
+        .get(type)
+        ?.some((entry) => hasAll({ ...metadata, market: marketOf(metadata), template: String(template) }, entry));
     return Object.assign(kind, { most, available: most > 0 && !isBarred(metadata.type) && !isBarred(undefined) });
   });
 }
@@ -80,7 +82,9 @@ function describer(
     const seen = commonCapacity(alike);
     // A node may be of any template that rents the same, so what one of them states is not passed on.
     const rivals = type ? (byType().get(type) ?? []) : all;
-    const own = rivals.some((other) => other !== template && hasAll(metadataOf(other), metadata)) ? [] : nodesWith(metadata);
+    const own = rivals.some((other) => other !== template && hasAll(metadataOf(other), metadata))
+      ? []
+      : nodesWith(metadata);
     const inherited = Object.entries((own.length > 0 ? commonCapacity(own) : seen).labels ?? {}).filter(
       ([key]) => !statedLabels().has(key) && (own.length > 0 || OF_A_TYPE.test(key)),
     );
@@ -117,7 +121,9 @@ function volumeLimitsOf({ resources = {} }: Capacity): Resources {
 
 /** Whether the node is of the type, zone, image and market that the offer names. */
 export function isOf({ metadata }: Node, offer: Offer): boolean {
-  return hasAll(metadata, offer.metadata) && (offer.peers !== undefined || marketOf(metadata) === marketOf(offer.metadata));
+  return (
+    hasAll(metadata, offer.metadata) && (offer.peers !== undefined || marketOf(metadata) === marketOf(offer.metadata))
+  );
 }
 
 /** A booting node tells little of itself, so what is missing comes from the offer that it was rented under. */

@@ -11,8 +11,15 @@ export function planInterruptions(snapshot: Snapshot): { snapshot: Snapshot; ste
     node.replace?.urgent === true && node.leaving === undefined && ['ready', 'cordoned'].includes(stateOf(node));
   const doomed = snapshot.paused === undefined ? snapshot.nodes.filter(isDoomed) : [];
   if (doomed.length === 0) return { snapshot };
-  const nodes = snapshot.nodes.map((node): Node => (isDoomed(node) ? { ...node, state: 'draining', leaving: 'interruption' } : node));
+  const nodes = snapshot.nodes.map((node): Node =>
+    isDoomed(node) ? { ...node, state: 'draining', leaving: 'interruption' } : node,
+  );
   const subject = `Node ${few(doomed, nameOf)} ${doomed[0]?.replace?.because}`;
-  const reasons = [reason('interruption', `${subject}: closing it now, and draining it as soon as its units have room`)];
-  return { snapshot: { ...snapshot, nodes }, step: { remove: doomed.map(({ id }) => id), leaving: 'interruption', reasons } };
+  const reasons = [
+    reason('interruption', `${subject}: closing it now, and draining it as soon as its units have room`),
+  ];
+  return {
+    snapshot: { ...snapshot, nodes },
+    step: { remove: doomed.map(({ id }) => id), leaving: 'interruption', reasons },
+  };
 }

@@ -61,9 +61,14 @@ export function planSuccession(assessment: Assessment): Step | undefined {
   const joined = begun.filter(({ id }) => successors.get(id)?.every((node) => stateOf(node) === 'ready'));
   const step =
     (joined.length > 0 ? finishing(assessment, joined) : undefined) ??
-    beginning(assessment, free.filter(({ id }) => !successors.has(id))) ??
+    beginning(
+      assessment,
+      free.filter(({ id }) => !successors.has(id)),
+    ) ??
     awaiting(pool, begun);
-  const notes = keptReasons(kept).map(({ message }) => reason('not-replaced', `Due for replacement, but left alone. ${message}`));
+  const notes = keptReasons(kept).map(({ message }) =>
+    reason('not-replaced', `Due for replacement, but left alone. ${message}`),
+  );
   // A successor must not be taken for a surplus.
   const isUnderWay = begun.some(({ id }) => successors.get(id)?.some(({ state }) => state !== 'unready'));
   return { ...step, isUnderWay: isUnderWay && !step.isBlocked, reasons: [...step.reasons, ...notes] };
@@ -82,7 +87,10 @@ function subjectOf({ nodes }: Pool, some: readonly Node[]): string {
 }
 
 function blocked(pool: Pool, some: readonly Node[], obstacle: string, more: Reason[] = []): Stage {
-  return { isBlocked: true, reasons: [reason('replacement-waits', `${subjectOf(pool, some)}, but ${obstacle}`), ...more] };
+  return {
+    isBlocked: true,
+    reasons: [reason('replacement-waits', `${subjectOf(pool, some)}, but ${obstacle}`), ...more],
+  };
 }
 
 /** Removes the nodes whose successors have joined. */
@@ -148,11 +156,15 @@ function isProven(pool: Pool, { template }: Offer): boolean {
 function successorsOf(assessment: Assessment, node: Node, rented: readonly Rental[]): Rental[] {
   const { pool } = assessment;
   const { goesBy } = pool.scaler;
-  const chooser = (among?: (offer: Offer) => boolean): OfferChooser => new OfferChooser(pool, rented, tariffOf(pool), { among });
+  const chooser = (among?: (offer: Offer) => boolean): OfferChooser =>
+    new OfferChooser(pool, rented, tariffOf(pool), { among });
   const isOwn = ({ template }: Offer): boolean => template === node.template;
   const makesUp = (offers: Offer[]): boolean =>
-    goesBy.every((dimension) => sum(offers, ({ capacity }) => capacity[dimension] ?? Infinity) >= (node[dimension] ?? 0));
-  const isLike = (offer: Offer): boolean => isOf({ ...node, metadata: { ...node.metadata, ...pickImage(offer) } }, offer);
+    goesBy.every(
+      (dimension) => sum(offers, ({ capacity }) => capacity[dimension] ?? Infinity) >= (node[dimension] ?? 0),
+    );
+  const isLike = (offer: Offer): boolean =>
+    isOf({ ...node, metadata: { ...node.metadata, ...pickImage(offer) } }, offer);
   const [items, before] = [pool.itemsOn(node, 'draining'), Bin.of(node, pool.contentsOf(node), pool.scaler)];
   const preferences = [
     (offer: Offer): boolean => isOwn(offer) && isLike(offer),
@@ -192,14 +204,26 @@ function renting(pool: Pool, successors: Map<Node, Rental[]>): Stage {
   }
   const held = heldReason(pool.snapshot, 'add', `to replace ${few(served, nameOf)}`);
   if (held) return { reasons: [held] };
-  return { rentals, reasons: [reason(REPLACING, `${subjectOf(pool, served)}: renting ${plural(rentals.length, 'node')} first`)] };
+  return {
+    rentals,
+    reasons: [reason(REPLACING, `${subjectOf(pool, served)}: renting ${plural(rentals.length, 'node')} first`)],
+  };
 }
 
 function awaiting(pool: Pool, begun: Node[]): Stage {
   const ids = new Set(begun.map(({ id }) => id));
-  const unfit = pool.nodes.find(({ succeeds = '', state }) => ids.has(succeeds) && (state === 'unready' || state === 'cordoned'));
+  const unfit = pool.nodes.find(
+    ({ succeeds = '', state }) => ids.has(succeeds) && (state === 'unready' || state === 'cordoned'),
+  );
   if (unfit) return blocked(pool, begun, `its replacement ${nameOf(unfit)} is ${unfit.state}`);
   const passing = pool.nodes.filter(({ state }) => state === 'booting' || state === 'draining');
   if (begun.length === 0 || passing.length === 0) return { reasons: [] };
-  return { reasons: [reason(REPLACING, `${subjectOf(pool, begun)}: waiting for ${few(passing, (node) => `${nameOf(node)} (${node.state})`)}`)] };
+  return {
+    reasons: [
+      reason(
+        REPLACING,
+        `${subjectOf(pool, begun)}: waiting for ${few(passing, (node) => `${nameOf(node)} (${node.state})`)}`,
+      ),
+    ],
+  };
 }

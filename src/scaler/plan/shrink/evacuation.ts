@@ -148,7 +148,8 @@ export function planDrain(snapshot: Snapshot, ids: readonly string[]): DrainProo
 
   const evacuation = evacuationBeside(pool, victims);
   const stranded = evacuation.spread(ids) && evacuation.pack(ids);
-  if (stranded) return { blocked: `Removing ${names} ${strandedText(stranded)} on the other ready nodes.`, isFull: true };
+  if (stranded)
+    return { blocked: `Removing ${names} ${strandedText(stranded)} on the other ready nodes.`, isFull: true };
   return { transfers: evacuation.transfers() };
 }
 

@@ -61,7 +61,9 @@ function emptyNodes(
   const candidates: Bin[] = [];
   const onDemand = keptOnDemand(pool);
   for (const bin of readyCopies(assessment)) {
-    const cause: Kept | undefined = onDemand.has(bin.id) ? { cause: 'on-demand', node: bin.site.node } : whyMustStay(pool, bin);
+    const cause: Kept | undefined = onDemand.has(bin.id)
+      ? { cause: 'on-demand', node: bin.site.node }
+      : whyMustStay(pool, bin);
     if (cause) kept.push(cause);
     (cause || ruledOut.has(bin.id) ? staying : candidates).push(bin);
   }
