@@ -6,6 +6,7 @@ import { parseRule, type Rule } from '../../../src/model/rule.js';
 import type { Snapshot } from '../../../src/model/snapshot.js';
 import type { Provisioner } from '../../../src/provision/provisioner.js';
 import { assess } from '../../../src/scaler/plan/assess.js';
+import { movesOf } from '../../../src/scaler/plan/foresee.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
 import { planDrain } from '../../../src/scaler/plan/shrink/evacuation.js';
 import { withNeighbours } from '../../../src/scaler/read/neighbours.js';
@@ -156,8 +157,8 @@ export class Trial {
   private withMoves(plan: Plan): Pick<Plan, 'remove' | 'moves'> {
     const snapshot = this.snapshot as Snapshot;
     for (const { id } of plan.moves.length > 0 ? [] : snapshot.nodes) {
-      const proof = planDrain(snapshot, id);
-      if ('moves' in proof && proof.moves.length > 0) return { remove: [id], moves: proof.moves };
+      const proof = planDrain(snapshot, [id]);
+      if ('transfers' in proof && proof.transfers.length > 0) return { remove: [id], moves: movesOf(proof.transfers) };
     }
     return plan;
   }

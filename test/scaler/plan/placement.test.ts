@@ -204,7 +204,7 @@ describe('the proof of fit', () => {
     const planned = plan(RULE, pool);
     expect(counts(planned)).toEqual(NOTHING);
     expect(said(planned, 'kept-no-fit')).toContain('2 nodes');
-    expect(planDrain(snapshot(RULE, pool), 'x1')).toHaveProperty('blocked');
+    expect(planDrain(snapshot(RULE, pool), ['x1'])).toHaveProperty('blocked');
   });
 
   it('shrinks a pool of spread units within each zone', () => {
@@ -264,8 +264,8 @@ describe('the proof of fit', () => {
   it('counts the daemons of a node that is being emptied', () => {
     const agent = () => pods(1, 'agent', { daemon: true });
     const api = pods(1, 'api', { ...apart('agent', 'zone'), selector: { zone: 'x' } });
-    const drain = (held: Unit[]) => planDrain(snapshot(RULE, [host('x1', held), host('x2', [])]), 'x1');
-    expect(drain(api)).toHaveProperty('moves');
+    const drain = (held: Unit[]) => planDrain(snapshot(RULE, [host('x1', held), host('x2', [])]), ['x1']);
+    expect(drain(api)).toHaveProperty('transfers');
     expect(drain([...api, ...agent()])).toHaveProperty('blocked');
   });
 

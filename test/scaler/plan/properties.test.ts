@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import type { Move, Plan } from '../../../src/model/plan.js';
 import type { Node, Snapshot, Unit } from '../../../src/model/snapshot.js';
+import { movesOf } from '../../../src/scaler/plan/foresee.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
 import { planDrain } from '../../../src/scaler/plan/shrink/evacuation.js';
 import { evenPools, pools, reorderedPools } from './arbitraries.js';
@@ -180,10 +181,10 @@ describe('the pass after a plan', () => {
 it("an operator's drain fits, whichever node it names", () => {
   let allowed = 0;
   const property = fc.property(pools, fc.nat(5), (pool, index) => {
-    const outcome = planDrain(pool, `n${index}`);
+    const outcome = planDrain(pool, [`n${index}`]);
     if ('blocked' in outcome) return;
     allowed++;
-    expectMovesToFit(pool, outcome.moves, [`n${index}`]);
+    expectMovesToFit(pool, movesOf(outcome.transfers), [`n${index}`]);
   });
   fc.assert(property, RUNS);
   expect(allowed).toBeGreaterThan(RUNS.numRuns / 10);

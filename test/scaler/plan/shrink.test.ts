@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import type { Node } from '../../../src/model/snapshot.js';
+import type { Node, Snapshot } from '../../../src/model/snapshot.js';
+import { movesOf } from '../../../src/scaler/plan/foresee.js';
 import { planDrain } from '../../../src/scaler/plan/shrink/evacuation.js';
 import { counts, GIB, inZone, node, nodes, NOTHING, plan, RENTED, said, sized, snapshot, units } from './builders.js';
 
@@ -163,7 +164,11 @@ it('reports the surplus under a hold, and quotes the cause', () => {
 });
 
 describe("an operator's drain", () => {
-  const drain = (all: Node[], id = 'n1') => planDrain(snapshot(TEN, all), id);
+  const outcome = (pool: Snapshot, ids: string[]) => {
+    const proof = planDrain(pool, ids);
+    return 'transfers' in proof ? { moves: movesOf(proof.transfers) } : proof;
+  };
+  const drain = (all: Node[], ids = ['n1']) => outcome(snapshot(TEN, all), ids);
 
   it('ignores minNodes, timers, groups, holds and a disabled rule', () => {
     const rule = { ...TEN, minNodes: 5, scaleDownAfter: '1h', enabled: false };
@@ -171,7 +176,7 @@ describe("an operator's drain", () => {
       holds: { remove: 'No.' },
       pending: units(5),
     });
-    expect(planDrain(pool, 'n1')).toEqual({ moves: [{ unit: 'u', from: 'n1', to: 'n2' }] });
+    expect(outcome(pool, ['n1'])).toEqual({ moves: [{ unit: 'u', from: 'n1', to: 'n2' }] });
   });
 
   it.each(ANCHORS)('is blocked on a node kept as %s', (_, fields, text) => {
@@ -180,8 +185,19 @@ describe("an operator's drain", () => {
 
   it('is blocked by unknown units, an unknown node and a lack of room', () => {
     expect(drain(nodes([1, null, 0]))).toEqual({ blocked: 'The units of n2 could not be read.' });
-    expect(drain(nodes([1]), 'n9')).toEqual({ blocked: 'Pool web has no node n9.' });
-    expect(drain(nodes([2, 9]))).toEqual({ blocked: expect.stringContaining('no room for u') });
+    expect(drain(nodes([1]), ['n9'])).toEqual({ blocked: 'Pool web has no node n9.' });
+    expect(drain(nodes([2, 9]))).toEqual({ blocked: expect.stringContaining('no room for u'), isFull: true });
+  });
+
+  it('empties several nodes together, and none onto another of them', () => {
+    const [a, b] = [node('n1', [{ id: 'a' }]), node('n2', [{ id: 'b' }])];
+    expect(drain([a, b, node('n3', 8)], ['n1', 'n2'])).toEqual({
+      moves: [
+        { unit: 'a', from: 'n1', to: 'n3' },
+        { unit: 'b', from: 'n2', to: 'n3' },
+      ],
+    });
+    expect(drain([a, b, node('n3', 9)], ['n1', 'n2'])).toHaveProperty('isFull', true);
   });
 
   it('leaves other drains their room', () => {
