@@ -15,6 +15,7 @@ describe('the offer of a template', () => {
     const { offer } = await offers();
     expect(await offer({ type: 'g4dn.xlarge', zone: 'eu-central-1a' })).toEqual({
       ...{ cpu: 4, memory: 16 * GIB, resources: { 'nvidia.com/gpu': 1 }, billing: 'second' },
+      limits: ['on-demand vCPUs of the g and vt families'],
       labels: {
         'kubernetes.io/os': 'linux',
         'kubernetes.io/arch': 'amd64',

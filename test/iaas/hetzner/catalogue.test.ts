@@ -11,7 +11,7 @@ async function catalogue() {
 }
 
 describe("Hetzner's offer", () => {
-  it("has the type's size and its net hourly price", async () => {
+  it("has the type's size and its net prices, the address's included", async () => {
     const { offer } = await catalogue();
     expect(await offer()).toEqual({
       cpu: 4,
@@ -25,10 +25,17 @@ describe("Hetzner's offer", () => {
         'topology.kubernetes.io/zone': 'fsn1-dc14',
         'csi.hetzner.cloud/location': 'fsn1',
       },
-      pricePerHour: 0.0113,
+      pricePerHour: 0.0121,
+      maxPricePerMonth: 7.5512,
       currency: 'EUR',
       billing: 'hour',
     });
+  });
+
+  it("leaves the address out for a server that has none, and Hetzner's cap for a price that the template states", async () => {
+    const { offer } = await catalogue();
+    expect(await offer({ publicIPv4: false })).toMatchObject({ pricePerHour: 0.0113, maxPricePerMonth: 7.0512 });
+    expect(await offer({ pricePerHour: 0.5 })).not.toHaveProperty('maxPricePerMonth');
   });
 
   it('names the location of its volumes, unless Hetzner picks it', async () => {
@@ -41,13 +48,13 @@ describe("Hetzner's offer", () => {
     const { offer, cx32 } = await catalogue();
     cx32.prices[1].price_hourly.net = '0.02';
     const offers = await Promise.all(['fsn1', 'nbg1', '2', undefined].map((zone) => offer({ zone })));
-    expect(offers.map(({ pricePerHour }) => pricePerHour)).toEqual([0.0113, 0.02, 0.02, 0.02]);
+    expect(offers.map(({ pricePerHour }) => pricePerHour)).toEqual([0.0121, 0.0208, 0.0208, 0.0208]);
   });
 
   it('is unavailable where the type has a price but no stock', async () => {
     const { offer, cx32 } = await catalogue();
     cx32.locations[0].available = false;
-    expect(await offer()).toMatchObject({ unavailable: 'cx32 is sold out in fsn1', pricePerHour: 0.0113 });
+    expect(await offer()).toMatchObject({ unavailable: 'cx32 is sold out in fsn1', pricePerHour: 0.0121 });
     expect(await offer({ zone: 'nbg1' })).not.toHaveProperty('unavailable');
     expect(await offer({ zone: undefined })).not.toHaveProperty('unavailable');
   });

@@ -30,7 +30,7 @@ describe('checking Hetzner', () => {
       'placementGroup spread',
       'template',
     ]);
-    expect(findings[1].message).toBe('4 CPU, 8 GiB, 0.0113 EUR an hour');
+    expect(findings[1].message).toBe('4 CPU, 8 GiB, 0.0121 EUR an hour');
     expect(cloud.requests.filter(({ method }) => method !== 'GET')).toEqual([]);
   });
 

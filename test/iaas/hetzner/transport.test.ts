@@ -15,7 +15,12 @@ describe('a request to Hetzner', () => {
 
   const KINDS = {
     retry: ['rate_limit_exceeded', 'conflict', 'locked', 'unavailable', 'maintenance', 'server_error', 'service_error'],
-    capacity: ['resource_unavailable', 'placement_error', 'invalid_server_type'],
+    capacity: [
+      'resource_unavailable',
+      'placement_error',
+      'placement_group_member_limit_reached',
+      'invalid_server_type',
+    ],
     quota: ['resource_limit_exceeded', 'no_subnet_available'],
     fatal: ['token_readonly', 'forbidden', 'invalid_input', 'resource_locked', 'deprecated_api_endpoint', 'not_found'],
   } as const;

@@ -16,11 +16,23 @@ export interface StandInInstance {
   clientToken?: string;
   privateIp?: string;
   publicIp?: string;
+  /** Of a spot instance: its request's status. */
+  spot?: { code: string; updated: Date };
+  events?: { code: string; description: string; notBefore: Date }[];
   /** Termination protection. */
   protected: boolean;
   /** `false` hides it from every EC2 call but a repeated launch; `by-token` from look-ups by tag alone. */
   visible: boolean | 'by-token';
 }
+
+export interface QueuedMessage {
+  body: string;
+  /** Of its latest delivery. */
+  receipt?: string;
+  hiddenUntil?: number;
+}
+
+type Launch = Pick<StandInInstance, 'type' | 'zone' | 'image' | 'spot'>;
 
 export interface AccountOptions {
   /** Default: `eu-central-1`. */
@@ -45,8 +57,10 @@ export class Account {
   readonly hookErrors: unknown[] = [];
   /** Tests change these at will. `pageSize` shortens every page; `visible` is given to each new instance. */
   readonly settings = { instanceLimit: Infinity, pageSize: 1000, visible: true as StandInInstance['visible'] };
-  /** Entries of `type/zone`, where either may be `*`. */
+  /** Entries of `type/zone/market`, where each may be `*`. */
   readonly soldOut = new Set<string>();
+  /** The account's one SQS queue, oldest first. */
+  readonly queue: QueuedMessage[] = [];
   /** The state reasons with which the next instances die while pending. */
   readonly doomed: string[] = [];
   readonly holds: { launch?: Promise<void>; terminate?: Promise<void> } = {};
@@ -83,7 +97,7 @@ export class Account {
     return instance;
   }
 
-  launch(fields: Pick<StandInInstance, 'type' | 'zone' | 'image'> & Partial<StandInInstance>): StandInInstance {
+  launch(fields: Launch & Partial<StandInInstance>): StandInInstance {
     this.checkLaunch(fields);
     const instance = this.addInstance({ ...fields, state: 'pending', visible: this.settings.visible });
     void this.boot(instance, this.doomed.shift());
@@ -111,7 +125,7 @@ export class Account {
     return { id: found[0], number, ...versions[number - 1] };
   }
 
-  private checkLaunch({ type, zone, image }: Pick<StandInInstance, 'type' | 'zone' | 'image'>) {
+  private checkLaunch({ type, zone, image, spot }: Launch) {
     const { types, images, imageAliases, zones } = this.catalogue;
     const found = images[imageAliases[image] ?? image];
     if (!found || found.removed) throw new Refusal('InvalidAMIID.NotFound', `The image id '[${image}]' does not exist`);
@@ -119,7 +133,9 @@ export class Account {
     if (!zones.includes(zone)) throw new Refusal('InvalidParameterValue', `Invalid availability zone: [${zone}]`);
     if (found.arch !== types[type].arch) throw new Refusal('InvalidParameterValue', 'The architectures differ.');
     if (types[type].zones?.includes(zone) === false) throw new Refusal('Unsupported', `No ${type} in ${zone}.`);
-    if ([`${type}/${zone}`, `${type}/*`, `*/${zone}`, '*/*'].some((entry) => this.soldOut.has(entry))) {
+    if (spot && types[type].spot === false) throw new Refusal('Unsupported', `${type} is not sold as spot.`);
+    const wanted = [type, zone, spot ? 'spot' : 'on-demand'];
+    if ([...this.soldOut].some((entry) => entry.split('/').every((part, i) => part === '*' || part === wanted[i]))) {
       const message = `We currently do not have sufficient ${type} capacity in the Availability Zone (${zone}).`;
       throw new Refusal('InsufficientInstanceCapacity', message);
     }
@@ -149,6 +165,8 @@ export class Account {
   private async remove(instance: StandInInstance) {
     instance.state = 'shutting-down';
     instance.stateReason = 'Client.UserInitiatedShutdown';
+    if (instance.spot?.code === 'fulfilled')
+      instance.spot = { code: 'instance-terminated-by-user', updated: new Date(this.now()) };
     await setImmediate();
     await this.holds.terminate;
     await this.boots.get(instance.id);

@@ -5,6 +5,10 @@ export interface StandInType {
   gpus?: { manufacturer: string; count: number };
   /** Default: every zone. */
   zones?: string[];
+  /** On demand, in USD an hour. Without one the price list lacks the type. */
+  price?: number;
+  /** By zone. Default: 30% of `price` in the first zone, 35% in the second and 40% in the third. `false`: no spot. */
+  spot?: Record<string, number> | false;
 }
 
 export interface StandInImage {
@@ -37,16 +41,17 @@ export function newCatalogue(region: string) {
   return {
     zones,
     types: {
-      't3.small': { cpu: 2, memoryMiB: 2048, arch: 'x86_64' },
-      'm5.large': { cpu: 2, memoryMiB: 8192, arch: 'x86_64' },
-      'c5.xlarge': { cpu: 4, memoryMiB: 8192, arch: 'x86_64' },
-      'm7g.large': { cpu: 2, memoryMiB: 8192, arch: 'arm64' },
+      't3.small': { cpu: 2, memoryMiB: 2048, arch: 'x86_64', price: 0.024 },
+      'm5.large': { cpu: 2, memoryMiB: 8192, arch: 'x86_64', price: 0.115 },
+      'c5.xlarge': { cpu: 4, memoryMiB: 8192, arch: 'x86_64', price: 0.194 },
+      'm7g.large': { cpu: 2, memoryMiB: 8192, arch: 'arm64', price: 0.098 },
       'g4dn.xlarge': {
         cpu: 4,
         memoryMiB: 16_384,
         arch: 'x86_64',
         gpus: { manufacturer: 'NVIDIA', count: 1 },
         zones: [zones[0]],
+        price: 0.658,
       },
     } as Record<string, StandInType>,
     images: { [IMAGE]: { arch: 'x86_64' }, [ARM_IMAGE]: { arch: 'arm64' } } as Record<string, StandInImage>,

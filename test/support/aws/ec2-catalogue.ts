@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { filtered, filters } from './ec2-instances.js';
+import { filtered, filters, paged, paging } from './ec2-instances.js';
 import type { Fleet } from './fleet.js';
 import { action, flag, Refusal, texts } from './protocol.js';
 
@@ -17,28 +17,33 @@ const mappingsOf = (sizes: Record<string, number>) =>
   Object.entries(sizes).map(([deviceName, volumeSize]) => ({ deviceName, ebs: { volumeSize } }));
 
 export const CATALOGUE_ACTIONS = {
-  DescribeInstanceTypes: action({ InstanceType: names }, ({ account: { catalogue } }: Fleet, { InstanceType }) => ({
-    instanceTypeSet: named(Object.keys(catalogue.types), InstanceType, 'InvalidInstanceType').map((instanceType) => {
-      const { cpu, memoryMiB, arch, gpus } = catalogue.types[instanceType];
+  DescribeInstanceTypes: action({ InstanceType: names, ...paging(100) }, (fleet: Fleet, input) => {
+    const { types } = fleet.account.catalogue;
+    if (input.InstanceType && input.MaxResults) throw new Refusal('InvalidParameterCombination');
+    const found = named(Object.keys(types), input.InstanceType, 'InvalidInstanceType').map((instanceType) => {
+      const { cpu, memoryMiB, arch, gpus, spot } = types[instanceType];
       return {
         instanceType,
+        supportedUsageClasses: spot === false ? ['on-demand'] : ['on-demand', 'spot'],
         vCpuInfo: { defaultVCpus: cpu },
         memoryInfo: { sizeInMiB: memoryMiB },
         processorInfo: { supportedArchitectures: [arch] },
         gpuInfo: gpus && { gpus: [gpus] },
       };
-    }),
-  })),
+    });
+    return paged(fleet, 'instanceTypeSet', found, { MaxResults: 100, ...input });
+  }),
 
   DescribeInstanceTypeOfferings: action(
-    { LocationType: z.literal('availability-zone'), Filter: filters },
-    ({ account: { catalogue } }: Fleet, { Filter }) => {
+    { LocationType: z.literal('availability-zone'), Filter: filters, ...paging(1000) },
+    (fleet: Fleet, input) => {
+      const { catalogue } = fleet.account;
       const offerings = Object.entries(catalogue.types).flatMap(([instanceType, { zones = catalogue.zones }]) =>
         zones.map((location) => ({ instanceType, location })),
       );
       const field = (name: string) =>
         name === 'instance-type' ? (one: (typeof offerings)[number]) => one.instanceType : undefined;
-      return { instanceTypeOfferingSet: filtered(offerings, Filter, field) };
+      return paged(fleet, 'instanceTypeOfferingSet', filtered(offerings, input.Filter, field), input);
     },
   ),
 

@@ -30,13 +30,28 @@ function matchesPattern(pattern: string, value: string | undefined) {
 export function filtered<Item>(
   items: Item[],
   given: z.output<typeof filters>,
-  fields: (name: string) => ((item: Item) => string | undefined) | undefined,
+  fields: (name: string) => ((item: Item) => string | string[] | undefined) | undefined,
 ) {
   return given.reduce((left, { Name, Value }) => {
     const field = fields(Name);
     if (!field) throw new Refusal('InvalidParameterValue', `The filter '${Name}' is invalid`);
-    return left.filter((item) => Value.some((pattern) => matchesPattern(pattern, field(item))));
+    return left.filter((item) =>
+      Value.some((pattern) => [field(item)].flat().some((one) => matchesPattern(pattern, one))),
+    );
   }, items);
+}
+
+export const paging = (most: number) => ({ MaxResults: whole(5, most).optional(), NextToken: text });
+
+/** One page under `key`, no longer than the request or the account's settings allow. */
+export function paged<Item>(
+  { account }: Fleet,
+  key: string,
+  items: Item[],
+  { MaxResults = Infinity, NextToken }: { MaxResults?: number; NextToken?: string },
+) {
+  const [page, nextToken] = pageOf(items, NextToken, Math.min(MaxResults, account.settings.pageSize));
+  return { [key]: page, nextToken };
 }
 
 function instanceField(name: string) {
@@ -54,6 +69,7 @@ function toWire(instance: StandInInstance) {
     instanceState: stateOf(instance),
     stateReason: stateReason && { code: stateReason, message: `${stateReason}: the instance ended` },
     instanceType: instance.type,
+    instanceLifecycle: instance.spot && 'spot',
     launchTime: instance.launched,
     placement: { availabilityZone: instance.zone },
     privateIpAddress: state === 'terminated' ? undefined : instance.privateIp,
@@ -154,6 +170,7 @@ export const INSTANCE_ACTIONS = {
         tags: toTags(input.TagSpecification.find(({ ResourceType }) => ResourceType === 'instance')?.Tag ?? []),
         userData: input.UserData?.toString() ?? base?.userData,
         clientToken: input.ClientToken,
+        spot: input.InstanceMarketOptions && { code: 'fulfilled', updated: new Date(account.now()) },
       });
       account.launches.set(scope, { parameters, instance });
     }
@@ -174,6 +191,25 @@ export const INSTANCE_ACTIONS = {
       return { reservationSet: reservations.map((some) => ({ instancesSet: some.map(toWire) })), nextToken };
     },
   ),
+
+  DescribeSpotInstanceRequests: action({ Filter: filters, ...paging(1000) }, (fleet: Fleet, input) => {
+    const spot = fleet.account.instances.filter((one) => one.spot && one.visible);
+    const found = filtered(spot, input.Filter, (name) => (name === 'instance-id' ? ({ id }) => id : undefined));
+    const requests = found.map(({ id, spot }) => ({
+      spotInstanceRequestId: id.replace('i-', 'sir-'),
+      instanceId: id,
+      status: { code: spot!.code, updateTime: spot!.updated },
+    }));
+    return paged(fleet, 'spotInstanceRequestSet', requests, input);
+  }),
+
+  DescribeInstanceStatus: action({ Filter: filters, ...paging(1000) }, (fleet: Fleet, input) => {
+    const running = fleet.account.instances.filter(({ state, visible }) => state === 'running' && visible);
+    const codes = ({ events = [] }: StandInInstance) => events.map(({ code }) => code);
+    const found = filtered(running, input.Filter, (name) => (name === 'event.code' ? codes : undefined));
+    const statuses = found.map(({ id, events }) => ({ instanceId: id, eventsSet: events }));
+    return paged(fleet, 'instanceStatusSet', statuses, input);
+  }),
 
   DescribeInstanceAttribute: action(
     { InstanceId: z.string(), Attribute: z.literal('disableApiTermination') },

@@ -32,6 +32,8 @@ export interface StandInGroup extends Sizes {
   /** Makes it a mixed instances policy. */
   overrides?: { type?: string; weight?: number; launchTemplate?: { id: string; version: string } }[];
   suspended: string[];
+  /** A member that is removed runs on, as `Terminating:Wait`, until this settles. */
+  lifecycleHook?: Promise<void>;
   /** The status of its latest instance refresh. */
   refresh?: string;
   members: StandInMember[];
@@ -130,7 +132,9 @@ export class Fleet {
 
   removeFrom(group: StandInGroup, instance: StandInInstance) {
     this.record(group, { description: `Terminating EC2 instance: ${instance.id}`, instance });
-    void this.account.terminate(instance);
+    if (!group.lifecycleHook) return void this.account.terminate(instance);
+    group.members.find((member) => member.instance === instance)!.lifecycle = 'Terminating:Wait';
+    void group.lifecycleHook.then(() => this.account.terminate(instance));
   }
 
   /** Terminates an instance behind the back of its group, if it has one, which then replaces it. */

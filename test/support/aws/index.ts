@@ -9,8 +9,19 @@ import { CATALOGUE_ACTIONS } from './ec2-catalogue.js';
 import { INSTANCE_ACTIONS } from './ec2-instances.js';
 import { addNodegroup, addUnmanagedNodegroup, EKS_ACTIONS, type NodegroupFields, parseEksRequest } from './eks.js';
 import { Fleet, type GroupFields, type StandInGroup } from './fleet.js';
-import { type Action, DIALECTS, parseForm, Refusal, type Service, type StandInRequest, successOf } from './protocol.js';
+import { PRICING_ACTIONS, SPOT_PRICE_ACTIONS } from './prices.js';
+import {
+  type Action,
+  DIALECTS,
+  JSON_TYPES,
+  parseForm,
+  Refusal,
+  type Service,
+  type StandInRequest,
+  successOf,
+} from './protocol.js';
 import { serviceOf, verifySignature } from './signature.js';
+import { QUEUE_PATH, SQS_ACTIONS } from './sqs.js';
 
 export { ARM_IMAGE, IMAGE, IMAGE_ALIAS } from './catalogue.js';
 export type { StandInGroup, StandInInstance, StandInRequest };
@@ -29,10 +40,12 @@ export const AWS_ISOLATION = {
 };
 const CREDENTIALS = { accessKeyId: 'STANDINACCESSKEY', secretAccessKey: 'stand-in-secret-access-key' };
 const ACTIONS: Record<Service, Record<string, Action<Fleet>>> = {
-  ec2: { ...INSTANCE_ACTIONS, ...CATALOGUE_ACTIONS },
+  ec2: { ...INSTANCE_ACTIONS, ...CATALOGUE_ACTIONS, ...SPOT_PRICE_ACTIONS },
   autoscaling: AUTO_SCALING_ACTIONS,
   cloudformation: CLOUDFORMATION_ACTIONS,
   eks: EKS_ACTIONS,
+  pricing: PRICING_ACTIONS,
+  sqs: SQS_ACTIONS,
 };
 
 function parseRequest(message: IncomingMessage, body: string): StandInRequest {
@@ -40,6 +53,12 @@ function parseRequest(message: IncomingMessage, body: string): StandInRequest {
   const service = serviceOf(message);
   if (service === 'eks')
     return { service, headers, ...parseEksRequest(method, new URL(url, 'http://127.0.0.1'), body) };
+  if (JSON_TYPES[service]) {
+    const target = String(headers['x-amz-target']);
+    const isOwn = headers['content-type'] === JSON_TYPES[service];
+    const action = isOwn ? target.replace(`${DIALECTS[service].version}.`, '') : `${target} in another format`;
+    return { service, headers, action, input: JSON.parse(body) as StandInRequest['input'] };
+  }
   const { Action, Version, ...input } = parseForm(body);
   const action = Version === DIALECTS[service].version ? String(Action) : `${Action} of version ${Version}`;
   return { service, headers, action, input };
@@ -73,10 +92,10 @@ function accountControls(account: Account, fleet: Fleet) {
     /** Terminates an instance as the console would. A group replaces its member. */
     terminate: (id: string) => fleet.terminate(account.instances.find((one) => one.id === id)!),
     /** Refuses launches, a group's too. Returns the function that restocks. */
-    sellOut(type = '*', zone = '*') {
-      account.soldOut.add(`${type}/${zone}`);
+    sellOut(type = '*', zone = '*', market: 'spot' | 'on-demand' | '*' = '*') {
+      account.soldOut.add(`${type}/${zone}/${market}`);
       return () => {
-        account.soldOut.delete(`${type}/${zone}`);
+        account.soldOut.delete(`${type}/${zone}/${market}`);
         for (const group of fleet.groups) fleet.reconcile(group);
       };
     },
@@ -97,6 +116,26 @@ function accountControls(account: Account, fleet: Fleet) {
   };
 }
 
+function noticeControls(account: Account) {
+  const withId = (id: string) => account.instances.find((one) => one.id === id)!;
+  return {
+    queue: account.queue,
+    /** Its spot request says so at once, while the instance runs on. */
+    interrupt(id: string, code = 'instance-terminated-no-capacity') {
+      Object.assign(withId(id).spot!, { code, updated: new Date(account.now()) });
+    },
+    schedule(id: string, code: string, notBefore: Date, description = 'The instance is running on degraded hardware') {
+      (withId(id).events ??= []).push({ code, description, notBefore });
+    },
+    /** Puts an event about an instance into the queue, as EventBridge does. */
+    publish(type: string, id: string, detail: object = { 'instance-id': id }) {
+      const resources = [`arn:aws:ec2:${account.region}:123456789012:instance/${id}`];
+      const time = new Date(account.now()).toISOString().replace(/\.\d+/, '');
+      account.queue.push({ body: JSON.stringify({ version: '0', 'detail-type': type, time, resources, detail }) });
+    },
+  };
+}
+
 function fleetControls(fleet: Fleet) {
   return {
     groups: fleet.groups,
@@ -113,7 +152,7 @@ function fleetControls(fleet: Fleet) {
   };
 }
 
-/** A stand-in for EC2, Auto Scaling, CloudFormation and EKS on one loopback port. Faults match an action's name. */
+/** A stand-in for EC2, Auto Scaling, CloudFormation, EKS, the Price List and SQS on one loopback port. Faults match an action's name. */
 export async function startAws(options: AccountOptions = {}) {
   const account = new Account(options);
   const fleet = new Fleet(account);
@@ -154,9 +193,11 @@ export async function startAws(options: AccountOptions = {}) {
       AWS_ACCESS_KEY_ID: CREDENTIALS.accessKeyId,
       AWS_SECRET_ACCESS_KEY: CREDENTIALS.secretAccessKey,
     },
+    queueUrl: server.url + QUEUE_PATH,
     requests,
     requestsTo: (match: Match<StandInRequest>) => requests.filter((request) => faults.matches(match, request)),
     ...controls,
+    ...noticeControls(account),
     ...fleetControls(fleet),
     ...faults.controls,
     /** Throttles the next requests, each in its service's own way. */

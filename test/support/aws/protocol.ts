@@ -2,13 +2,13 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { z } from 'zod';
 import type { Reply } from '../faults.js';
 
-export type Service = 'ec2' | 'autoscaling' | 'cloudformation' | 'eks';
+export type Service = 'ec2' | 'autoscaling' | 'cloudformation' | 'eks' | 'pricing' | 'sqs';
 export type Tags = Record<string, string>;
 
 export interface StandInRequest {
   service: Service;
   action: string;
-  /** The form as nested objects and lists of text; for EKS the path's parts, the query and the JSON body. */
+  /** The form as nested objects and lists of text; for EKS the path's parts, the query and the JSON body; or the JSON. */
   input: Record<string, unknown>;
   headers: IncomingHttpHeaders;
 }
@@ -39,6 +39,14 @@ export const DIALECTS = {
   autoscaling: { version: '2011-01-01', throttled: 'Throttling', invalid: 'ValidationError' },
   cloudformation: { version: '2010-05-15', throttled: 'Throttling', invalid: 'ValidationError' },
   eks: { version: undefined, throttled: 'TooManyRequestsException', invalid: 'InvalidParameterException' },
+  pricing: { version: 'AWSPriceListService', throttled: 'ThrottlingException', invalid: 'InvalidParameterException' },
+  sqs: { version: 'AmazonSQS', throttled: 'RequestThrottled', invalid: 'InvalidParameterValue' },
+};
+
+/** The services that take and give JSON. Their `version` begins the header that names the action. */
+export const JSON_TYPES: Partial<Record<Service, string>> = {
+  pricing: 'application/x-amz-json-1.1',
+  sqs: 'application/x-amz-json-1.0',
 };
 
 /** Thrown by an action to answer with an API error. */
@@ -54,6 +62,8 @@ export class Refusal extends Error {
     const { code: Code, message: Message } = this;
     const status = STATUSES[Code] ?? 400;
     if (service === 'eks') return { status, headers: { 'x-amzn-errortype': Code }, body: { message: Message } };
+    const type = JSON_TYPES[service];
+    if (type) return { status, headers: { 'Content-Type': type }, body: { __type: Code, message: Message } };
     if (service === 'ec2') return xmlReply(status, { Response: { Errors: { Error: { Code, Message } } } }, 'item');
     return xmlReply(status, { ErrorResponse: { Error: { Type: 'Sender', Code, Message } } }, 'member');
   }
@@ -77,6 +87,8 @@ function xmlReply(status: number, document: object, item: string): Reply {
 
 export function successOf({ service, action }: StandInRequest, result: object): Reply {
   if (service === 'eks') return { status: 200, body: result };
+  const type = JSON_TYPES[service];
+  if (type) return { status: 200, headers: { 'Content-Type': type }, body: result };
   if (service === 'ec2') return xmlReply(200, { [`${action}Response`]: { requestId: 'r', ...result } }, 'item');
   return xmlReply(200, { [`${action}Response`]: { [`${action}Result`]: result } }, 'member');
 }

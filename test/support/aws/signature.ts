@@ -9,6 +9,8 @@ const CODES: Record<Service, [string, string]> = {
   autoscaling: ['InvalidClientTokenId', 'SignatureDoesNotMatch'],
   cloudformation: ['InvalidClientTokenId', 'SignatureDoesNotMatch'],
   eks: ['UnrecognizedClientException', 'InvalidSignatureException'],
+  pricing: ['UnrecognizedClientException', 'InvalidSignatureException'],
+  sqs: ['InvalidClientTokenId', 'SignatureDoesNotMatch'],
 };
 
 const sha256 = (text: string) => createHash('sha256').update(text).digest('hex');
@@ -16,7 +18,7 @@ const hmac = (key: string | Buffer, text: string) => createHmac('sha256', key).u
 const encode = (text: string) =>
   encodeURIComponent(text).replace(/[!'()*]/g, (one) => `%${one.charCodeAt(0).toString(16).toUpperCase()}`);
 
-/** The service in the credential scope, which lets one port serve all four. */
+/** The service in the credential scope, which lets one port serve them all. */
 export function serviceOf({ headers }: IncomingMessage): Service {
   const service = AUTHORIZATION.exec(headers.authorization ?? '')?.[2].split('/')[2] ?? '';
   return service in CODES ? (service as Service) : 'ec2';
@@ -42,7 +44,7 @@ export function verifySignature(
   if (keyId !== account.accessKeyId) throw new Refusal(unknownKey, 'The access key is not known.');
 
   const time = String(message.headers['x-amz-date']);
-  const scope = [time.slice(0, 8), account.region, service, 'aws4_request'];
+  const scope = [time.slice(0, 8), service === 'pricing' ? 'us-east-1' : account.region, service, 'aws4_request'];
   const canonical = canonicalRequest(message, signedHeaders, body);
   const key = scope.reduce<string | Buffer>(hmac, `AWS4${account.secretAccessKey}`);
   const expected = hmac(key, ['AWS4-HMAC-SHA256', time, scope.join('/'), sha256(canonical)].join('\n'));

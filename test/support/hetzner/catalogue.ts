@@ -13,8 +13,21 @@ export interface Image {
 
 const LOCATIONS = ['fsn1', 'nbg1', 'hel1'].map((name, i) => ({ id: i + 1, name, network_zone: 'eu-central' }));
 
-function serverType(id: number, name: string, cores: number, memory: number, disk: number, hourly: number) {
+function pricesOf(hourly: number, monthly = hourly * 624) {
   const amount = (net: number) => ({ net: net.toFixed(10), gross: (net * 1.19).toFixed(10) });
+  return LOCATIONS.map(({ name }) => ({
+    location: name,
+    price_hourly: amount(hourly),
+    price_monthly: amount(monthly),
+  }));
+}
+
+export const PRIMARY_IPS = [
+  { type: 'ipv4', prices: pricesOf(0.0008, 0.5) },
+  { type: 'ipv6', prices: pricesOf(0) },
+];
+
+export function serverType(id: number, name: string, cores: number, memory: number, disk: number, hourly: number) {
   return {
     id,
     name,
@@ -22,12 +35,8 @@ function serverType(id: number, name: string, cores: number, memory: number, dis
     memory,
     disk,
     architecture: name.startsWith('cax') ? 'arm' : 'x86',
-    cpu_type: 'shared',
-    prices: LOCATIONS.map((location) => ({
-      location: location.name,
-      price_hourly: amount(hourly),
-      price_monthly: amount(hourly * 624),
-    })),
+    cpu_type: name.startsWith('ccx') ? 'dedicated' : 'shared',
+    prices: pricesOf(hourly),
     locations: LOCATIONS.map((location) => ({
       id: location.id,
       name: location.name,

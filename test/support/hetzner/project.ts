@@ -52,7 +52,7 @@ export class Project {
   /** What the hooks threw. */
   readonly hookErrors: unknown[] = [];
   /** Tests change these at will. With `lagLists`, new servers stay out of lists until `catchUp`. */
-  readonly settings = { serverLimit: Infinity, lagLists: false, readOnly: false };
+  readonly settings = { serverLimit: Infinity, dedicatedCoreLimit: Infinity, lagLists: false, readOnly: false };
   /** Entries of `type/location`. */
   readonly soldOut = new Set<string>();
   readonly doomedActions: { command: string; code: string }[] = [];

@@ -17,6 +17,7 @@ const STATUSES = {
   invalid_server_type: 422,
   no_subnet_available: 422,
   placement_error: 422,
+  placement_group_member_limit_reached: 422,
   server_already_attached: 422,
   service_error: 422,
   unsupported_error: 422,

@@ -1,4 +1,4 @@
-import type { Catalogue } from './catalogue.js';
+import { type Catalogue, PRIMARY_IPS } from './catalogue.js';
 import type { Project } from './project.js';
 import { allowParameters, invalid, type Labels, listing, Refusal, type Reply } from './protocol.js';
 import { actionsOf, actOnServer, createServer, deleteServer, serverJson, updateServer } from './servers.js';
@@ -64,7 +64,10 @@ export function route(project: Project, request: StandInRequest): Reply {
   if (collection === 'datacenters') throw new Refusal('deprecated_api_endpoint');
   if (collection === 'pricing') {
     const server_types = project.catalogue.server_types.map(({ id, name, prices }) => ({ id, name, prices }));
-    return { status: 200, body: { pricing: { currency: 'EUR', vat_rate: '19.00', server_types } } };
+    return {
+      status: 200,
+      body: { pricing: { currency: 'EUR', vat_rate: '19.00', server_types, primary_ips: PRIMARY_IPS } },
+    };
   }
   if (!Object.hasOwn(PARAMETERS, collection)) throw new Refusal('not_found');
   const key = collection as keyof Catalogue;

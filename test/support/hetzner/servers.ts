@@ -79,10 +79,17 @@ function admit(project: Project, input: z.output<typeof createBody>): StandInSer
   if (servers.length >= settings.serverLimit) {
     throw new Refusal('resource_limit_exceeded', 'server limit reached', { limits: [{ name: 'project_limit' }] });
   }
+  const dedicated = [type, ...servers.map((server) => byIdOrName(catalogue.server_types, server.type))].filter(
+    (one) => one?.cpu_type === 'dedicated',
+  );
+  if (type.cpu_type === 'dedicated' && dedicated.reduce((n, one) => n + one!.cores, 0) > settings.dedicatedCoreLimit) {
+    const limits = [{ name: 'dedicated_core_limit' }];
+    throw new Refusal('resource_limit_exceeded', 'dedicated core limit exceeded', { limits });
+  }
   if (project.soldOut.has(`${type.name}/${location}`) || !byIdOrName(type.locations, location)?.available) {
     throw new Refusal('resource_unavailable');
   }
-  if (group && group.servers.length >= 10) throw new Refusal('placement_error');
+  if (group && group.servers.length >= 10) throw new Refusal('placement_group_member_limit_reached');
   if (servers.some(({ name }) => name === input.name)) {
     throw new Refusal('uniqueness_error', 'server name is already used', { fields: [{ name: 'name' }] });
   }

@@ -61,7 +61,7 @@ export class Account {
     sessionToken: undefined as string | undefined,
     clockAheadMs: 0,
   };
-  /** `type/zone`, where either may be `*`. */
+  /** `type/zone/chargeType`, where each may be `*`. */
   readonly soldOut = new Set<string>();
   /** The reasons for which the next launches fail after they were accepted. */
   readonly doomed: string[] = [];
@@ -96,8 +96,9 @@ export class Account {
     return instance;
   }
 
-  isSoldOut(type: string, zone: string) {
-    return [`${type}/${zone}`, `${type}/*`, `*/${zone}`, '*/*'].some((key) => this.soldOut.has(key));
+  isSoldOut(type: string, zone: string, chargeType = 'POSTPAID_BY_HOUR') {
+    const wanted = [type, zone, chargeType];
+    return [...this.soldOut].some((key) => key.split('/').every((part, i) => part === '*' || part === wanted[i]));
   }
 
   /** Throws what `RunInstances` would, or gives a pending instance and the end of its launch. */
@@ -108,7 +109,8 @@ export class Account {
     if (!types[type]) throw new Refusal('InvalidParameterValue.InstanceTypeNotFound', `There is no ${type}.`);
     if (!images[image]) throw new Refusal('InvalidImageId.NotFound', `There is no ${image}.`);
     if (!types[type].zones.includes(zone)) throw new Refusal('ResourceUnavailable.InstanceType');
-    if (this.isSoldOut(type, zone)) throw new Refusal('ResourcesSoldOut.SpecifiedInstanceType', 'No stock is left.');
+    if (this.isSoldOut(type, zone, fields.chargeType))
+      throw new Refusal('ResourcesSoldOut.SpecifiedInstanceType', 'No stock is left.');
     if (this.instances.filter(isLiving).length >= this.settings.instanceLimit) {
       throw new Refusal('LimitExceeded.InstanceQuota');
     }

@@ -1,4 +1,5 @@
 export const IMAGE = 'img-debian12';
+export const ARM_IMAGE = 'img-debarm12';
 export const VPC = 'vpc-main0001';
 export const CLUSTER = 'cls-prod0001';
 export const ACCOUNT = '100000000001';
@@ -12,6 +13,8 @@ interface TypeFacts {
   /** In the first zone. The second is a tenth dearer, and spot costs a fifth. */
   price: number;
   zones: string[];
+  /** Those of its zones that the list of stock and prices omits. */
+  unlisted?: string[];
   podLimits?: { TKERouteENINonStaticIP: number; TKERouteENIStaticIP: number; TKEDirectENI: number };
 }
 
@@ -29,7 +32,7 @@ export function newCatalogue(region: string) {
   return {
     zones,
     types,
-    images: { [IMAGE]: 'NORMAL' } as Record<string, string>,
+    images: { [IMAGE]: 'NORMAL', [ARM_IMAGE]: 'NORMAL' } as Record<string, string>,
     keyIds: ['skey-ops00001'],
     securityGroups: ['sg-nodes001'],
     launchTemplates: { 'lt-nodes001': { zone: zones[1], image: IMAGE } } as Record<

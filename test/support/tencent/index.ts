@@ -9,7 +9,7 @@ import { LOOKUP_ACTIONS } from './lookups.js';
 import { type Action, Refusal, replyOf, type StandInRequest, verifySignature } from './protocol.js';
 import { TKE_ACTIONS } from './tke.js';
 
-export { CLUSTER, IMAGE, VPC } from './catalogue.js';
+export { ARM_IMAGE, CLUSTER, IMAGE, VPC } from './catalogue.js';
 export type { StandInGroup, StandInInstance, StandInRequest, TencentOptions };
 export type TencentStandIn = Awaited<ReturnType<typeof startTencent>>;
 
@@ -70,8 +70,8 @@ function controlsOf(fleet: Fleet) {
     /** As the console would. A group replaces its member. */
     terminate: (id: string) => fleet.terminate(instances.find((instance) => instance.id === id)!),
     /** Refuses launches, a group's too. Gives the function that restocks. */
-    sellOut(type = '*', zone = '*') {
-      const key = `${type}/${zone}`;
+    sellOut(type = '*', zone = '*', chargeType = '*') {
+      const key = `${type}/${zone}/${chargeType}`;
       account.soldOut.add(key);
       return async () => {
         account.soldOut.delete(key);

@@ -8,7 +8,8 @@ function offerings({ catalogue }: Account) {
 }
 
 function stockOf(account: Account) {
-  return offerings(account).flatMap((offering) =>
+  const listed = offerings(account).filter(({ zone, unlisted }) => !unlisted?.includes(zone));
+  return listed.flatMap((offering) =>
     ['PREPAID', 'POSTPAID_BY_HOUR', 'SPOTPAID'].map((chargeType) => {
       const list = offering.price * (offering.zone === account.catalogue.zones[0] ? 1 : 1.1);
       const hourly = {
@@ -53,7 +54,7 @@ export const LOOKUP_ACTIONS = {
       zone,
     })).map(({ id, zone, chargeType, cpu, memory, cpuType, Price }) => ({
       ...{ Zone: zone, InstanceType: id, InstanceChargeType: chargeType, Cpu: cpu, Memory: memory, CpuType: cpuType },
-      ...{ Price, Status: account.isSoldOut(id, zone) ? 'SOLD_OUT' : 'SELL' },
+      ...{ Price, Status: account.isSoldOut(id, zone, chargeType) ? 'SOLD_OUT' : 'SELL' },
     })),
   })),
   DescribeImages: action({ ImageIds: ids('img'), ...PAGING }, ({ account }: Fleet, { ImageIds }) => ({
