@@ -15,6 +15,8 @@ export interface CacheOptions {
   lifeMs: number;
   /** If set, a failed or slow refresh gives the last value, with a warning that calls it this. */
   keeps?: string;
+  /** With `keeps`, for a read that takes longer than a pass may wait: the last value serves while it runs. */
+  isSlow?: boolean;
 }
 
 /** `last` is the expired value, if there is one. */
@@ -43,20 +45,10 @@ export class ExpiringCache {
     signal.throwIfAborted();
     const entry = this.entries.get(key);
     if (entry && this.context.clock.now() < entry.expires) return entry.value as T;
-
-    const load = remember(this.loads, key, () => {
-      const controller = new AbortController();
-      return { controller, callers: 0, result: this.refresh(key, loader, controller) };
-    });
-    load.callers++;
-    try {
-      return (await unlessAborted(load.result, signal)) as T;
-    } finally {
-      if (--load.callers === 0) {
-        if (this.loads.get(key) === load) this.loads.delete(key);
-        load.controller.abort();
-      }
-    }
+    const loading = this.load(key, signal, loader);
+    if (!entry || !this.options.isSlow) return loading;
+    loading.catch(() => undefined);
+    return entry.value as T;
   }
 
   /** Keeps a refusal like an answer, so that a deleted group neither lives on here nor is asked for in every pass. */
@@ -77,13 +69,29 @@ export class ExpiringCache {
     this.loads.clear();
   }
 
+  private async load<T>(key: string, signal: AbortSignal, loader: Loader<T>): Promise<T> {
+    const load = remember(this.loads, key, () => {
+      const controller = new AbortController();
+      return { controller, callers: 0, result: this.refresh(key, loader, controller) };
+    });
+    load.callers++;
+    try {
+      return (await unlessAborted(load.result, signal)) as T;
+    } finally {
+      if (--load.callers === 0) {
+        if (this.loads.get(key) === load) this.loads.delete(key);
+        load.controller.abort();
+      }
+    }
+  }
+
   private async refresh<T>(key: string, loader: Loader<T>, controller: AbortController): Promise<unknown> {
     const { clock, log } = this.context;
-    const { lifeMs, keeps } = this.options;
+    const { lifeMs, keeps, isSlow } = this.options;
     const last = keeps === undefined ? undefined : this.entries.get(key);
     const limit = { what: `the refresh of ${key}`, ms: OPTIONAL_READ_MS, signal: controller.signal };
     try {
-      const value = await (last
+      const value = await (last && !isSlow
         ? withDeadline(limit, (signal) => loader(signal, last.value as T))
         : loader(limit.signal));
       const early = LEAST_EARLY_MS + Math.random() * (MOST_EARLY_MS - LEAST_EARLY_MS);

@@ -63,13 +63,16 @@ export class OfferReader {
     const offers = suitable(template, described);
     if (offers.length > 0) return isOpenEnded ? offers.map((offer) => this.ifPriced(offer)) : offers;
     const types = described.length > 0 ? described.map((offer) => offer.template) : (listed ?? []);
-    const known = listSome([...new Set(types.flatMap(({ type }) => type ?? []))].sort(), 12);
+    const known = (key: 'type' | 'zone'): string =>
+      listSome([...new Set(types.flatMap((each) => each[key] ?? []))].sort(), 12);
+    const zones = template.zone ? `, in ${known('zone')}` : '';
+    const others = types.length > 0 ? ` (it has ${known('type')}${zones})` : '';
     const wanted = `type ${typePatternOf(template)}${template.zone ? ` in zone ${template.zone}` : ''}`;
     throw new IaasError(
       'fatal',
       described.length > 0
-        ? `none of ${known} is within the template's bounds and arch; widen them`
-        : `the cloud has no ${wanted}; correct it (the types are ${known})`,
+        ? `none of ${known('type')} is within the template's bounds and arch; widen them`
+        : `the cloud has no ${wanted} for the template's image and network; correct the template${others}`,
     );
   }
 

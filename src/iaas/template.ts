@@ -34,6 +34,15 @@ export function imagesForArch<Image extends z.ZodType>(
   return z.strictObject({ amd64: image.optional(), arm64: image.optional() }).optional();
 }
 
+/** False only where `imagesForArch` is all that the template has, and lacks this architecture. */
+export function hasImageFor(
+  template: { image?: string; launchTemplate?: string; imagesForArch?: Partial<Record<string, string>> },
+  arch: string | undefined,
+): boolean {
+  const { image, launchTemplate, imagesForArch: images } = template;
+  return !images || arch === undefined || (image ?? launchTemplate ?? images[arch]) !== undefined;
+}
+
 export function hasLabels(own: Labels, wanted: Labels): boolean {
   return Object.entries(wanted).every(([key, value]) => own[key] === value);
 }

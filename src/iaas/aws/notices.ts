@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { z } from 'zod';
 import { hasCode } from '../../plugin/errors.js';
 import { attempt } from '../../util/errors.js';
@@ -87,8 +88,10 @@ export function noticeReader(api: Api): ReadNotices {
   };
 
   const sources = [paced(spotRequests, 0), paced(scheduledEvents, EVENTS_GAP_MS), queue];
-  return async (...request) => {
-    const results = await Promise.allSettled(sources.map((read) => read(...request)));
+  return async (ids, take, signal) => {
+    // A batch of messages is deleted all at once.
+    setMaxListeners(0, signal);
+    const results = await Promise.allSettled(sources.map((read) => read(ids, take, signal)));
     const failure = results.find((result) => result.status === 'rejected');
     if (failure) throw failure.reason;
   };

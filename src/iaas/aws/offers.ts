@@ -139,10 +139,11 @@ export function offerReader(
   /** The architectures that the template has an image for. Of one that is named by a parameter, that can't be told. */
   async function bootable(template: AwsTemplate, signal: AbortSignal): Promise<(string | undefined)[] | undefined> {
     const spec = launchSpecOf(template);
-    if (template.image === undefined && template.imagesForArch) return Object.keys(template.imagesForArch);
+    const named = template.image === undefined ? Object.keys(template.imagesForArch ?? {}) : [];
+    if (named.length > 0 && !spec) return named;
     const id = template.image ?? (spec && (await lookups.launchData(spec, signal)).ImageId) ?? '';
     const architecture = (await lookups.templateImage(id, signal))?.Architecture;
-    return architecture === undefined ? undefined : [archOf({ architectures: [architecture] })];
+    return architecture === undefined ? undefined : [...named, archOf({ architectures: [architecture] })];
   }
 
   const catalogue: IaasDriver['catalogue'] = async (given, signal) => {

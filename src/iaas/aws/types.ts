@@ -33,10 +33,12 @@ export function quotaOf(type: string, spot: unknown): string {
 /** A region's instance types. They are read one by one until a pattern needs them all. */
 export class Types {
   private readonly cache: ExpiringCache;
+  private readonly lists: ExpiringCache;
   private all?: Map<string, TypeInfo>;
 
   constructor(private readonly api: Api) {
     this.cache = new ExpiringCache(api, { lifeMs: LIFE_MS, keeps: 'what AWS said last' });
+    this.lists = new ExpiringCache(api, { lifeMs: LIFE_MS, keeps: 'the last list of instance types', isSlow: true });
   }
 
   async named(name: string, signal: AbortSignal): Promise<TypeInfo | undefined> {
@@ -52,7 +54,7 @@ export class Types {
   /** Each type in each zone that offers it. Macs need a dedicated host, and are left out. */
   async list(signal: AbortSignal): Promise<(Listed & { info: TypeInfo })[]> {
     const { api } = this;
-    const [types, offerings] = await this.cache.get('all types', signal, async (signal) => {
+    const [types, offerings] = await this.lists.get('all types', signal, async (signal) => {
       const [found, offered] = await Promise.all([
         api.all('ec2:DescribeInstanceTypes', { MaxResults: 100 }, signal),
         api.all('ec2:DescribeInstanceTypeOfferings', { LocationType: 'availability-zone', MaxResults: 1000 }, signal),

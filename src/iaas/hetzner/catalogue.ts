@@ -9,6 +9,7 @@ import { listSome } from '../../util/format.js';
 import { ExpiringCache, OPTIONAL_READ_MS } from '../cache.js';
 import type { OfferFacts } from '../driver.js';
 import { theOnly, usualLabels } from '../offers.js';
+import { hasImageFor } from '../template.js';
 import type { Api } from './api.js';
 import type { HetznerTemplate } from './config.js';
 import { named } from './replies.js';
@@ -82,10 +83,13 @@ export class Catalogue {
     return matchIn(await this.read(signal), template, this.api.clock.now());
   }
 
-  async list(signal: AbortSignal): Promise<Listed[]> {
-    return (await this.read(signal)).types.flatMap(({ name: type, locations }) =>
-      locations.flatMap((place) => (isWithdrawn(place, this.api.clock.now()) ? [] : { type, zone: place.name })),
-    );
+  async list(template: HetznerTemplate, signal: AbortSignal): Promise<Listed[]> {
+    const { types } = await this.read(signal);
+    return types
+      .filter(({ architecture }) => hasImageFor(template, ARCHITECTURES[architecture]))
+      .flatMap(({ name: type, locations }) =>
+        locations.flatMap((place) => (isWithdrawn(place, this.api.clock.now()) ? [] : { type, zone: place.name })),
+      );
   }
 
   private read(signal: AbortSignal): Promise<Contents> {

@@ -59,7 +59,7 @@ export const createHetznerDriver: PluginFactory<IaasDriver> = (section, context)
     destroy: async (id, signal, confirm) => void (await servers.delete(id, signal, confirm)),
     setLabels: (id, changes, signal) => servers.setLabels(id, changes, signal),
     describe: async (template, signal) => (await lookups.catalogue.match(parseTemplate(template), signal)).offer,
-    catalogue: (_, signal) => lookups.catalogue.list(signal),
+    catalogue: (template, signal) => lookups.catalogue.list(parseTemplate({ type: '*', ...template }), signal),
     check: (template, signal) => new HetznerChecker(api, signal).run(template),
     checkPools: (pools, signal) => new HetznerChecker(api, signal).pools(pools),
   };

@@ -8,7 +8,7 @@ import { inChunks } from '../api.js';
 import { ExpiringCache } from '../cache.js';
 import type { CreateRequest } from '../driver.js';
 import type { TypeSize } from '../offers.js';
-import { templateFault } from '../template.js';
+import { hasImageFor, templateFault } from '../template.js';
 import { type Api, filter, type Input, PAGE_SIZE, UNSERVED } from './api.js';
 import { chargeTypeOf, type TencentTemplate, typeOf } from './config.js';
 import type { Stock, Subnet, TypeConfig } from './replies.js';
@@ -58,12 +58,14 @@ export class Catalogue {
     return { name, family, cpu, memory: Memory * 2 ** 30, resources: { 'nvidia.com/gpu': gpus }, zones };
   }
 
-  /** Each type in each zone that the template's subnets reach. */
+  /** Each type that the template has an image for, in each zone that its subnets reach. */
   async list(template: TencentTemplate, signal: AbortSignal): Promise<Listed[]> {
     this.readsAll = true;
     const reached = (await this.places({ ...template, zone: undefined }, signal)).map(({ zone }) => zone);
-    return [...(await this.configs(undefined, signal)).values()]
-      .flat()
+    const bootable: TypeConfig[] = [];
+    for (const [type, configs] of await this.configs(undefined, signal))
+      if (hasImageFor(template, await this.arch(type, signal))) bootable.push(...configs);
+    return bootable
       .filter(({ Zone }) => reached.length === 0 || reached.includes(Zone))
       .map(({ InstanceType: type, Zone: zone }) => ({ type, zone }));
   }
@@ -84,6 +86,11 @@ export class Catalogue {
       },
     );
     return byType.get(type) ?? [];
+  }
+
+  /** Only the stock list tells it, and not every type is in that of spot. */
+  async arch(type: string, signal: AbortSignal): Promise<'amd64' | 'arm64' | undefined> {
+    return (await this.stock(type, 'POSTPAID_BY_HOUR', signal)).map(archOf)[0];
   }
 
   private configs(name: string | undefined, signal: AbortSignal): Promise<Map<string, TypeConfig[]>> {
@@ -207,8 +214,7 @@ async function imageOf(
 ): Promise<string | undefined> {
   const { image, imagesForArch } = template;
   if (image !== undefined || !imagesForArch) return image;
-  const [arch = 'amd64'] = (await catalogue.stock(typeOf(template), chargeTypeOf(template), signal)).map(archOf);
-  return imagesForArch[arch];
+  return imagesForArch[(await catalogue.arch(typeOf(template), signal)) ?? 'amd64'];
 }
 
 /** The input of `RunInstances` for one machine, for each place that is worth a try. */
