@@ -1,12 +1,14 @@
 import { parseRule } from '../dist/model/rule.js';
 import { planPool } from '../dist/scaler/plan/index.js';
-import { median, result } from './measure.mjs';
-import { growing, growingTied, shrinking, shrinkingTied } from './snapshots.mjs';
+import { median, percentile, result } from './measure.mjs';
+import { choosing, growing, growingTied, linearBound, shrinking, shrinkingTied } from './snapshots.mjs';
 
 const asFromFile = (value) => JSON.parse(JSON.stringify(value));
 
-async function timed(written, { copy = asFromFile, ...options } = {}) {
-  const snapshot = { ...copy(written), rule: parseRule(written.rule) };
+const parsed = (written, copy = asFromFile) => ({ ...copy(written), rule: parseRule(written.rule) });
+
+async function timed(written, { copy, ...options } = {}) {
+  const snapshot = parsed(written, copy);
   return { ms: await median(() => planPool(snapshot), options), plan: planPool(snapshot) };
 }
 
@@ -29,6 +31,38 @@ export async function* planner(P) {
     const { ms } = await timed(large, { runs: 7, warmUps: 1 });
     yield result(work, ms / small.ms, 'times', 12, `${ms.toFixed(0)} ms`);
   }
+  yield* catalogue(P, snapshot);
+}
+
+async function* catalogue(P, withOneOffer) {
+  for (const [name, markets] of [
+    ['200 on-demand offers', ['on-demand']],
+    ['200 spot and on-demand offers', ['spot', 'on-demand']],
+  ]) {
+    const snapshot = parsed(choosing(200, { zones: ['a'], markets }));
+    yield result(
+      `Plan them over ${name}, against one`,
+      await timesAsLong(snapshot, parsed(withOneOffer)),
+      'times',
+      2,
+      '',
+    );
+    const [cost, bound] = [planPool(snapshot).cost.changePerHour, linearBound(snapshot)];
+    const costs = `${cost.toFixed(2)} against ${bound.toFixed(2)}`;
+    yield result('Their cost above the linear bound', 100 * (cost / bound - 1), '%', 5, costs);
+  }
+  const region = choosing(2000, { zones: ['a', 'b', 'c'], markets: ['spot', 'on-demand'] });
+  const { ms, plan } = await timed(region);
+  const above = (100 * (plan.cost.changePerHour / linearBound(region) - 1)).toFixed(1);
+  yield result('Plan them over 2,000 offers', ms / P, 'P', 1, `${ms.toFixed(0)} ms, ${above}% above the linear bound`);
+}
+
+/** The two take turns, so that other load on the machine slows both alike. */
+async function timesAsLong(one, other) {
+  const once = (snapshot) => median(() => planPool(snapshot), { runs: 1, warmUps: 0 });
+  const ratios = [];
+  while (ratios.length < 31) ratios.push((await once(one)) / (await once(other)));
+  return percentile(ratios.slice(10), 0.5);
 }
 
 export async function* placement(P) {

@@ -78,3 +78,56 @@ export function shrinkingTied() {
     });
   return { pool: 'web', rule: { ...IN_ZONES, minNodes: 700 }, nodes };
 }
+
+/** By family: GiB for each CPU, and the on-demand price of a CPU. */
+const FAMILIES = { c: [2, 0.0425], m: [4, 0.048], r: [8, 0.063], x: [16, 0.0835] };
+const CPUS = [1, 2, 4, 8, 16, 32, 48, 64, 96, 128];
+
+/**
+ * 30,000 small units under one template with patterns. The catalogue has ten sizes of each family in each generation, and
+ * spot prices that differ by type and zone. A node keeps some memory for itself, and takes at most 110 units.
+ */
+export function choosing(count, { zones, markets }) {
+  let state = 7;
+  const fraction = () => (state = (state * 48_271) % 2_147_483_647) / 2_147_483_647;
+  const catalogue = [];
+  for (let generation = 1; catalogue.length < count; generation++)
+    for (const [family, [gib, price]] of Object.entries(FAMILIES)) {
+      const rate = price * (0.85 + 0.3 * fraction());
+      for (const [cpu, zone, market] of CPUS.flatMap((cpu) => zones.flatMap((z) => markets.map((m) => [cpu, z, m])))) {
+        const pricePerHour = Number((cpu * rate * (market === 'spot' ? 0.25 + 0.4 * fraction() : 1)).toFixed(4));
+        const memory = Math.round(cpu * gib * 1024 * 0.95 - 256) * MIB;
+        catalogue.push({
+          template: 0,
+          metadata: { iaas: 'cloud', type: `${family}${generation}.${cpu}`, zone, market },
+          offer: { memory, cpu, maxUnits: 110, pricePerHour, currency: 'USD', labels: { [ZONE]: zone } },
+        });
+      }
+    }
+  const templates = [{ iaas: 'cloud', type: '*', zone: '*', spot: markets.includes('spot') && 'prefer' }];
+  return { ...growing(1000).snapshot, rule: { ...RULE, templates }, catalogue: catalogue.slice(0, count) };
+}
+
+/**
+ * No plan costs less. Memory, CPU and slots get prices at which no offer is worth more than it costs, and the units are
+ * valued at those. The best prices are the dual of the linear program; a grid finds nearly those, which errs low.
+ */
+export function linearBound({ pending, catalogue }) {
+  const total = (key) => pending.reduce((sum, unit) => sum + unit[key], 0);
+  const [memory, cpu, steps] = [total('memory'), total('cpu'), 200];
+  const shares = catalogue.map(({ offer }) =>
+    [offer.memory / memory, offer.cpu / cpu, offer.maxUnits / pending.length].map(
+      (share) => share / offer.pricePerHour,
+    ),
+  );
+  let bound = 0;
+  for (let a = 0; a <= steps; a++)
+    for (let b = 0; a + b <= steps; b++) {
+      const most = shares.reduce(
+        (top, each) => Math.max(top, a * each[0] + b * each[1] + (steps - a - b) * each[2]),
+        0,
+      );
+      bound = Math.max(bound, steps / most);
+    }
+  return bound;
+}

@@ -115,7 +115,7 @@ export class Bin {
   }
 
   /** How many units of a shape that it accepts fit, by memory, CPU, slots and named resources. */
-  roomFor({ memory, cpu, resources = [] }: Shape): number {
+  roomFor({ memory, cpu, resources = [] }: Shape, ifUnlimited = 1): number {
     const named = resources.map(([name, amount]) => this.left(name) / amount);
     const most = Math.min(
       this.slots,
@@ -123,7 +123,7 @@ export class Bin {
       cpu ? this.cpu / cpu : Infinity,
       ...named,
     );
-    return most === Infinity ? 1 : Math.max(1, Math.floor(most));
+    return most === Infinity ? ifUnlimited : Math.max(1, Math.floor(most));
   }
 
   holdsAll(items: readonly Item[]): boolean {

@@ -1,4 +1,4 @@
-import { compare } from '../../../model/numbers.js';
+import { compare, sum } from '../../../model/numbers.js';
 import { groupBy, lazy } from '../../../util/collections.js';
 import { type Bid, emptyRental, OfferChooser, type Rental, type Tariff } from '../grow/choose-offer.js';
 import type { Needs } from '../needs.js';
@@ -15,6 +15,12 @@ export interface Layout {
   homeless: Item[];
   /** Where the tied units are, with the items placed. */
   topology?: Topology;
+  /** The next pass, with the rentals booting, is known to find the same. */
+  isSettled?: boolean;
+}
+
+export function costOf({ tariff }: Pick<Attempt, 'tariff'>, { rentals }: Layout): number {
+  return sum(rentals, ({ offer }) => tariff(offer));
 }
 
 /** One attempt at a layout. */
@@ -46,6 +52,17 @@ export function unfilled({ pool, needs, rented }: Attempt): Omit<Layout, 'homele
   const bins = withoutOverflow(pool, needs.items);
   const rentals = rented.map(({ offer }) => emptyRental(pool, offer));
   return { bins, rentals, order: [...bins, ...rentals.map(({ bin }) => bin)].sort(fillOrder) };
+}
+
+/** First fit on the ready nodes alone. All else is `homeless`. */
+export function onReadyNodes(attempt: Attempt): Layout {
+  const { pool, needs } = attempt;
+  const { bins, rentals, order } = unfilled(attempt);
+  const topology = pool.census().bind(order);
+  const ready = order.filter((bin) => bin.isReady);
+  const rest = ready.length > 0 ? new BinIndex(ready, pool.extremes).pack(needs.items) : needs.items;
+  const spare = needs.spare ? new BinIndex(ready, pool.openExtremes).pack([needs.spare]) : [];
+  return { bins, rentals, homeless: rest.concat(spare), topology };
 }
 
 /** Where a limit lets only some through, those go first that real units wait for. */

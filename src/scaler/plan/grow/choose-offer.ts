@@ -113,6 +113,11 @@ export class OfferChooser {
     return (favourites && among(favourites)) ?? among(this.bids);
   }
 
+  /** An empty node of one of these, which cost the same. */
+  oneOf(alike: readonly Bid[]): Rental | undefined {
+    return this.choose(alike, () => true);
+  }
+
   /** The cheapest empty node, which can hold the shape if one is given. */
   cheapest(shape?: Shape): Rental | undefined {
     return this.choose(this.bids, ({ bin }) => (shape ? bin.accepts(shape) : !bin.isOvercommitted));

@@ -1,13 +1,16 @@
 import { sum } from '../../../model/numbers.js';
 import { lazy } from '../../../util/collections.js';
 import type { Bin, Item } from '../fit/bin.js';
-import { type Attempt, firstFit, type Layout, unfilled } from '../fit/packing.js';
+import { type Attempt, costOf, firstFit, type Layout, unfilled } from '../fit/packing.js';
 import type { Needs } from '../needs.js';
 import type { Pool } from '../pool.js';
 import { canRent, nodesLeft } from './budget.js';
 import { bidsOf, FLAT, OfferChooser, type Rental, tariffOf } from './choose-offer.js';
 import { cheapestCover, isSmallEnough, type Option } from './exact.js';
 import { favouritesFor, undominated } from './favourites.js';
+import { mixedLayouts } from './mixed-layouts.js';
+
+export { costOf };
 
 const MOST_ROUNDS = 6;
 const MOST_SETTLED = 10;
@@ -42,22 +45,33 @@ function cheapest(given: Attempt): Layout {
   const { pool, tariff, needs } = given;
   const favourites = lazy(() => favouritesFor(bidsOf(pool, tariff), needs.items)[0]?.bids ?? []);
   const attempt = tariff === FLAT || pool.offers().length < 2 ? given : { ...given, favourites };
-  const start = firstFit(attempt);
+  const start = lazy(() => firstFit(attempt));
   let best: Layout | undefined;
   for (const candidate of candidates(attempt, start).slice(0, MOST_SETTLED)) {
     if (best && costOf(attempt, candidate) >= costOf(attempt, best)) break;
     // First fit of untied units onto nodes that are all alike comes out the same the next time.
-    const layout = candidate === start && !isMixed(start) && !start.topology ? start : settled(attempt, candidate);
+    const isSettled = candidate.isSettled ?? (candidate === start() && !isMixed(candidate) && !candidate.topology);
+    const layout = isSettled ? candidate : settled(attempt, candidate);
     if (!best || costOf(attempt, layout) < costOf(attempt, best)) best = layout;
   }
-  return best ?? start;
+  return best ?? start();
 }
 
 /** At least one, the cheapest first. */
-function candidates(attempt: Attempt, start = firstFit(attempt)): Layout[] {
-  if (attempt.tariff === FLAT || start.rentals.length === attempt.rented.length) return [start];
+function candidates(attempt: Attempt, first = lazy(() => firstFit(attempt))): Layout[] {
+  if (attempt.tariff === FLAT) return [first()];
+  const isSmall = isSmallEnough(itemsOf(attempt));
+  const mixed = isSmall ? undefined : mixedLayouts(attempt);
+  if (mixed) return mixed;
+  const start = first();
+  if (start.rentals.length === attempt.rented.length) return [start];
   const optimal = optimalLayout(attempt, start);
-  return optimal ? [optimal] : likelyLayouts(attempt, start);
+  if (optimal) return [optimal];
+  return (isSmall ? mixedLayouts(attempt) : undefined) ?? likelyLayouts(attempt, start);
+}
+
+function itemsOf({ needs }: Attempt): Item[] {
+  return needs.spare ? needs.items.concat(needs.spare) : needs.items;
 }
 
 /** The next pass meets these nodes booting, in another order, and must neither need more nor leave one idle. */
@@ -101,9 +115,8 @@ const MOST_TAIL_STATES = 600;
 
 /** The layout that can't be beaten, where the items are few enough to find it. `start` is the attempt's first fit. */
 function optimalLayout(attempt: Attempt, start: Layout): Layout | undefined {
-  const { needs } = attempt;
   const homeless = new Set(start.homeless);
-  const all = needs.spare ? needs.items.concat(needs.spare) : needs.items;
+  const all = itemsOf(attempt);
   const items = homeless.size > 0 ? all.filter((item) => !homeless.has(item)) : all;
   if (!isSearchable(items)) return undefined;
   const { bins, rentals, order } = unfilled(attempt);
@@ -147,10 +160,6 @@ function likelyLayouts(attempt: Attempt, start: Layout): Layout[] {
   }
   const costs = new Map(layouts.map((layout) => [layout, costOf(attempt, layout)]));
   return layouts.sort((a, b) => (costs.get(a) ?? 0) - (costs.get(b) ?? 0));
-}
-
-export function costOf({ tariff }: Pick<Attempt, 'tariff'>, { rentals }: Layout): number {
-  return sum(rentals, ({ offer }) => tariff(offer));
 }
 
 /** Each new node becomes the cheapest that holds its guests. The last few, which are the emptiest, are solved anew. */

@@ -1,0 +1,137 @@
+import { asked, compare } from '../../../model/numbers.js';
+import { groupBy } from '../../../util/collections.js';
+import type { Bin, Item } from '../fit/bin.js';
+import { type Counts, Filler, roomiestFirst, timesIn, without } from '../fit/filling.js';
+import { inPackingOrder, largestFirst, runsOf } from '../fit/packing-order.js';
+import { type Attempt, costOf, firstFit, type Layout, onReadyNodes } from '../fit/packing.js';
+import type { Shape } from '../fit/shapes.js';
+import { type Bid, bidsOf, OfferChooser, type Rental } from './choose-offer.js';
+import { undominated } from './favourites.js';
+import { cheapestMix, type Kind } from './mix.js';
+import { type Volume, volumeOf } from './pouring.js';
+
+/** The search takes time by the square of this. */
+const MOST_SHAPES = 100;
+/** First fit on one kind of node is tried where it could save more than this share, for so many items in all. */
+const ALONE = { saving: 0.015, items: 25_000 };
+
+interface Offered extends Kind {
+  bids: Bid[];
+}
+
+/** The items that still need a place, by shape. */
+class Waiting {
+  readonly shapes: Shape[];
+  left: Counts;
+  private readonly stacks: Item[][];
+
+  constructor(items: readonly Item[]) {
+    const runs = [...runsOf(items)].sort(([a], [b]) => compare(a.key, b.key));
+    this.shapes = runs.map(([shape]) => shape);
+    this.stacks = runs.map(([, stack]) => stack);
+    this.left = this.stacks.map((stack) => stack.length);
+  }
+
+  /** Takes out those of the chosen shapes. */
+  remove(isChosen: (index: number) => boolean): Item[] {
+    const items = this.stacks.flatMap((stack, index) =>
+      isChosen(index) ? stack.slice(stack.length - (this.left[index] as number)) : [],
+    );
+    this.left = this.left.map((count, index) => (isChosen(index) ? 0 : count));
+    return items;
+  }
+
+  moveTo(bin: Bin, taken: Counts): void {
+    this.stacks.forEach((stack, index) => {
+      const first = stack.length - (this.left[index] as number);
+      for (let at = first; at < first + (taken[index] as number); at++) bin.host(stack[at] as Item);
+    });
+    this.left = without(this.left, taken);
+  }
+}
+
+/** Layouts over several offers, the cheapest first. None where units have rules between them, or very many shapes. */
+export function mixedLayouts(attempt: Attempt): Layout[] | undefined {
+  const { pool, needs, rented, tariff } = attempt;
+  if (pool.offers().length < 2 || needs.items.some(({ shape }) => shape.ties)) return undefined;
+  const layout = onReadyNodes(attempt);
+  const waiting = new Waiting(layout.homeless);
+  const { shapes } = waiting;
+  if (shapes.length > MOST_SHAPES) return undefined;
+  if (shapes.length === 0) return [{ ...layout, isSettled: true }];
+  const booting = [...layout.bins.filter((bin) => !bin.isReady), ...layout.rentals.map(({ bin }) => bin)];
+  fillEach(booting, waiting);
+
+  const kinds = kindsOf(bidsOf(pool, tariff), shapes);
+  layout.homeless = waiting.remove((index) => !kinds.some(({ filler }) => filler.takes[index]));
+  const counts = waiting.left;
+  const chooser = new OfferChooser(pool, rented, tariff);
+  for (const { kind, taken, times } of counts.some(Boolean) ? cheapestMix(kinds, shapes, counts) : [])
+    for (let count = 0; count < times; count++) {
+      const rental = chooser.oneOf(kind.bids) as Rental;
+      waiting.moveTo(rental.bin, taken);
+      layout.rentals.push(rental);
+    }
+  layout.isSettled = booting.length === 0;
+  if (layout.rentals.length === rented.length && layout.homeless.length === 0) return [layout];
+
+  const given = costOf(attempt, { ...layout, rentals: rented.slice() });
+  const alone = likeliestAlone(kinds, shapes, counts, (1 - ALONE.saving) * costOf(attempt, layout) - given)
+    .slice(0, Math.floor(ALONE.items / (needs.items.length + pool.bins.length)))
+    .flatMap(({ bids }) => firstFits(attempt, bids));
+  // What is booting may have been chosen by first fit.
+  const all = [layout, ...alone, ...(booting.length > 0 ? firstFits(attempt, []) : [])];
+  return all.sort((a, b) => a.homeless.length - b.homeless.length || costOf(attempt, a) - costOf(attempt, b));
+}
+
+function fillEach(bins: readonly Bin[], waiting: Waiting): void {
+  let last: { key: string; taken: Counts } | undefined;
+  for (const filler of bins.map((bin) => new Filler(bin, waiting.shapes)).sort(roomiestFirst)) {
+    if (last?.key !== filler.key || timesIn(waiting.left, last.taken) === 0)
+      last = { key: filler.key, taken: filler.fill(waiting.left) };
+    waiting.moveTo(filler.bin, last.taken);
+  }
+}
+
+function kindsOf(bids: readonly Bid[], shapes: readonly Shape[]): Offered[] {
+  const byCost = groupBy(bids, ({ cost }) => cost);
+  return undominated(bids, shapes).flatMap(({ bin, cost }) => {
+    const filler = new Filler(bin, shapes);
+    const alike = byCost.get(cost)?.filter((bid) => bid.bin === bin || new Filler(bid.bin, shapes).key === filler.key);
+    return filler.takes.includes(true) ? { filler, cost, bids: alike ?? [] } : [];
+  });
+}
+
+/** The kinds that might house all the units by themselves for less than `below`. */
+function likeliestAlone(kinds: readonly Offered[], shapes: readonly Shape[], counts: Counts, below: number): Offered[] {
+  const volume = volumeOf(shapes, counts);
+  return kinds
+    .map((kind) => ({ kind, bound: kind.cost * Math.ceil(nodesFor(kind.filler, volume)) }))
+    .filter(({ kind, bound }) => bound < below && counts.every((count, index) => !count || kind.filler.takes[index]))
+    .sort((a, b) => a.bound - b.bound)
+    .map(({ kind }) => kind);
+}
+
+function nodesFor({ bin }: Filler, { memory, cpu, slots }: Volume): number {
+  return Math.max(memory / bin.memory || 0, cpu / bin.cpu || 0, slots / bin.slots);
+}
+
+/** As if the rule had these offers alone, since the order of packing depends on the largest node. */
+function firstFits(attempt: Attempt, bids: readonly Bid[]): Layout[] {
+  const { pool, needs, rented } = attempt;
+  const bins = [...pool.bins, ...[...rented, ...bids].map(({ offer }) => pool.emptyBin(offer))];
+  const largest = (key: 'memory' | 'cpu'): number =>
+    bins.reduce((most, { site }) => Math.max(most, site.node[key] ?? 0), 0);
+  const size = {
+    memory: largest('memory') * pool.scaler.memoryRatio || Infinity,
+    cpu: asked(largest('cpu')) || Infinity,
+  };
+  const headroom = needs.items.filter(({ cause }) => cause === 'headroom');
+  const runs = runsOf(needs.items.filter(({ cause }) => cause !== 'headroom'));
+  const orders = [inPackingOrder(runs, size)];
+  if ([...runs.keys()].some(({ choosy }) => choosy)) orders.push(largestFirst(runs, size));
+  return orders.map((items) => ({
+    ...firstFit({ ...attempt, needs: { ...needs, items: items.concat(headroom) }, favourites: () => bids }),
+    isSettled: false,
+  }));
+}
