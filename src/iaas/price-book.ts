@@ -5,7 +5,7 @@ import type { Template } from '../model/rule.js';
 import type { Price } from '../model/snapshot.js';
 import type { Clock } from '../util/clock.js';
 import { best, groupBy, remember } from '../util/collections.js';
-import { unlessSlow } from '../util/deadline.js';
+import { unlessSlow, withDeadline } from '../util/deadline.js';
 import { messageOf } from '../util/errors.js';
 import type { IaasDriver, Quote } from './driver.js';
 
@@ -13,6 +13,8 @@ const LIFE_MS: Record<string, number> = { [SPOT]: 15 * 60_000, [ON_DEMAND]: 12 *
 const RETRY_MS = 5 * 60_000;
 /** How long a pass waits for prices that have never been read. */
 const FIRST_WAIT_MS = 20_000;
+/** A region's list has many large pages. */
+const LONGEST_READ_MS = 90_000;
 
 /** A document of the `prices` collection: one market of one region. */
 interface PriceList {
@@ -39,7 +41,9 @@ interface Scope {
 export class PriceBook {
   private readonly lists: Collection<PriceList>;
   private readonly known = new Map<string, Known>();
-  private readonly refreshes = new Map<string, Promise<unknown>>();
+  /** Thousands of offers ask at once. */
+  private readonly firstLoads = new Map<string, Promise<unknown>>();
+  private readonly refreshes = new Map<string, Record<'done' | 'awaited', Promise<unknown>>>();
 
   constructor(
     private readonly source: NonNullable<IaasDriver['prices']>,
@@ -61,26 +65,26 @@ export class PriceBook {
 
   /** Why a price may be missing. */
   get problem(): string | undefined {
-    return [...this.known.values()].find(({ failure }) => failure)?.failure?.error;
+    const error = [...this.known.values()].find(({ failure }) => failure)?.failure?.error;
+    return error ?? (this.refreshes.size > 0 ? 'the price list is still being read' : undefined);
   }
 
   /** Lets a refresh that is under way end, so that a command that is soon over still stores it. */
   async close(): Promise<void> {
-    await Promise.all(this.refreshes.values());
+    if (!this.scope.readOnly) await Promise.all(Array.from(this.refreshes.values(), ({ done }) => done));
   }
 
   private async listOf(market: string): Promise<Known | undefined> {
+    if (!this.known.has(market))
+      await remember(this.firstLoads, market, () => this.load(market).finally(() => this.firstLoads.delete(market)));
     if (this.isFresh(this.known.get(market), market)) return this.known.get(market);
-    if (!this.known.has(market)) await this.load(market);
-    const refreshing = remember(this.refreshes, market, () =>
-      unlessSlow(
-        this.refresh(market)
-          .catch((error: unknown) => this.scope.log.warn(`could not keep the ${market} prices: ${messageOf(error)}`))
-          .finally(() => this.refreshes.delete(market)),
-        FIRST_WAIT_MS,
-      ),
-    );
-    if (!this.known.get(market)?.readAt) await refreshing;
+    const { awaited } = remember(this.refreshes, market, () => {
+      const done = this.refresh(market)
+        .catch((error: unknown) => this.scope.log.warn(`could not keep the ${market} prices: ${messageOf(error)}`))
+        .finally(() => this.refreshes.delete(market));
+      return { done, awaited: unlessSlow(done, FIRST_WAIT_MS) };
+    });
+    if (!this.known.get(market)?.readAt) await awaited;
     return this.known.get(market);
   }
 
@@ -106,7 +110,9 @@ export class PriceBook {
     if (this.isFresh({ _id, ...last }, market)) return;
     let list: PriceList;
     try {
-      const quotes = await this.source.read(market, signal);
+      const quotes = await withDeadline({ what: 'the read', ms: LONGEST_READ_MS, signal }, (signal) =>
+        this.source.read(market, signal),
+      );
       if (quotes.length === 0 && last.quotes.length > 0) throw new Error('the answer has none');
       list = { _id, quotes, readAt: new Date(clock.now()) };
     } catch (error) {
