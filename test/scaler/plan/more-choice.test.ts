@@ -3,9 +3,9 @@ import { seeded } from '../../support/random.js';
 import { GIB, node, plan, units } from './builders.js';
 
 const FIRST = Number(process.env.PLAN_SEED ?? 0);
-const RUNS = Number(process.env.PLAN_RUNS ?? 40);
+const RUNS = Number(process.env.PLAN_RUNS ?? 25);
 
-/** Up to 8 apps of different sizes, and offers whose prices stray by 30% from what their size would give. */
+/** Apps of different sizes, and offers whose prices stray by 30% from what their size would give. */
 function randomCase(seed: number, fewest: number, most: number) {
   const { between, pick, chance, fraction } = seeded(seed + 1000 * most);
   const templates = Array.from({ length: chance(0.2) ? between(7, 40) : between(2, 6) }, (_, index) => {
@@ -15,7 +15,7 @@ function randomCase(seed: number, fewest: number, most: number) {
     const labels = chance(0.3) ? { disk: 'ssd' } : undefined;
     return { iaas: 'cloud', type: `t${index}`, memory: gib * GIB, cpu, pricePerHour, labels };
   });
-  const apps = Array.from({ length: between(1, 8) }, () => ({
+  const apps = Array.from({ length: between(1, chance(0.2) ? 30 : 8) }, () => ({
     memory: pick([0.25, 0.5, 1, 2, 3, 5, 7]) * GIB,
     cpu: pick([0.1, 0.25, 0.5, 1, 1.5, 3]),
     selector: chance(0.1) ? { disk: 'ssd' } : undefined,
@@ -40,7 +40,8 @@ test.each([
   [1, 12],
   [13, 100],
   [101, 1000],
-])('one more offer never makes a plan for %d to %d units more than 2%% dearer', (fewest, most) => {
+  [1001, 5000],
+])('one more offer never makes a plan for %d to %d units more than 2 percent dearer', (fewest, most) => {
   const dearer = [];
   let compared = 0;
   for (let seed = FIRST; seed < FIRST + RUNS; seed++) {

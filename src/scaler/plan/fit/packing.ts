@@ -54,14 +54,14 @@ export function unfilled({ pool, needs, rented }: Attempt): Omit<Layout, 'homele
   return { bins, rentals, order: [...bins, ...rentals.map(({ bin }) => bin)].sort(fillOrder) };
 }
 
-/** First fit on the ready nodes alone. All else is `homeless`. */
-export function onReadyNodes(attempt: Attempt): Layout {
+/** First fit on some of the pool's nodes alone. All else is `homeless`. */
+export function firstFitOn(attempt: Attempt, isChosen: (bin: Bin) => boolean): Layout {
   const { pool, needs } = attempt;
   const { bins, rentals, order } = unfilled(attempt);
   const topology = pool.census().bind(order);
-  const ready = order.filter((bin) => bin.isReady);
-  const rest = ready.length > 0 ? new BinIndex(ready, pool.extremes).pack(needs.items) : needs.items;
-  const spare = needs.spare ? new BinIndex(ready, pool.openExtremes).pack([needs.spare]) : [];
+  const chosen = order.filter(isChosen);
+  const rest = chosen.length > 0 ? new BinIndex(chosen, pool.extremes).pack(needs.items) : needs.items;
+  const spare = needs.spare ? new BinIndex(chosen, pool.openExtremes).pack([needs.spare]) : [];
   return { bins, rentals, homeless: rest.concat(spare), topology };
 }
 

@@ -28,16 +28,15 @@ interface Draft<K extends Kind> {
   bound: number;
 }
 
-/** Among many units the bound is a good guide. Among few each node matters, and there is time to look further. */
-const EFFORT = {
-  few: { kinds: 32, stages: 64, drafts: 64 },
-  many: { kinds: 6, stages: 24, drafts: 1 },
-};
-const MANY_UNITS = 3000;
+/** `drafts` are kept at each stage, divided by the number of shapes. */
+const THOROUGH = { kinds: 32, stages: 64, drafts: 64 };
+/** Many units of many shapes fill a node evenly, so the bound is a good guide, and each draft is dear. */
+const QUICK = { kinds: 6, stages: 24, drafts: 1, fromShapes: 12, fromWork: 80_000 };
 
 /** How many nodes of each kind house these units for the least, in the order of their filling. Each shape must fit some kind. */
 export function cheapestMix<K extends Kind>(all: readonly K[], shapes: readonly Shape[], counts: Counts): Batch<K>[] {
-  const effort = sum(counts, (count) => count) > MANY_UNITS ? EFFORT.many : EFFORT.few;
+  const isQuick = shapes.length >= QUICK.fromShapes && shapes.length * sum(counts, (count) => count) >= QUICK.fromWork;
+  const effort = isQuick ? QUICK : THOROUGH;
   const kinds = shortlist(all, shapes, counts, effort.kinds).sort((a, b) => roomiestFirst(a.filler, b.filler));
   const search = new Search<K>(shapes, counts, effort.stages, Math.ceil(effort.drafts / shapes.length));
   kinds.forEach((kind, index) => search.extend(kind, new Pouring(kinds.slice(index), shapes, counts)));

@@ -1,17 +1,17 @@
-import { asked, compare } from '../../../model/numbers.js';
+import { asked, compare, sum } from '../../../model/numbers.js';
 import { groupBy } from '../../../util/collections.js';
 import type { Bin, Item } from '../fit/bin.js';
 import { type Counts, Filler, roomiestFirst, timesIn, without } from '../fit/filling.js';
 import { inPackingOrder, largestFirst, runsOf } from '../fit/packing-order.js';
-import { type Attempt, costOf, firstFit, type Layout, onReadyNodes } from '../fit/packing.js';
+import { type Attempt, costOf, firstFit, firstFitOn, type Layout } from '../fit/packing.js';
 import type { Shape } from '../fit/shapes.js';
 import { type Bid, bidsOf, OfferChooser, type Rental } from './choose-offer.js';
 import { undominated } from './favourites.js';
 import { cheapestMix, type Kind } from './mix.js';
 import { type Volume, volumeOf } from './pouring.js';
 
-/** The search takes time by the square of this. */
-const MOST_SHAPES = 100;
+/** Items times their shapes, which is what the search's time goes by. */
+const MOST_WORK = 10_000_000;
 /** First fit on one kind of node is tried where it could save more than this share, for so many items in all. */
 const ALONE = { saving: 0.015, items: 25_000 };
 
@@ -52,36 +52,51 @@ class Waiting {
 
 /** Layouts over several offers, the cheapest first. None where units have rules between them, or very many shapes. */
 export function mixedLayouts(attempt: Attempt): Layout[] | undefined {
-  const { pool, needs, rented, tariff } = attempt;
+  const { pool, needs, rented } = attempt;
   if (pool.offers().length < 2 || needs.items.some(({ shape }) => shape.ties)) return undefined;
-  const layout = onReadyNodes(attempt);
+  const mixed = mixBeside(attempt, (bin) => bin.isReady);
+  if (!mixed) return undefined;
+  const { layout, promising } = mixed;
+  if (layout.rentals.length === rented.length && layout.homeless.length === 0) return [layout];
+
+  const most = Math.floor(ALONE.items / (needs.items.length + pool.bins.length));
+  const all = [layout, ...promising.slice(0, most).flatMap(({ bids }) => firstFits(attempt, bids))];
+  // Nodes that were rented for these units may have been chosen by first fit, or may have joined since.
+  const isInUse = (bin: Bin): boolean => bin.isReady && bin.load > 0;
+  if (rented.length > 0 || !pool.bins.every(isInUse)) all.push(...firstFits(attempt, []));
+  const joined = pool.bins.some((bin) => bin.isReady && !isInUse(bin)) && mixBeside(attempt, isInUse);
+  if (joined) all.push(joined.layout);
+  return all.sort((a, b) => a.homeless.length - b.homeless.length || costOf(attempt, a) - costOf(attempt, b));
+}
+
+/**
+ * First fit on the nodes that go first, then the other nodes are filled, then the cheapest mix is rented.
+ * The kinds that are `promising` might beat that mix by themselves.
+ */
+function mixBeside(attempt: Attempt, goesFirst: (bin: Bin) => boolean): { layout: Layout; promising: Offered[] } | undefined {
+  const { pool, rented, tariff } = attempt;
+  const layout = firstFitOn(attempt, goesFirst);
   const waiting = new Waiting(layout.homeless);
   const { shapes } = waiting;
-  if (shapes.length > MOST_SHAPES) return undefined;
-  if (shapes.length === 0) return [{ ...layout, isSettled: true }];
-  const booting = [...layout.bins.filter((bin) => !bin.isReady), ...layout.rentals.map(({ bin }) => bin)];
-  fillEach(booting, waiting);
+  if (shapes.length * layout.homeless.length > MOST_WORK) return undefined;
+  const others = [...layout.bins.filter((bin) => !goesFirst(bin)), ...layout.rentals.map(({ bin }) => bin)];
+  if (shapes.length > 0) fillEach(others, waiting);
+  if (!waiting.left.some(Boolean)) return { layout: { ...layout, homeless: [], isSettled: true }, promising: [] };
 
   const kinds = kindsOf(bidsOf(pool, tariff), shapes);
   layout.homeless = waiting.remove((index) => !kinds.some(({ filler }) => filler.takes[index]));
+  layout.isSettled = others.length === 0;
   const counts = waiting.left;
+  const batches = counts.some(Boolean) ? cheapestMix(kinds, shapes, counts) : [];
   const chooser = new OfferChooser(pool, rented, tariff);
-  for (const { kind, taken, times } of counts.some(Boolean) ? cheapestMix(kinds, shapes, counts) : [])
+  for (const { kind, taken, times } of batches)
     for (let count = 0; count < times; count++) {
       const rental = chooser.oneOf(kind.bids) as Rental;
       waiting.moveTo(rental.bin, taken);
       layout.rentals.push(rental);
     }
-  layout.isSettled = booting.length === 0;
-  if (layout.rentals.length === rented.length && layout.homeless.length === 0) return [layout];
-
-  const given = costOf(attempt, { ...layout, rentals: rented.slice() });
-  const alone = likeliestAlone(kinds, shapes, counts, (1 - ALONE.saving) * costOf(attempt, layout) - given)
-    .slice(0, Math.floor(ALONE.items / (needs.items.length + pool.bins.length)))
-    .flatMap(({ bids }) => firstFits(attempt, bids));
-  // What is booting may have been chosen by first fit.
-  const all = [layout, ...alone, ...(booting.length > 0 ? firstFits(attempt, []) : [])];
-  return all.sort((a, b) => a.homeless.length - b.homeless.length || costOf(attempt, a) - costOf(attempt, b));
+  const cost = sum(batches, ({ kind, times }) => kind.cost * times);
+  return { layout, promising: likeliestAlone(kinds, shapes, counts, (1 - ALONE.saving) * cost) };
 }
 
 function fillEach(bins: readonly Bin[], waiting: Waiting): void {
