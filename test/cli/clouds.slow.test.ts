@@ -124,3 +124,19 @@ describe.each([
     expect(sizesSent()).toEqual([]);
   });
 });
+
+test('a daemon acts on a spot notice without waiting for its next pass', async () => {
+  const { cli, cluster, aws, configure, useTemplates } = await newSite('aws');
+  configure({ interval: '1h' });
+  await useTemplates({ ...TEMPLATES.aws, zone: '*', spot: true });
+  await cluster.load('web', 4);
+  const daemon = cli.start('daemon');
+  const isServedBy = (zone: string) => {
+    const [first, ...others] = aws.living();
+    return first?.zone === zone && others.length === 0 && cluster.state().units.every(({ node }) => node === first.id);
+  };
+  await eventually('the first node', () => isServedBy('eu-central-1a'));
+  aws.interrupt(aws.living()[0].id);
+  await eventually('its replacement', () => isServedBy('eu-central-1b'));
+  expect([cluster.state().units.length, aws.instances.length, (await daemon.stop()).status]).toEqual([4, 2, 0]);
+});

@@ -3,8 +3,10 @@ import { AutoScaling } from '@aws-sdk/client-auto-scaling';
 import { CloudFormation } from '@aws-sdk/client-cloudformation';
 import { EC2 } from '@aws-sdk/client-ec2';
 import { EKS } from '@aws-sdk/client-eks';
+import { SQS } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { createAwsDriver } from '../../src/iaas/aws/index.js';
+import type { Notice } from '../../src/iaas/driver.js';
 import type { GroupSizes } from '../../src/model/machine.js';
 import { failureOf, OURS, signal } from '../iaas/contract.js';
 import { AWS_ISOLATION } from '../support/aws/index.js';
@@ -17,7 +19,8 @@ const PORT = 5000;
 const ZONE = 'us-east-1a';
 const place = { region: 'us-east-1', endpoint: `http://127.0.0.1:${PORT}` };
 const credentials = { accessKeyId: 'test', secretAccessKey: 'test' };
-const options = { ...place, credentials };
+// The SDK writes into the credentials that it is given.
+const options = { ...place, credentials: { ...credentials } };
 const ec2 = new EC2(options);
 const driver = createAwsDriver({ ...place, ...credentials, requestTimeout: '2m' }, pluginContext());
 const groups = driver.groups!;
@@ -108,6 +111,34 @@ describe('instances on moto', () => {
     });
     expect((await offer('m6g.large')).labels).toMatchObject({ 'kubernetes.io/arch': 'arm64' });
     expect((await offer('m0.gone')).unavailable).toContain('m0.gone');
+  });
+});
+
+describe('the catalogue and notices on moto', () => {
+  it("lists the types of the image's architecture, in the zone of the subnet", async () => {
+    const listed = await driver.catalogue!({ iaas: 'ec2', type: 'm*', image, subnets: subnet }, signal);
+    const types = listed.map(({ type }) => type);
+    expect(new Set(listed.map(({ zone }) => zone))).toEqual(new Set([ZONE]));
+    expect([types.includes('m5.large'), types.includes('m6g.large'), types.length > 100]).toEqual([true, false, true]);
+  });
+
+  it('reads a spot price for each type', async () => {
+    const quotes = await driver.prices!.read('spot', signal);
+    expect(quotes.find(({ type }) => type === 'm5.large')).toMatchObject({ zone: ZONE, currency: 'USD' });
+  });
+
+  it('takes a warning from the queue and deletes it, and finds no other for a sound instance', async () => {
+    const sqs = new SQS(options);
+    const { QueueUrl } = await sqs.createQueue({ QueueName: 'interruptions', Attributes: { VisibilityTimeout: '0' } });
+    const reader = createAwsDriver({ ...place, ...credentials, interruptionQueue: QueueUrl }, pluginContext());
+    const template = { iaas: 'ec2', type: 't3.small', image, spot: true };
+    const { id } = await reader.create({ name: 'spot-1', pool: 'spot', labels: {}, template }, signal);
+    const event = { 'detail-type': 'EC2 Spot Instance Interruption Warning', time: '2027-01-04T10:00:00Z' };
+    await sqs.sendMessage({ QueueUrl, MessageBody: JSON.stringify({ ...event, detail: { 'instance-id': id } }) });
+    const notices: Notice[] = [];
+    await reader.readNotices!([id], async (some) => void notices.push(...some), signal);
+    expect(notices).toMatchObject([{ id, endsAt: new Date('2027-01-04T10:02:00Z') }]);
+    expect((await sqs.receiveMessage({ QueueUrl })).Messages ?? []).toEqual([]);
   });
 });
 
