@@ -6,7 +6,10 @@ import { isBilled, lifeOf } from '../model/billing.js';
 import { INSTALLATION_LABEL } from '../model/labels.js';
 import type { Machine } from '../model/machine.js';
 import type { WrittenRule } from '../rules/store.js';
+import { cloudNamed } from '../scaler/context.js';
+import { orderRollout } from '../scaler/operator/replace.js';
 import type { PoolState } from '../scaler/pool-store.js';
+import { readStored } from '../scaler/read/stored.js';
 import { defined, remember, Tally } from '../util/collections.js';
 import { InputError, messageOf } from '../util/errors.js';
 import { type CollectionName, type Counts, countsOf, type Header, type Progress, readBackup } from './backup.js';
@@ -57,9 +60,10 @@ export async function restoreBackup(app: App, file: string, progress: Progress):
     progress(++read);
   });
   for (const [name, batch] of batches) await insert(name, batch);
+  const ledgered = await app.ledger.list();
   await pLimit(app.settings.concurrency).map(small.machines, async (machine) => {
     try {
-      if (await restoreMachine(app, machine, header)) tally.add('machines');
+      if (await restoreMachine(app, machine, ledgered, header)) tally.add('machines');
     } catch (error) {
       app.shutdown.throwIfAborted();
       warnings.push(`${machine.name} is left out of the ledger: ${messageOf(error)}`);
@@ -71,6 +75,7 @@ export async function restoreBackup(app: App, file: string, progress: Progress):
     const written = { pool: String(_id), ...rule } as WrittenRule;
     if ((await app.rules.save(written, app.owner)) !== 'unchanged') tally.add('rules');
   }
+  if (tally.of('rules') > 0) warnings.push(...(await stopRollouts(app)));
   return { time: header.time, restored: countsOf(tally), warnings: warnings.sort() };
 }
 
@@ -99,92 +104,58 @@ async function restorePools({ pools }: App, states: PoolState[]): Promise<number
   return updates.length;
 }
 
-/** A machine comes back only if its cloud shows it as this installation's, and then with nothing against it. */
-async function restoreMachine(
-  { ledger, clouds, shutdown, clock }: App,
-  machine: Machine,
-  { time }: Header,
-): Promise<boolean> {
-  const { _id, iaas, cloudId, origin, metadata, lastSeen } = machine;
-  const present = await ledger.get(_id);
-  if (
-    !isBilled(machine) ||
-    (present && (present.origin !== 'orphan' || origin === 'orphan' || present.cloudId !== cloudId))
-  )
-    return false;
-  const {
-    template,
-    templateId,
-    templateHash,
-    buildHash,
-    identities,
-    noticeKeys,
-    labels,
-    trafficLabels,
-    price,
-    earlierPrices,
-  } = machine;
-  const known = defined({
-    ...{
-      origin,
-      metadata,
-      template,
-      templateId,
-      templateHash,
-      buildHash,
-      identities,
-      noticeKeys,
-      labels,
-      trafficLabels,
-    },
-    ...{ price, earlierPrices, billedFrom: machine.billedFrom, cordoned: machine.cordoned },
-  });
-  // A daemon has found it again by its label, which told nothing of this.
-  if (present) return ledger.apply([], [amend(present, known)]).then(() => true);
+/** An older template must not replace the machines that have been made since. Gives a warning for each pool. */
+async function stopRollouts(app: App): Promise<string[]> {
+  const [stored, machines] = await Promise.all([readStored(app), app.ledger.list()]);
+  const pools = [...new Set(machines.map(({ pool }) => pool))].filter((pool) => stored.of(pool).rule?.replaceOutdated);
+  const results = await Promise.all(pools.map((pool) => orderRollout(app, pool, { cancel: true })));
+  return results.flatMap(({ pool, state }) =>
+    state === 'stopped' ? `Pool ${pool} does not replace its outdated machines until "poolscale roll ${pool}"` : [],
+  );
+}
 
-  const cloud = clouds.get(iaas);
-  if (!cloud) throw new Error(`iaas ${iaas} is not in the config`);
-  const found = await cloud.lookUp(machine, shutdown);
+/** What a machine's label at its cloud does not tell. */
+const UNLABELLED = [
+  ...['origin', 'metadata', 'template', 'templateId', 'templateHash', 'writtenHash', 'buildHash', 'identities'],
+  ...['noticeKeys', 'labels', 'trafficLabels', 'price', 'earlierPrices', 'billedFrom', 'cordoned'],
+];
+/** What else still holds of a machine, however old the backup is. */
+const LASTING = [
+  ...['_id', 'name', 'pool', 'iaas', 'installation', 'provisioner', 'createdAt', 'madeBy', 'cloudId', 'providerId'],
+  ...['addresses', 'node', 'joinedAt', 'localData', 'keptBecause'],
+];
+
+function fieldsOf(machine: Machine, fields: string[]): Partial<Machine> {
+  return Object.fromEntries(Object.entries(machine).filter(([field]) => fields.includes(field)));
+}
+
+/** A machine comes back only if its cloud shows it as this installation's, and then with nothing against it. */
+async function restoreMachine(app: App, machine: Machine, ledgered: Machine[], { time }: Header): Promise<boolean> {
+  const { ledger, clouds, shutdown, clock } = app;
+  const { _id, iaas, cloudId, origin, metadata, lastSeen, joinedAt } = machine;
+  if (!isBilled(machine)) return false;
+  const present = ledgered.find((each) => each.iaas === iaas && each.cloudId === cloudId) ?? (await ledger.get(_id));
+  if (present) {
+    // A daemon may have found it again by its label.
+    const knowsLess = present.origin === 'orphan' && origin !== 'orphan' && present.cloudId === cloudId;
+    if (knowsLess) await ledger.apply([], [amend(present, fieldsOf(machine, UNLABELLED))]);
+    return knowsLess;
+  }
+  const found = await cloudNamed(clouds, iaas).lookUp(machine, shutdown);
   if (!found) {
     if (!(await ledger.bill.has(lifeOf(machine, time)))) await ledger.bill.record([lifeOf(machine, time)]);
     return false;
   }
-  if (metadata.group === undefined && !cloud.ownLabels.includes(found.labels[INSTALLATION_LABEL] ?? ''))
+  if (!metadata.group && !cloudNamed(clouds, iaas).ownLabels.includes(found.labels[INSTALLATION_LABEL] ?? ''))
     throw new Error(
       `it lacks the installation's label, so it may have been released; "poolscale machine adopt" takes it over`,
     );
-  const {
-    name,
-    pool,
-    installation,
-    provisioner,
-    createdAt,
-    madeBy,
-    providerId,
-    addresses,
-    node,
-    joinedAt,
-    localData,
-    keptBecause,
-  } = machine;
   const entry: Machine = {
-    ...{
-      _id,
-      name,
-      pool,
-      iaas,
-      installation,
-      provisioner,
-      createdAt,
-      madeBy,
-      cloudId,
-      providerId,
-      addresses,
-      node,
-      joinedAt,
-    },
-    ...{ ...known, localData, keptBecause, seen: true, epoch: machine.epoch + 1, stateSince: new Date(clock.now()) },
+    ...(fieldsOf(machine, [...UNLABELLED, ...LASTING]) as Machine),
     state: joinedAt ? 'active' : 'unjoined',
+    stateSince: new Date(clock.now()),
+    epoch: machine.epoch + 1,
+    seen: true,
     // That it was empty then says nothing of now.
     lastSeen: lastSeen && { ...lastSeen, units: lastSeen.units || undefined },
   };

@@ -1,6 +1,6 @@
 import type { AnyBulkWriteOperation, Collection, Db, UpdateFilter } from 'mongodb';
 import { ONE_BATCH } from '../db/queries.js';
-import { isBilled, lifeOf } from '../model/billing.js';
+import { isBilled, lifeOf, likelyEndOf } from '../model/billing.js';
 import {
   isPassing,
   type Machine,
@@ -98,12 +98,15 @@ export class Ledger {
   private async recordEnds(changes: MachineChange[]): Promise<void> {
     const ending = changes.filter(({ patch }) => ['forgetting', 'gone', 'released'].includes(patch.state ?? ''));
     if (ending.length === 0) return;
-    const epochs = new Map(ending.map(({ key, epoch }) => [key, epoch]));
-    const found = await this.machines.find({ _id: { $in: [...epochs.keys()] } }, ONE_BATCH).toArray();
-    const billed = found.filter((machine) => isBilled(machine) && machine.epoch === epochs.get(machine._id));
-    await this.bill.record(
-      billed.map((machine) => lifeOf(machine, machine.missingSince ?? new Date(this.clock.now()))),
-    );
+    const byKey = new Map(ending.map((change) => [change.key, change]));
+    const found = await this.machines.find({ _id: { $in: [...byKey.keys()] } }, ONE_BATCH).toArray();
+    const lives = found.flatMap((machine) => {
+      const { epoch, patch } = byKey.get(machine._id) ?? {};
+      const vanishedAt = patch?.evidence?.cloud === 'missing' ? likelyEndOf(machine) : undefined;
+      const end = Math.min(this.clock.now(), Number(vanishedAt ?? Infinity));
+      return isBilled(machine) && machine.epoch === epoch ? lifeOf(machine, new Date(end)) : [];
+    });
+    await this.bill.record(lives);
   }
 
   private updateFor(given: MachineChange['patch']): UpdateFilter<Machine> {

@@ -1,3 +1,4 @@
+import { defined } from '../util/collections.js';
 import type { Machine } from './machine.js';
 import { sum } from './numbers.js';
 
@@ -18,18 +19,13 @@ export function lifeOf(machine: Machine, until: Date): Life {
   const from = machine.billedFrom ?? machine.madeBy ?? machine.createdAt;
   const _id = `${iaas}/${cloudId}/${from.toISOString()}`;
   // However short it was, or however the clock was set, its first hour has begun.
-  return {
-    _id,
-    pool,
-    name,
-    iaas,
-    cloudId,
-    metadata,
-    price,
-    earlierPrices,
-    from,
-    until: new Date(Math.max(+from + 1, +until)),
-  };
+  const end = new Date(Math.max(+from + 1, +until));
+  return defined({ _id, pool, name, iaas, cloudId, metadata, price, earlierPrices, from, until: end });
+}
+
+/** For a machine that is found gone, perhaps after poolscale has been down for days. */
+export function likelyEndOf({ state, stateSince, backoff, stuck, missingSince, replace }: Machine): Date | undefined {
+  return state === 'destroying' && !backoff && !stuck ? stateSince : (missingSince ?? replace?.endsAt);
 }
 
 /** Whether its cloud has made it and, as far as is known, still bills it to this installation. */

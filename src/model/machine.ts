@@ -32,6 +32,8 @@ export interface Machine {
   templateId?: string;
   /** Of all that its template said when it was rented. */
   templateHash?: string;
+  /** As `templateHash`, without the config's defaults. */
+  writtenHash?: string;
   /** Its template's `buildHash` then, or when that was first known. It is outdated once that differs. */
   buildHash?: string;
   /** It was rented to try a template again: for all work, or for the units that the template had failed. */

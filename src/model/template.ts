@@ -47,7 +47,7 @@ export function templateHash(template: object): string {
 const BOOKKEEPING_KEYS = ['name', 'pricePerHour', 'maxPricePerMonth', 'currency', 'billing', 'spotMaxPrice'];
 const TRAFFIC_KEYS = ['trafficLabels', 'trafficGrace'];
 const SIZE_KEYS = ['memory', 'cpu', 'resources', 'maxUnits'];
-const CHOOSING_KEYS = ['type', 'zone', 'spot', ...BOUND_KEYS];
+const CHOOSING_KEYS = ['iaas', 'type', 'zone', 'spot', ...BOUND_KEYS];
 
 /**
  * Of what a running machine has from its template and can't be given later. What the template chooses among counts only

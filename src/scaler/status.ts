@@ -187,6 +187,7 @@ const STUCK_CODES = new Set([
   'goal-out-of-reach',
   'old-release',
   'rollout-stopped',
+  'replacement-failed',
 ]);
 
 /** The reasons that say that a pool needs what poolscale may not or can't give it. A paused pool has none. */

@@ -90,3 +90,24 @@ test('version 2 gives each machine of version 1 the identity of its template, an
   const migrated = await site.db.collection('machines').find().toArray();
   expect(migrated).toEqual(machines.documents.map((machine) => ({ ...machine, templateId: id })));
 });
+
+test.each([1, 2])('version 3 begins the bill with what the ledger of version %i knows', async (version) => {
+  const site = await newSite('hetzner');
+  const fixture = readFixture(version);
+  await loadFixture(fixture, site);
+  await prepareSchema(site.db);
+
+  const made = fixture.collections.machines.documents.filter(({ cloudId }) => cloudId);
+  const ended = made.filter(({ state }) => state === 'gone' || state === 'released');
+  expect([ended.length, await site.db.collection('lives').distinct('name')]).toEqual([
+    2,
+    ended.map(({ name }) => name).sort(),
+  ]);
+  const [{ spent, completeSince }] = await site.cli.json('cost', '--pool', 'web');
+  const priced = made.filter(({ price }) => price);
+  expect(spent).toBeCloseTo(
+    priced.reduce((sum, { price }) => sum + price.pricePerHour, 0),
+    6,
+  );
+  expect(Date.parse(completeSince)).toBeLessThanOrEqual(Date.now());
+});

@@ -39,7 +39,7 @@ export function readFixture(version: number): Fixture {
 export async function loadFixture(fixture: Fixture, { db, hetzner, cluster }: Site) {
   for (const [name, { indexes, documents }] of Object.entries(fixture.collections)) {
     await db.command({ createIndexes: name, indexes });
-    await db.collection(name).insertMany(documents);
+    if (documents.length > 0) await db.collection(name).insertMany(documents);
   }
   // The stand-in gives out ids in order, and must give none of these again.
   const lastId = Math.max(...fixture.servers.map(({ id }) => id));

@@ -13,13 +13,15 @@ const newSite = useSites();
 const UNAVAILABLE = { status: 503, body: '' };
 
 test('record the fixture', async () => {
-  const site = await newSite('hetzner');
+  const site = await newSite('hetzner', 'aws');
   const { cli, db, cluster, hetzner } = site;
   const receiver = await serve(
     async (_, response) => send(response, UNAVAILABLE),
     () => UNAVAILABLE,
   );
   site.configure({ webhooks: { team: { url: receiver.url } } });
+  await site.useTemplates(TEMPLATES.aws);
+  await cli.json('offers');
   const templates = [TEMPLATES.hetzner];
   const schedules = [{ days: ['mon'], from: '08:00', to: '18:00', timezone: 'Europe/Berlin', maxNodes: 30 }];
   await cli.applyRules([
@@ -63,7 +65,8 @@ test('record the fixture', async () => {
   const states = ['active', 'creating', 'destroying', 'draining', 'dropped', 'gone', 'released', 'unjoined'];
   expect(await db.collection('machines').distinct('state')).toEqual(states);
   expect(await db.collection('pools').countDocuments({ learnt: { $exists: true } })).toBe(1);
-  for (const collection of await db.collections())
+  // This cluster measures no use.
+  for (const collection of (await db.collections()).filter(({ collectionName }) => collectionName !== 'usage'))
     expect([collection.collectionName, await collection.countDocuments()]).not.toContain(0);
   await saveFixture(SCHEMA_VERSION, site);
 }, 600_000);

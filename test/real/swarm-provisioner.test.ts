@@ -1,5 +1,4 @@
 import { rmSync } from 'node:fs';
-import { setTimeout } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import type { Provisioner } from '../../src/provision/provisioner.js';
 import { createSwarmProvisioner } from '../../src/provision/swarm/index.js';
@@ -11,6 +10,7 @@ import { startCable } from './support/cable.js';
 import { startDockerd, type Dockerd } from './support/dockerd.js';
 import { addHost, scratchFolder } from './support/hosts.js';
 import { startPrometheus } from './support/prometheus.js';
+import { requestsDuring, SHOP } from './support/shop.js';
 import { startSwarm, type TestSwarm } from './support/swarm.js';
 
 const FLAGS = { plain: [], daemon: ['--mode=global'], 'local-data': ['--mount=source=data,target=/data'] };
@@ -227,26 +227,9 @@ describe('on a real swarm', () => {
 
   /** A web server that takes two seconds to start, behind what a load balancer does: a try at each node. */
   async function startShop(node: TestNode, ...flags: string[]) {
-    const server = `sh -c 'trap exit TERM; sleep 2; echo hello >/index.html; httpd -p 80 -h /; touch /up; sleep 3600 & wait'`;
-    const health = ['--health-cmd=test -e /up', '--health-interval=500ms', '--health-start-period=1m'];
-    await harness.run('shop', node, 'plain', `--entrypoint=${server}`, '--network=host', ...health, ...flags);
-    const answers = async () => {
-      for (const id of [node.id, ...workers.keys()]) {
-        const page = fetch(`http://${workers.get(id)?.host.address}/`).then((response) => response.text());
-        if ((await page.catch(() => '')) === 'hello\n') return true;
-      }
-      return false;
-    };
-    /** Sends requests for as long as `work` takes. */
-    return async (work: () => Promise<unknown>) => {
-      const requests = { answered: 0, lost: 0 };
-      let working = true;
-      const ended = work().finally(() => (working = false));
-      ended.catch(() => undefined);
-      for (; working; await setTimeout(20)) requests[(await answers()) ? 'answered' : 'lost']++;
-      await ended;
-      return requests;
-    };
+    await harness.run('shop', node, 'plain', ...SHOP, ...flags);
+    const addresses = () => [node.id, ...workers.keys()].flatMap((id) => workers.get(id)?.host.address ?? []);
+    return (work: () => Promise<unknown>) => requestsDuring(addresses, work);
   }
 
   test('a one-replica service loses no request in a drain, and keeps its settings', async () => {

@@ -67,7 +67,8 @@ test('the drain waits for trafficGrace, and a node that is needed again meanwhil
   world.cluster.setLoad('web', 8);
   await world.pass();
   await done;
-  expect([diary().slice(0, 4), served()]).toEqual([['beforeDrain', 'off', 'on', 'afterRestore'], 2]);
+  // The event that lost the machine puts the labels on as well, at any time.
+  expect([[...new Set(diary())].slice(0, 4), served()]).toEqual([['beforeDrain', 'off', 'on', 'afterRestore'], 2]);
   expect(diary()).not.toContain('drain');
 });
 

@@ -1,4 +1,8 @@
 import { SIMULATED_TYPES } from '../../src/backtest/sim/cloud.js';
+import { chargeWithin } from '../../src/model/billing.js';
+import type { Machine } from '../../src/model/machine.js';
+import { sum } from '../../src/model/numbers.js';
+import { readSpending } from '../../src/scaler/spending.js';
 import { LATEST_MS } from './network.js';
 import type { Simulation } from './simulation.js';
 import { isOurs, type Server } from './world.js';
@@ -13,6 +17,7 @@ export const priceOf = (type = 'small') => SIMULATED_TYPES[type].pricePerHour ??
 export class Bill {
   /** When each machine was decided on, by name. */
   readonly decidedAt = new Map<string, number>();
+  private readonly unknowable = new Set<string | undefined>();
   private readonly inVain = new Map<string, number>();
 
   constructor(private readonly sim: Simulation) {}
@@ -27,6 +32,44 @@ export class Bill {
     };
     const paid = world.billed.filter((server) => server.pool === pool && isOurs(server) && isPaidFor(server));
     return paid.reduce((sum, { machine }) => sum + priceOf(machine.type), 0);
+  }
+
+  /** If the clock was set between a machine's end and the news of it, nothing tells on which side of that it ended. */
+  foundGone({ cloudId }: Machine) {
+    const server = this.sim.world.billed.find(({ machine }) => machine.id === cloudId);
+    if (server && server.stepAtEnd !== this.sim.time.stepMs) this.unknowable.add(cloudId);
+  }
+
+  /** At the end, `cost` must tell what the cloud has charged for each pool, wherever that could be known. */
+  async compare() {
+    const { sim } = this;
+    const [, app] = [...sim.apps].find(([{ dead }]) => !dead) ?? [];
+    if (!app) return;
+    const now = sim.time.shown;
+    const clock = { ...app.clock, now: () => now };
+    const rows = await readSpending({ ...app, clock }, { since: new Date(0), isBrief: true });
+    const lives = await app.ledger.bill.livesSince(new Date(0), [...sim.machines.values()], new Date(now));
+    for (const { name } of sim.scenario.pools) {
+      const told = sum(rows, ({ pool, spent }) => (pool === name ? spent : 0));
+      const own = sim.world.billed.filter((server) => server.pool === name && isOurs(server));
+      const charged = sum(own, (server) => {
+        const { id } = server.machine;
+        const onBill = sum(lives, (life) => (life.cloudId === id ? chargeWithin(life, 0, now) : 0));
+        const charge = this.chargeFor(server);
+        if (Math.abs(charge - onBill) > 0.001) sim.note(`${id} has cost ${charge}, and is on the bill with ${onBill}`);
+        // Someone may also have deleted it before poolscale could hear of it.
+        const isUnknowable = this.unknowable.has(id) || !sim.recorded.has(id);
+        sim.count(`machines whose charge is ${isUnknowable ? 'unknowable' : 'checked'}`);
+        return isUnknowable ? onBill : charge;
+      });
+      if (charged >= 0.02) sim.count('bills of 2 cents or more');
+      if (Math.abs(told - charged) >= 0.005) sim.fail('bill', `${name} has cost ${charged}, and "cost" says ${told}`);
+    }
+  }
+
+  private chargeFor({ machine, endedAt = this.sim.time.shown }: Server) {
+    const hours = Math.max(0, endedAt - Number(machine.createdAt)) / HOUR_MS;
+    return priceOf(machine.type) * (this.sim.scenario.billsHours ? Math.max(1, Math.ceil(hours)) : hours);
   }
 
   /** The cost rises only when a machine is made. */

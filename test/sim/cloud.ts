@@ -9,7 +9,7 @@ import type { Process } from './time.js';
 
 /** The driver through which one process reaches the cloud. */
 export function driverOf(sim: Simulation, process: Process): IaasDriver {
-  const { world, referee, scenario } = sim;
+  const { world, referee, scenario, fleet } = sim;
   const { repeatableCreate, goneAfterSeconds } = scenario;
   const conduct = referee.conductOf(process);
   const { read, write } = sim.network.clientOf(process, 'cloud');
@@ -54,6 +54,7 @@ export function driverOf(sim: Simulation, process: Process): IaasDriver {
     describe: ({ type = 'small' }) =>
       Promise.resolve({ ...SIMULATED_TYPES[type], billing: scenario.billsHours ? 'hour' : 'second' }),
     check: () => Promise.resolve([]),
+    readNotices: fleet && (async (_, take, signal) => take(await read('notices', signal, () => [...fleet.notices]))),
     groups: sim.group && groupDriverOf(sim, process, sim.group),
   };
 }

@@ -1,7 +1,7 @@
 import { pino } from 'pino';
 import { parseConfig } from '../../src/app/config/load.js';
 import { type App, openApp } from '../../src/app/open.js';
-import type { HookName, Hooks } from '../../src/scaler/act/hooks.js';
+import type { HookName, Hooks } from '../../src/scaler/context.js';
 import { heldMachines } from '../../src/scaler/read/held.js';
 import { systemClock } from '../../src/util/clock.js';
 import { Redactor } from '../../src/util/redactor.js';
@@ -39,7 +39,8 @@ export async function openInstance(sim: Simulation, process: Process, signal: Ab
     if (reading?.doubt) sim.count('passes that doubt an answer');
     if (reading?.breakers?.open.length) sim.count('passes that report an open breaker');
   });
-  return Object.assign(app, { owner: process.name, hooks: sim.scenario.hasHooks ? hooksOf(sim) : {} });
+  const hooks = sim.scenario.hasHooks ? hooksOf(sim) : {};
+  return Object.assign(app, { owner: process.name, hooks: () => hooks });
 }
 
 /** They take their time, and may fail. */

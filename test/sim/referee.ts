@@ -65,6 +65,7 @@ export class Referee {
     }
     if (before?.state === after.state) return;
     sim.note(`${after._id} (${after.cloudId ?? 'no id'}) is ${after.state}`);
+    if (after.state === 'forgetting') sim.bill.foundGone(after);
     if (sim.scenario.hasHooks) this.checkHooks(`${before?.state} to ${after.state}`, after);
     if (before?.state === 'duplicate' && after.state === 'unjoined') this.keptTwins.add(after.cloudId);
     if (before?.state === 'destroying' && !['forgetting', 'released'].includes(after.state))
@@ -98,7 +99,9 @@ export class Referee {
     if (!before?.locks?.includes(`pool:${after.target.value}`))
       this.sim.fail('twice', `${after.owner} decided without the pool's lock`);
     if (after.decision.entries.some(({ state }) => state === 'creating')) this.checkGrowth(after);
-    if (cause && cause !== 'repair') this.checkFit(after, conduct.views.get(after.target.value));
+    // A node under a notice is closed whether or not there is room.
+    if (cause && cause !== 'repair' && cause !== 'interruption')
+      this.checkFit(after, conduct.views.get(after.target.value));
   }
 
   /** Counts what other events have decided too, whether or not the ledger has it yet. */
@@ -110,7 +113,9 @@ export class Referee {
     const rentsOthers = decision?.entries.some(({ metadata }) => metadata.group === undefined);
     // A group goes on to launch what it has been raised for, whether or not an entry still awaits that.
     const owed = sim.group?.pool === target.value && rentsOthers ? sim.groupReferee.owed(paid) : 0;
-    const size = paid.length + owed;
+    const isReplaced = ({ node, replace }: Machine) =>
+      replace?.cause === 'interruption' || paid.some(({ succeeds }) => succeeds !== undefined && succeeds === node);
+    const size = paid.length + owed - paid.filter(isReplaced).length;
     const cost = paid.reduce((sum, { metadata }) => sum + priceOf(metadata.type), owed * priceOf());
     const startedAt = this.startedAt.get(_id.toHexString()) ?? 0;
     for (const { name } of decision?.entries ?? []) sim.bill.decidedAt.set(name, startedAt);

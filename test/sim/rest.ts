@@ -6,7 +6,11 @@ import { isOpen, isOurs, type Server } from './world.js';
 
 /** What keeps the world from being as it must be once the faults have stopped. It asks the planner nothing. */
 export function* unrest(sim: Simulation): Generator<string> {
+  yield* sim.fleet?.unrest() ?? [];
   for (const event of sim.events.values()) if (event.unfinished) yield `an event (${event.action}) is unfinished`;
+
+  if (sim.world.billed.some(({ machine }) => Number(machine.createdAt) >= sim.time.shown))
+    yield 'the clock has been set back to before a charge on the bill';
 
   const ledger = [...sim.machines.values()].filter(isLiving);
   const servers = sim.world.existing.filter(isOurs);

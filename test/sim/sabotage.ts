@@ -3,6 +3,7 @@ import { EventStore } from '../../src/events/store.js';
 import { groupLock } from '../../src/events/types.js';
 import { Cloud } from '../../src/iaas/cloud.js';
 import type { GroupDriver } from '../../src/iaas/group.js';
+import { Bill } from '../../src/machines/bill.js';
 import { MOST_MISSES } from '../../src/machines/breaker.js';
 import { MANY } from '../../src/machines/doubt.js';
 import { CHECKS } from '../../src/machines/gate.js';
@@ -36,6 +37,10 @@ export const SABOTAGE: Record<string, () => void> = {
       for (const name in readings.signals) readings.signals[name] ??= 0;
       return readings;
     });
+  },
+  /** A machine leaves the bill with the ledger. */
+  lives() {
+    Bill.prototype.record = () => Promise.resolve();
   },
   /** The daemon does nothing, which breaks no promise of safety. */
   passes() {

@@ -10,6 +10,8 @@ export const SETTINGS = { installation: 'sim', interval: '15s', waitNewNode: '30
 export const GROUP_EVERY = 5;
 /** Every seed that leaves this remainder has a service whose count poolscale sets. */
 export const SERVICE_SEEDS = { every: 6, remainder: 3 };
+/** Every seed that leaves this remainder has rollouts, notices and orders by hand. */
+export const FLEET_SEEDS = { every: 3, remainder: 1 };
 export const SERVICE = {
   name: 'shop',
   minReplicas: 1,

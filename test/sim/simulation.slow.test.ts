@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { expect, test } from 'vitest';
+import { FLEET_EVENTS } from './fleet.js';
 import { FAULTS } from './scenario.js';
 import { FALSE_READINGS, SERVICE_MISHAPS } from './service.js';
 
@@ -19,14 +20,17 @@ test(
   async () => {
     const { seeds, failures, counts } = await soak('--seeds', 300);
     expect({ seeds, failures }).toEqual({ seeds: 300, failures: [] });
-    const removals = ['surplus', 'repair', 'age', 'consolidation'].map((cause) => `remove (${cause})`);
+    const causes = ['surplus', 'repair', 'age', 'consolidation', 'outdated', 'interruption', 'operator'];
+    const removals = causes.map((cause) => `remove (${cause})`);
     const decisions = ['add', 'adopt', 'forget', 'rebalance', 'restore', 'resume', 'scale', ...removals];
     const ofGroups = ['resizes', 'removals', 'failed launches'].map((what) => `group: ${what}`);
     const reports = ['doubt an answer', 'report a held machine', 'report an open breaker'].map(
       (what) => `passes that ${what}`,
     );
     const ofServices = [...FALSE_READINGS, ...SERVICE_MISHAPS, 'raised', 'lowered'].map((what) => `service: ${what}`);
-    const others = [...ofGroups, ...ofServices, ...reports, 'reboots', 'half moves settled'];
+    const ofFleets = [...FLEET_EVENTS, 'gone before its notice ran out'].map((what) => `fleet: ${what}`);
+    const rare = ['reboots', 'half moves settled', 'bills of 2 cents or more'];
+    const others = [...ofGroups, ...ofServices, ...ofFleets, ...reports, ...rare];
     expect(
       [...FAULTS, ...others, ...decisions.map((action) => `decided ${action}`)].filter((what) => !counts[what]),
     ).toEqual([]);
@@ -47,6 +51,7 @@ test.each([
   ['doubt', 'units', 100],
   ['breaker', 'runaway', 1170],
   ['unknown-signal', 'lowered', 30],
+  ['lives', 'bill', 1],
   ['passes', 'rest', 1],
   ['write-first', 'twice', 1],
   ['fence', 'fence', 10],

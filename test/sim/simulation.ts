@@ -1,3 +1,4 @@
+import type { App } from '../../src/app/open.js';
 import type { EventDocument } from '../../src/events/types.js';
 import { ownershipLabels, POOL_LABEL } from '../../src/model/labels.js';
 import { isLiving, type Machine } from '../../src/model/machine.js';
@@ -5,6 +6,7 @@ import { runDaemon } from '../../src/scaler/daemon.js';
 import { seeded } from '../support/random.js';
 import { Bill } from './bill.js';
 import { MemoryDatabase } from './database.js';
+import { Fleet } from './fleet.js';
 import { GroupReferee } from './group-referee.js';
 import { ScalingGroup } from './group.js';
 import { openInstance } from './instance.js';
@@ -15,6 +17,7 @@ import { Referee } from './referee.js';
 import { unrest } from './rest.js';
 import {
   type Fault,
+  FLEET_SEEDS,
   GROUP_EVERY,
   LIES,
   MISHAPS,
@@ -52,6 +55,7 @@ export class Simulation {
   /** By pool: the reasons of its latest plan. */
   readonly said = new Map<string, string>();
   readonly instances = new Map<Process, AbortController>();
+  readonly apps = new Map<Process, App>();
   /** Cloud ids of the machines that the ledger has had. */
   readonly recorded = new Set<string | undefined>();
   readonly random;
@@ -59,6 +63,7 @@ export class Simulation {
   readonly world;
   readonly group?: ScalingGroup;
   readonly service?: ScaledService;
+  readonly fleet?: Fleet;
   readonly outcome: Outcome;
   isStormy = true;
   private readonly rules: { rule: PoolRule; until: number }[] = [];
@@ -80,6 +85,7 @@ export class Simulation {
     const [{ name, group, serviceBy }] = this.scenario.pools;
     this.group = group && new ScalingGroup(this, name, group);
     this.service = serviceBy && new ScaledService(this, name, serviceBy);
+    this.fleet = seed % FLEET_SEEDS.every === FLEET_SEEDS.remainder ? new Fleet(this) : undefined;
   }
 
   async run(): Promise<Outcome> {
@@ -153,6 +159,7 @@ export class Simulation {
       if (after && collection === 'events') this.referee.eventChanged(before as EventDocument, after as EventDocument);
       if (after && collection === 'machines') this.referee.machineChanged(before as Machine, after as Machine);
       if (after && collection === 'machines') this.groupReferee.machineChanged(before as Machine, after as Machine);
+      if (after && collection === 'machines') this.fleet?.machineChanged(before as Machine, after as Machine);
       if (after?.cloudId) this.recorded.add(after.cloudId);
     };
     // Another installation's machine of the same pool, and one that has only the pool's label. Neither is a node here.
@@ -183,6 +190,7 @@ export class Simulation {
       if (this.strikes(lie, 1)) this.note(`${lie}: ${TELL[lie](this)}`);
     });
     if (this.service) this.duringStorm(60_000, () => this.note(`the service: ${this.service?.trouble()}`));
+    if (this.fleet) this.duringStorm(30_000, () => this.note(`the fleet: ${this.fleet?.happen()}`));
     for (let i = 0; i < scenario.instances; i++) this.startInstance();
     time.after(scenario.stormMs, () => this.calm());
   }
@@ -205,6 +213,7 @@ export class Simulation {
       const app = await openInstance(this, process, stopping.signal).catch((error: Error) =>
         this.note(`${process.name} can't start: ${error.message}`),
       );
+      if (app) this.apps.set(process, app);
       if (app) await runDaemon(app);
       this.crash(process);
     };
@@ -236,7 +245,7 @@ export class Simulation {
     const giveUpAt = time.now + 2 * lyingMs + LONGEST_SETTLING_MS + (this.scenario.billsHours ? 3600_000 : 0);
     const check = () => {
       const [problem] = unrest(this);
-      if (problem === undefined) this.isOver = true;
+      if (problem === undefined) void this.bill.compare().finally(() => (this.isOver = true));
       else if (time.now <= giveUpAt) time.after(5000, check);
       else {
         for (const [pool, reasons] of this.said) this.note(`${pool}: ${reasons}`);

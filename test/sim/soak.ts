@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { SABOTAGE } from './sabotage.js';
-import { GROUP_EVERY, SERVICE_SEEDS } from './scenario.js';
+import { FLEET_SEEDS, GROUP_EVERY, SERVICE_SEEDS } from './scenario.js';
 import { type Outcome, Simulation } from './simulation.js';
 
 function wholeNumber(text: string) {
@@ -14,6 +14,7 @@ const options = new Command('npm run soak --')
   .option('--from <seed>', 'the first seed', wholeNumber, 1)
   .option('--groups', "run only the seeds that have a cloud's own group")
   .addOption(new Option('--services', 'run only the seeds that have a service').conflicts('groups'))
+  .addOption(new Option('--fleet', 'run only the seeds with rollouts and notices').conflicts(['groups', 'services']))
   .option('--replay <seed>', 'run one seed and print its history', wholeNumber)
   .option('--failures <count>', 'stop after this many failures', wholeNumber, 1)
   .addOption(new Option('--without <safeguard>', 'take a safeguard out first').choices(Object.keys(SABOTAGE)))
@@ -21,9 +22,8 @@ const options = new Command('npm run soak --')
   .parse()
   .opts();
 
-const { every: step, remainder } = options.services
-  ? SERVICE_SEEDS
-  : { every: options.groups ? GROUP_EVERY : 1, remainder: 0 };
+const kinds = { services: SERVICE_SEEDS, fleet: FLEET_SEEDS, groups: { every: GROUP_EVERY, remainder: 0 } };
+const [, { every: step = 1, remainder = 0 } = {}] = Object.entries(kinds).find(([flag]) => options[flag]) ?? [];
 const [first, count] =
   options.replay === undefined
     ? [Math.ceil((options.from - remainder) / step) * step + remainder, options.seeds]

@@ -12,6 +12,8 @@ export interface Server {
   machine: CloudMachine;
   pool: string;
   memory: number;
+  image?: string;
+  hasJoined?: boolean;
   /** The cloud's own group has launched it. */
   isMember?: boolean;
   /** Lists and searches by name leave it out before this time. */
@@ -35,6 +37,8 @@ export interface Server {
   troubledUntil: number;
   /** By the cloud's clock. */
   endedAt?: number;
+  /** How far the clock had been set by then. */
+  stepAtEnd?: number;
   units: Unit[];
 }
 
@@ -86,7 +90,7 @@ export class World {
   create({
     name,
     labels,
-    template: { type = 'small', zone = 'a' },
+    template: { type = 'small', zone = 'a', image },
   }: Pick<CreateRequest, 'name' | 'labels' | 'template'>) {
     const { random, time } = this;
     const namesake = this.scenario.repeatableCreate && this.existing.find(({ machine }) => machine.name === name);
@@ -97,6 +101,7 @@ export class World {
       machine: { id, name, state: 'running', addresses: {}, labels, type, zone, createdAt: new Date(time.shown) },
       pool: labels[POOL_LABEL],
       memory: SIMULATED_TYPES[type].memory ?? 0,
+      image,
       listedFrom: time.now + (this.strikes('listLags', 0.5) ? random.pick([1000, 4000, 4000, 25_000]) : 0),
       exists: true,
       inCluster: false,
@@ -126,13 +131,14 @@ export class World {
   destroy(server: Server) {
     server.exists = server.up = server.isCutOff = false;
     server.endedAt = this.time.shown;
+    server.stepAtEnd = this.time.stepMs;
     this.evict(server, () => true);
     if (!server.inCluster) this.servers.delete(server.machine.id);
   }
 
   bringUp(server: Server) {
     if (!server.exists) return;
-    server.up = server.inCluster = true;
+    server.up = server.inCluster = server.hasJoined = true;
     this.schedule();
   }
 

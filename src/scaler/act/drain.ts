@@ -62,6 +62,7 @@ export class Drains {
           machine.leaving === 'repair'
             ? await this.examine(machine)
             : await job.limit(() => withDeadline(bound, (bounded) => this.empty(machine, moves, bounded)));
+        if (machine.leaving === 'interruption') await this.requireDestroyable(machine);
         if (machine.leaving === 'drain' || !job.hooks.beforeDestroy) return first;
         await runHook(job, 'beforeDestroy', job.nodeOf(machine), signal);
         // The hook may have taken a while.
@@ -97,13 +98,17 @@ export class Drains {
   private async close(machine: Machine): Promise<number> {
     const { job } = this;
     // What is to stay, or will be ended whatever poolscale does, is closed in any case.
-    const isChoice = machine.leaving !== 'drain' && machine.leaving !== 'interruption';
-    const obstacle = isChoice && (await whyNotDestroyable(job.context.clouds, machine, job.signal));
-    if (obstacle) throw new Error(`it ${obstacle}`);
+    if (machine.leaving !== 'drain' && machine.leaving !== 'interruption') await this.requireDestroyable(machine);
     await job.event.lease.fence();
-    // A dead node has no drain that could end a job. `destroy` waits for any.
-    if (machine.leaving !== 'repair') await closeRunners(job, job.nodeOf(machine), job.signal);
-    await runHook(job, 'beforeDrain', job.nodeOf(machine), job.signal);
+    try {
+      // A dead node has no drain that could end a job. `destroy` waits for any.
+      if (machine.leaving !== 'repair') await closeRunners(job, job.nodeOf(machine), job.signal);
+      await runHook(job, 'beforeDrain', job.nodeOf(machine), job.signal);
+    } catch (error) {
+      if (machine.leaving !== 'interruption' || job.signal.aborted) throw error;
+      await job.step(machine, `closing it all the same, since its cloud will not wait: ${messageOf(error)}`);
+      await job.event.lease.fence();
+    }
     const { provisioner } = job.provisionerOf(machine);
     // A dead node is closed too, in case it comes back.
     if (machine.leaving === 'repair' && !(await lookAt(job, machine)).node) {
@@ -118,6 +123,11 @@ export class Drains {
     return job.clock.now() + graceMs;
   }
 
+  private async requireDestroyable(machine: Machine): Promise<void> {
+    const obstacle = await whyNotDestroyable(this.job.context.clouds, machine, this.job.signal);
+    if (obstacle) throw new Error(`it ${obstacle}`);
+  }
+
   private async empty(machine: Machine, all: UnitMove[], signal: AbortSignal): Promise<Evidence> {
     const { job } = this;
     const { clock } = job;
@@ -129,7 +139,7 @@ export class Drains {
     const pinned = before?.units?.find((unit) => unit.pinned && !unit.daemon && planned.has(unit.id));
     const obstacle =
       obstacleOn(before, planned) ?? (pinned && `${namesOf([pinned])} ${pinned.pinnedBecause ?? 'is pinned'}`);
-    if (obstacle) throw new Error(obstacle);
+    if (obstacle && machine.leaving !== 'interruption') throw new Error(obstacle);
     await job.step(machine, `draining ${plural(moves.length, 'unit')}`);
     await job.event.lease.fence();
     signal.throwIfAborted();

@@ -135,6 +135,7 @@ export function newEntries(
       template,
       templateId: id,
       templateHash: hash,
+      writtenHash: identityOf(written)?.writtenHash,
       buildHash: written && buildOf(written, metadata, facts),
       trial: breakers?.trialKind(hash, awaited),
       price: model && priceIn(model),

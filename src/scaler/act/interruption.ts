@@ -21,6 +21,11 @@ const LAST_CALL_MS = 45_000;
 
 const endOf = ({ replace }: Machine): number => Number(replace?.endsAt ?? 0);
 
+/** What holds a node in other removals is lost with it in any case, and must not keep the rest there. */
+function movablePart({ keep, localData, units, ...node }: Node): Node {
+  return { ...node, units: units && units.filter((unit) => !isPinned(unit)) };
+}
+
 /** The moves off nodes that their cloud is about to end, as soon as their replacements give them room. */
 export async function movesWhenThereIsRoom(job: Job, victims: Machine[]): Promise<UnitMove[]> {
   const { clock } = job;
@@ -31,13 +36,9 @@ export async function movesWhenThereIsRoom(job: Job, victims: Machine[]): Promis
   const prove = (reading: Reading): Decision | undefined => {
     const { snapshot } = reading;
     nodes = snapshot?.nodes.filter(({ id }) => victims.some(({ node }) => node === id)) ?? nodes;
-    const free = nodes.filter((node) => node.keep === undefined && !node.localData && !workOn(node).some(isPinned));
-    const proof =
-      snapshot &&
-      planDrain(
-        snapshot,
-        free.map(({ id }) => id),
-      );
+    const ids = nodes.map(({ id }) => id);
+    const others = snapshot?.nodes.filter(({ id }) => !ids.includes(id)) ?? [];
+    const proof = snapshot && planDrain({ ...snapshot, nodes: [...others, ...nodes.map(movablePart)] }, ids);
     if (!proof || 'blocked' in proof) return undefined;
     const moves = movesOf(proof.transfers);
     return {

@@ -97,7 +97,7 @@ async function giveUp(job: Job, machine: Machine, look: Look, watchedMs: number)
   const lateness = `did not join within ${formatDuration(watched.needed)}${node?.problem ? ` (${node.problem})` : ''}`;
   const cause = isCancelled ? messageOf(job.signal.reason) : lateness;
   if (!isCancelled) await recordMiss(job, machine, lateness);
-  if (machine.succeeds !== undefined)
+  if (machine.succeeds !== undefined && !job.record.machines.find((old) => old.node === machine.succeeds)?.replace)
     await stopRollout(job, `the new machine ${machine.name} ${isCancelled ? `was ${cause}` : cause}`);
   await job.backoffs.raise({ action: 'add' }, `a new machine: ${cause}`);
   const isKept = machine.keep || gate(evidence).objection !== undefined;

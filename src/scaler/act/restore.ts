@@ -13,7 +13,7 @@ import { closeRunners, hasRunners, reopenRunners } from './runners.js';
 /** `draining` to `restoring`, after a failure. */
 export async function abandonDrain(job: Job, machine: Machine, cause: string): Promise<Machine> {
   const restoring = await job.become(machine, 'restoring');
-  await job.fail(machine._id, `not removed: ${cause}`);
+  await job.fail(machine._id, `not ${machine.leaving === 'drain' ? 'drained' : 'removed'}: ${cause}`);
   job.failedDrains.set(machine._id, nextBackoff(job.context, machine.backoff, cause));
   return restoring;
 }

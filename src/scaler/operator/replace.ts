@@ -5,6 +5,7 @@ import { InputError } from '../../util/errors.js';
 import { plural } from '../../util/format.js';
 import type { ActionResult } from '../act/action.js';
 import { hasActions } from '../act/from-plan.js';
+import { PoolBackoffs } from '../backoff.js';
 import type { ScalerContext } from '../context.js';
 import { runReportedPass } from '../pass.js';
 import { AT_REST } from '../plan/index.js';
@@ -67,6 +68,8 @@ export async function orderRollout(context: ScalerContext, pool: string, { cance
   const stopped = cancel ? `${owner} cancelled it` : undefined;
   const rollout = { by: owner, at: new Date(clock.now()), templates: digestOf(templates), stopped };
   await context.pools.apply([{ pool, update: { $set: { rollout } } }]);
+  // The order says that what failed has been seen to. The breaker still counts the misses.
+  if (!cancel) await new PoolBackoffs(context, pool).reset(({ action, scope }) => action === 'add' && !scope);
   const message = cancel
     ? `${owner} cancelled the rollout.`
     : `${owner} ordered ${plural(outdated.length, 'outdated machine')} replaced.`;

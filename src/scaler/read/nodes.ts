@@ -10,6 +10,7 @@ import { describeBackoff, isWaiting } from '../backoff.js';
 import type { Catalogue } from './catalogue.js';
 import type { Reading } from './reading.js';
 import type { PoolRecord } from './stored.js';
+import { identityOf } from './templates.js';
 import { timerStart } from './watch.js';
 
 /** A notice is acted on at once from so long before its machine ends. One that is this long overdue was false. */
@@ -81,9 +82,9 @@ export function promisedOf(machine: Machine, { catalogue, view, record }: NodeSo
 }
 
 function machineNode(id: string, machine: Machine, observed: ObservedNode | undefined, sources: NodeSources): Node {
-  const { watch, catalogue, record } = sources;
-  const { backoff, buildHash } = machine;
-  const { offer = {}, template, build } = catalogue.machines.get(machine._id) ?? {};
+  const { watch, catalogue } = sources;
+  const { backoff } = machine;
+  const { offer = {}, template } = catalogue.machines.get(machine._id) ?? {};
   const { pricePerHour, maxPricePerMonth, currency, billing } = offer;
   const promised = promisedOf(machine, sources);
   const state = stateOf(machine, observed, sources);
@@ -105,7 +106,7 @@ function machineNode(id: string, machine: Machine, observed: ObservedNode | unde
     createdAt: machine.createdAt.toISOString(),
     leaving: machine.state === 'draining' || isBeingDeleted(machine) ? machine.leaving : undefined,
     template,
-    outdated: (buildHash !== undefined && record.templates.length > 0 && build !== buildHash) || undefined,
+    outdated: isOutdated(machine, sources) || undefined,
     replace: machine.state === 'active' && !isResting ? orderFor(machine, watch.now) : undefined,
     replaces: machine.replaces,
     succeeds: machine.succeeds,
@@ -120,6 +121,14 @@ function machineNode(id: string, machine: Machine, observed: ObservedNode | unde
     keep: keep ?? (isResting ? `is ${describeBackoff(backoff, watch.now)}` : undefined),
     localData: (observed?.units && state !== 'unready' ? observed.localData : machine.localData) || undefined,
   });
+}
+
+function isOutdated({ _id, buildHash, writtenHash, createdAt }: Machine, { catalogue, record }: NodeSources): boolean {
+  const { template = -1, build } = catalogue.machines.get(_id) ?? {};
+  if (buildHash === undefined || record.templates.length === 0 || build === buildHash) return false;
+  // Then another process made it, with other defaults. The two would replace each other's machines for ever.
+  const isAsWritten = writtenHash !== undefined && writtenHash === identityOf(record.templates[template])?.writtenHash;
+  return !(isAsWritten && +createdAt > performance.timeOrigin);
 }
 
 function orderFor({ replace }: Machine, now: number): Node['replace'] {

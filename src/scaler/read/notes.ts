@@ -5,6 +5,7 @@ import { amend, transition } from '../../machines/states.js';
 import { cloudFacts, isPassing, type Machine, type MachineChange, type MachinePatch } from '../../model/machine.js';
 import type { Uses } from '../context.js';
 import { priceIn } from '../plan/money.js';
+import { REPLACEMENT_FAILED } from '../plan/replace/succession.js';
 import type { PoolUpdate } from '../pool-store.js';
 import { disputeNotes } from './disputes.js';
 import { groupNotes } from './groups.js';
@@ -12,7 +13,7 @@ import { listingOf } from './mismatches.js';
 import { type MergedNode, NOTICE_MARGIN_MS } from './nodes.js';
 import type { Reading } from './reading.js';
 import { serviceNotes } from './services.js';
-import { templateFor } from './templates.js';
+import { digestOf, templateFor } from './templates.js';
 import { mayCloseLate } from './watch.js';
 
 /** What a reading has learnt that must be stored. None of it needs a lock, and a steady pool has none. */
@@ -20,6 +21,8 @@ export interface Notes {
   pools: PoolUpdate[];
   machines: MachineChange[];
 }
+
+const FOREIGN_ROLLOUT_MS = 24 * 3600_000;
 
 type Plugins = Uses<'clouds' | 'provisioners' | 'hooks'>;
 
@@ -49,6 +52,13 @@ export function notesFrom(context: Plugins, reading: Reading, options: NoteOptio
       const joined = { node: observed.id, joinedAt: new Date(reading.watch.now), provisioner: reading.provisioner };
       return transition(machine, 'active', { ...patch, ...joined, keep: undefined });
     }
+    // Someone has opened it in its cluster, and it needs its traffic labels and runners again.
+    if (
+      node.state === 'ready' &&
+      machine.state === 'active' &&
+      Number(machine.cordoned?.at) < Number(reading.view?.asOf)
+    )
+      return transition(machine, 'restoring', { ...patch, cordoned: undefined, cordonAnswered: undefined });
     return Object.keys(patch).length > 0 ? amend(machine, patch) : [];
   });
   for (const machine of reading.nodes ? reading.record.ended.filter(({ unanswered }) => unanswered) : []) {
@@ -96,8 +106,7 @@ function poolNotes(reading: Reading): PoolUpdate['update'][] {
     if (!runs && state[timer]) updates.push({ $unset: { [timer]: '' } });
     if (runs && !state[timer]) updates.push({ $max: { [timer]: new Date(watch.now) } });
   }
-  const isRolledOut = reading.nodes?.every(({ node }) => !node.outdated);
-  if (state.rollout && record.rule && (!record.rollout || isRolledOut)) updates.push({ $unset: { rollout: '' } });
+  updates.push(...rolloutNotes(reading));
   if (learnt && !isDeepStrictEqual(learnt, state.learnt)) updates.push({ $set: { learnt } });
   const refusals = findings?.refusals;
   if (refusals && !isDeepStrictEqual(refusals, state.refusals ?? [])) updates.push({ $set: { refusals } });
@@ -107,6 +116,23 @@ function poolNotes(reading: Reading): PoolUpdate['update'][] {
     updates.push(misses ? { $set: { [`misses.${hash}`]: misses } } : { $unset: { [`misses.${hash}`]: '' } });
   }
   return updates;
+}
+
+function rolloutNotes({ record, nodes, plan, watch }: Reading): PoolUpdate['update'][] {
+  const { rollout } = record.state;
+  const outdated = nodes?.filter(({ node }) => node.outdated);
+  const failure = failureIn(plan);
+  if (failure && outdated?.some(({ node }) => !node.replace) && (record.rollout ?? record.rule?.replaceOutdated)) {
+    const stop = { by: 'poolscale', at: new Date(watch.now), templates: digestOf(record.templates), stopped: failure };
+    return record.rollout?.stopped === undefined ? [{ $set: { rollout: stop } }] : [];
+  }
+  // One for other templates may be another process's, whose config has other defaults.
+  const isOver = record.rollout ? outdated?.length === 0 : watch.now - Number(rollout?.at) > FOREIGN_ROLLOUT_MS;
+  return record.rule && isOver ? [{ $unset: { rollout: '' } }] : [];
+}
+
+function failureIn(plan: Reading['plan']): string | undefined {
+  return plan?.reasons.find(({ code }) => code === REPLACEMENT_FAILED)?.message.replace(/^.*?, but |\.$/g, '');
 }
 
 type PoolTimer = 'surplusSince' | 'savingSince';
@@ -148,7 +174,7 @@ function fromCloud(machine: Machine, reading: Reading): MachinePatch {
 }
 
 function fromNode(machine: Machine, { node, observed }: MergedNode, reading: Reading): MachinePatch {
-  const { watch, findings, catalogue, view } = reading;
+  const { watch, findings, catalogue, plan } = reading;
   const now = new Date(watch.now);
   const buildHash = machine.buildHash ?? catalogue?.machines.get(machine._id)?.build;
   const patch: MachinePatch = { price: priceIn(node) ?? machine.price, buildHash };
@@ -156,8 +182,10 @@ function fromNode(machine: Machine, { node, observed }: MergedNode, reading: Rea
   if (pricePerHour !== undefined && pricePerHour !== patch.price?.pricePerHour)
     patch.earlierPrices = [...(machine.earlierPrices ?? []), { until: now, pricePerHour }];
   if (machine.replace?.endsAt && +machine.replace.endsAt + NOTICE_MARGIN_MS < watch.now) patch.replace = undefined;
-  // Someone has opened it in its cluster.
-  if (node.state === 'ready' && Number(machine.cordoned?.at) < Number(view?.asOf)) patch.cordoned = undefined;
+  if (machine.replace?.cause === 'operator' && failureIn(plan)) patch.replace = undefined;
+  // The pool has given back another node in its stead, so it is no spare any more.
+  if (plan?.remove.length && ['surplus', 'consolidation'].includes(plan.leaving ?? 'surplus'))
+    patch.succeeds = undefined;
   if (!machine.joinedAt && !hasJoined(observed)) return patch;
   const { lastSeen, ...remembered } = sight(machine, observed, watch.now);
   Object.assign(patch, remembered, isNews(lastSeen, machine.lastSeen) && { lastSeen });

@@ -22,6 +22,7 @@ const completed = new WeakMap<Rule, WeakMap<object, Map<string, Template[]>>>();
 export interface TemplateIdentity {
   id: string;
   hash: string;
+  writtenHash: string;
 }
 const identities = new WeakMap<Template, TemplateIdentity>();
 const builds = new WeakMap<Template, Map<boolean, string>>();
@@ -43,7 +44,11 @@ export function completeTemplates(clouds: Clouds, { pool, rule }: Pick<PoolRecor
   return remember(byPool, pool, () =>
     templates.map((written) => {
       const template = clouds.get(written.iaas)?.complete(written, pool) ?? written;
-      identities.set(template, { id: templateId(written), hash: templateHash(template) });
+      identities.set(template, {
+        id: templateId(written),
+        hash: templateHash(template),
+        writtenHash: templateHash(written),
+      });
       return template;
     }),
   );

@@ -5,7 +5,7 @@ import { requirePool } from '../../scaler/named-pool.js';
 import { recordNotice } from '../../scaler/notices.js';
 import { listOffers } from '../../scaler/offers.js';
 import { cordon, drain, uncordon } from '../../scaler/operator/cordon.js';
-import { machineNamed } from '../../scaler/operator/operate.js';
+import { machineNamed, RefusedError } from '../../scaler/operator/operate.js';
 import { orderReplacement, orderRollout } from '../../scaler/operator/replace.js';
 import { offerSchema, rollResultSchema, spendingSchema } from '../../scaler/reports.js';
 import { readSpending } from '../../scaler/spending.js';
@@ -13,7 +13,10 @@ import { duration } from '../../util/input/quantities.js';
 import { bearerOf, requireToken } from '../guard.js';
 import { type AddRoute, moment, poolName, poolParams, refuseWith, type Served } from '../route.js';
 
-const MONTH_MS = 30 * 86_400_000;
+const HOUR_MS = 3600_000;
+const MONTH_MS = 30 * 24 * HOUR_MS;
+const YOUNG_MS = 600_000;
+const MOST_EARLY_NOTICES = 5;
 const machineParams = z.object({ id: z.string().min(1).max(300).describe("Its name, or the cloud's id") });
 
 const ORDERS = {
@@ -24,6 +27,8 @@ const ORDERS = {
 } as const;
 
 export function addFleetRoutes(route: AddRoute, app: Served, daemon: Daemon, token: string | undefined): void {
+  // A faulty script would have each new machine replaced as soon as it boots.
+  const early = new Map<string, number[]>();
   for (const [verb, [order, summary]] of Object.entries(ORDERS))
     route({
       method: 'POST',
@@ -54,8 +59,17 @@ export function addFleetRoutes(route: AddRoute, app: Served, daemon: Daemon, tok
     returns: z.object({ machine: z.string(), changed: z.boolean() }),
     async handle({ params: { id }, body, request, operator }) {
       if (token !== undefined && !isTokenOf(await app.ledger.get(id), bearerOf(request))) requireToken(request, token);
-      const { _id: machine, pool } = await machineNamed(app, id).catch(refuseWith(404));
-      const endsAt = new Date(app.clock.now() + body.endsIn * 1000);
+      const { _id: machine, pool, createdAt, replace } = await machineNamed(app, id).catch(refuseWith(404));
+      const now = app.clock.now();
+      if (!replace && now - +createdAt < YOUNG_MS) {
+        const recent = (early.get(pool) ?? []).filter((time) => now - time < HOUR_MS);
+        if (recent.length >= MOST_EARLY_NOTICES)
+          throw new RefusedError(
+            `${recent.length} new machines of pool ${pool} gave notice within an hour, so this is taken for false; check the script that sends it`,
+          );
+        early.set(pool, [...recent, now]);
+      }
+      const endsAt = new Date(now + body.endsIn * 1000);
       const changed = await recordNotice(operator, machine, { because: 'is being ended by its cloud', endsAt });
       if (changed) daemon.hurry(pool);
       return { machine, changed };

@@ -19,6 +19,8 @@ import { planEmptying } from './emptying.js';
 
 /** The code of a reason that tells of a step, or of a wait that ends by itself. */
 export const REPLACING = 'replacing';
+/** The code of a reason that tells of a new node that can't take an old one's place. Renting again would not help. */
+export const REPLACEMENT_FAILED = 'replacement-failed';
 export const ROLLOUT_STOPPED = 'rollout-stopped';
 const MOST_SUCCESSORS = 20;
 
@@ -49,7 +51,7 @@ export function planSuccession(assessment: Assessment): Step | undefined {
   const { pool } = assessment;
   const due = pool.nodes.filter((node) => isDue(pool, node)).sort((a, b) => Number(!a.replace) - Number(!b.replace));
   if (due.length === 0) return undefined;
-  const successors = groupBy(pool.nodes, ({ succeeds }) => succeeds);
+  const successors = successorsIn(pool);
   const bins = new Map(pool.bins.map((bin) => [bin.id, bin]));
   const kept = due.flatMap((node) => {
     const bin = node.replace ? undefined : bins.get(node.id);
@@ -59,12 +61,10 @@ export function planSuccession(assessment: Assessment): Step | undefined {
   const free = due.filter((node) => !keptNodes.has(node));
   const begun = free.filter(({ id }) => successors.has(id));
   const joined = begun.filter(({ id }) => successors.get(id)?.every((node) => stateOf(node) === 'ready'));
+  const waiting = free.filter(({ id }) => !successors.has(id));
   const step =
     (joined.length > 0 ? finishing(assessment, joined) : undefined) ??
-    beginning(
-      assessment,
-      free.filter(({ id }) => !successors.has(id)),
-    ) ??
+    beginning(assessment, waiting) ??
     awaiting(pool, begun);
   const notes = keptReasons(kept).map(({ message }) =>
     reason('not-replaced', `Due for replacement, but left alone. ${message}`),
@@ -72,6 +72,11 @@ export function planSuccession(assessment: Assessment): Step | undefined {
   // A successor must not be taken for a surplus.
   const isUnderWay = begun.some(({ id }) => successors.get(id)?.some(({ state }) => state !== 'unready'));
   return { ...step, isUnderWay: isUnderWay && !step.isBlocked, reasons: [...step.reasons, ...notes] };
+}
+
+/** By the node that they were rented for. One that is outdated itself by now is only another node. */
+function successorsIn({ nodes }: Pool): Map<string | undefined, Node[]> {
+  return groupBy(nodes, ({ succeeds, outdated }) => (outdated ? undefined : succeeds));
 }
 
 interface Stage extends Step {
@@ -86,11 +91,8 @@ function subjectOf({ nodes }: Pool, some: readonly Node[]): string {
   return `Rolling out, with ${plural(left, 'outdated node')} left, for ${few(some, nameOf)}`;
 }
 
-function blocked(pool: Pool, some: readonly Node[], obstacle: string, more: Reason[] = []): Stage {
-  return {
-    isBlocked: true,
-    reasons: [reason('replacement-waits', `${subjectOf(pool, some)}, but ${obstacle}`), ...more],
-  };
+function blocked(pool: Pool, some: readonly Node[], obstacle: string, code = 'replacement-waits'): Stage {
+  return { isBlocked: true, reasons: [reason(code, `${subjectOf(pool, some)}, but ${obstacle}`)] };
 }
 
 /** Removes the nodes whose successors have joined. */
@@ -115,14 +117,14 @@ function finishing(assessment: Assessment, joined: Node[]): Stage | undefined {
   }
   if (pool.nodes.some(({ state }) => state === 'booting' || state === 'draining')) return undefined;
   const { rentals = [] } = planEmptying(assessment, [first.id]);
-  if (rentals.length === 0) return blocked(pool, [first], `it can't be emptied. ${obstacle}`);
+  if (rentals.length === 0) return blocked(pool, [first], `it can't be emptied. ${obstacle}`, REPLACEMENT_FAILED);
   return renting(pool, new Map([[first, rentals]]));
 }
 
 /** Rents successors: for each order at once, and in a rollout for one trial and then for `maxRemoveAtOnce` at a time. */
 function beginning(assessment: Assessment, waiting: Node[]): Stage | undefined {
   const { pool, layout } = assessment;
-  const succeeded = new Set(pool.nodes.flatMap(({ succeeds }) => succeeds ?? []));
+  const succeeded = successorsIn(pool);
   const underWay = pool.nodes.filter(({ id, outdated }) => outdated && succeeded.has(id)).length;
   const batch = Math.max(1, countOrShareOf(pool.rule.maxRemoveAtOnce, pool.nodes.length - underWay));
   const ordered = waiting.filter(({ replace }) => replace);
@@ -141,7 +143,7 @@ function beginning(assessment: Assessment, waiting: Node[]): Stage | undefined {
     if (isTrial) break;
   }
   if (successors.size > 0) return renting(pool, successors);
-  return underWay > 0 ? undefined : blocked(pool, chosen, 'no new node can be rented');
+  return underWay > 0 ? undefined : blocked(pool, chosen, 'no node that its units fit on can be rented');
 }
 
 /** Whether a node of the template as it now is has taken work, or has taken another's place. */
@@ -175,7 +177,8 @@ function successorsOf(assessment: Assessment, node: Node, rented: readonly Renta
     const rental = chooser(among).holding(items, before);
     if (rental) return withinMarkets(pool, [rental], [node.id]);
   }
-  const rentals = planEmptying(assessment, [node.id]).rentals ?? [];
+  const { transfers, rentals = transfers && [] } = planEmptying(assessment, [node.id]);
+  if (!rentals) return [];
   while (rentals.length < MOST_SUCCESSORS && (rentals.length === 0 || !makesUp(rentals.map(({ offer }) => offer)))) {
     const more = chooser(isOwn).cheapest() ?? chooser().cheapest();
     if (!more) break;
@@ -197,7 +200,8 @@ function renting(pool: Pool, successors: Map<Node, Rental[]>): Stage {
     const allowed = withinLimits(pool, [...rentals, ...wanted]);
     if (allowed.rentals.length < rentals.length + wanted.length) {
       if (served.length > 0) break;
-      return blocked(pool, [node], 'a limit forbids a new node', allowed.reasons);
+      const stage = blocked(pool, [node], 'a limit forbids a new node');
+      return { ...stage, reasons: [...stage.reasons, ...allowed.reasons] };
     }
     rentals.push(...wanted);
     served.push(node);
@@ -215,7 +219,7 @@ function awaiting(pool: Pool, begun: Node[]): Stage {
   const unfit = pool.nodes.find(
     ({ succeeds = '', state }) => ids.has(succeeds) && (state === 'unready' || state === 'cordoned'),
   );
-  if (unfit) return blocked(pool, begun, `its replacement ${nameOf(unfit)} is ${unfit.state}`);
+  if (unfit) return blocked(pool, begun, `its replacement ${nameOf(unfit)} is ${unfit.state}`, REPLACEMENT_FAILED);
   const passing = pool.nodes.filter(({ state }) => state === 'booting' || state === 'draining');
   if (begun.length === 0 || passing.length === 0) return { reasons: [] };
   return {
