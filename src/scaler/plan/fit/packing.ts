@@ -1,4 +1,4 @@
-import { compare, sum } from '../../../model/numbers.js';
+import { compare } from '../../../model/numbers.js';
 import { groupBy, lazy } from '../../../util/collections.js';
 import { type Bid, emptyRental, OfferChooser, type Rental, type Tariff } from '../grow/choose-offer.js';
 import type { Needs } from '../needs.js';
@@ -17,10 +17,6 @@ export interface Layout {
   topology?: Topology;
   /** The next pass, with the rentals booting, is known to find the same. */
   isSettled?: boolean;
-}
-
-export function costOf({ tariff }: Pick<Attempt, 'tariff'>, { rentals }: Layout): number {
-  return sum(rentals, ({ offer }) => tariff(offer));
 }
 
 /** One attempt at a layout. */

@@ -1,7 +1,7 @@
 import { sum } from '../../../model/numbers.js';
 import { lazy } from '../../../util/collections.js';
 import type { Bin, Item } from '../fit/bin.js';
-import { type Attempt, costOf, firstFit, type Layout, unfilled } from '../fit/packing.js';
+import { type Attempt, firstFit, type Layout, unfilled } from '../fit/packing.js';
 import type { Needs } from '../needs.js';
 import type { Pool } from '../pool.js';
 import { canRent, nodesLeft } from './budget.js';
@@ -9,8 +9,6 @@ import { bidsOf, FLAT, OfferChooser, type Rental, tariffOf } from './choose-offe
 import { cheapestCover, isSmallEnough, type Option } from './exact.js';
 import { favouritesFor, undominated } from './favourites.js';
 import { mixedLayouts } from './mixed-layouts.js';
-
-export { costOf };
 
 const MOST_ROUNDS = 6;
 const MOST_SETTLED = 10;
@@ -57,17 +55,18 @@ function cheapest(given: Attempt): Layout {
   return best ?? start();
 }
 
-/** At least one, the cheapest first. */
+/** At least one, the cheapest first: by the exact search, else by the search for a mix, else by first fit. */
 function candidates(attempt: Attempt, first = lazy(() => firstFit(attempt))): Layout[] {
   if (attempt.tariff === FLAT) return [first()];
   const isSmall = isSmallEnough(itemsOf(attempt));
   const mixed = isSmall ? undefined : mixedLayouts(attempt);
-  if (mixed) return mixed;
+  if (mixed) return cheapestFirst(attempt, mixed);
   const start = first();
   if (start.rentals.length === attempt.rented.length) return [start];
   const optimal = optimalLayout(attempt, start);
   if (optimal) return [optimal];
-  return (isSmall ? mixedLayouts(attempt) : undefined) ?? likelyLayouts(attempt, start);
+  const instead = isSmall && mixedLayouts(attempt);
+  return instead ? cheapestFirst(attempt, instead) : likelyLayouts(attempt, start);
 }
 
 function itemsOf({ needs }: Attempt): Item[] {
@@ -135,7 +134,7 @@ function isSearchable(items: readonly Item[], mostStates?: number): boolean {
   return isSmallEnough(items, mostStates) && !items.some(({ shape }) => shape.ties);
 }
 
-/** Good layouts for items that are too many to search, the cheapest first. */
+/** Good layouts for items that neither search takes, the cheapest first. */
 function likelyLayouts(attempt: Attempt, start: Layout): Layout[] {
   const { pool, tariff, needs, rented } = attempt;
   if (pool.offers().length < 2) return [start];
@@ -158,8 +157,16 @@ function likelyLayouts(attempt: Attempt, start: Layout): Layout[] {
     if (!isTried && (effort < EFFORT.any || given + poured < 0.98 * least))
       consider(firstFit({ ...attempt, favourites: () => bids }));
   }
+  return cheapestFirst(attempt, layouts);
+}
+
+function cheapestFirst(attempt: Attempt, layouts: Layout[]): Layout[] {
   const costs = new Map(layouts.map((layout) => [layout, costOf(attempt, layout)]));
   return layouts.sort((a, b) => (costs.get(a) ?? 0) - (costs.get(b) ?? 0));
+}
+
+export function costOf({ tariff }: Pick<Attempt, 'tariff'>, { rentals }: Layout): number {
+  return sum(rentals, ({ offer }) => tariff(offer));
 }
 
 /** Each new node becomes the cheapest that holds its guests. The last few, which are the emptiest, are solved anew. */

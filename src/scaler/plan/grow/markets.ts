@@ -1,7 +1,7 @@
 import { marketOf, SPOT } from '../../../model/choice.js';
 import { byId, shareOf } from '../../../model/numbers.js';
 import { isSupply, type Labels } from '../../../model/snapshot.js';
-import { Tally } from '../../../util/collections.js';
+import { remember, Tally } from '../../../util/collections.js';
 import type { Bin } from '../fit/bin.js';
 import type { Pool } from '../pool.js';
 import { OfferChooser, type Rental, tariffOf } from './choose-offer.js';
@@ -34,13 +34,15 @@ export function withinMarkets(pool: Pool, rentals: Rental[], leaving: readonly s
   let missing =
     countIn(size, minOnDemand) -
     [...staying, ...rentals.map(({ offer }) => offer)].filter((each) => !isSpot(each)).length;
+  const most = countIn(size, maxPerSpotOffer);
+  const keys = new Map<Offer, string>();
   const isAllowed = (offer: Offer): boolean =>
-    !isSpot(offer) || (missing <= 0 && counts.of(keyOf(offer.metadata)) < countIn(size, maxPerSpotOffer));
+    !isSpot(offer) || (missing <= 0 && counts.of(remember(keys, offer, () => keyOf(offer.metadata))) < most);
 
   const chosen: Rental[] = [];
   for (const rental of rentals) {
     const before = pool.emptyBin(rental.offer);
-    const among = (offer: Offer): boolean => isAllowed(offer) && isNoSmaller(pool.emptyBin(offer), before);
+    const among = (offer: Offer): boolean => isNoSmaller(pool.emptyBin(offer), before) && isAllowed(offer);
     const other = isAllowed(rental.offer)
       ? undefined
       : new OfferChooser(pool, chosen, tariffOf(pool), { among }).holding(rental.bin.guests, rental.bin);

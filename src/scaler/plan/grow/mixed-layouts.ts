@@ -3,7 +3,7 @@ import { groupBy } from '../../../util/collections.js';
 import type { Bin, Item } from '../fit/bin.js';
 import { type Counts, Filler, roomiestFirst, timesIn, without } from '../fit/filling.js';
 import { inPackingOrder, largestFirst, runsOf } from '../fit/packing-order.js';
-import { type Attempt, costOf, firstFit, firstFitOn, type Layout } from '../fit/packing.js';
+import { type Attempt, firstFit, firstFitOn, type Layout } from '../fit/packing.js';
 import type { Shape } from '../fit/shapes.js';
 import { type Bid, bidsOf, OfferChooser, type Rental } from './choose-offer.js';
 import { undominated } from './favourites.js';
@@ -50,7 +50,7 @@ class Waiting {
   }
 }
 
-/** Layouts over several offers, the cheapest first. None where units have rules between them, or very many shapes. */
+/** Good layouts over several offers. None where units have rules between them, or very many shapes. */
 export function mixedLayouts(attempt: Attempt): Layout[] | undefined {
   const { pool, needs, rented } = attempt;
   if (pool.offers().length < 2 || needs.items.some(({ shape }) => shape.ties)) return undefined;
@@ -66,14 +66,18 @@ export function mixedLayouts(attempt: Attempt): Layout[] | undefined {
   if (rented.length > 0 || !pool.bins.every(isInUse)) all.push(...firstFits(attempt, []));
   const joined = pool.bins.some((bin) => bin.isReady && !isInUse(bin)) && mixBeside(attempt, isInUse);
   if (joined) all.push(joined.layout);
-  return all.sort((a, b) => a.homeless.length - b.homeless.length || costOf(attempt, a) - costOf(attempt, b));
+  const fewest = Math.min(...all.map(({ homeless }) => homeless.length));
+  return all.filter(({ homeless }) => homeless.length === fewest);
 }
 
 /**
  * First fit on the nodes that go first, then the other nodes are filled, then the cheapest mix is rented.
  * The kinds that are `promising` might beat that mix by themselves.
  */
-function mixBeside(attempt: Attempt, goesFirst: (bin: Bin) => boolean): { layout: Layout; promising: Offered[] } | undefined {
+function mixBeside(
+  attempt: Attempt,
+  goesFirst: (bin: Bin) => boolean,
+): { layout: Layout; promising: Offered[] } | undefined {
   const { pool, rented, tariff } = attempt;
   const layout = firstFitOn(attempt, goesFirst);
   const waiting = new Waiting(layout.homeless);
