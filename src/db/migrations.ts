@@ -2,8 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Db } from 'mongodb';
 import { z } from 'zod';
 import { isBilled, type Life, lifeOf } from '../model/billing.js';
+import { SPOT } from '../model/choice.js';
 import type { Machine } from '../model/machine.js';
-import { DEFAULT_POOL, templateSchema } from '../model/rule.js';
+import { DEFAULT_POOL, type Template, templateSchema } from '../model/rule.js';
 import type { Labels, Price } from '../model/snapshot.js';
 import { makesAlike, rentsAlike, templateId } from '../model/template.js';
 import { defined } from '../util/collections.js';
@@ -13,23 +14,42 @@ import type { Migration } from './migrate.js';
 /** The first takes version 1 to version 2. Only ever append, and add a fixture of each version to test/db/fixtures. */
 export const MIGRATIONS: Migration[] = [
   { description: 'each machine records its template', run: identifyTemplates },
-  { description: 'the bill begins with what the ledger and the events know', run: beginBill },
+  {
+    description: 'spot machines record their market, and the bill begins with what the ledger and the events know',
+    run: (db, fence) => recordMarkets(db, fence).then(() => beginBill(db, fence)),
+  },
 ];
 
-async function identifyTemplates(db: Db, fence: () => Promise<void>): Promise<void> {
+async function readTemplates(db: Db): Promise<(pool: string) => Template[]> {
   const rules = await db.collection<{ _id: string; pool?: string; templates?: unknown }>('rules').find().toArray();
-  const templatesOf = new Map(
+  const byPool = new Map(
     rules.map(({ _id, pool = _id, templates }) => [pool, z.array(templateSchema).safeParse(templates).data ?? []]),
   );
+  return (pool) => byPool.get(pool) ?? byPool.get(DEFAULT_POOL) ?? [];
+}
+
+async function identifyTemplates(db: Db, fence: () => Promise<void>): Promise<void> {
+  const templatesOf = await readTemplates(db);
   const machines = db.collection<Machine>('machines');
   for await (const { _id, pool, template, metadata } of machines.find({ templateId: { $exists: false } })) {
-    const templates = templatesOf.get(pool) ?? templatesOf.get(DEFAULT_POOL) ?? [];
+    const templates = templatesOf(pool);
     const candidates = [templates[template ?? -1], ...templates].filter((each) => each !== undefined);
     const own =
       candidates.find((each) => makesAlike(each, metadata)) ?? candidates.find((each) => rentsAlike(each, metadata));
     if (!own) continue;
     await fence();
     await machines.updateOne({ _id }, { $set: { templateId: templateId(own) } });
+  }
+}
+
+async function recordMarkets(db: Db, fence: () => Promise<void>): Promise<void> {
+  const templatesOf = await readTemplates(db);
+  const machines = db.collection<Machine>('machines');
+  for await (const { _id, pool, template = -1, metadata } of machines.find({ origin: 'created' })) {
+    const own = templatesOf(pool)[template];
+    if (own?.spot !== true || !rentsAlike(own, { ...metadata, market: SPOT })) continue;
+    await fence();
+    await machines.updateOne({ _id }, { $set: { 'metadata.market': SPOT } });
   }
 }
 

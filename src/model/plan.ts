@@ -59,6 +59,8 @@ export interface Plan {
   surplus: boolean;
   /** A cheaper set could replace some nodes, and must wait. The caller keeps `savingSince` by it. */
   saving?: true;
+  /** A node whose place its successor can't take. The caller stops the rollout, or takes the order back. */
+  unreplaceable?: { node: string; because: string };
   /** Absent where no price is known. */
   cost?: Cost;
 }

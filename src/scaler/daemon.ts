@@ -88,7 +88,9 @@ export class Daemon {
 
   /** Starts an extra pass for what can't wait for the next, even under a schedule. */
   hurry(pool: string): void {
-    this.passNow(pool).catch(() => undefined);
+    const { clock, shutdown } = this.context;
+    const pass = this.mayPass ? this.passNow(pool) : clock.sleep(WAKE_DELAY_MS, shutdown).then(() => this.hurry(pool));
+    pass.catch(() => undefined);
   }
 
   /** Has `run` wait for an action that no pass has started. */

@@ -111,3 +111,12 @@ test.each([1, 2])('version 3 begins the bill with what the ledger of version %i 
   );
   expect(Date.parse(completeSince)).toBeLessThanOrEqual(Date.now());
 });
+
+test('version 3 records the market of the machines of a spot template', async () => {
+  const site = await newSite('hetzner');
+  await loadFixture(readFixture(2), site);
+  await site.db.collection('rules').updateMany({}, { $set: { 'templates.0.spot': true } });
+  await prepareSchema(site.db);
+  const markets = (origin: string) => site.db.collection('machines').distinct('metadata.market', { origin });
+  expect([await markets('created'), await markets('orphan')]).toEqual([['spot'], []]);
+});

@@ -8,6 +8,8 @@ import type { Simulation } from './simulation.js';
 import { isOurs, type Server } from './world.js';
 
 const HOUR_MS = 3600_000;
+/** A process sets its clock by the database's once in each pass. */
+const CLOCK_CHECK_MS = 20_000;
 /** The waits between trials double from `waitNewNode`, so a long breakage has time for this many. */
 const MOST_TRIALS = 7;
 
@@ -17,6 +19,8 @@ export const priceOf = (type = 'small') => SIMULATED_TYPES[type].pricePerHour ??
 export class Bill {
   /** When each machine was decided on, by name. */
   readonly decidedAt = new Map<string, number>();
+  /** When the clock of one process last jumped. */
+  clockJumpedAt = -Infinity;
   private readonly unknowable = new Set<string | undefined>();
   private readonly inVain = new Map<string, number>();
 
@@ -34,10 +38,11 @@ export class Bill {
     return paid.reduce((sum, { machine }) => sum + priceOf(machine.type), 0);
   }
 
-  /** If the clock was set between a machine's end and the news of it, nothing tells on which side of that it ended. */
+  /** If a clock was set between a machine's end and the news of it, nothing tells on which side of that it ended. */
   foundGone({ cloudId }: Machine) {
     const server = this.sim.world.billed.find(({ machine }) => machine.id === cloudId);
-    if (server && server.stepAtEnd !== this.sim.time.stepMs) this.unknowable.add(cloudId);
+    const isClockOff = this.sim.time.now < this.clockJumpedAt + CLOCK_CHECK_MS;
+    if (isClockOff || server?.stepAtEnd !== this.sim.time.stepMs) this.unknowable.add(cloudId);
   }
 
   /** At the end, `cost` must tell what the cloud has charged for each pool, wherever that could be known. */

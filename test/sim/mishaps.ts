@@ -39,7 +39,8 @@ export const BEFALL: Record<(typeof MISHAPS)[number], (sim: Simulation) => strin
     network.outages.set(service, time.now + random.between(2000, 25_000));
     return service;
   },
-  clockJumps({ instances, random }) {
+  clockJumps({ instances, random, bill, time }) {
+    bill.clockJumpedAt = time.now;
     const process = random.pick([...instances.keys()]);
     if (process) process.skewMs += random.between(-120_000, 120_000);
     return process?.name;

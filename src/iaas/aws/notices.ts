@@ -55,7 +55,12 @@ export function noticeReader(api: Api): ReadNotices {
         Events.filter(
           ({ Code = '', Description = '' }) =>
             ENDING_EVENTS.includes(Code) && !/^\[(Completed|Canceled)\]/.test(Description),
-        ).map(({ Code, NotBefore }) => ({ id, because: `has the scheduled event ${Code}`, endsAt: NotBefore })),
+        ).map(({ Code, NotBefore }) => ({
+          id,
+          because: `has the scheduled event ${Code}`,
+          // EC2 may act hours after that time, and a notice that is overdue is taken for false.
+          endsAt: Number(NotBefore) > api.clock.now() ? NotBefore : undefined,
+        })),
       ),
     );
   };

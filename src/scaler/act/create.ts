@@ -17,7 +17,7 @@ import { messageOf } from '../../util/errors.js';
 import { formatDuration } from '../../util/format.js';
 import { Redactor } from '../../util/redactor.js';
 import type { BackoffSubject } from '../pool-store.js';
-import { templateOf } from '../read/templates.js';
+import { identityOf, templateOf } from '../read/templates.js';
 import type { Job } from './job.js';
 import { pollDelay } from './node-watch.js';
 
@@ -175,7 +175,14 @@ class Creation {
     job.signal.throwIfAborted();
     // An earlier attempt may yet be the one that lands.
     const noticeKeys = notice ? [...(this.machine.noticeKeys ?? []), notice.key] : this.machine.noticeKeys;
-    this.machine = await job.update(this.machine, { requestedAt: new Date(job.clock.now()), identities, noticeKeys });
+    const attempt = { requestedAt: new Date(job.clock.now()), identities, noticeKeys };
+    // Which version of an edited template made it can't be told, so it counts as outdated under any.
+    const hash = identityOf(templateOf(job.record.templates, this.machine))?.hash;
+    const isEdited = this.machine.buildHash !== undefined && hash !== this.machine.templateHash;
+    this.machine = await job.update(this.machine, {
+      ...attempt,
+      ...(isEdited && { buildHash: 'unknown', writtenHash: undefined }),
+    });
     void job.step(this.machine, `creating (${Object.values(this.machine.metadata).join(', ')})`);
     try {
       return await driver.create({ name, pool, template, labels: this.labels, userData }, job.signal);

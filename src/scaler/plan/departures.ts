@@ -13,7 +13,7 @@ import { planShrinking } from './shrink/shrink.js';
 import { few, nameOf, reason } from './wording.js';
 
 /** One step in removing or replacing nodes: new ones are rented, old ones go, or its reasons say what it waits for. */
-export interface Step extends Partial<Pick<Plan, 'remove' | 'leaving' | 'surplus' | 'saving'>> {
+export interface Step extends Partial<Pick<Plan, 'remove' | 'leaving' | 'surplus' | 'saving' | 'unreplaceable'>> {
   rentals?: Rental[];
   /** The nodes that the rentals stand in for. */
   replaces?: string[];
@@ -38,7 +38,7 @@ export function planDepartures(assessment: Assessment, growth: GrowthPlan, isGro
   let step: Step = { reasons: [] };
   for (const strategy of strategiesFor(assessment, growth)) {
     const next = strategy(assessment);
-    step = { ...next, reasons: [...(next?.reasons ?? []), ...step.reasons] };
+    step = { unreplaceable: step.unreplaceable, ...next, reasons: [...(next?.reasons ?? []), ...step.reasons] };
     if (acts(step) || step.isUnderWay || step.surplus) break;
   }
   return step;

@@ -70,7 +70,7 @@ function decide(
   const growth = planGrowth(assessment);
   const isGrowing = restore.length > 0 || growth.rentals.length > 0;
   const departures = interruptions.step ?? planDepartures(assessment, growth, isGrowing);
-  const { remove = [], replaces, leaving, saving, surplus = false } = departures;
+  const { remove = [], replaces, leaving, saving, unreplaceable, surplus = false } = departures;
   const rentals = departures.rentals ?? growth.rentals;
   const mayRebalance = !acts(departures) && !departures.isUnderWay && restore.length === 0 && !pool.isPartlyUnknown;
   const rebalancing = mayRebalance ? planRebalance(assessment, rentals) : undefined;
@@ -106,6 +106,7 @@ function decide(
     ]),
     surplus,
     ...(saving && { saving }),
+    ...(unreplaceable && { unreplaceable }),
   };
   return { plan, assessment, departures };
 }

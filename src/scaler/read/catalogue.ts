@@ -1,6 +1,6 @@
 import type { OfferFacts } from '../../iaas/driver.js';
 import type { DescribedOffer } from '../../iaas/offer-reader.js';
-import { isChoice, needsListing, offersIn } from '../../model/choice.js';
+import { isChoice, needsListing, offersIn, ON_DEMAND } from '../../model/choice.js';
 import type { Machine } from '../../model/machine.js';
 import { hasAll } from '../../model/matching.js';
 import type { Template } from '../../model/rule.js';
@@ -92,8 +92,10 @@ export async function readCatalogue(
     const machine = alike[0] as Machine;
     const own = templateOf(templates, machine);
     const index = templates.indexOf(own as Template);
+    // It may be from before its template preferred spot.
+    const metadata = own?.spot === 'prefer' ? { market: ON_DEMAND, ...machine.metadata } : machine.metadata;
     const { template, facts, quote } =
-      described[index]?.find((offer) => hasAll(metadataOf(offer.template), machine.metadata)) ??
+      described[index]?.find((offer) => hasAll(metadataOf(offer.template), metadata)) ??
       (await describeAlone(clouds, record, machine, signal));
     const offer = withEntry(template, { offer: { ...facts, ...quote } });
     const { memory, cpu, resources, maxUnits, labels, taints, currency, billing } = offer;

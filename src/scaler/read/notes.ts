@@ -3,9 +3,10 @@ import { paidUntil } from '../../machines/paid-hours.js';
 import { hasJoined, isNews, sight } from '../../machines/sighting.js';
 import { amend, transition } from '../../machines/states.js';
 import { cloudFacts, isPassing, type Machine, type MachineChange, type MachinePatch } from '../../model/machine.js';
+import type { Node } from '../../model/snapshot.js';
 import type { Uses } from '../context.js';
 import { priceIn } from '../plan/money.js';
-import { REPLACEMENT_FAILED } from '../plan/replace/succession.js';
+
 import type { PoolUpdate } from '../pool-store.js';
 import { disputeNotes } from './disputes.js';
 import { groupNotes } from './groups.js';
@@ -121,8 +122,8 @@ function poolNotes(reading: Reading): PoolUpdate['update'][] {
 function rolloutNotes({ record, nodes, plan, watch }: Reading): PoolUpdate['update'][] {
   const { rollout } = record.state;
   const outdated = nodes?.filter(({ node }) => node.outdated);
-  const failure = failureIn(plan);
-  if (failure && outdated?.some(({ node }) => !node.replace) && (record.rollout ?? record.rule?.replaceOutdated)) {
+  const failure = outdated?.map(({ node }) => !node.replace && failureOf(node, plan)).find(Boolean);
+  if (failure && (record.rollout ?? record.rule?.replaceOutdated)) {
     const stop = { by: 'poolscale', at: new Date(watch.now), templates: digestOf(record.templates), stopped: failure };
     return record.rollout?.stopped === undefined ? [{ $set: { rollout: stop } }] : [];
   }
@@ -131,8 +132,8 @@ function rolloutNotes({ record, nodes, plan, watch }: Reading): PoolUpdate['upda
   return record.rule && isOver ? [{ $unset: { rollout: '' } }] : [];
 }
 
-function failureIn(plan: Reading['plan']): string | undefined {
-  return plan?.reasons.find(({ code }) => code === REPLACEMENT_FAILED)?.message.replace(/^.*?, but |\.$/g, '');
+function failureOf({ id }: Node, plan: Reading['plan']): string | undefined {
+  return plan?.unreplaceable?.node === id ? plan.unreplaceable.because : undefined;
 }
 
 type PoolTimer = 'surplusSince' | 'savingSince';
@@ -182,7 +183,7 @@ function fromNode(machine: Machine, { node, observed }: MergedNode, reading: Rea
   if (pricePerHour !== undefined && pricePerHour !== patch.price?.pricePerHour)
     patch.earlierPrices = [...(machine.earlierPrices ?? []), { until: now, pricePerHour }];
   if (machine.replace?.endsAt && +machine.replace.endsAt + NOTICE_MARGIN_MS < watch.now) patch.replace = undefined;
-  if (machine.replace?.cause === 'operator' && failureIn(plan)) patch.replace = undefined;
+  if (machine.replace?.cause === 'operator' && failureOf(node, plan)) patch.replace = undefined;
   // The pool has given back another node in its stead, so it is no spare any more.
   if (plan?.remove.length && ['surplus', 'consolidation'].includes(plan.leaving ?? 'surplus'))
     patch.succeeds = undefined;

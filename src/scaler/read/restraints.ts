@@ -1,9 +1,10 @@
-import { SPOT } from '../../model/choice.js';
+import { marketOf, SPOT, typePatternOf } from '../../model/choice.js';
 import { mayBeNode } from '../../model/machine.js';
+import type { Template } from '../../model/rule.js';
 import type { Labels, Snapshot } from '../../model/snapshot.js';
 import { rentsAlike } from '../../model/template.js';
 import type { Provisioner } from '../../provision/provisioner.js';
-import { Tally } from '../../util/collections.js';
+import { groupBy, Tally } from '../../util/collections.js';
 import { describeBackoff, isWaiting } from '../backoff.js';
 import type { PoolBackoff } from '../pool-store.js';
 import { only, type Rentable } from './catalogue.js';
@@ -68,5 +69,21 @@ export function ruledOutBy(
     (limit !== undefined && offer.metadata.iaas === scope.iaas && offer.limits?.includes(limit)) ||
     (Object.values(identityOf(record.templates[offer.index]) ?? {}).includes(template) &&
       rentsAlike(offer.template, { ...offer.metadata, ...scope }));
-  return catalogue.rentable.filter(isMeant).map(only);
+  const meant = catalogue.rentable.filter(isMeant);
+  const dearer = limit === undefined ? [] : catalogue.rentable.filter(isDearerThan(meant, record.templates));
+  return [...new Set([...meant, ...dearer])].map(only);
+}
+
+/** Where a template names no family, a quota on the usual ones must not lead to a GPU at a hundred times the price. */
+function isDearerThan(refused: Rentable[], templates: Template[]): (offer: Rentable) => boolean {
+  const perCpu = ({ facts }: Rentable): number => (facts?.pricePerHour ?? Infinity) / (facts?.cpu ?? 1);
+  const kindOf = ({ index, metadata }: Rentable): string => `${index} ${marketOf(metadata)}`;
+  const least = new Map(
+    [...groupBy(refused, kindOf)].map(([kind, some]) => [
+      kind,
+      some.reduce((low, one) => Math.min(low, perCpu(one)), Infinity),
+    ]),
+  );
+  return (offer) =>
+    typePatternOf(templates[offer.index] as Template) === '*' && perCpu(offer) > (least.get(kindOf(offer)) ?? Infinity);
 }

@@ -21,6 +21,16 @@ async function priced(template: object = {}) {
 }
 
 describe("AWS's prices", () => {
+  test('stay the on-demand ones for a machine from before its template preferred spot', async () => {
+    const template = { type: 'm5.large', zone: A, image: IMAGE };
+    const { world, growTo, useTemplates } = await onAws([template]);
+    await growTo(1);
+    const [{ price }] = await world.machines();
+    await useTemplates({ ...template, spot: 'prefer' });
+    expect((await world.pass()).codes).not.toContain('outdated');
+    expect([price?.pricePerHour, await world.machines()]).toMatchObject([0.115, [{ price }]]);
+  });
+
   test('are the present ones for Linux, and for spot the highest where EC2 picks the zone', async () => {
     const { offers, useTemplates } = await priced({ zone: '*' });
     expect((await offers()).filter(({ market }) => market === 'spot')).toMatchObject([

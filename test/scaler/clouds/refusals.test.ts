@@ -94,6 +94,13 @@ describe('a refusal rules out just what it covers', () => {
     expect((await offers()).filter(({ available }) => available)).toMatchObject([{ type: 'g4dn.xlarge' }]);
   });
 
+  test("AWS's vCPU quota: also the dearer families, where the template names none", async () => {
+    const { cloud, growTo, rented } = await onAws([{ minMemory: '4Gi', zone: A, image: AMI }]);
+    cloud.fail('RunInstances', 'VcpuLimitExceeded');
+    await growTo(1);
+    expect([rented(), cloud.requestsTo('RunInstances').length]).toEqual([[], 1]);
+  });
+
   test("AWS's unfulfillable capacity: that type in that zone", async () => {
     const { cloud, growTo, rented, offers } = await onAws([{ type: 'm5.large', zone: [A, B], image: AMI }]);
     cloud.fail('RunInstances', 'UnfulfillableCapacity');

@@ -19,8 +19,7 @@ import { planEmptying } from './emptying.js';
 
 /** The code of a reason that tells of a step, or of a wait that ends by itself. */
 export const REPLACING = 'replacing';
-/** The code of a reason that tells of a new node that can't take an old one's place. Renting again would not help. */
-export const REPLACEMENT_FAILED = 'replacement-failed';
+
 export const ROLLOUT_STOPPED = 'rollout-stopped';
 const MOST_SUCCESSORS = 20;
 
@@ -91,8 +90,18 @@ function subjectOf({ nodes }: Pool, some: readonly Node[]): string {
   return `Rolling out, with ${plural(left, 'outdated node')} left, for ${few(some, nameOf)}`;
 }
 
-function blocked(pool: Pool, some: readonly Node[], obstacle: string, code = 'replacement-waits'): Stage {
-  return { isBlocked: true, reasons: [reason(code, `${subjectOf(pool, some)}, but ${obstacle}`)] };
+function blocked(pool: Pool, some: readonly Node[], obstacle: string): Stage {
+  return { isBlocked: true, reasons: [reason('replacement-waits', `${subjectOf(pool, some)}, but ${obstacle}`)] };
+}
+
+/** Its successor can't take its place, and another would fare no better. */
+function failed(pool: Pool, node: Node, obstacle: string): Stage {
+  const because = `${nameOf(node)} was not replaced: ${obstacle.replace(/\.$/, '')}`;
+  return {
+    isBlocked: true,
+    unreplaceable: { node: node.id, because },
+    reasons: [reason('replacement-failed', `${subjectOf(pool, [node])}, but ${obstacle}`)],
+  };
 }
 
 /** Removes the nodes whose successors have joined. */
@@ -117,7 +126,7 @@ function finishing(assessment: Assessment, joined: Node[]): Stage | undefined {
   }
   if (pool.nodes.some(({ state }) => state === 'booting' || state === 'draining')) return undefined;
   const { rentals = [] } = planEmptying(assessment, [first.id]);
-  if (rentals.length === 0) return blocked(pool, [first], `it can't be emptied. ${obstacle}`, REPLACEMENT_FAILED);
+  if (rentals.length === 0) return failed(pool, first, `it can't be emptied. ${obstacle}`);
   return renting(pool, new Map([[first, rentals]]));
 }
 
@@ -219,7 +228,8 @@ function awaiting(pool: Pool, begun: Node[]): Stage {
   const unfit = pool.nodes.find(
     ({ succeeds = '', state }) => ids.has(succeeds) && (state === 'unready' || state === 'cordoned'),
   );
-  if (unfit) return blocked(pool, begun, `its replacement ${nameOf(unfit)} is ${unfit.state}`, REPLACEMENT_FAILED);
+  const old = begun.find(({ id }) => id === unfit?.succeeds);
+  if (unfit && old) return failed(pool, old, `its replacement ${nameOf(unfit)} is ${unfit.state}`);
   const passing = pool.nodes.filter(({ state }) => state === 'booting' || state === 'draining');
   if (begun.length === 0 || passing.length === 0) return { reasons: [] };
   return {
