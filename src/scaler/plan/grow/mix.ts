@@ -26,6 +26,8 @@ interface Draft<K extends Kind> {
   cost: number;
   /** The least that it can cost when it is finished. */
   bound: number;
+  /** What it is ranked by. */
+  likely: number;
 }
 
 /** `drafts` are kept at each stage, divided by the number of shapes. */
@@ -81,7 +83,7 @@ class Search<K extends Kind> {
     private readonly width: number,
   ) {
     this.demand = volumeOf(shapes, counts);
-    this.drafts = [{ last: undefined, left: counts, volume: this.demand, cost: 0, bound: 0 }];
+    this.drafts = [{ last: undefined, left: counts, volume: this.demand, cost: 0, bound: 0, likely: 0 }];
   }
 
   /** Tries any number of nodes of this kind after each draft. `pouring` is over it and the kinds that are to come. */
@@ -89,7 +91,9 @@ class Search<K extends Kind> {
     const byStage = Array.from({ length: this.stages + 1 }, (): Draft<K>[] => []);
     const enter = (draft: Draft<K> | undefined): void => {
       if (!draft || draft.cost >= (this.cheapest?.cost ?? Infinity)) return;
-      draft.bound = draft.cost + pouring.boundOf(draft.left, draft.volume);
+      const { least, likely } = pouring.estimateOf(draft.left, draft.volume);
+      draft.bound = draft.cost + least;
+      draft.likely = draft.cost + likely;
       if (draft.volume.slots === 0) this.cheapest = draft;
       else byStage[this.stageOf(draft.volume)]?.push(draft);
     };
@@ -97,9 +101,10 @@ class Search<K extends Kind> {
     this.drafts = [];
     for (const rivals of byStage) {
       const kept: Draft<K>[] = [];
-      for (const draft of rivals.sort((a, b) => a.bound - b.bound || a.cost - b.cost)) {
-        if (kept.length === this.width || draft.bound >= (this.cheapest?.cost ?? Infinity)) break;
-        if (!kept.some((other) => outdoes(other, draft))) kept.push(draft);
+      for (const draft of rivals.sort((a, b) => a.likely - b.likely || a.cost - b.cost)) {
+        if (kept.length === this.width) break;
+        if (draft.bound < (this.cheapest?.cost ?? Infinity) && !kept.some((other) => outdoes(other, draft)))
+          kept.push(draft);
       }
       rivals.length = 0;
       for (const draft of kept) enter(this.advanced(draft, kind));
@@ -128,7 +133,7 @@ class Search<K extends Kind> {
       volume = volumeOf(this.shapes, left);
       cost += times * kind.cost;
     }
-    return last === draft.last ? undefined : { last, left, volume, cost, bound: cost };
+    return last === draft.last ? undefined : { last, left, volume, cost, bound: cost, likely: cost };
   }
 
   private shareOf({ memory, cpu, slots }: Volume): number {
