@@ -47,12 +47,12 @@ export async function readSpending(
     // A pool is not set beside a fixed one for the time before it was there.
     const first = own.reduce((time, { from }) => Math.min(time, +from), Infinity);
     const isOlder = first <= +since || (await ledger.bill.hasLifeBefore(pool, since));
-    const whole = { since: isOlder ? +since : first, until: Math.min(+until, +now) };
+    const whole: Span = { since: isOlder ? +since : first, until: Math.min(+until, +now) };
     const samples = query.isBrief
       ? []
       : await loads.read(pool, { since: new Date(whole.since - LONGEST_SAMPLE_MS), until });
     const usual = own.map((life) => rateOf(life).currency).find(Boolean);
-    for (const span of spansOf(whole, query.by)) {
+    for (const span of query.by ? spansOf(whole, query.by) : [whole]) {
       const running = own.filter((life) => hoursWithin(life, span.since, span.until) > 0);
       const idleShare = idleShareIn(samples, span);
       for (const [currency, some] of groupBy(running, (life) => rateOf(life).currency ?? usual ?? null)) {
@@ -79,8 +79,7 @@ export async function readSpending(
   return rows;
 }
 
-function* spansOf({ since, until }: Span, by: SpendingQuery['by']): Generator<Span> {
-  if (!by) return yield { since, until };
+function* spansOf({ since, until }: Span, by: 'day' | 'month'): Generator<Span> {
   for (let start = since; start < until;) {
     const next = by === 'day' ? (Math.floor(start / DAY_MS) + 1) * DAY_MS : startOfMonth(start, 1);
     yield {

@@ -53,8 +53,8 @@ export class Fleet {
     for (const { name } of sim.scenario.pools) {
       const [old] = this.replaceable(sim.rulesSince(name, Infinity)[0]);
       if (!old) continue;
-      const { rollout } = sim.database.collection('pools').docs.get(name) ?? {};
-      if (!rollout || rollout.stopped) this.order('roll', (app) => orderRollout(app, name));
+      if (sim.said.get(name)?.includes(`"poolscale roll ${name}"`))
+        this.order('roll', (app) => orderRollout(app, name));
       yield `${old.machine.id} is outdated`;
     }
   }
@@ -71,10 +71,11 @@ export class Fleet {
   }
 
   /** The machines of an old image that nothing stands in the way of replacing. */
-  private replaceable({ pool, templates = [], maxHourlyCost }: PoolRule) {
+  private replaceable({ pool, templates = [], maxHourlyCost, maxNodes }: PoolRule) {
     const { world, group } = this.sim;
     const own = world.existing.filter((server) => server.pool === pool && isOurs(server));
-    if (maxHourlyCost || group?.pool === pool || world.pending.get(pool)?.length || !own.every(isOpen)) return [];
+    const isLimited = maxHourlyCost !== undefined || own.length > maxNodes || world.pending.get(pool)?.length;
+    if (isLimited || group?.pool === pool || !own.every(isOpen)) return [];
     return own.filter(
       (server) =>
         server.image !== templates[0]?.image &&

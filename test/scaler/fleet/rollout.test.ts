@@ -100,6 +100,13 @@ test('an order after a broken image has been mended does not wait for the back-o
   expect(await roll(world)).toMatchObject({ state: 'current' });
 });
 
+test('a template that changes again in mid-rollout is rolled out too, at maxNodes', async () => {
+  const world = await outdated([4, 4], { replaceOutdated: true });
+  await world.pass();
+  await world.setRule(withImage('newer', { maxNodes: 2 }));
+  expect([(await roll(world)).state, await images(world)]).toEqual(['current', ['newer', 'newer']]);
+});
+
 test('nothing is rented for a node whose units fit on no new one', async () => {
   const world = await newWorld({ rule: { templates: [{ iaas: 'sim', type: 'large' }] } });
   const [only] = await world.withNodes(1);

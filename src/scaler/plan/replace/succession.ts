@@ -18,9 +18,9 @@ import { few, heldReason, nameOf, reason } from '../wording.js';
 import { planEmptying } from './emptying.js';
 
 /** The code of a reason that tells of a step, or of a wait that ends by itself. */
-export const REPLACING = 'replacing';
+const REPLACING = 'replacing';
 
-export const ROLLOUT_STOPPED = 'rollout-stopped';
+const ROLLOUT_STOPPED = 'rollout-stopped';
 const MOST_SUCCESSORS = 20;
 
 function isRolling({ rule, snapshot: { rollout } }: Pool): boolean {
@@ -73,9 +73,9 @@ export function planSuccession(assessment: Assessment): Step | undefined {
   return { ...step, isUnderWay: isUnderWay && !step.isBlocked, reasons: [...step.reasons, ...notes] };
 }
 
-/** By the node that they were rented for. One that is outdated itself by now is only another node. */
+/** By the node that they were rented for. One whose template has been changed again is not waited for. */
 function successorsIn({ nodes }: Pool): Map<string | undefined, Node[]> {
-  return groupBy(nodes, ({ succeeds, outdated }) => (outdated ? undefined : succeeds));
+  return groupBy(nodes, (node) => (node.outdated && stateOf(node) !== 'ready' ? undefined : node.succeeds));
 }
 
 interface Stage extends Step {
