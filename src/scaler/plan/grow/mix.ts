@@ -1,4 +1,3 @@
-import { sum } from '../../../model/numbers.js';
 import { best } from '../../../util/collections.js';
 import { type Counts, type Filler, roomiestFirst, timesIn, without } from '../fit/filling.js';
 import type { Shape } from '../fit/shapes.js';
@@ -30,28 +29,48 @@ interface Draft<K extends Kind> {
   likely: number;
 }
 
-/** `drafts` are kept at each stage, divided by the number of shapes. */
-const THOROUGH = { kinds: 32, stages: 64, drafts: 64 };
-/** Many units of many shapes fill a node evenly, so the bound is a good guide, and each draft is dear. */
-const QUICK = { kinds: 6, stages: 24, drafts: 1, fromShapes: 12, fromWork: 80_000 };
+interface Effort {
+  kinds: number;
+  stages: number;
+  /** Kept at each stage, divided by the number of shapes. */
+  drafts: number;
+}
+
+const QUICK: Effort = { kinds: 6, stages: 16, drafts: 1 };
+const THOROUGH: Effort = { kinds: 32, stages: 64, drafts: 64 };
+/** With so many shapes, and units times shapes, nodes fill evenly and a thorough search is slow. */
+const VARIED = { shapes: 12, work: 80_000 };
+/** So near to what the units would cost poured, no search could save much. */
+const NEAR_ENOUGH = 1.005;
 
 /** How many nodes of each kind house these units for the least, in the order of their filling. Each shape must fit some kind. */
 export function cheapestMix<K extends Kind>(all: readonly K[], shapes: readonly Shape[], counts: Counts): Batch<K>[] {
-  const isQuick = shapes.length >= QUICK.fromShapes && shapes.length * sum(counts, (count) => count) >= QUICK.fromWork;
-  const effort = isQuick ? QUICK : THOROUGH;
-  const kinds = shortlist(all, shapes, counts, effort.kinds).sort((a, b) => roomiestFirst(a.filler, b.filler));
-  const search = new Search<K>(shapes, counts, effort.stages, Math.ceil(effort.drafts / shapes.length));
-  kinds.forEach((kind, index) => search.extend(kind, new Pouring(kinds.slice(index), shapes, counts)));
-  const batches: Batch<K>[] = [];
-  for (let batch = search.cheapest?.last; batch; batch = batch.before) batches.push(batch);
-  return batches.reverse();
+  const pouring = new Pouring(all, shapes, counts);
+  const search = new Search<K>(shapes, counts);
+  const kindsFor = ({ kinds }: Effort): K[] =>
+    shortlist(all, { shapes, demand: search.demand, pouring }, kinds).sort((a, b) => roomiestFirst(a.filler, b.filler));
+  search.over(kindsFor(QUICK), QUICK);
+  const isVaried = shapes.length >= VARIED.shapes && shapes.length * search.demand.slots >= VARIED.work;
+  if (isVaried || search.cost <= NEAR_ENOUGH * pouring.estimateOf(counts, search.demand).least) return search.batches();
+
+  const kinds = kindsFor(THOROUGH);
+  search.over(kinds, THOROUGH);
+  // A kind that only looks cheap can crowd the best drafts out, so each that was chosen is left out in turn.
+  for (const chosen of new Set(search.batches().map(({ kind }) => kind)))
+    search.over(
+      kinds.filter((kind) => kind !== chosen),
+      THOROUGH,
+    );
+  return search.batches();
 }
 
 /** The kinds that lose least where they take a part of the demand, and for each shape the one that takes it cheapest. */
-function shortlist<K extends Kind>(all: readonly K[], shapes: readonly Shape[], counts: Counts, most: number): K[] {
+function shortlist<K extends Kind>(
+  all: readonly K[],
+  { shapes, demand, pouring }: { shapes: readonly Shape[]; demand: Volume; pouring: Pouring },
+  most: number,
+): K[] {
   if (all.length <= most) return all.slice();
-  const pouring = new Pouring(all, shapes, counts);
-  const demand = volumeOf(shapes, counts);
   const part = pouring.costOf(demand) / 4;
   const ranked = all.map((kind) => {
     const { bin } = kind.filler;
@@ -72,25 +91,43 @@ function shortlist<K extends Kind>(all: readonly K[], shapes: readonly Shape[], 
 
 /** A beam search over the kinds in turn. Drafts compete only with those at the same stage, which have housed about as much. */
 class Search<K extends Kind> {
-  cheapest: Draft<K> | undefined;
-  private drafts: Draft<K>[];
-  private readonly demand: Volume;
+  readonly demand: Volume;
+  private cheapest: Draft<K> | undefined;
+  private drafts: Draft<K>[] = [];
+  private effort = QUICK;
 
   constructor(
     private readonly shapes: readonly Shape[],
-    counts: Counts,
-    private readonly stages: number,
-    private readonly width: number,
+    private readonly counts: Counts,
   ) {
     this.demand = volumeOf(shapes, counts);
-    this.drafts = [{ last: undefined, left: counts, volume: this.demand, cost: 0, bound: 0, likely: 0 }];
+  }
+
+  get cost(): number {
+    return this.cheapest?.cost ?? Infinity;
+  }
+
+  /** Looks for a mix of these kinds that is cheaper than any found so far. */
+  over(kinds: readonly K[], effort: Effort): void {
+    this.effort = effort;
+    const { shapes, counts, demand } = this;
+    this.drafts = [{ last: undefined, left: counts, volume: demand, cost: 0, bound: 0, likely: 0 }];
+    for (const [index, kind] of kinds.entries())
+      if (this.drafts.length > 0) this.extend(kind, new Pouring(kinds.slice(index), shapes, counts));
+  }
+
+  /** Of the cheapest mix. */
+  batches(): Batch<K>[] {
+    const batches: Batch<K>[] = [];
+    for (let batch = this.cheapest?.last; batch; batch = batch.before) batches.push(batch);
+    return batches.reverse();
   }
 
   /** Tries any number of nodes of this kind after each draft. `pouring` is over it and the kinds that are to come. */
-  extend(kind: K, pouring: Pouring): void {
-    const byStage = Array.from({ length: this.stages + 1 }, (): Draft<K>[] => []);
+  private extend(kind: K, pouring: Pouring): void {
+    const byStage = Array.from({ length: this.effort.stages + 1 }, (): Draft<K>[] => []);
     const enter = (draft: Draft<K> | undefined): void => {
-      if (!draft || draft.cost >= (this.cheapest?.cost ?? Infinity)) return;
+      if (!draft || draft.cost >= this.cost) return;
       const { least, likely } = pouring.estimateOf(draft.left, draft.volume);
       draft.bound = draft.cost + least;
       draft.likely = draft.cost + likely;
@@ -102,9 +139,8 @@ class Search<K extends Kind> {
     for (const rivals of byStage) {
       const kept: Draft<K>[] = [];
       for (const draft of rivals.sort((a, b) => a.likely - b.likely || a.cost - b.cost)) {
-        if (kept.length === this.width) break;
-        if (draft.bound < (this.cheapest?.cost ?? Infinity) && !kept.some((other) => outdoes(other, draft)))
-          kept.push(draft);
+        if (kept.length >= this.effort.drafts / this.shapes.length) break;
+        if (draft.bound < this.cost && !kept.some((other) => outdoes(other, draft))) kept.push(draft);
       }
       rivals.length = 0;
       for (const draft of kept) enter(this.advanced(draft, kind));
@@ -123,7 +159,7 @@ class Search<K extends Kind> {
       const taken = last && isRepeated ? last.taken : kind.filler.fill(left);
       const each = volumeOf(this.shapes, taken);
       if (each.slots === 0) break;
-      const toGo = this.shareOf(volume) - 1 + (stage + 1) / this.stages;
+      const toGo = this.shareOf(volume) - 1 + (stage + 1) / this.effort.stages;
       let times = Math.min(timesIn(left, taken), Math.max(1, Math.ceil(toGo / this.shareOf(each))));
       // It stops short of the last node, where a smaller kind may do.
       if (times * each.slots === volume.slots && (times > 1 || last !== draft.last)) times--;
@@ -145,7 +181,7 @@ class Search<K extends Kind> {
   }
 
   private stageOf(volume: Volume): number {
-    return Math.floor((1 - this.shareOf(volume)) * this.stages);
+    return Math.floor((1 - this.shareOf(volume)) * this.effort.stages);
   }
 }
 
