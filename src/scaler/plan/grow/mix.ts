@@ -34,14 +34,14 @@ interface Effort {
   stages: number;
   /** Kept at each stage, divided by the number of shapes. */
   drafts: number;
+  /** A quick search that comes within this ratio of what the units would cost poured is taken as it is. */
+  enough: number;
 }
 
-const QUICK: Effort = { kinds: 6, stages: 16, drafts: 1 };
-const THOROUGH: Effort = { kinds: 32, stages: 64, drafts: 64 };
+const QUICK: Effort = { kinds: 6, stages: 16, drafts: 1, enough: 1.04 };
+const THOROUGH: Effort = { kinds: 32, stages: 64, drafts: 64, enough: 1.005 };
 /** With so many shapes, and units times shapes, nodes fill evenly and a thorough search is slow. */
 const VARIED = { shapes: 12, work: 80_000 };
-/** So near to what the units would cost poured, no search could save much. */
-const NEAR_ENOUGH = 1.005;
 
 /** How many nodes of each kind house these units for the least, in the order of their filling. Each shape must fit some kind. */
 export function cheapestMix<K extends Kind>(all: readonly K[], shapes: readonly Shape[], counts: Counts): Batch<K>[] {
@@ -51,15 +51,16 @@ export function cheapestMix<K extends Kind>(all: readonly K[], shapes: readonly 
     shortlist(all, { shapes, demand: search.demand, pouring }, kinds).sort((a, b) => roomiestFirst(a.filler, b.filler));
   search.over(kindsFor(QUICK), QUICK);
   const isVaried = shapes.length >= VARIED.shapes && shapes.length * search.demand.slots >= VARIED.work;
-  if (isVaried || search.cost <= NEAR_ENOUGH * pouring.estimateOf(counts, search.demand).least) return search.batches();
+  const effort = isVaried ? QUICK : THOROUGH;
+  if (search.cost <= effort.enough * pouring.estimateOf(counts, search.demand).least) return search.batches();
 
-  const kinds = kindsFor(THOROUGH);
-  search.over(kinds, THOROUGH);
+  const kinds = kindsFor(effort);
+  if (effort !== QUICK) search.over(kinds, effort);
   // A kind that only looks cheap can crowd the best drafts out, so each that was chosen is left out in turn.
   for (const chosen of new Set(search.batches().map(({ kind }) => kind)))
     search.over(
       kinds.filter((kind) => kind !== chosen),
-      THOROUGH,
+      effort,
     );
   return search.batches();
 }

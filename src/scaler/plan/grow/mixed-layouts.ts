@@ -79,7 +79,7 @@ function mixBeside(
   goesFirst: (bin: Bin) => boolean,
 ): { layout: Layout; promising: Offered[] } | undefined {
   const { pool, rented, tariff } = attempt;
-  const layout = firstFitOn(attempt, goesFirst);
+  const layout = firstFitOn(orderedFor(attempt, pool.bins.filter(goesFirst)), goesFirst);
   const waiting = new Waiting(layout.homeless);
   const { shapes } = waiting;
   if (shapes.length * layout.homeless.length > MOST_WORK) return undefined;
@@ -135,10 +135,21 @@ function nodesFor({ bin }: Filler, { memory, cpu, slots }: Volume): number {
   return Math.max(memory / bin.memory || 0, cpu / bin.cpu || 0, slots / bin.slots);
 }
 
-/** As if the rule had these offers alone, since the order of packing depends on the largest node. */
+/** As if the rule had these offers alone. */
 function firstFits(attempt: Attempt, bids: readonly Bid[]): Layout[] {
   const { pool, needs, rented } = attempt;
   const bins = [...pool.bins, ...[...rented, ...bids].map(({ offer }) => pool.emptyBin(offer))];
+  const orders = needs.items.some(({ shape }) => shape.choosy) ? [inPackingOrder, largestFirst] : [inPackingOrder];
+  return orders.map((order) => ({
+    ...firstFit({ ...orderedFor(attempt, bins, order), favourites: () => bids }),
+    isSettled: false,
+  }));
+}
+
+/** The usual order goes by the largest offer, so one that is never rented would change the packing. This goes by `bins`. */
+function orderedFor(attempt: Attempt, bins: readonly Bin[], order = inPackingOrder): Attempt {
+  const { pool, needs } = attempt;
+  if (bins.length === 0) return attempt;
   const largest = (key: 'memory' | 'cpu'): number =>
     bins.reduce((most, { site }) => Math.max(most, site.node[key] ?? 0), 0);
   const size = {
@@ -147,10 +158,5 @@ function firstFits(attempt: Attempt, bids: readonly Bid[]): Layout[] {
   };
   const headroom = needs.items.filter(({ cause }) => cause === 'headroom');
   const runs = runsOf(needs.items.filter(({ cause }) => cause !== 'headroom'));
-  const orders = [inPackingOrder(runs, size)];
-  if ([...runs.keys()].some(({ choosy }) => choosy)) orders.push(largestFirst(runs, size));
-  return orders.map((items) => ({
-    ...firstFit({ ...attempt, needs: { ...needs, items: items.concat(headroom) }, favourites: () => bids }),
-    isSettled: false,
-  }));
+  return { ...attempt, needs: { ...needs, items: order(runs, size).concat(headroom) } };
 }
