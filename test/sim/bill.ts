@@ -21,6 +21,7 @@ export class Bill {
   readonly decidedAt = new Map<string, number>();
   /** When the clock of one process last jumped. */
   clockJumpedAt = -Infinity;
+  private readonly stepWhenCondemned = new Map<string | undefined, number>();
   private readonly unknowable = new Set<string | undefined>();
   private readonly inVain = new Map<string, number>();
 
@@ -38,11 +39,15 @@ export class Bill {
     return paid.reduce((sum, { machine }) => sum + priceOf(machine.type), 0);
   }
 
-  /** If a clock was set between a machine's end and the news of it, nothing tells on which side of that it ended. */
-  foundGone({ cloudId }: Machine) {
+  /** If a clock was set between the last that was heard of a machine and the news of its end, nothing tells on which side it ended. */
+  machineChanged({ cloudId, state, evidence }: Machine) {
+    const { stepMs } = this.sim.time;
+    if (state === 'destroying') this.stepWhenCondemned.set(cloudId, stepMs);
+    if (state !== 'forgetting') return;
+    const isUnanswered = evidence?.cloud === 'missing' && (this.stepWhenCondemned.get(cloudId) ?? stepMs) !== stepMs;
     const server = this.sim.world.billed.find(({ machine }) => machine.id === cloudId);
     const isClockOff = this.sim.time.now < this.clockJumpedAt + CLOCK_CHECK_MS;
-    if (isClockOff || server?.stepAtEnd !== this.sim.time.stepMs) this.unknowable.add(cloudId);
+    if (isClockOff || isUnanswered || server?.stepAtEnd !== stepMs) this.unknowable.add(cloudId);
   }
 
   /** At the end, `cost` must tell what the cloud has charged for each pool, wherever that could be known. */

@@ -65,7 +65,7 @@ export class Referee {
     }
     if (before?.state === after.state) return;
     sim.note(`${after._id} (${after.cloudId ?? 'no id'}) is ${after.state}`);
-    if (after.state === 'forgetting') sim.bill.foundGone(after);
+    sim.bill.machineChanged(after);
     if (sim.scenario.hasHooks) this.checkHooks(`${before?.state} to ${after.state}`, after);
     if (before?.state === 'duplicate' && after.state === 'unjoined') this.keptTwins.add(after.cloudId);
     if (before?.state === 'destroying' && !['forgetting', 'released'].includes(after.state))

@@ -47,15 +47,15 @@ test('a seed gives the same history alone as after others, and another seed give
 
 test.each([
   // The search begins where a failure is known to be near.
-  ['gate', 'maintenance', 10],
-  ['doubt', 'units', 100],
-  ['breaker', 'runaway', 1170],
-  ['unknown-signal', 'lowered', 30],
+  ['gate', 'forgotten', 1],
+  ['doubt', 'units', 418],
+  ['breaker', 'runaway', 460],
+  ['unknown-signal', 'lowered', 45],
   ['lives', 'bill', 1],
   ['passes', 'rest', 1],
   ['write-first', 'twice', 1],
-  ['fence', 'fence', 10],
-  ['fit', 'fit', 30],
+  ['fence', 'fence', 120],
+  ['fit', 'fit', 10],
   ['remove-by-id', 'shrunk', 1],
 ])(
   'without the %s safeguard a seed fails, and fails alike when it is replayed',

@@ -61,9 +61,12 @@ export function planSuccession(assessment: Assessment): Step | undefined {
   const begun = free.filter(({ id }) => successors.has(id));
   const joined = begun.filter(({ id }) => successors.get(id)?.every((node) => stateOf(node) === 'ready'));
   const waiting = free.filter(({ id }) => !successors.has(id));
+  // One that has got a pinned unit since may stay for months, and must not hold up the others.
+  const pinned = kept.flatMap(({ cause, node }) => (cause === 'pinned' || cause === 'local-data' ? node : []));
+  const underWay = pool.nodes.filter((node) => node.outdated && successors.has(node.id) && !pinned.includes(node));
   const step =
     (joined.length > 0 ? finishing(assessment, joined) : undefined) ??
-    beginning(assessment, waiting) ??
+    beginning(assessment, waiting, underWay.length) ??
     awaiting(pool, begun);
   const notes = keptReasons(kept).map(({ message }) =>
     reason('not-replaced', `Due for replacement, but left alone. ${message}`),
@@ -131,10 +134,8 @@ function finishing(assessment: Assessment, joined: Node[]): Stage | undefined {
 }
 
 /** Rents successors: for each order at once, and in a rollout for one trial and then for `maxRemoveAtOnce` at a time. */
-function beginning(assessment: Assessment, waiting: Node[]): Stage | undefined {
+function beginning(assessment: Assessment, waiting: Node[], underWay: number): Stage | undefined {
   const { pool, layout } = assessment;
-  const succeeded = successorsIn(pool);
-  const underWay = pool.nodes.filter(({ id, outdated }) => outdated && succeeded.has(id)).length;
   const batch = Math.max(1, countOrShareOf(pool.rule.maxRemoveAtOnce, pool.nodes.length - underWay));
   const ordered = waiting.filter(({ replace }) => replace);
   const chosen = ordered.length > 0 ? ordered : waiting.slice(0, Math.max(0, batch - underWay));
