@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import type { Node } from '../../../src/model/snapshot.js';
 import { seeded } from '../../support/random.js';
 import { GIB, node, plan, units } from './builders.js';
 
@@ -25,8 +26,8 @@ function randomCase(seed: number, fewest: number, most: number) {
     ? { maxContainerCount: between(3, 30) }
     : { maxMemoryRatio: pick([0.8, 1]), spareMemory: pick([0, undefined]) };
   const nodes = chance(0.3) ? [node('n1', units(1, { memory: GIB }), { memory: 8 * GIB, cpu: 4 })] : [];
-  const planOver = (some: typeof templates) =>
-    plan({ ...scaler, minNodes: 0, maxNodes: 10_000, templates: some }, nodes, { pending });
+  const planOver = (some: typeof templates, more: Node[] = []) =>
+    plan({ ...scaler, minNodes: 0, maxNodes: 10_000, templates: some }, [...nodes, ...more], { pending });
   const appsThatFit = (some: typeof templates) =>
     apps.filter(({ memory, cpu, selector }) =>
       some.some(
@@ -58,4 +59,15 @@ test.each([
   }
   expect(dearer).toEqual([]);
   expect(compared).toBeGreaterThan(RUNS);
+});
+
+test.each(['booting', 'ready'] as const)('a mix of offers is not rented again once its nodes are %s', (state) => {
+  for (let seed = FIRST; seed < FIRST + RUNS; seed++) {
+    const { templates, planOver } = randomCase(seed, 101, 1000);
+    const rented = planOver(templates).add.map(({ metadata, template }, index) => {
+      const { memory, cpu, labels } = templates[template!];
+      return node(`new${index}`, [], { state, metadata, memory, cpu, labels });
+    });
+    expect({ seed, add: planOver(templates, rented).add }).toEqual({ seed, add: [] });
+  }
 });
