@@ -48,7 +48,7 @@ test('a seed gives the same history alone as after others, and another seed give
 test.each([
   // The search begins where a failure is known to be near.
   ['gate', 'forgotten', 1],
-  ['doubt', 'units', 418],
+  ['doubt', 'units', 440],
   ['breaker', 'runaway', 460],
   ['unknown-signal', 'lowered', 45],
   ['lives', 'bill', 1],
