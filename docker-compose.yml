@@ -27,6 +27,9 @@ services:
   mongodb:
     image: mongo:8.0
     restart: unless-stopped
+    environment:
+      # With the image's own value, MongoDB 8.0 fails on Linux 6.19 to 7.0.13.
+      GLIBC_TUNABLES: glibc.pthread.rseq=1
     volumes:
       - mongodb:/data/db
     networks: [database]

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { DEFAULT_POOL, parseRule, type Rule, RULE_DEFAULTS } from '../model/rule.js';
+import { DEFAULT_POOL, parseRule, type Rule, RULE_DEFAULTS, ruleSchema } from '../model/rule.js';
 import { defined } from '../util/collections.js';
 import { InputError } from '../util/errors.js';
 import { isRecord, parseDocuments, parseJson } from '../util/input/documents.js';
 import { LIMITS } from '../util/input/limits.js';
 import { readTextFile } from '../util/input/text-file.js';
-import { type Origin, validate } from '../util/input/validate.js';
+import { type Origin, validate, withNumbers } from '../util/input/validate.js';
 import type { WrittenRule } from './store.js';
 
 export interface RuleInFile {
@@ -40,7 +40,7 @@ export async function readRuleFile(file: string, options: RuleFileOptions = {}):
       throw new InputError(`${source}: pool is missing; set it to the pool's name, or "*" for the default`);
     if (seen.has(pool)) throw new InputError(`${source}: pool ${pool} has a rule earlier in the file; keep one`);
     seen.add(pool);
-    return { written: { pool, ...(given as object) }, rule, imported };
+    return { written: { pool, ...(withNumbers(ruleSchema, given) as object) }, rule, imported };
   });
 }
 

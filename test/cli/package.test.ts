@@ -1,10 +1,11 @@
-import { execFile } from 'node:child_process';
+import { execFile, spawnSync } from 'node:child_process';
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
+import { BIN } from '../support/cli.js';
 import { type CloudName, useSites } from '../support/clouds.js';
 import { codeBlocks } from '../support/docs.js';
 import { scratchFolder } from '../support/exec.js';
@@ -57,4 +58,16 @@ test("another package compiles against the exports' types, and runs the planner"
   const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
   await node(tsc, '--strict', '--skipLibCheck', '--module', 'nodenext', '--types', 'node', 'main.mts');
   expect((await node('main.mjs')).stdout).toBe('2\n');
+});
+
+test.each([
+  ['18.20.4', 1],
+  ['20.9.0', 1],
+  ['20.19.0', 0],
+  ['100.0.0', 0],
+])('under Node.js %s the program exits with %i', (version, status) => {
+  const pretend = `data:text/javascript,Object.defineProperty(process.versions, 'node', { value: '${version}' })`;
+  const ended = spawnSync(process.execPath, ['--import', pretend, BIN, '--version'], { encoding: 'utf8' });
+  const sentence = `poolscale needs Node.js 20.19 or later, and this is ${version}; install a newer one.\n`;
+  expect([ended.status, ended.stderr]).toEqual([status, status ? sentence : '']);
 });

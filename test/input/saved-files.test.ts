@@ -50,8 +50,22 @@ test.each([
   expect(() => parseJson(text, 'file')).toThrow(`at line ${line} `);
 });
 
-test('says that a number is in quotes', () => {
-  expect(() => parseRule({ maxMemoryRatio: '0.9' })).toThrow('maxMemoryRatio must be a number, without quotes');
+test('reads a number in quotes as that number, at any depth, and leaves text that is meant as text', () => {
+  const ruleWith = (as: (value: number) => unknown) => ({
+    ...{ pool: '7', maxMemoryRatio: as(0.9), minNodes: as(2), maxRemoveAtOnce: as(3) },
+    schedules: [{ from: '08:00', to: '09:00', minNodes: as(4) }],
+    templates: [{ iaas: 'hz', pricePerHour: as(0.01), labels: { rack: '12' } }],
+  });
+  expect(parseRule(ruleWith(String))).toEqual(parseRule(ruleWith(Number)));
+});
+
+test.each([
+  ['two', 'minNodes must be a number (got "two")'],
+  ['', 'minNodes must be a number'],
+  ['-1', 'minNodes must be at least 0'],
+  ['1.5', 'minNodes must be a whole number'],
+])('refuses %j in quotes as a count', (minNodes, message) => {
+  expect(() => parseRule({ minNodes })).toThrow(message);
 });
 
 test.each(['2027-01-04 09:00:00+00:00', '2027-01-04T10:00:00+0100'])('reads %s in a snapshot', (now) => {

@@ -111,3 +111,9 @@ test('a rule with every field parses to one that parses to itself, and expands n
     { iaas: 'hz', image: '42', memory: 2 ** 32, userData: '${HOME}', labels: { tier: '1' }, sshKeys: ['ops'] },
   ]);
 });
+
+test('numbers in quotes are stored as numbers', async () => {
+  expect(await read("pool: '7'\nmaxMemoryRatio: '0.85'\nminNodes: '2'\n")).toEqual([
+    { pool: '7', maxMemoryRatio: 0.85, minNodes: 2 },
+  ]);
+});

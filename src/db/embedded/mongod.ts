@@ -31,7 +31,9 @@ export async function startMongod(binary: string, layout: Layout): Promise<void>
 async function launch(binary: string, layout: Layout): Promise<string | undefined> {
   await rename(layout.log, `${layout.log}.1`).catch(() => undefined);
   const args = ['--dbpath', layout.data, '--logpath', layout.log, '--quiet', '--bind_ip', layout.mongodSocket];
-  const child = spawn(binary, [...args, '--nounixsocket', ...FRUGAL], { stdio: ['ignore', 'ignore', 'pipe'] });
+  // This turns tcmalloc's per-CPU caches off. With them MongoDB 8.0 fails on Linux 6.19 to 7.0.13.
+  const env = { ...process.env, GLIBC_TUNABLES: 'glibc.pthread.rseq=1' };
+  const child = spawn(binary, [...args, '--nounixsocket', ...FRUGAL], { env, stdio: ['ignore', 'ignore', 'pipe'] });
   let output = '';
   let ending: string | undefined;
   child.stderr.on('data', (chunk: Buffer) => (output = (output + chunk.toString()).slice(-500)));
@@ -86,6 +88,8 @@ async function diagnose(layout: Layout): Promise<string | undefined> {
     const writer = series ? `MongoDB ${series}` : 'another MongoDB version';
     return `its data was written by ${writer}; set MONGOMS_SYSTEM_BINARY to a mongod of that version`;
   }
+  if (/"id":12257600\b/.test(problems))
+    return 'this mongod refuses this Linux kernel; upgrade the kernel past 7.0.13, or glibc to 2.35 or later';
   // On a full disk the log is the first thing that can't be written.
   const isFull = /No space left on device|Disk quota exceeded/i.test(problems) || (await isShortOfSpace(layout));
   return isFull ? DISK_FULL : undefined;

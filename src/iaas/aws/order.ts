@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import type { _InstanceType, RunInstancesRequest, Tag } from '@aws-sdk/client-ec2';
 import type { Labels } from '../../model/snapshot.js';
 import { IaasError, ignore } from '../../plugin/errors.js';
+import { defined } from '../../util/collections.js';
 import { truncate } from '../../util/format.js';
 import type { CreateRequest } from '../driver.js';
 import { templateFault } from '../template.js';
@@ -159,7 +160,7 @@ export async function basicsOf(
   template: AwsTemplate,
   lookups: Lookups,
   signal: AbortSignal,
-): Promise<{ type: string; image: string }> {
+): Promise<{ type: string; image: string; base?: LaunchData }> {
   const spec = launchSpecOf(template);
   if (!spec && template.launchTemplateVersion)
     throw templateFault('launchTemplateVersion', 'needs launchTemplate; set it');
@@ -174,7 +175,7 @@ export async function basicsOf(
   if (!type) throw templateFault('type', 'is missing; set it to an instance type, such as m5.large');
   const image = (await imageOf({ ...template, type }, lookups, signal)) ?? base?.ImageId;
   if (!image) throw templateFault('image', 'is missing; set it to an AMI id, or use a launchTemplate that has one');
-  return { type, image };
+  return { type, image, base };
 }
 
 /** Those of the template's subnets that lie in its zone. */
@@ -195,12 +196,21 @@ function subnetFor(name: string, subnets: string[]): string | undefined {
   return subnets.toSorted()[createHash('sha256').update(name).digest().readUInt32BE() % subnets.length];
 }
 
-function network({ zone, securityGroups, publicIp }: AwsTemplate, SubnetId: string | undefined): Part {
+/** With any network interface, even the launch template's, the subnet and the groups must be inside the first. */
+function network(
+  { zone, securityGroups, publicIp }: AwsTemplate,
+  SubnetId: string | undefined,
+  base?: LaunchData,
+): Part {
   const Placement = zone && !SubnetId ? { AvailabilityZone: zone } : undefined;
   const Groups = securityGroups.length > 0 ? securityGroups : undefined;
-  if (publicIp === undefined) return { Placement, SubnetId, SecurityGroupIds: Groups };
-  const first = { DeviceIndex: 0, SubnetId, Groups, AssociatePublicIpAddress: publicIp, DeleteOnTermination: true };
-  return { Placement, NetworkInterfaces: [first] };
+  const inherited = base?.NetworkInterfaces ?? [];
+  if (publicIp === undefined && inherited.length === 0) return { Placement, SubnetId, SecurityGroupIds: Groups };
+  const own = defined({ SubnetId, Groups, AssociatePublicIpAddress: publicIp });
+  if (Object.keys(own).length === 0) return { Placement };
+  const first = inherited.find(({ DeviceIndex }) => !DeviceIndex);
+  const others = inherited.filter((each) => each !== first);
+  return { Placement, NetworkInterfaces: [{ DeviceIndex: 0, DeleteOnTermination: true, ...first, ...own }, ...others] };
 }
 
 function market({ spot, spotMaxPrice }: AwsTemplate): Part {
@@ -230,7 +240,7 @@ export async function orderOf(
     throw templateFault('userData', `has ${data.length} bytes, and AWS takes ${MOST_USER_DATA_BYTES}; shorten it`);
   }
   const Tags = toTags({ ...template.tags, ...labels, Name: name });
-  const { type, image } = await basicsOf(template, lookups, signal);
+  const { type, image, base } = await basicsOf(template, lookups, signal);
   // A type that was withdrawn looks like a mistyped one, and the pool's other templates may still do.
   if (!(await lookups.types.named(type, signal))) throw new IaasError('capacity', lookups.unknownType(type));
   return {
@@ -246,7 +256,7 @@ export async function orderOf(
       : undefined,
     UserData: data.toString('base64') || undefined,
     TagSpecifications: (['instance', 'volume'] as const).map((ResourceType) => ({ ResourceType, Tags })),
-    ...network(template, subnetFor(name, await usableSubnets(template, lookups, signal))),
+    ...network(template, subnetFor(name, await usableSubnets(template, lookups, signal)), base),
     ...market(template),
     ...(await rootDisk(template, image, lookups, signal)),
   };

@@ -69,6 +69,7 @@ const launchData = z.object({
   ImageId: text,
   InstanceType: text,
   BlockDeviceMappings: volumes.optional(),
+  NetworkInterfaces: z.array(z.looseObject({ DeviceIndex: z.number().optional() })).optional(),
   InstanceMarketOptions: z.object({ SpotOptions: z.object({ SpotInstanceType: text }).optional() }).optional(),
 });
 export type LaunchData = z.output<typeof launchData>;

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import { z } from 'zod';
 import { taintSchema, type Template, templateFields } from '../../model/rule.js';
 import type { PluginContext } from '../../plugin/plugin.js';
@@ -7,7 +8,7 @@ import { defined } from '../../util/collections.js';
 import { codeOf, InputError, messageOf } from '../../util/errors.js';
 import { isRecord } from '../../util/input/documents.js';
 import { labels, timeLimit } from '../../util/input/quantities.js';
-import { fieldName, validate } from '../../util/input/validate.js';
+import { fieldName, unknownKeyMessage, validate } from '../../util/input/validate.js';
 import { checkTemplate, imagesForArch as imagesOf, oneOrMany } from '../template.js';
 
 const ENDPOINT = 'https://api.hetzner.cloud/v1';
@@ -16,6 +17,8 @@ const CREATION_TIMEOUT_SECONDS = 300;
 const LEGACY_IMAGE = 'ubuntu-20.04';
 /** The cluster config describes Kubernetes nodes, and this is the kubelet's default. */
 const MOST_PODS = 110;
+const GZIP_IN_BASE64 = 'H4sI';
+const MOST_UNPACKED_BYTES = 1024 ** 2;
 
 export const sectionSchema = z.strictObject({
   token: z
@@ -87,45 +90,48 @@ export function parseTemplate(template: Template): HetznerTemplate {
   return { ...parsed, type: parsed.type.toLowerCase(), zone: parsed.zone?.toLowerCase() };
 }
 
-/** An object as Go reads one: field names match in any case, and null or empty text is unset. */
-function goStruct<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
-  const names = new Map(Object.keys(shape).map((name) => [name.toLowerCase(), name]));
-  return z.preprocess((value) => {
-    if (!isRecord(value)) return value;
-    const fields = Object.entries(value).filter(([, one]) => one !== null && one !== '');
-    return Object.fromEntries(fields.map(([key, one]) => [names.get(key.toLowerCase()) ?? key, one]));
-  }, z.strictObject(shape));
+/** cluster-autoscaler's JSON description of pools. */
+interface ClusterConfig extends Pick<HetznerTemplate, 'imagesForArch'> {
+  defaultSubnetIPRange?: string;
+  nodeConfigs: Map<string, Partial<HetznerTemplate> & { cloudInit?: string }>;
 }
 
-const imagesForArch = goStruct(images.unwrap().shape).optional();
-const taint = goStruct({ ...taintSchema.shape, timeAdded: z.string().optional() }).transform(
-  ({ timeAdded, ...rest }) => rest,
-);
+function clusterConfigSchema(warn: (message: string) => void): z.ZodType<ClusterConfig> {
+  /** An object as Go reads one: field names match in any case, null or empty text is unset, and other fields are passed over. */
+  function goStruct<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+    const names = new Map(Object.keys(shape).map((name) => [name.toLowerCase(), name]));
+    return z.preprocess((value) => {
+      if (!isRecord(value)) return value;
+      const fields = Object.entries(value).filter(([, one]) => one !== null && one !== '');
+      for (const [key] of fields) if (!names.has(key.toLowerCase())) warn(unknownKeyMessage(key, Object.keys(shape)));
+      return Object.fromEntries(fields.map(([key, one]) => [names.get(key.toLowerCase()) ?? key, one]));
+    }, z.object(shape));
+  }
+  const imagesForArch = goStruct(images.unwrap().shape).optional();
+  const taint = goStruct({ ...taintSchema.shape, timeAdded: z.string().optional() }).transform(
+    ({ timeAdded, ...rest }) => rest,
+  );
+  const nodeConfig = goStruct({
+    cloudInit: z.string().optional(),
+    labels: labels.optional(),
+    taints: z.array(taint).optional(),
+    imagesForArch,
+    serverLabels: labels.optional(),
+    firewalls: z.array(reference).optional(),
+    subnetIPRange: subnetRange.optional(),
+    placementGroup: reference.optional(),
+  });
+  return goStruct({
+    imagesForArch,
+    defaultSubnetIPRange: subnetRange.optional(),
+    nodeConfigs: z
+      .record(z.string(), nodeConfig)
+      .default({})
+      .transform((pools) => new Map(Object.entries(pools))),
+  });
+}
 
-const nodeConfig = goStruct({
-  cloudInit: z.string().optional(),
-  labels: labels.optional(),
-  taints: z.array(taint).optional(),
-  imagesForArch,
-  serverLabels: labels.optional(),
-  firewalls: z.array(reference).optional(),
-  subnetIPRange: subnetRange.optional(),
-  placementGroup: reference.optional(),
-});
-
-const clusterConfig = goStruct({
-  imagesForArch,
-  defaultSubnetIPRange: subnetRange.optional(),
-  nodeConfigs: z
-    .record(z.string(), nodeConfig)
-    .default({})
-    .transform((pools) => new Map(Object.entries(pools))),
-});
-
-/** cluster-autoscaler's JSON description of pools. */
-type ClusterConfig = z.output<typeof clusterConfig>;
-
-function parseClusterConfig(text: string, source: string): ClusterConfig {
+function parseClusterConfig(text: string, source: string, { log }: PluginContext): ClusterConfig {
   let json: unknown;
   try {
     json = JSON.parse(text);
@@ -134,7 +140,8 @@ function parseClusterConfig(text: string, source: string): ClusterConfig {
     const position = / at position \d+/.exec(String(error))?.[0] ?? '';
     throw new InputError(`${source} is not valid JSON${position}; it must hold an object with nodeConfigs`);
   }
-  return validate(clusterConfig, json, { source });
+  const schema = clusterConfigSchema((message) => log.warn(`${source}: passing over the ${message}`));
+  return validate(schema, json, { source });
 }
 
 type Env = PluginContext['env'];
@@ -152,12 +159,22 @@ function base64(env: Env, name: string): string | undefined {
   const value = env[name]?.replace(/[\r\n]/g, '');
   if (!value) return undefined;
   if (!z.base64().safeParse(value).success) throw new InputError(`${name} is not valid base64; encode it with base64`);
-  return Buffer.from(value, 'base64').toString('utf8');
+  const bytes = Buffer.from(value, 'base64');
+  try {
+    // Terraform compresses user-data by default.
+    const plain = value.startsWith(GZIP_IN_BASE64)
+      ? gunzipSync(bytes, { maxOutputLength: MOST_UNPACKED_BYTES })
+      : bytes;
+    return new TextDecoder('utf-8', { fatal: true }).decode(plain);
+  } catch {
+    throw new InputError(`${name} holds neither UTF-8 text nor a gzip of at most 1 MiB of it; encode the plain text`);
+  }
 }
 
-function readClusterConfig({ env, folder }: PluginContext): ClusterConfig | undefined {
+function readClusterConfig(context: PluginContext): ClusterConfig | undefined {
+  const { env, folder } = context;
   const inline = base64(env, 'HCLOUD_CLUSTER_CONFIG');
-  if (inline !== undefined) return parseClusterConfig(inline, 'HCLOUD_CLUSTER_CONFIG');
+  if (inline !== undefined) return parseClusterConfig(inline, 'HCLOUD_CLUSTER_CONFIG', context);
   if (!env.HCLOUD_CLUSTER_CONFIG_FILE) return undefined;
   const file = resolve(folder, env.HCLOUD_CLUSTER_CONFIG_FILE);
   const source = `HCLOUD_CLUSTER_CONFIG_FILE (${file})`;
@@ -167,7 +184,7 @@ function readClusterConfig({ env, folder }: PluginContext): ClusterConfig | unde
   } catch (error) {
     throw new InputError(`${source} can't be read: ${codeOf(error) ?? messageOf(error)}; set it to a JSON file`);
   }
-  return parseClusterConfig(text, source);
+  return parseClusterConfig(text, source, context);
 }
 
 /** Images go in `imagesForArch`, so that an `image` or `imagesForArch` from the config or a template lies above them. */

@@ -29,15 +29,37 @@ export function validate<Schema extends z.ZodType>(
   value: unknown,
   origin: Origin = {},
 ): z.output<Schema> {
-  const result = schema.safeParse(value, { error: (issue) => wording(issue, origin), reportInput: true });
+  const parse = (input: unknown): z.ZodSafeParseResult<z.output<Schema>> =>
+    schema.safeParse(input, { error: (issue) => wording(issue, origin), reportInput: true });
+  const asGiven = parse(value);
+  if (asGiven.success) return asGiven.data;
+  const unquoted = asGiven.error.issues.reduce(unquote, value);
+  const result = Object.is(unquoted, value) ? asGiven : parse(unquoted);
   if (result.success) return result.data;
-  const { issues } = result.error;
+  // Digits that were meant as text have their own fault, which is not that they are a number.
+  const wantsText = result.error.issues.some((issue) => issue.code === 'invalid_type' && issue.expected === 'string');
+  const { issues } = wantsText ? asGiven.error : result.error;
   // A misspelt key explains the "missing" that follows from it, so it comes first.
   const problems = [...issues.filter(isUnknownKey), ...issues.filter((issue) => !isUnknownKey(issue))]
     .slice(0, MOST_PROBLEMS)
     .map((issue) => describe(issue, origin.path ?? []));
   if (issues.length > MOST_PROBLEMS) problems.push(`and ${issues.length - MOST_PROBLEMS} more`);
   throw new InputError(`${origin.source ? `${origin.source}: ` : ''}${problems.join('; ')}`);
+}
+
+/** For a value that `validate` accepts: the same with its numbers out of their quotes. */
+export function withNumbers(schema: z.ZodType, value: unknown): unknown {
+  return (schema.safeParse(value).error?.issues ?? []).reduce(unquote, value);
+}
+
+/** A field that is refused as text may be a number, since variables and templating tools give only text. */
+function unquote(value: unknown, { path: [key, ...rest] }: { path: PropertyKey[] }): unknown {
+  if (key === undefined) return typeof value === 'string' && /^-?\d+(\.\d+)?$/.test(value) ? Number(value) : value;
+  if (typeof value !== 'object' || value === null) return value;
+  const before: unknown = Reflect.get(value, key);
+  const after = unquote(before, { path: rest });
+  if (Object.is(after, before)) return value;
+  return Array.isArray(value) ? value.with(Number(key), after) : { ...value, [key]: after };
 }
 
 export function unknownKeyMessage(key: string, known: readonly string[]): string {
@@ -86,9 +108,7 @@ function wording(issue: z.core.$ZodRawIssue, { otherKeys = [] }: Origin): string
     }
     case 'invalid_type': {
       const type = TYPE_NAMES[issue.expected] ?? issue.expected;
-      const isQuoted =
-        issue.expected === 'number' && typeof issue.input === 'string' && /^\d+(\.\d+)?$/.test(issue.input);
-      if (isQuoted) return 'must be a number, without quotes';
+
       if (issue.expected === 'string' && ['number', 'boolean'].includes(typeof issue.input))
         return 'must be text; put it in quotes';
       return issue.input === undefined ? `is missing; set it to ${type}` : `must be ${type}`;

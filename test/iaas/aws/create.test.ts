@@ -3,6 +3,16 @@ import { ARM_IMAGE, IMAGE, IMAGE_ALIAS } from '../../support/aws/index.js';
 import { aws, failureOf, OURS, signal } from './setup.js';
 
 describe('a launch', () => {
+  it("puts the subnet into its launch template's network interface, and keeps the rest of that", async () => {
+    const { cloud, create, inputsOf } = await aws();
+    const [version] = cloud.catalogue.launchTemplates['lt-0aaaaaaaaaaaaaaa1'].versions;
+    version.network = { publicIp: false, groups: ['sg-01'] };
+    expect(await create({ launchTemplate: 'nodes', subnets: 'subnet-0b' })).toMatchObject({ zone: 'eu-central-1b' });
+    expect(inputsOf('RunInstances')).toMatchObject([
+      { NetworkInterface: [{ SubnetId: 'subnet-0b', AssociatePublicIpAddress: 'false', SecurityGroupId: ['sg-01'] }] },
+    ]);
+  });
+
   it('sends every setting, the tags and the token in one call', async () => {
     const { cloud, create, inputsOf } = await aws();
     const userData = '#cloud-config\n# é & <ü>\n';

@@ -1,6 +1,8 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { pino } from 'pino';
 import { describe, expect, it } from 'vitest';
 import { readEnvironment, readSettings } from '../../../src/iaas/hetzner/config.js';
 import { InputError } from '../../../src/util/errors.js';
@@ -119,12 +121,31 @@ describe('the HCLOUD variables', () => {
     }
   });
 
+  it('may be compressed', () => {
+    const userData = '#!/bin/sh\necho é\n';
+    expect(defaults({ HCLOUD_CLOUD_INIT: gzipSync(userData).toString('base64') })).toMatchObject({ userData });
+  });
+
+  it('may have unknown keys, each of which is a warning', () => {
+    const lines: string[] = [];
+    const env = clusterConfig({ note: 'hush', nodeConfigs: { web: { cloudInt: 'hush', labels: { a: 'b' } } } });
+    const log = pino({}, { write: (line) => lines.push(JSON.parse(line).msg) });
+    const read = readEnvironment(pluginContext({ env, log })).defaultsFor('web');
+    expect([read.labels, JSON.stringify([read, lines]).includes('hush')]).toEqual([{ a: 'b' }, false]);
+    expect(lines).toEqual([
+      expect.stringMatching(/^HCLOUD_CLUSTER_CONFIG: passing over the unknown key "note"/),
+      expect.stringContaining('"cloudInt"; did you mean "cloudInit"?'),
+    ]);
+  });
+
   it.each<[Env, RegExp]>([
     [{ HCLOUD_PUBLIC_IPV6: 'yes' }, /^HCLOUD_PUBLIC_IPV6 must be true or false/],
     [{ HCLOUD_CLOUD_INIT: '#cloud-config hush' }, /^HCLOUD_CLOUD_INIT is not valid base64/],
     [{ HCLOUD_CLUSTER_CONFIG: '{"hush": 1}' }, /^HCLOUD_CLUSTER_CONFIG is not valid base64/],
     [{ HCLOUD_CLUSTER_CONFIG: base64('{"cloudInit": hush}') }, /^HCLOUD_CLUSTER_CONFIG is not valid JSON/],
-    [clusterConfig({ nodeConfigs: { web: { cloudInt: 'hush' } } }), /nodeConfigs.web: .*did you mean "cloudInit"/],
+    [{ HCLOUD_CLOUD_INIT: Buffer.from('hush é', 'latin1').toString('base64') }, /^HCLOUD_CLOUD_INIT holds neither/],
+    [{ HCLOUD_CLOUD_INIT: gzipSync('hush').subarray(0, -6).toString('base64') }, /^HCLOUD_CLOUD_INIT holds neither/],
+    [{ HCLOUD_CLOUD_INIT: gzipSync('hush'.repeat(300_000)).toString('base64') }, /^HCLOUD_CLOUD_INIT holds neither/],
   ])('refuse %j without quoting a secret', (env, message) => {
     expect(() => defaults(env)).toThrow(InputError);
     expect(() => defaults(env)).toThrow(message);

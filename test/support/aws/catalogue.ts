@@ -27,6 +27,8 @@ export interface StandInLaunchTemplate {
     type?: string;
     userData?: string;
     spotInstanceType?: string;
+    /** Its one network interface. */
+    network?: { publicIp: boolean; groups: string[] };
     volumes?: Record<string, number>;
   }[];
 }

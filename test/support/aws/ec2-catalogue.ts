@@ -76,7 +76,7 @@ export const CATALOGUE_ACTIONS = {
     },
     ({ account }: Fleet, input) => ({
       launchTemplateVersionSet: input.LaunchTemplateVersion.map((version) => {
-        const { id, number, image, type, spotInstanceType, volumes } = account.launchTemplate(input, version);
+        const { id, number, image, type, spotInstanceType, volumes, network } = account.launchTemplate(input, version);
         const imageId = (input.ResolveAlias && account.catalogue.imageAliases[image ?? '']) || image;
         const instanceMarketOptions = spotInstanceType && { marketType: 'spot', spotOptions: { spotInstanceType } };
         return {
@@ -86,6 +86,9 @@ export const CATALOGUE_ACTIONS = {
             imageId,
             instanceType: type,
             instanceMarketOptions,
+            networkInterfaceSet: network && [
+              { deviceIndex: 0, associatePublicIpAddress: network.publicIp, groupSet: { groupId: network.groups[0] } },
+            ],
             blockDeviceMappingSet: volumes && mappingsOf(volumes),
           },
         };

@@ -103,7 +103,7 @@ const launchShape = {
     .tuple([
       z.strictObject({
         DeviceIndex: z.literal('0'),
-        AssociatePublicIpAddress: flag,
+        AssociatePublicIpAddress: flag.optional(),
         DeleteOnTermination: flag.optional(),
         SubnetId: text,
         SecurityGroupId: texts.optional(),
@@ -161,6 +161,8 @@ export const INSTANCE_ACTIONS = {
     const parameters = JSON.stringify(input);
     if (!account.launches.has(scope)) {
       const base = input.LaunchTemplate && account.launchTemplate(input.LaunchTemplate, input.LaunchTemplate.Version);
+      if (base?.network && (input.SubnetId || input.SecurityGroupId))
+        throw new Refusal('InvalidParameterCombination', 'With network interfaces, these belong to the interface.');
       const image = input.ImageId ?? base?.image;
       if (!image) throw new Refusal('MissingParameter', 'The request must contain the parameter ImageId');
       const instance = account.launch({
