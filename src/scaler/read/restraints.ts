@@ -13,6 +13,8 @@ import { identityOf } from './templates.js';
 
 /** After so many of its spot offers were refused, a template that only prefers spot tries no more of them. */
 const MOST_SPOT_REFUSALS = 4;
+/** By the CPU, for an offer that stands in for those under a quota. */
+const MOST_TIMES_DEARER = 2;
 
 type Restraints = Required<Pick<Snapshot, 'holds' | 'unavailable' | 'notices'>>;
 
@@ -85,5 +87,6 @@ function isDearerThan(refused: Rentable[], templates: Template[]): (offer: Renta
     ]),
   );
   return (offer) =>
-    typePatternOf(templates[offer.index] as Template) === '*' && perCpu(offer) > (least.get(kindOf(offer)) ?? Infinity);
+    typePatternOf(templates[offer.index] as Template) === '*' &&
+    perCpu(offer) > MOST_TIMES_DEARER * (least.get(kindOf(offer)) ?? Infinity);
 }
