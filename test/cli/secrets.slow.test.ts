@@ -248,6 +248,9 @@ test('no secret reaches any output, event, metric or webhook', async () => {
     run('history import trace.csv --pool aws --shift', 'history show --pool aws', 'machine release a', 'init'),
     run('backtest --rule one.yaml --trace trace.csv --report report.html', 'rule set aws --max-nodes 9'),
   ]);
+  await bothWays('offers', 'cost', 'roll aws');
+  await run('cost --csv', 'backup copy.gz', 'restore copy.gz');
+  await run(...['cordon', 'uncordon', 'drain', 'replace'].map((verb) => `machine ${verb} a`));
   await bothWays('backtest --pool hetzner --trace trace.csv --tune');
   outputs.report = readFileSync(join(cli.folder, 'report.html'), 'utf8');
 
