@@ -115,6 +115,8 @@ export interface Machine {
   expireAt?: Date;
 }
 
+const MOST_CLOCK_LAG_MS = 600_000;
+
 /** Why a machine is to be replaced, apart from what its rule says. */
 export interface ReplaceOrder {
   cause: 'interruption' | 'operator';
@@ -141,7 +143,9 @@ export function cloudFacts(
 
 /** The ledger's times for a machine that its cloud is first heard to have. */
 export function madeFacts({ createdAt }: CloudMachine, now: number): Pick<Machine, 'madeBy' | 'billedFrom'> {
-  return { madeBy: new Date(now), billedFrom: new Date(Math.min(now, Number(createdAt ?? now))) };
+  // This process's clock may be a little behind, as just after a suspend.
+  const made = Number(createdAt) < now + MOST_CLOCK_LAG_MS ? Number(createdAt) : now;
+  return { madeBy: new Date(Math.max(now, made)), billedFrom: new Date(made) };
 }
 
 export interface Addresses {

@@ -83,6 +83,7 @@ describe('the Tencent page of the docs', () => {
   it('has a policy with exactly the actions that the driver sends', () => {
     const [policy] = codeBlocks('docs/clouds/tencent.md', 'json');
     const allowed = JSON.parse(policy).statement.flatMap(({ action }: { action: string[] }) => action);
-    expect(allowed.sort()).toEqual(Object.keys(REPLIES).sort());
+    const namesInCam = ['cvm:DescribeSecurityGroups', 'vpc:DescribeSubnetEx'];
+    expect(allowed.sort()).toEqual([...Object.keys(REPLIES), ...namesInCam].sort());
   });
 });
