@@ -1,3 +1,4 @@
+import { ARCH_LABEL } from '../model/choice.js';
 import type { Labels, Resources } from '../model/snapshot.js';
 import { defined } from '../util/collections.js';
 
@@ -37,7 +38,7 @@ export function usualLabels(
 ): Labels {
   return defined({
     'kubernetes.io/os': 'linux',
-    'kubernetes.io/arch': theOnly(architectures),
+    [ARCH_LABEL]: theOnly(architectures),
     'node.kubernetes.io/instance-type': theOnly(types),
     'topology.kubernetes.io/region': region,
     'topology.kubernetes.io/zone': zone,

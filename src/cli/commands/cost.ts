@@ -37,6 +37,6 @@ function print(out: Output, rows: Spending[], since: Date): void {
   const { completeSince } = rows[0] ?? {};
   if (completeSince && completeSince > since)
     out.line(
-      `\nThe record is complete from ${formatTime(completeSince)}. Machines that ended before that may be missing.`.trimStart(),
+      `The record is complete from ${formatTime(completeSince)}. Machines that ended before that may be missing.`,
     );
 }

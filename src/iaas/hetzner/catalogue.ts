@@ -18,6 +18,7 @@ import { named } from './replies.js';
 const GIB = 1024 ** 3;
 const LIFE_MS = 600_000;
 const DEDICATED_CORES = 'dedicated cores';
+const groupLimit = (name: string): string => `placement group ${name}`;
 /** Hetzner's names for architectures, and the template's. */
 export const ARCHITECTURES: Record<string, 'amd64' | 'arm64'> = { x86: 'amd64', arm: 'arm64' };
 /** Hetzner's cloud controller calls a node's zone by the data centre that its location once had, if it had one. */
@@ -67,7 +68,7 @@ interface Contents {
 export function limitsOf({ placementGroup }: HetznerTemplate): [RegExp, string | undefined][] {
   return [
     [/dedicated_core_limit/, DEDICATED_CORES],
-    [/placement_group_member_limit_reached/, placementGroup && `placement group ${placementGroup}`],
+    [/placement_group_member_limit_reached/, placementGroup && groupLimit(placementGroup)],
   ];
 }
 
@@ -160,7 +161,7 @@ function matchIn({ types, pricing }: Contents, template: HetznerTemplate, now: n
   const addresses = publicIPv4 ? pricing?.primary_ips.find((each) => each.type === 'ipv4')?.prices : [];
   const limits = [
     ...(type.cpu_type === 'dedicated' ? [DEDICATED_CORES] : []),
-    ...(placementGroup ? [`placement group ${placementGroup}`] : []),
+    ...(placementGroup ? [groupLimit(placementGroup)] : []),
   ];
   const offer = defined<OfferFacts>({
     cpu: type.cores,

@@ -1,3 +1,4 @@
+import { startOfMonth } from '../../model/billing.js';
 import { hasAll } from '../../model/matching.js';
 import { sum } from '../../model/numbers.js';
 import type { Cost } from '../../model/plan.js';
@@ -116,9 +117,9 @@ export function monthlyPriceOf(items: readonly Price[]): number {
 
 /** Whether it costs nothing more until the month ends. */
 export function hasReachedCap({ pricePerHour = 0, maxPricePerMonth = Infinity, createdAt }: Node, now = ''): boolean {
-  const time = new Date(now);
-  const from = Math.max(Date.UTC(time.getUTCFullYear(), time.getUTCMonth()), Date.parse(createdAt ?? ''));
-  return ((+time - from) / 3600_000) * pricePerHour >= maxPricePerMonth;
+  const time = Date.parse(now);
+  const from = Math.max(startOfMonth(time), Date.parse(createdAt ?? ''));
+  return ((time - from) / 3600_000) * pricePerHour >= maxPricePerMonth;
 }
 
 /** Drops the error of binary sums, so that 0.1 and 0.2 are within a cap of 0.3. */

@@ -139,5 +139,5 @@ function comparesWith(offers: Described[], exchange: Exchange | undefined): (quo
 
 /** An entry of a snapshot's `unavailable` that rules out this offer and no other. */
 export function only({ metadata, index }: Rentable): Labels {
-  return { market: 'on-demand', ...metadata, template: String(index) };
+  return { market: ON_DEMAND, ...metadata, template: String(index) };
 }

@@ -6,7 +6,6 @@ import { cloudFacts, isPassing, type Machine, type MachineChange, type MachinePa
 import type { Node } from '../../model/snapshot.js';
 import type { Uses } from '../context.js';
 import { priceIn } from '../plan/money.js';
-
 import type { PoolUpdate } from '../pool-store.js';
 import { disputeNotes } from './disputes.js';
 import { groupNotes } from './groups.js';

@@ -85,13 +85,17 @@ export function buildOf(template: Template, metadata: Labels, size: Capacity = {
   const isOfMarket = template.spot === 'prefer' || marketOf(metadataOf(template)) === marketOf(metadata);
   const isOffered =
     isOfMarket && rentsAlike(template, metadata) && (!isChoice(template) || isWithinBounds(template, size));
+  return keptBuildHash(template, isOffered);
+}
+
+function keptBuildHash(template: Template, isOffered: boolean): string {
   const known = remember(builds, template, () => new Map<boolean, string>());
   return remember(known, isOffered, () => buildHash(template, isOffered));
 }
 
 /** Changes with any of the rule's templates. A rollout is for one such state. */
 export function digestOf(templates: Template[]): string {
-  return templateHash(templates.map((template) => buildHash(template, false)));
+  return templateHash(templates.map((template) => keptBuildHash(template, false)));
 }
 
 /** Under which the labels and taints of a template's nodes are learnt: its hash, and for a choice the offer too. */

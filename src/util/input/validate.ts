@@ -108,7 +108,6 @@ function wording(issue: z.core.$ZodRawIssue, { otherKeys = [] }: Origin): string
     }
     case 'invalid_type': {
       const type = TYPE_NAMES[issue.expected] ?? issue.expected;
-
       if (issue.expected === 'string' && ['number', 'boolean'].includes(typeof issue.input))
         return 'must be text; put it in quotes';
       return issue.input === undefined ? `is missing; set it to ${type}` : `must be ${type}`;

@@ -114,6 +114,10 @@ export class Bin {
     );
   }
 
+  isNoSmallerThan({ memory, cpu, slots }: Bin): boolean {
+    return this.memory >= memory && this.cpu >= cpu && this.slots >= slots;
+  }
+
   /** How many units of a shape that it accepts fit, by memory, CPU, slots and named resources. */
   roomFor({ memory, cpu, resources = [] }: Shape, ifUnlimited = 1): number {
     const named = resources.map(([name, amount]) => this.left(name) / amount);

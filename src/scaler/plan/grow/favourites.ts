@@ -27,9 +27,7 @@ export function undominated(bids: readonly Bid[], shapes: readonly Shape[]): Bid
   const choosy = shapes.filter((shape) => shape.choosy);
   const resources = [...new Set(choosy.flatMap((shape) => shape.resources?.map(([name]) => name) ?? []))];
   const outdoes = (one: Bin, other: Bin): boolean =>
-    one.memory >= other.memory &&
-    one.cpu >= other.cpu &&
-    one.slots >= other.slots &&
+    one.isNoSmallerThan(other) &&
     resources.every((name) => amountOn(one.site.node, name) >= amountOn(other.site.node, name)) &&
     constraints.every((each) => admits(one.site.node, each) || !admits(other.site.node, each)) &&
     choosy.every((shape) => one.hasRoom(shape) || !other.hasRoom(shape));

@@ -2,7 +2,6 @@ import { marketOf, SPOT } from '../../../model/choice.js';
 import { byId, shareOf } from '../../../model/numbers.js';
 import { isSupply, type Labels } from '../../../model/snapshot.js';
 import { remember, Tally } from '../../../util/collections.js';
-import type { Bin } from '../fit/bin.js';
 import type { Pool } from '../pool.js';
 import { OfferChooser, type Rental, tariffOf } from './choose-offer.js';
 import type { Offer } from './offers.js';
@@ -42,7 +41,7 @@ export function withinMarkets(pool: Pool, rentals: Rental[], leaving: readonly s
   const chosen: Rental[] = [];
   for (const rental of rentals) {
     const before = pool.emptyBin(rental.offer);
-    const among = (offer: Offer): boolean => isNoSmaller(pool.emptyBin(offer), before) && isAllowed(offer);
+    const among = (offer: Offer): boolean => pool.emptyBin(offer).isNoSmallerThan(before) && isAllowed(offer);
     const other = isAllowed(rental.offer)
       ? undefined
       : new OfferChooser(pool, chosen, tariffOf(pool), { among }).holding(rental.bin.guests, rental.bin);
@@ -52,10 +51,6 @@ export function withinMarkets(pool: Pool, rentals: Rental[], leaving: readonly s
     chosen.push(other ?? rental);
   }
   return chosen;
-}
-
-function isNoSmaller(one: Bin, other: Bin): boolean {
-  return one.memory >= other.memory && one.cpu >= other.cpu && one.slots >= other.slots;
 }
 
 /** The fullest on-demand nodes, as many as `minOnDemand` asks for once one node has gone. */

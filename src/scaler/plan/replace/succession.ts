@@ -19,8 +19,6 @@ import { planEmptying } from './emptying.js';
 
 /** The code of a reason that tells of a step, or of a wait that ends by itself. */
 const REPLACING = 'replacing';
-
-const ROLLOUT_STOPPED = 'rollout-stopped';
 const MOST_SUCCESSORS = 20;
 
 function isRolling({ rule, snapshot: { rollout } }: Pool): boolean {
@@ -40,7 +38,7 @@ export function* outdatedReasons(pool: Pool): Generator<Reason> {
   const state = `The template of ${plural(outdated.length, 'node')} (${few(outdated, nameOf)}) has changed`;
   const roll = `"poolscale roll ${name}"`;
   if (rollout?.stopped !== undefined)
-    yield reason(ROLLOUT_STOPPED, `${state}, and the rollout has stopped, since ${rollout.stopped}; ${roll} goes on`);
+    yield reason('rollout-stopped', `${state}, and the rollout has stopped, since ${rollout.stopped}; ${roll} goes on`);
   else if (!isRolling(pool)) yield reason('outdated', `${state}; ${roll} replaces what is outdated`);
   else if (outdated.some(({ state }) => state === 'cordoned' || state === 'unready'))
     yield reason('outdated', `${state}. A rollout passes over nodes that are closed or unready`);
