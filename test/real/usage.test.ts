@@ -13,7 +13,7 @@ import { bootDockerd } from './support/dockerd.js';
 import { scratchFolder } from './support/hosts.js';
 import { REGISTRY, startRegistry } from './support/registry.js';
 
-/** While /load/hot exists, it spends 3 of every 20 ticks by its own CPU clock: 0.15 cores on any machine. */
+/** While /load/hot exists, it spends 3 of every 20 ticks by its own CPU clock: 0.15 cores, or less on a busy machine. */
 const BURN = `trap exit TERM
 ticks() { read -r stat </proc/$$/stat; set -- $stat; now=$((\${14} + \${15})); }
 while :; do
@@ -56,14 +56,16 @@ test('a pool of containers that reserve nothing grows when they burn CPU, moves 
   const rule = {
     ...parse(walkThrough('3. Write the rule')),
     usageWindow: '3s',
-    scaleDownAfter: '1s',
+    // A busy machine starves the containers now and then, which looks like rest.
+    scaleDownAfter: '1h',
     keepPaidHour: false,
   };
   await cli.applyRules(rule);
   await cli.json('run-once');
   const [first] = engines();
   const { NCPU } = await first!.api.info();
-  await cli.applyRules({ ...rule, targetUsage: { ...rule.targetUsage, cpu: Math.max(0.01, CORES_A_NODE / NCPU) } });
+  rule.targetUsage.cpu = Math.max(0.01, CORES_A_NODE / NCPU);
+  await cli.applyRules(rule);
   const load = scratchFolder('load');
   await first!.pull(image, registry);
   for (const name of ['shop-1', 'shop-2']) {
@@ -76,6 +78,7 @@ test('a pool of containers that reserve nothing grows when they burn CPU, moves 
   writeFileSync(join(load, 'hot'), '');
   await untilLayout(1, 1);
   rmSync(join(load, 'hot'));
+  await cli.applyRules({ ...rule, scaleDownAfter: '1s' });
   await untilLayout(2);
 
   expect(await engines()[0]?.running()).toEqual(['shop-1', 'shop-2']);
