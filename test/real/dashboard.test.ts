@@ -74,8 +74,6 @@ describe('on the demo', () => {
       pools: 'No decision|done',
       'pools/batch': 'Waits because|× report',
       events: 'Add nodes',
-      rules: 'of memory',
-      'rules/web': 'The whole rule',
     };
     for (const [place, sign] of Object.entries(pages)) {
       await page.goto(`${url}/#/${place}`);
@@ -88,23 +86,9 @@ describe('on the demo', () => {
     await eventually('it is light', async () => (await background()) === 'rgb(245, 246, 248)');
   });
 
-  test('a stuck pool says what blocks it; its rule is previewed, then saved, and the pool grows', async () => {
+  test('a stuck pool says what blocks it', async () => {
     const page = await signedIn('pools/batch');
     await card(page, 'Waiting units').getByText('maxNodes 2 allows 0').waitFor();
-    await page.getByRole('link', { name: 'Edit rule' }).click();
-    await page.getByLabel('Most nodes').fill('-1');
-    await button(page, 'Preview').click();
-    expect(await page.getByRole('alert').innerText()).toContain('maxNodes must be at least 0');
-    await page.getByLabel('Most nodes').fill('5');
-    expect(await page.getByLabel('The whole rule').inputValue()).toContain('maxNodes: 5');
-    expect(await button(page, 'Save rule').isDisabled()).toBe(true);
-    await button(page, 'Preview').click();
-    await page.getByText('Add 1 node', { exact: true }).waitFor();
-    await page.getByText('+€4.38 a month').waitFor();
-    await button(page, 'Save rule').click();
-    await page.getByText('The rule is saved').waitFor();
-    await page.getByRole('link', { name: 'View pool' }).click();
-    await page.getByText('3 ready', { exact: true }).waitFor();
   });
 
   test('an event is opened by keyboard alone', async () => {

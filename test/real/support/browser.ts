@@ -1,7 +1,8 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { type BrowserContextOptions, chromium } from 'playwright-core';
+import axe from 'axe-core';
+import { type BrowserContextOptions, chromium, type Page } from 'playwright-core';
 import { onPath } from '../../../src/util/find-program.js';
 
 export type Browser = Awaited<ReturnType<typeof startBrowser>>;
@@ -31,4 +32,36 @@ export async function startBrowser() {
       rmSync(home, { recursive: true, force: true });
     },
   };
+}
+
+const AXE_OPTIONS: axe.RunOptions = { preload: false, resultTypes: ['violations'] };
+/** Colours are all that a theme changes. */
+const CONTRAST_ONLY: axe.RunOptions = { ...AXE_OPTIONS, runOnly: ['color-contrast', 'link-in-text-block'] };
+
+/**
+ * What is wrong with the page as it stands, at 360 and 1280 px in both themes: sideways overflow, and the serious and
+ * critical findings of axe-core. With `SCREENSHOTS` set to a folder, it leaves a picture of each there under `name`.
+ */
+export async function flawsOf(page: Page, name: string): Promise<string[]> {
+  if (!(await page.evaluate('"axe" in window'))) await page.evaluate(axe.source);
+  const [viewport, flaws] = [page.viewportSize(), [] as string[]];
+  for (const width of [360, 1280]) {
+    await page.setViewportSize({ width, height: 860 });
+    for (const colorScheme of ['dark', 'light'] as const) {
+      await page.emulateMedia({ colorScheme, reducedMotion: 'reduce' });
+      // Charts and editors follow a new size in the next frame.
+      await page.evaluate('new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))');
+      const where = `${name}-${width}-${colorScheme}`;
+      const options = JSON.stringify(colorScheme === 'light' ? AXE_OPTIONS : CONTRAST_ONLY);
+      const violations = await page.evaluate<axe.Result[]>(`axe.run(${options}).then((found) => found.violations)`);
+      for (const { id, nodes } of violations.filter(({ impact }) => impact === 'serious' || impact === 'critical'))
+        flaws.push(...nodes.map(({ html, failureSummary }) => `${where}: ${id}: ${html}: ${failureSummary}`));
+      const needed = await page.evaluate<number>('document.documentElement.scrollWidth');
+      if (needed > width) flaws.push(`${where}: it is ${needed} px wide`);
+      const folder = process.env.SCREENSHOTS;
+      if (folder) await page.screenshot({ path: join(folder, `${where}.png`), fullPage: true });
+    }
+  }
+  if (viewport) await page.setViewportSize(viewport);
+  return flaws;
 }
