@@ -7,7 +7,7 @@
 set -euo pipefail
 
 root=${POOLSCALE_COMPONENTS:-${XDG_CACHE_HOME:-$HOME/.cache}/poolscale/components}
-components=(chromium network docker registry sshd moto kubernetes helm cni nomad prometheus gitea compose systemd mongodb)
+components=(chromium network docker registry sshd moto kubernetes helm cni nomad prometheus gitea compose systemd mongodb machine)
 
 install_network() { unpack_debian iproute2 tini; }
 install_docker() { unpack_debian docker.io containerd runc tini busybox-static; }
@@ -72,6 +72,36 @@ LD_LIBRARY_PATH=${libraries[*]} SYSTEMD_UNIT_PATH=$root/lib/systemd/system:$root
   exec "$root/usr/bin/systemd-analyze" "$@"
 END
   chmod +x "$target/bin/systemd-analyze"
+}
+install_machine() {
+  # `base` is a Debian 12 that boots, `mirror` has what user-data installs, and `docker` is a layer with Docker in place.
+  local base=$target/base mirror=$target/mirror
+  target=$scratch/tools unpack_debian mmdebstrap
+  unshare --mount "$scratch/tools/usr/bin/mmdebstrap" --quiet --mode=root --variant=important --dpkgopt=force-unsafe-io \
+    --include=systemd-sysv,dbus,cloud-init,openssh-server,ca-certificates,curl,sudo bookworm "$base"
+  fetch() {
+    apt-get -qq -o "Dir::State::Lists=$scratch/lists" -o "Dir::State::status=$base/var/lib/dpkg/status" \
+      -o "Dir::Cache=$scratch/cache" -o "Dir::Cache::archives=$mirror" -o Dir::Cache::pkgcache= -o Debug::NoLocking=1 \
+      -o APT::Sandbox::User=root install --yes --download-only --no-install-recommends "$@"
+  }
+  mkdir -p "$mirror/partial" "$target"/{docker,work,merged}
+  fetch docker.io apparmor
+  unshare --mount sh -ec 'cd "$0"
+    mount -t overlay overlay -o lowerdir=base,upperdir=docker,workdir=work merged
+    mount --bind mirror merged/mnt; mount --rbind /dev merged/dev; mount -t proc proc merged/proc
+    printf "#!/bin/sh\nexit 101\n" >merged/usr/sbin/policy-rc.d; chmod +x merged/usr/sbin/policy-rc.d
+    env -i PATH=/usr/sbin:/usr/bin DEBIAN_FRONTEND=noninteractive chroot merged sh -c "dpkg --install /mnt/*.deb" >/dev/null
+    rm merged/usr/sbin/policy-rc.d' "$target"
+  rm -r "$target"/{work,merged}
+  fetch containernetworking-plugins xz-utils
+  for package in "$mirror"/*.deb; do
+    dpkg-deb --field "$package"
+    printf 'Filename: ./%s\nSize: %s\nSHA256: %s\n\n' "${package##*/}" "$(stat -c %s "$package")" "$(sha256sum <"$package" | cut -c -64)"
+  done >"$mirror/Packages"
+  rm -f "$base"/etc/apt/sources.list.d/* "$base"/etc/systemd/system/{timers,getty}.target.wants/*
+  ln -s /dev/null "$base/etc/systemd/system/console-getty.service"
+  : >"$base/etc/resolv.conf"
+  : >"$base/etc/machine-id"
 }
 
 # Unpacks packages, and those of their dependencies that the system lacks, into $target.
