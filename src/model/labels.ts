@@ -3,10 +3,13 @@ import type { Labels } from './snapshot.js';
 
 export const INSTALLATION_LABEL = 'poolscale-installation';
 export const POOL_LABEL = 'poolscale-pool';
+/** Marks the manager that `up` made. It has the installation's label, and is in no pool. */
+export const MANAGER_LABELS = { 'poolscale-role': 'manager' };
 /** What every cloud and scheduler accepts as a label's value. */
 export const LABEL_VALUE = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
 
-function slug(text: string): string {
+/** Text as a part of a host name. */
+export function slug(text: string): string {
   const plain = text.toLowerCase().replace(/[^a-z0-9]+/g, '-');
   return plain.slice(0, 40).replace(/^-|-$/g, '') || 'pool';
 }
@@ -18,6 +21,10 @@ export function poolLabel(pool: string): string {
 
 export function ownershipLabels(installation: string, pool: string): Labels {
   return { [INSTALLATION_LABEL]: installation, [POOL_LABEL]: poolLabel(pool) };
+}
+
+export function isManager({ labels }: { labels: Labels }): boolean {
+  return Object.entries(MANAGER_LABELS).every(([key, value]) => labels[key] === value);
 }
 
 /** A host name that no other machine has. */

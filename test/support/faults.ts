@@ -26,13 +26,14 @@ export function send(response: ServerResponse, { status, body, headers }: Reply)
 export async function serve(
   handle: (message: IncomingMessage, response: ServerResponse) => Promise<void>,
   crashed: (error: unknown) => Reply,
+  host = '127.0.0.1',
 ) {
   const server = createServer((message, response) => {
     handle(message, response).catch((error) => send(response, crashed(error)));
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(0, host), 'listening');
   return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    url: `http://${host}:${(server.address() as AddressInfo).port}`,
     async close() {
       const closed = new Promise((resolve) => server.close(resolve));
       server.closeAllConnections();

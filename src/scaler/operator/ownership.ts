@@ -1,5 +1,5 @@
 import { transition } from '../../machines/states.js';
-import { INSTALLATION_LABEL, ownershipLabels, POOL_LABEL, poolLabel } from '../../model/labels.js';
+import { INSTALLATION_LABEL, isManager, ownershipLabels, POOL_LABEL, poolLabel } from '../../model/labels.js';
 import { type CloudMachine, isLiving, type Machine, type MachineChange } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
 import { InputError } from '../../util/errors.js';
@@ -43,9 +43,11 @@ export async function findCandidates(context: ScalerContext, order: AdoptOrder):
     const [machine, other] = listed.filter((each) => each[key] === id);
     if (!machine) throw new InputError(`${iaas} has no machine ${id}; give the cloud's id`);
     if (other) throw new InputError(`${iaas} has several machines named ${id}; give the cloud's id`);
+    if (isManager(machine))
+      throw new InputError(`${id} is a manager that "poolscale up" made, and joins no pool; leave it out`);
     return machine;
   });
-  const chosen = selector ? listed : [...new Set(named)];
+  const chosen = selector ? listed.filter((machine) => !isManager(machine)) : [...new Set(named)];
   if (chosen.length === 0 && !(order.renames && (await isPlausiblePool(context, pool))))
     throw new InputError(`no machine at ${iaas} has the labels ${JSON.stringify(selector)}; check them`);
   const own = new Map(

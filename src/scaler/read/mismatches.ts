@@ -1,5 +1,5 @@
 import type { Listing } from '../../iaas/inventory.js';
-import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../../model/labels.js';
+import { INSTALLATION_LABEL, isManager, POOL_LABEL, poolLabel } from '../../model/labels.js';
 import { cloudFacts, type CloudMachine, isPassing, type Machine } from '../../model/machine.js';
 import { groupKey, type Labels } from '../../model/snapshot.js';
 import { groupBy, remember } from '../../util/collections.js';
@@ -47,7 +47,9 @@ function findStrays(machines: Machine[], iaas: string, listing: Listing): Map<st
   const awaited = new Set(own.filter((machine) => machine.state === 'creating').map((machine) => machine.name));
   const isKnown = ({ id, name }: CloudMachine): boolean =>
     ids.has(id) || awaited.has(name) || elsewhere.has(`${name}/${id}`) || elsewhere.has(`${name}/`);
-  const strays = [...listing.machines.values()].filter((found) => found.state !== 'deleting' && !isKnown(found));
+  const strays = [...listing.machines.values()].filter(
+    (found) => found.state !== 'deleting' && !isKnown(found) && !isManager(found),
+  );
   return groupBy(strays, (found) => found.labels[POOL_LABEL] || NO_POOL);
 }
 

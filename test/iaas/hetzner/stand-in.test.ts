@@ -11,7 +11,7 @@ async function start(options?: HetznerOptions) {
 async function call(method: string, path: string, body?: unknown) {
   const headers = { authorization: `Bearer ${cloud.token}`, 'content-type': 'application/json' };
   const response = await fetch(cloud.url + path, { method, headers, body: JSON.stringify(body) });
-  return { status: response.status, headers: response.headers, body: JSON.parse(await response.text()) };
+  return { status: response.status, headers: response.headers, body: JSON.parse((await response.text()) || '{}') };
 }
 
 afterEach(() => cloud.close());
@@ -49,6 +49,33 @@ describe('the Hetzner stand-in', () => {
     cloud.addServer({ name: 'c' });
     const { body } = await call('GET', `/servers?sort=id&label_selector=${encodeURIComponent(selector)}`);
     expect(body.servers).toMatchObject(names.map((name) => ({ name })));
+  });
+
+  const network = { name: 'new', ip_range: '10.0.0.0/16' };
+  const subnet = { type: 'cloud', network_zone: 'eu-central', ip_range: '10.0.0.0/24' };
+  const rule = { direction: 'in', protocol: 'tcp', port: '22', source_ips: ['::/0'] };
+
+  it.each([
+    ['/networks', { ...network, name: 'private' }, 'uniqueness_error'],
+    ['/networks', { ...network, ip_range: '8.8.0.0/16' }, 'invalid_input'],
+    ['/networks', { ...network, subnets: [{ ...subnet, ip_range: '10.1.0.0/24' }] }, 'invalid_input'],
+    ['/networks', { ...network, subnets: [{ ...subnet, network_zone: 'fsn1' }] }, 'invalid_input'],
+    ['/firewalls', { name: 'nodes' }, 'uniqueness_error'],
+    ['/firewalls', { name: 'new', rules: [{ ...rule, port: 22 }] }, 'invalid_input'],
+    ['/firewalls', { name: 'new', rules: [{ ...rule, source_ips: ['10.0.0.1'] }] }, 'invalid_input'],
+    ['/ssh_keys', { name: 'new', public_key: 'ssh-ed25519 AAAA' }, 'invalid_input'],
+  ])('refuses at %s %j', async (path, body, code) => {
+    await start();
+    expect((await call('POST', path, body)).body.error.code).toBe(code);
+  });
+
+  it('keeps a firewall that is in use, and detaches the servers of a network that is deleted', async () => {
+    await start();
+    const server = cloud.addServer({ firewalls: [41], networks: [{ id: 31 }] });
+    expect((await call('DELETE', '/firewalls/41')).body.error.code).toBe('resource_in_use');
+    expect((await call('GET', '/networks/31')).body.network.servers).toEqual([server.id]);
+    expect((await call('DELETE', '/networks/31')).status).toBe(204);
+    expect(server.networks).toEqual([]);
   });
 
   it('refuses requests beyond the allowance and tells when it is full again', async () => {

@@ -11,6 +11,26 @@ export interface Image {
   labels: Labels;
 }
 
+interface Made {
+  id: number;
+  name: string;
+  labels?: Labels;
+}
+
+export interface SshKey extends Made {
+  public_key?: string;
+  fingerprint?: string;
+}
+
+export interface Network extends Made {
+  ip_range: string;
+  subnets: { type: string; ip_range: string; network_zone: string }[];
+}
+
+export interface Firewall extends Made {
+  rules?: { direction: string; protocol: string; port?: string; source_ips: string[] }[];
+}
+
 const LOCATIONS = ['fsn1', 'nbg1', 'hel1'].map((name, i) => ({ id: i + 1, name, network_zone: 'eu-central' }));
 
 function pricesOf(hourly: number, monthly = hourly * 624) {
@@ -75,12 +95,12 @@ export function newCatalogue() {
       image(13, { name: 'ubuntu-24.04' }),
       image(14, { name: 'ubuntu-24.04', architecture: 'arm' }),
     ],
-    ssh_keys: [{ id: 21, name: 'ops' }],
-    networks: [{ id: 31, name: 'private', ip_range: '127.64.0.0/16', subnets }],
+    ssh_keys: [{ id: 21, name: 'ops' }] as SshKey[],
+    networks: [{ id: 31, name: 'private', ip_range: '127.64.0.0/16', subnets }] as Network[],
     firewalls: [
       { id: 41, name: 'nodes' },
       { id: 42, name: 'web' },
-    ],
+    ] as Firewall[],
     placement_groups: [{ id: 51, name: 'spread', type: 'spread', servers: [] as number[] }],
   };
 }

@@ -13,6 +13,8 @@ export interface HetznerOptions extends ProjectOptions {
   token?: string;
   /** The hourly allowance of requests, which refills evenly. Default: 3600. */
   rateLimit?: number;
+  /** Where it listens, for machines in a test's own namespaces. Default: loopback. */
+  host?: string;
 }
 
 const MALFORMED = Symbol('malformed JSON');
@@ -116,7 +118,7 @@ export async function startHetzner(options: HetznerOptions = {}) {
     await faults.respond(request, response, () => carryOut(request));
   }
 
-  const server = await serve(handle, (error) => new Refusal('server_error', String(error)).reply);
+  const server = await serve(handle, (error) => new Refusal('server_error', String(error)).reply, options.host);
 
   return {
     url: `${server.url}/v1`,

@@ -1,4 +1,4 @@
-import { newCatalogue } from './catalogue.js';
+import { type Firewall, newCatalogue } from './catalogue.js';
 import type { Labels } from './protocol.js';
 
 export interface StandInServer {
@@ -31,7 +31,7 @@ export interface Action {
   progress: number;
   started: string;
   finished: string | null;
-  resources: { id: number; type: 'server' }[];
+  resources: { id: number; type: 'server' | 'firewall' }[];
   error: { code: string; message: string } | null;
 }
 
@@ -61,6 +61,8 @@ export class Project {
   private readonly boots = new Map<number, Promise<unknown>>();
   private readonly removals = new Map<number, Promise<void>>();
   private lastServerId = 100;
+  /** Of networks, firewalls and SSH keys. */
+  lastOtherId = 1000;
 
   constructor(private readonly options: ProjectOptions) {
     this.now = options.now ?? Date.now;
@@ -117,7 +119,7 @@ export class Project {
   }
 
   /** The action is `running` in the reply that announces it, and ends later: after `after`, with `effect` on success. */
-  startAction(command: string, server: StandInServer, effect: () => unknown, after?: Promise<boolean>) {
+  startAction(command: string, subject: StandInServer | Firewall, effect: () => unknown, after?: Promise<boolean>) {
     const action: Action = {
       id: this.actions.length + 1,
       command,
@@ -125,7 +127,7 @@ export class Project {
       progress: 0,
       started: new Date(this.now()).toISOString(),
       finished: null,
-      resources: [{ id: server.id, type: 'server' }],
+      resources: [{ id: subject.id, type: 'status' in subject ? 'server' : 'firewall' }],
       error: null,
     };
     this.actions.push(action);

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import { z } from 'zod';
 import type { Reply } from '../faults.js';
 
 const STATUSES = {
@@ -18,6 +18,7 @@ const STATUSES = {
   no_subnet_available: 422,
   placement_error: 422,
   placement_group_member_limit_reached: 422,
+  resource_in_use: 422,
   server_already_attached: 422,
   service_error: 422,
   unsupported_error: 422,
@@ -58,12 +59,14 @@ export function parseBody<Schema extends z.ZodType>(schema: Schema, body: unknow
   throw invalid(result.error.issues[0].path.join('.'), result.error.issues[0].message);
 }
 
-export function areValidLabels(labels: Labels) {
+function areValidLabels(labels: Labels) {
   return Object.entries(labels).every(
     ([key, value]) =>
       new RegExp(`^${LABEL_KEY}=(${LABEL_WORD})?$`).test(`${key}=${value}`) && !key.startsWith('hetzner.cloud/'),
   );
 }
+
+export const labels = z.record(z.string(), z.string()).refine(areValidLabels, 'invalid labels');
 
 export function allowParameters(query: URLSearchParams, known: string[]) {
   for (const key of query.keys()) if (!known.includes(key)) throw invalid(key, 'unknown parameter');

@@ -1,6 +1,7 @@
 import { type Catalogue, PRIMARY_IPS } from './catalogue.js';
 import type { Project } from './project.js';
 import { allowParameters, invalid, type Labels, listing, Refusal, type Reply } from './protocol.js';
+import { createResource, deleteResource, isResource, type Resource, resourcesJson, setRules } from './resources.js';
 import { actionsOf, actOnServer, createServer, deleteServer, serverJson, updateServer } from './servers.js';
 
 export interface StandInRequest {
@@ -46,6 +47,15 @@ function serverRoute(project: Project, { method, path, query, body }: StandInReq
   return listing('actions', actionsOf(project, server), query, ['sort', 'status']);
 }
 
+function changeRoute(project: Project, key: Resource, { method, path, body }: StandInRequest): Reply {
+  const [, , id, ...rest] = path.split('/');
+  if (id === undefined && method === 'POST') return createResource(project, key, body);
+  const item = withId<{ id: number; name: string }>(project.catalogue[key], id);
+  if (method === 'DELETE' && rest.length === 0) return deleteResource(project, key, item.id);
+  if (`${method} ${key}/${rest.join('/')}` === 'POST firewalls/actions/set_rules') return setRules(project, item, body);
+  throw new Refusal('not_found');
+}
+
 function actionRoute({ actions }: Project, id: string | undefined, query: URLSearchParams): Reply {
   if (id !== undefined) return { status: 200, body: { action: withId(actions, id) } };
   allowParameters(query, ['id']);
@@ -59,6 +69,7 @@ export function route(project: Project, request: StandInRequest): Reply {
   const [, collection, id] = path.split('/');
   if (method !== 'GET' && project.settings.readOnly) throw new Refusal('token_readonly');
   if (collection === 'servers') return serverRoute(project, request);
+  if (method !== 'GET' && isResource(collection)) return changeRoute(project, collection, request);
   if (method !== 'GET') throw new Refusal('not_found');
   if (collection === 'actions') return actionRoute(project, id, query);
   if (collection === 'datacenters') throw new Refusal('deprecated_api_endpoint');
@@ -71,7 +82,9 @@ export function route(project: Project, request: StandInRequest): Reply {
   }
   if (!Object.hasOwn(PARAMETERS, collection)) throw new Refusal('not_found');
   const key = collection as keyof Catalogue;
-  const items: { id: number; labels?: Labels; deprecated?: string | null }[] = project.catalogue[key];
+  const items: { id: number; labels?: Labels; deprecated?: string | null }[] = isResource(key)
+    ? resourcesJson(project, key)
+    : project.catalogue[key];
   if (id !== undefined) return { status: 200, body: { [key.slice(0, -1)]: withId(items, id) } };
   const shown = items.filter((item) => !item.deprecated || query.get('include_deprecated') === 'true');
   return listing(key, shown, query, PARAMETERS[key]);

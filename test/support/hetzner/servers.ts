@@ -1,11 +1,10 @@
 import { z } from 'zod';
 import { byIdOrName } from './catalogue.js';
 import type { Project, StandInServer } from './project.js';
-import { areValidLabels, invalid, parseBody, Refusal, type Reply } from './protocol.js';
+import { invalid, labels, parseBody, Refusal, type Reply } from './protocol.js';
 
 export const ROOT_PASSWORD = 'stand-in-root-password';
 
-const labels = z.record(z.string(), z.string()).refine(areValidLabels, 'invalid labels');
 const createBody = z.strictObject({
   name: z.hostname(),
   server_type: z.string(),
@@ -67,7 +66,11 @@ function admit(project: Project, input: z.output<typeof createBody>): StandInSer
     ipv4: input.public_net.enable_ipv4,
     ipv6: input.public_net.enable_ipv6,
   };
-  for (const id of input.networks) need('networks', catalogue.networks, id);
+  for (const id of input.networks) {
+    const { subnets } = need('networks', catalogue.networks, id);
+    const zone = byIdOrName(catalogue.locations, location)?.network_zone;
+    if (!subnets.some(({ network_zone }) => network_zone === zone)) throw new Refusal('no_subnet_available');
+  }
   if (!fields.ipv4 && !fields.ipv6 && input.networks.length === 0 && input.start_after_create) {
     throw invalid('public_net', 'a server without a network cannot start');
   }
@@ -146,7 +149,7 @@ export function deleteServer(project: Project, server: StandInServer): Reply {
 }
 
 export function actionsOf(project: Project, server: StandInServer) {
-  return project.actions.filter(({ resources }) => resources[0].id === server.id);
+  return project.actions.filter(({ resources }) => resources[0].type === 'server' && resources[0].id === server.id);
 }
 
 function attach(project: Project, server: StandInServer, body: unknown) {
@@ -166,7 +169,12 @@ function powerOn(project: Project, server: StandInServer) {
 
 export function actOnServer(project: Project, server: StandInServer, verb: string, body: unknown): Reply {
   if (actionsOf(project, server).some(({ status }) => status === 'running')) throw new Refusal('locked');
-  if (verb !== 'attach_to_network' && verb !== 'poweron') throw new Refusal('not_found');
-  const { action } = verb === 'poweron' ? powerOn(project, server) : attach(project, server, body);
-  return { status: 201, body: { action } };
+  const verbs = new Map([
+    ['attach_to_network', () => attach(project, server, body)],
+    ['poweron', () => powerOn(project, server)],
+    ['poweroff', () => project.startAction('stop_server', server, () => advance(server, 'off'))],
+  ]);
+  const started = verbs.get(verb)?.();
+  if (!started) throw new Refusal('not_found');
+  return { status: 201, body: { action: started.action } };
 }
