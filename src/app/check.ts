@@ -272,7 +272,11 @@ async function checkTemplate(
 async function checkChoice({ offers, driver }: Cloud, template: Template, signal: AbortSignal): Promise<Finding[]> {
   const all = await offers.of(template, signal);
   const open = all.filter(({ facts }) => facts.unavailable === undefined);
-  const names = listSome([...new Set(open.map((offer) => offer.template.type ?? ''))]);
+  const inStock = [...groupBy(open, (offer) => offer.template.type ?? '')].map(([type, some]) => {
+    const zones = [...new Set(some.flatMap((offer) => offer.template.zone ?? []))];
+    return zones.length > 0 ? `${type} in ${zones.join('/')}` : type;
+  });
+  const names = listSome(inStock);
   const stock =
     open.length > 0
       ? ok(

@@ -153,7 +153,8 @@ test.each(['docker', ...SCHEDULERS])("the user-data for %s is its walk-through's
   const rule = codeBlocks(`docs/start/${provisioner}-on-hetzner.md`, 'yaml').find((block) =>
     block.startsWith('pool:'),
   )!;
-  expect(await userDataOf({ provisioner, cloud: 'hetzner' })).toBe(parse(rule).templates[0].userData);
+  const [{ userData, zone }] = parse(rule).templates;
+  expect(await userDataOf({ provisioner, cloud: 'hetzner', zone: String(zone) })).toBe(userData);
 });
 
 test.each(SCHEDULERS)('on EC2, a machine for %s takes its name and joins the given server', async (provisioner) => {

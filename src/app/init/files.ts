@@ -133,12 +133,18 @@ export function nextSteps({ cloud, provisioner, pool, joinToken }: Answers, { co
 }
 
 /** What has to be there before the steps. */
-export function groundwork({ provisioner }: Answers): string {
+export function groundwork({ provisioner, cloud }: Answers): string {
   const page = provisioner === 'exec' ? 'clouds/exec' : `start/${provisioner}-on-hetzner`;
   const engines = 'Machines must let in port 2376 from this host. Keep ca-key.pem and key.pem out of version control.';
+  const overlays = [
+    'Start it with "docker swarm init --default-addr-pool 10.200.0.0/16", or its overlays may overlap the private network.',
+    ...(cloud === 'hetzner'
+      ? ['Give ingress and every other overlay "--opt com.docker.network.driver.mtu=1450", or large replies hang.']
+      : []),
+  ];
   const needs = {
     docker: engines,
-    swarm: `The swarm must have its manager. ${engines}`,
+    swarm: ['The swarm must have its manager.', ...overlays, engines].join('\n'),
     kubernetes: 'The k3s server must run.',
     nomad: 'The Nomad server must run, and its certificates and nomad-token must be beside the config.',
     exec: 'Add the user-data that makes a machine join.',

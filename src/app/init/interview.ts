@@ -17,6 +17,11 @@ export interface Answers extends Record<keyof typeof INIT_FLAGS, string>, Record
   cloud: (typeof CLOUDS)[number];
 }
 
+/** The names in the answer for `type` or `zone`. */
+export function itemsOf(answer: string): string[] {
+  return answer.split(/, ?/).filter(Boolean);
+}
+
 interface Question {
   text: string;
   schema: z.ZodType;
@@ -28,7 +33,10 @@ interface Question {
 
 const like = (pattern: RegExp, example: string): z.ZodType => z.string().regex(pattern, `must be ${example}`);
 const line = like(/^\P{C}{1,1000}$/u, 'one line of text');
-const word = like(/^[\w.-]{1,63}$/, 'one word of letters, digits, "-", "_" and "."');
+const words = like(
+  /^[\w.-]{1,63}(, ?[\w.-]{1,63}){0,19}$/,
+  'one word of letters, digits, "-", "_" and ".", or several with commas between',
+);
 const label = like(LABEL_VALUE, 'up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end');
 const idOf = (prefix: string): z.ZodType =>
   like(new RegExp(`^${prefix}-[0-9a-z]+$`), `an id that starts with ${prefix}-`);
@@ -94,12 +102,13 @@ function ofCloud({ cloud, provisioner }: Pick<Answers, 'cloud' | 'provisioner'>)
     firewall: optional("A security group's id", idOf('sg')),
     endpoint,
   };
-  const type = (fallback: string): Question => ({ text: 'Machine type', schema: word, fallback });
+  const type = (fallback: string): Question => ({ text: 'Machine types', schema: words, fallback });
   switch (cloud) {
     case 'hetzner':
       return {
-        type: type('cx23'),
-        zone: { text: 'Location', schema: word, fallback: 'fsn1' },
+        // The cheapest type is often sold out in a location, or in all.
+        type: type('cx23,cpx22'),
+        zone: { text: 'Locations', schema: words, fallback: 'fsn1,nbg1,hel1' },
         image: { text: 'Image', schema: line, fallback: 'debian-12', rare: true },
         sshKey: optional('The name of an SSH key in the project', line),
         // A scheduler's nodes join it over the private network.
@@ -115,7 +124,7 @@ function ofCloud({ cloud, provisioner }: Pick<Answers, 'cloud' | 'provisioner'>)
       return {
         region: region('eu-central-1'),
         type: type('m5.large'),
-        zone: { ...optional('Availability zone', word), rare: true },
+        zone: { ...optional('Availability zone', words), rare: true },
         image: {
           text: 'A Debian 12 image',
           schema: like(/^(ami-[\w-]+|resolve:ssm:[!-~]+)$/, 'an AMI id, or resolve:ssm: and the name of a parameter'),
@@ -128,7 +137,7 @@ function ofCloud({ cloud, provisioner }: Pick<Answers, 'cloud' | 'provisioner'>)
       return {
         region: region('ap-singapore'),
         type: type('S5.MEDIUM4'),
-        zone: { ...optional('Zone', word), rare: true },
+        zone: { ...optional('Zone', words), rare: true },
         image: { text: 'The id of a Debian 12 image', schema: idOf('img') },
         sshKey: optional("An SSH key's id", idOf('skey')),
         ...inVpc,

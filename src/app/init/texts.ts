@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import type { Answers } from './interview.js';
+import { type Answers, itemsOf } from './interview.js';
 import { userDataFor } from './user-data.js';
 
 const CLUSTER_NAMES = { docker: 'hosts', swarm: 'swarm', kubernetes: 'k8s', nomad: 'nomad', exec: 'cluster' };
@@ -12,6 +12,11 @@ const scalar = (text: string): string => stringify(text, { lineWidth: 0, singleQ
 const literal = (text: string): string => scalar(text.replace(/\$\{[A-Za-z_]\w*\}/g, '$$$&'));
 const indented = (text: string, spaces: number): string => text.replace(/^(?=.)/gm, ' '.repeat(spaces));
 const lines = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join('\n');
+
+function oneOrList(items: string[]): string {
+  const text = items.map(scalar).join(', ');
+  return items.length > 1 ? `[${text}]` : text;
+}
 
 /** A setting, or a comment that shows how to set it. */
 function setting(key: string, value: string, example: string): string {
@@ -153,10 +158,12 @@ const SCALERS = {
 export function ruleText(answers: Answers): string {
   const { provisioner, cloud, type, zone } = answers;
   const userData = userDataFor(answers);
+  const [types, zones] = [itemsOf(type), itemsOf(zone)];
   const template = lines(
-    type && `type: ${scalar(type)}`,
-    zone && `zone: ${scalar(zone)}`,
-    zone && ['swarm', 'nomad'].includes(provisioner) && `labels: { zone: ${scalar(zone)} }`,
+    types.length > 1 && '# A dearer type stands in for one that is sold out, and may cost several times as much.',
+    type && `type: ${oneOrList(types)}`,
+    zone && `zone: ${oneOrList(zones)}`,
+    zones.length === 1 && ['swarm', 'nomad'].includes(provisioner) && `labels: { zone: ${scalar(zone)} }`,
     provisioner === 'kubernetes' && '# labels: { kubernetes.io/arch: amd64 } # for pods that select by it',
     cloud === 'exec' && "# memory: 4Gi # a machine's size, to grow by memory from no nodes",
     ['aws', 'exec'].includes(cloud) && '# pricePerHour: 0.1 # this cloud tells no prices',

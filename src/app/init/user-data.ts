@@ -1,4 +1,13 @@
-import type { Answers } from './interview.js';
+import {
+  awaitPrivateNetwork,
+  download,
+  installDocker,
+  installPackages,
+  retry,
+  runcmd,
+  startService,
+} from './boot-script.js';
+import { type Answers, itemsOf } from './interview.js';
 
 /** What turns a Debian 12 machine into a node. A test holds each to its walk-through in docs/. */
 export function userDataFor(answers: Answers): string | undefined {
@@ -8,10 +17,7 @@ export function userDataFor(answers: Answers): string | undefined {
   return answers.cloud === 'aws' ? text.replace('\n', "\nhostname: '{{poolscale.name}}'\n") : text;
 }
 
-function docker(): string {
-  return `#cloud-config
-package_update: true
-packages: [docker.io, apparmor]
+const ENGINE_FILES = `#cloud-config
 write_files:
   - path: /etc/docker/ca.pem
     content: |
@@ -39,23 +45,35 @@ write_files:
       ExecStart=
       ExecStart=/usr/sbin/dockerd --containerd=/run/containerd/containerd.sock
 `;
+
+function docker(): string {
+  return ENGINE_FILES + runcmd(installDocker());
 }
 
 /** Its engine listens as a plain Docker host's does, since only that can tell what the worker's tasks use. */
-function swarm({ server }: Answers): string {
-  return `${docker()}runcmd:
-  - |
-    for attempt in $(seq 30); do
-      docker swarm join --token {{secrets.join}} ${server}:2377 && break
-      sleep 5
-    done
-`;
+function swarm({ server, cloud }: Answers): string {
+  // A join that timed out goes on in the engine, which refuses another until it has left.
+  const join = `join_swarm() {
+  case $(docker info --format '{{.Swarm.LocalNodeState}}') in
+    active) return ;;
+    error) docker swarm leave --force ;;
+  esac
+  docker swarm join --token {{secrets.join}} --advertise-addr "$address" ${server}:2377
+}`;
+  const steps = [installDocker(), awaitPrivateNetwork(server, cloud), join, retry('join the swarm', 'join_swarm')];
+  return ENGINE_FILES + runcmd(...steps);
 }
 
 function kubernetes({ server, k3sVersion, cloud }: Answers): string {
-  // In a VPC each zone has a subnet of its own.
-  const shared = server.split('.').slice(0, cloud === 'hetzner' ? 3 : 2);
-  const ownAddress = shared.map((part) => `${part}\\.`).join('');
+  const steps = [
+    installPackages('apparmor', 'curl'),
+    download('https://get.k3s.io', '/root/k3s.sh'),
+    `export INSTALL_K3S_VERSION=${k3sVersion} INSTALL_K3S_SKIP_START=true`,
+    retry('install k3s', 'timeout 200 sh /root/k3s.sh agent'),
+    awaitPrivateNetwork(server, cloud),
+    `printf 'flannel-iface: %s\\nnode-ip: %s\\n' "$interface" "$address" >>/etc/rancher/k3s/config.yaml`,
+    startService('k3s-agent'),
+  ];
   return `#cloud-config
 write_files:
   - path: /etc/rancher/k3s/config.yaml
@@ -65,18 +83,25 @@ write_files:
       token: '{{secrets.join}}'
       node-name: '{{poolscale.name}}'
       node-label: ['pool={{poolscale.pool}}']
-runcmd:
-  - until ip -o route get ${server} | grep -q 'src ${ownAddress}'; do sleep 1; done
-  - |
-    ip -o route get ${server} |
-      sed 's/.* dev \\([^ ]*\\) src \\([^ ]*\\).*/flannel-iface: \\1\\nnode-ip: \\2/' >>/etc/rancher/k3s/config.yaml
-  - curl -sfL https://get.k3s.io | INSTALL_K3S_VERSION=${k3sVersion} sh -s - agent
-`;
+${runcmd(...steps)}`;
 }
 
-function nomad({ server, pool, zone }: Answers): string {
-  const range = `${server.split('.').slice(0, 2).join('.')}.0.0/16`;
-  const meta = zone && `        meta {\n          zone = "${zone}"\n        }\n`;
+function nomad({ server, pool, zone, cloud }: Answers): string {
+  const meta = itemsOf(zone).length === 1 ? `        meta {\n          zone = "${zone}"\n        }\n` : '';
+  const [source, key] = ['https://apt.releases.hashicorp.com', '/usr/share/keyrings/hashicorp.asc'];
+  const steps = [
+    download(`${source}/gpg`, key),
+    `echo 'deb [signed-by=${key}] ${source} bookworm main' \\\n  >/etc/apt/sources.list.d/hashicorp.list`,
+    installDocker('containernetworking-plugins', 'nomad'),
+    awaitPrivateNetwork(server, cloud),
+    `printf 'bind_addr = "%s"\\nclient { network_interface = "%s" }\\n' "$address" "$interface" >/etc/nomad.d/network.hcl`,
+    'systemctl enable --now nomad',
+    // A client runs on whether or not a server accepts it.
+    `has_joined() {
+  journalctl -u nomad | grep -q 'node registration complete' || { journalctl -u nomad -n 3 -o cat; false; }
+}`,
+    retry('join the Nomad server', 'has_joined'),
+  ];
   return `#cloud-config
 write_files:
   - { path: /etc/nomad.d/ca.pem, encoding: b64, content: '{{secrets.ca}}' }
@@ -84,13 +109,12 @@ write_files:
   - { path: /etc/nomad.d/key.pem, encoding: b64, content: '{{secrets.key}}', permissions: '0600' }
   - path: /etc/nomad.d/nomad.hcl
     content: |
-      data_dir  = "/opt/nomad/data"
-      bind_addr = "{{ GetAllInterfaces | include \`network\` \`${range}\` | attr \`address\` }}"
+      data_dir = "/opt/nomad/data"
       client {
-        enabled           = true
-        servers           = ["${server}"]
-        node_pool         = "${pool}"
-        network_interface = "{{ GetAllInterfaces | include \`network\` \`${range}\` | attr \`name\` }}"
+        enabled   = true
+        servers   = ["${server}"]
+        node_pool = "${pool}"
+        cni_path  = "/usr/lib/cni"
 ${meta}      }
       telemetry {
         publish_allocation_metrics = true
@@ -107,14 +131,5 @@ ${meta}      }
         cert_file              = "/etc/nomad.d/cert.pem"
         key_file               = "/etc/nomad.d/key.pem"
       }
-runcmd:
-  - |
-    curl -fsSL https://apt.releases.hashicorp.com/gpg -o /usr/share/keyrings/hashicorp.asc
-    echo 'deb [signed-by=/usr/share/keyrings/hashicorp.asc] https://apt.releases.hashicorp.com bookworm main' \\
-      > /etc/apt/sources.list.d/hashicorp.list
-    apt-get update
-    apt-get install -y -o Dpkg::Options::=--force-confold docker.io apparmor nomad
-    until ip -4 -o address show to ${range} | grep -q .; do sleep 2; done
-    systemctl enable --now nomad
-`;
+${runcmd(...steps)}`;
 }

@@ -54,7 +54,7 @@ describe('a Hetzner template', () => {
   });
 
   it.each([
-    [{ type: 'cx11' }, "no server type cx11; set the template's type to one of cax11, cx22"],
+    [{ type: 'cx11' }, "no server type cx11; set the template's type to one of cax11, cpx22, cx22"],
     [{ zone: 'fsn9' }, "does not offer cx32 in fsn9; set the template's zone to one of fsn1, nbg1, hel1"],
   ])('with %j gives way to other templates', async (template, message) => {
     const { cloud, create } = await hetzner();

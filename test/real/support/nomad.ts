@@ -61,11 +61,7 @@ export async function startNomad() {
   const server = await addHost('server');
   const { folder, address } = server;
   const localised = (text: string, host: Host) =>
-    text
-      .replaceAll('/etc/nomad.d', host.folder)
-      .replaceAll('/opt/nomad', host.folder)
-      .replaceAll('10.0.0.0/16', '10.77.0.0/24')
-      .replaceAll('10.0.0.2', address);
+    text.replaceAll('/etc/nomad.d', host.folder).replaceAll('/opt/nomad', host.folder).replaceAll('10.0.0.2', address);
   const startAgent = (host: Host, config: string) => {
     const files = [host.write('nomad.hcl', localised(config, host)), host.write('test.hcl', testSettings(host))];
     const command = ['nomad', 'agent', ...files.map((file) => `-config=${file}`)];
@@ -141,7 +137,11 @@ export async function startNomad() {
         if (encoding === 'b64') host.write(path.replace('/etc/nomad.d/', ''), atob(content));
         else config = content;
       }
-      await startAgent(host, config);
+      // What the user-data's script would add.
+      await startAgent(
+        host,
+        `${config}bind_addr = "${host.address}"\n`.replace('client {', '$&\nnetwork_interface = "eth0"'),
+      );
       const isReady = ({ Name, Status }: Listed) => Name === host.name && Status === 'ready';
       return (await eventually(`${host.name} to be ready`, async () => (await nodes()).find(isReady))).ID;
     },

@@ -1,8 +1,7 @@
-import { parse } from 'yaml';
 import type { SwarmNode, Task } from '../../../src/provision/swarm/replies.js';
 import { eventually } from '../../support/wait.js';
 import { bootDockerd, startDockerd, type Dockerd } from './dockerd.js';
-import { addHost, type Host, run } from './hosts.js';
+import { addHost, type Host } from './hosts.js';
 import { REGISTRY, startRegistry } from './registry.js';
 
 export type TestSwarm = Awaited<ReturnType<typeof startSwarm>>;
@@ -43,11 +42,11 @@ export async function startSwarm() {
       await engine.docker('swarm', 'join', '--token', token, `${address}:2377`);
       return (await readyNode(engine.host.name)).ID;
     },
-    /** Starts an engine from the walk-through's cloud-config, and runs its commands against that. */
+    /** Starts an engine from the walk-through's cloud-config, and joins with its token. boot.test.ts runs its script. */
     async boot(host: Host, userData: string) {
       const engine = await bootDockerd(host, userData);
-      const script = parse(userData).runcmd.join('\n').replaceAll('10.0.0.2', address);
-      await run('env', `DOCKER_HOST=${engine.socket}`, `DOCKER_CONFIG=${host.folder}`, 'sh', '-c', script);
+      const [, given = ''] = /swarm join --token (\S+)/.exec(userData) ?? [];
+      await engine.docker('swarm', 'join', '--token', given, `${address}:2377`);
       return { engine, id: (await readyNode(host.name)).ID };
     },
     /** Creates a service that idles. `flags` are those of `docker service create`. */

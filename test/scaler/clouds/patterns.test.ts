@@ -178,7 +178,7 @@ test("a pass does not wait for AWS's list of types to be read again, and a later
 test('a pattern that matches nothing is reported with the types and zones that exist', async () => {
   const { growTo, rented } = await onHetzner([{ type: 'zz*', zone: 'fsn1', image: 'debian-12' }]);
   expect((await growTo(1)).errors).toEqual([
-    expect.stringMatching(/no type zz\* in zone fsn1.*cax11, cx22.*in fsn1, hel1, nbg1/),
+    expect.stringMatching(/no type zz\* in zone fsn1.*cax11, cpx22, cx22.*in fsn1, hel1, nbg1/),
   ]);
   expect(rented()).toEqual([]);
 });

@@ -88,6 +88,7 @@ export function newCatalogue() {
       serverType(3, 'cx32', 4, 8, 80, 0.0113),
       serverType(4, 'cx42', 8, 16, 160, 0.0273),
       serverType(5, 'cax11', 2, 4, 40, 0.0061),
+      serverType(22, 'cpx22', 2, 4, 80, 0.0312),
     ],
     images: [
       image(11, { name: 'debian-12' }),
