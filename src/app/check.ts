@@ -93,6 +93,10 @@ async function checkConfig(config: Config, secrets: Secrets, plugins: Plugins): 
   if (plugins.iaas.size === 0) findings.push(about('iaas', warning('is empty; add a cloud to rent from')));
   for (const name of Object.keys(config.secrets))
     findings.push(about(`secrets.${name}`, await secrets.read(name).then(() => ok('can be read'), failure)));
+  for (const [name, { bootLog }] of plugins.iaas) {
+    const verdict = await bootLog?.readKey().then(() => ok('is a private key'), failure);
+    if (verdict) findings.push(about(`iaas.${name}.bootLog.sshKey`, verdict));
+  }
   const { timeout, pools, ...common } = config.hooks;
   const sets = [
     ['hooks', common] as const,

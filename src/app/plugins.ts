@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { BootLogLogin } from '../iaas/boot-log.js';
 import type { ConfiguredIaas } from '../iaas/cloud.js';
 import { IAAS_TYPES } from '../iaas/registry.js';
 import type { PluginContext } from '../plugin/plugin.js';
@@ -28,10 +29,11 @@ export async function loadPlugins(
     addSecret: (secret) => redactor.add(secret),
   });
   const plugins: Plugins = { iaas: new Map(), provisioners: new Map() };
-  for (const [name, { type, defaults, ...section }] of Object.entries(config.iaas)) {
+  for (const [name, { type, defaults, bootLog, ...section }] of Object.entries(config.iaas)) {
     const create = (await IAAS_TYPES[type]?.())?.plugin.create;
-    if (create)
-      plugins.iaas.set(name, { driver: create(section, contextFor('iaas', name, ['type', 'defaults'])), defaults });
+    const driver = create?.(section, contextFor('iaas', name, ['type', 'defaults', 'bootLog']));
+    if (driver)
+      plugins.iaas.set(name, { driver, defaults, bootLog: bootLog && new BootLogLogin(bootLog, config.folder) });
   }
   for (const [name, { type, ...section }] of Object.entries(config.provisioners)) {
     const create = (await PROVISIONER_TYPES[type]?.())?.plugin.create;

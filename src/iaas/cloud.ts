@@ -5,6 +5,7 @@ import type { Template } from '../model/rule.js';
 import { IaasError } from '../plugin/errors.js';
 import type { Clock } from '../util/clock.js';
 import { defined, remember } from '../util/collections.js';
+import type { BootLogLogin } from './boot-log.js';
 import type { IaasDriver } from './driver.js';
 import type { Group, GroupDriver } from './group.js';
 import { Inventory } from './inventory.js';
@@ -14,11 +15,13 @@ import type { PriceBook } from './price-book.js';
 export interface ConfiguredIaas {
   driver: IaasDriver;
   defaults: Partial<Template>;
+  bootLog?: BootLogLogin;
 }
 
 /** One entry of the config's `iaas`, as an installation uses it. */
 export class Cloud {
   readonly driver: IaasDriver;
+  readonly bootLog?: BootLogLogin;
   /** The machines with the installation's label. */
   readonly inventory: Inventory;
   readonly offers: OfferReader;
@@ -30,11 +33,12 @@ export class Cloud {
   private readonly groupInventories = new Map<string, Inventory>();
 
   constructor(
-    { driver, defaults }: ConfiguredIaas,
+    { driver, defaults, bootLog }: ConfiguredIaas,
     private readonly scope: { installation: string; formerNames?: string[]; clock: Clock; signal: AbortSignal },
     prices?: PriceBook,
   ) {
     this.driver = driver;
+    this.bootLog = bootLog;
     this.offers = new OfferReader(driver, scope.clock, prices);
     this.defaults = defaults;
     this.formerNames = scope.formerNames ?? [];

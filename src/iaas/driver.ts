@@ -85,6 +85,8 @@ export interface IaasDriver {
   destroy(id: string, signal: AbortSignal, confirm?: Confirm): Promise<void>;
   /** Merges labels into the machine's own; `null` takes one off. */
   setLabels?(id: string, changes: Record<string, string | null>, signal: AbortSignal): Promise<void>;
+  /** What a machine has written to its console as it booted, or of that cloud-init's part. It may be empty. */
+  readConsole?(id: string, signal: AbortSignal): Promise<string>;
   /** Size and price, from a cached catalogue: it is called for each template in each pass. */
   describe(template: Template, signal: AbortSignal): Promise<OfferFacts>;
   /** The types that the template's patterns choose among, with their zones if it has `zone`. From a cached catalogue. */

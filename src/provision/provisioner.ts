@@ -137,6 +137,8 @@ export interface Provisioner {
   watch?(wake: () => void, signal: AbortSignal): void;
   /** Called before each attempt to create a machine. */
   enrol?(machine: { name: string; pool: string }): Promise<Enrolment>;
+  /** The end of cloud-init's log on a machine that did not join. Present where machines are reached by SSH. */
+  readBootLog?(machine: KnownMachine, signal: AbortSignal): Promise<string>;
   /** Gives a node that has just joined its pool's label and its machine's `labels`, where it can't do so itself. */
   admit?(node: NodeRef, context: ActionContext): Promise<void>;
   /** Closes a node to new work, after which `observe` reports it `cordoned`. Absent where nothing places work. */

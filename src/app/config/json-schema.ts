@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { bootLogSchema } from '../../iaas/boot-log.js';
 import { IAAS_TYPES } from '../../iaas/registry.js';
 import { ruleSchema, templateSchema } from '../../model/rule.js';
 import type { Plugin } from '../../plugin/plugin.js';
@@ -62,7 +63,10 @@ export async function configJsonSchema(): Promise<Json> {
   const provisioners = await sectionsOf(PROVISIONER_TYPES, () => ({}));
   const iaas = await sectionsOf(IAAS_TYPES, ({ templateSchema: own }) => {
     const { iaas: _, ...properties } = keysOf(own ?? templateSchema, true);
-    return { defaults: { type: 'object', properties, additionalProperties: own === undefined } };
+    return {
+      defaults: { type: 'object', properties, additionalProperties: own === undefined },
+      bootLog: jsonOf(bootLogSchema, true),
+    };
   });
   return { $schema: DRAFT, title: 'poolscale config', ...json, properties: { ...json.properties, provisioners, iaas } };
 }

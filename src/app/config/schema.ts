@@ -4,6 +4,7 @@ import { presetIn } from '../../demand/ci/presets.js';
 import { demandSchema } from '../../demand/queue.js';
 import { loginSecretsOf } from '../../demand/source/http.js';
 import { signalSchema } from '../../demand/source/source.js';
+import { bootLogSchema } from '../../iaas/boot-log.js';
 import { IAAS_TYPES } from '../../iaas/registry.js';
 import { LABEL_VALUE } from '../../model/labels.js';
 import { DIMENSIONS, exchangeSchema, templateSchema } from '../../model/rule.js';
@@ -62,7 +63,11 @@ export const configSchema = z.strictObject({
   log: logSchema.prefault({}),
   provisioners: section(z.looseObject({ type: z.enum(Object.keys(PROVISIONER_TYPES)) })),
   iaas: section(
-    z.looseObject({ type: z.enum(Object.keys(IAAS_TYPES)), defaults: templateSchema.omit({ iaas: true }).default({}) }),
+    z.looseObject({
+      type: z.enum(Object.keys(IAAS_TYPES)),
+      defaults: templateSchema.omit({ iaas: true }).default({}),
+      bootLog: bootLogSchema.optional(),
+    }),
   ),
   secrets: section(z.union([text, z.strictObject({ file: text })], { error: 'must be text, or { file: PATH }' })),
   demand: section(demandSchema),

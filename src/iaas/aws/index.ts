@@ -39,6 +39,7 @@ export const createAwsDriver: PluginFactory<IaasDriver> = (section, context) => 
     get: (id, signal) => instances.get(id, signal),
     destroy: (id, signal, confirm) => instances.terminate(id, signal, confirm),
     setLabels: (id, changes, signal) => instances.setLabels(id, changes, signal),
+    readConsole: (id, signal) => instances.readConsole(id, signal),
     ...offerReader(api, reader, lookups),
     prices: priceSource(api),
     readNotices: noticeReader(api),

@@ -137,6 +137,16 @@ export class Instances {
     if (keys.length > 0) await this.api.retrying('ec2:DeleteTags', { Resources: [id], Tags: keys }, signal);
   }
 
+  async readConsole(InstanceId: string, signal: AbortSignal): Promise<string> {
+    const read = async (Latest: boolean): Promise<string> =>
+      (await this.api.once('ec2:GetConsoleOutput', { InstanceId, Latest }, signal)).Output;
+    // Only Nitro instances have the latest output. The others' is some minutes old.
+    const output = (await read(true).catch(ignore('UnsupportedOperation'))) ?? (await read(false));
+    const text = Buffer.from(output, 'base64').toString();
+    const own = [...text.matchAll(/cloud-init\[\d+\]: (.*)/g)].map(([, line]) => line);
+    return own.length > 0 ? own.join('\n') : text;
+  }
+
   private async run(request: CreateRequest, signal: AbortSignal): Promise<Instance> {
     const { name, labels, template } = request;
     const order = await orderOf(request, parseTemplate(template), this.lookups, signal);

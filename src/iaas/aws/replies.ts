@@ -153,6 +153,7 @@ export const REPLIES = {
   ),
   'ec2:TerminateInstances': z.object({ TerminatingInstances: z.array(z.unknown()) }),
   'ec2:DescribeInstanceAttribute': z.object({ DisableApiTermination: z.object({ Value: z.boolean().optional() }) }),
+  'ec2:GetConsoleOutput': z.object({ Output: z.string().default('') }),
   'ec2:CreateTags': z.unknown(),
   'ec2:DeleteTags': z.unknown(),
   'ec2:DescribeInstanceTypes': pageOf('InstanceTypes', instanceType),

@@ -5,10 +5,11 @@ import type { Labels } from '../../model/snapshot.js';
 import type { Clock } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { ownHostTest, RUNS_POOLSCALE } from '../own-host.js';
-import type { NodeRef, ObserveRequest, PoolObservation } from '../provisioner.js';
+import type { NodeRef, ObserveRequest, PoolObservation, Provisioner } from '../provisioner.js';
 import type { FixedHost, MachineAccess } from './config.js';
 import { type Endpoint, parseHostKey } from './engine/address.js';
 import { Engine, EngineDownError } from './engine/engine.js';
+import { readBootLog } from './engine/ssh.js';
 import { type EngineInfo, type Inventory, readInfo, readInventory } from './inventory.js';
 import { oldReleases } from './releases.js';
 import { isWork, workloadOf } from './units.js';
@@ -45,6 +46,21 @@ export class Hosts<Config extends HostsConfig = HostsConfig> {
   }
 
   ofMachine(machine: KnownMachine): Engine {
+    return this.engineAt(this.endpointOf(machine));
+  }
+
+  /** Only where machines are reached by SSH. */
+  bootLogReader(): Provisioner['readBootLog'] {
+    const { scheme, access, port = 22 } = this.config;
+    const { ssh } = access;
+    if (scheme !== 'ssh' || !ssh) return undefined;
+    return async (machine, signal) => {
+      const endpoint = this.endpointOf(machine);
+      return readBootLog({ ...endpoint, host: endpoint.address.host, port }, ssh, signal);
+    };
+  }
+
+  private endpointOf(machine: KnownMachine): Endpoint & { address: { host: string } } {
     const { scheme, port, nodes } = this.config;
     const { name, identities } = machine;
     const host = this.addressOf(machine);
@@ -53,7 +69,7 @@ export class Hosts<Config extends HostsConfig = HostsConfig> {
     const hostKeys = enrolled
       ? identities.flatMap((identity) => parseHostKey(identity) ?? [])
       : nodes.flatMap((fixed) => (this.isListedAs(machine, fixed) && fixed.hostKey) || []);
-    return this.engineAt({ label: name, address: { scheme, host, port }, name, hostKeys, enrolled });
+    return { label: name, address: { scheme, host, port }, name, hostKeys, enrolled };
   }
 
   ofNode({ id, machine }: Pick<NodeRef, 'id' | 'machine'>): Engine {

@@ -38,6 +38,7 @@ export const createDockerProvisioner: PluginFactory<Provisioner> = (section, con
       }),
     measure: (request) => measure(request, hosts, clock),
     enrol: ({ name }) => enrol(name, config, clock.now()),
+    readBootLog: hosts.bootLogReader(),
     drain: (_node, moves, action) => mover.moveAll(moves, action),
     move: (move, action) => mover.move(move, action),
     settleMove: (move, action) => mover.settle(move, action),

@@ -24,6 +24,7 @@ export const createSwarmProvisioner: PluginFactory<Provisioner> = (section, cont
     observe: async (request) => viewOf(await cache.read(request), { ...request, poolLabel, now: clock.now() }),
     watch: (wake, signal) => void cache.watch(wake, signal),
     ...(workers && { enrol: ({ name }) => enrol(name, workers.config, clock.now()) }),
+    readBootLog: workers?.bootLogReader(),
     measure: async (request) =>
       measureTasks((await cache.read({ ...request, fresh: false })).state, request, config, clock),
     scale: (request, action) => scaleService(manager, request, action),

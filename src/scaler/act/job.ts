@@ -45,6 +45,8 @@ export class Job {
   readonly failedDrains = new Map<string, Backoff>();
   /** When each condemned machine last passed the gate with its node closed. */
   readonly passedGateAt = new Map<string, number>();
+  /** How many of its machines' boot logs it has set out to read. */
+  bootLogsAsked = 0;
   /** A move may have left a unit half way. */
   hasUnsettledMoves = false;
   /** Set by work that an interruption cut short. */

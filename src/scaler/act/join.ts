@@ -7,6 +7,7 @@ import type { ObservedNode } from '../../model/observation.js';
 import { messageOf } from '../../util/errors.js';
 import { formatDuration, truncate } from '../../util/format.js';
 import { Stopwatch } from '../../util/watched-time.js';
+import { tellBootLog } from './boot-log.js';
 import { evidenceIn, onRecord } from './gate-checks.js';
 import { runAfterHook, startTraffic } from './hooks.js';
 import type { Job } from './job.js';
@@ -101,7 +102,13 @@ async function giveUp(job: Job, machine: Machine, look: Look, watchedMs: number)
     await stopRollout(job, `the new machine ${machine.name} ${isCancelled ? `was ${cause}` : cause}`);
   await job.backoffs.raise({ action: 'add' }, `a new machine: ${cause}`);
   const isKept = machine.keep || gate(evidence).objection !== undefined;
-  await job.fail(machine._id, isKept ? `${cause}; it is kept until "poolscale machine remove ${machine._id}"` : cause);
+  const lastWords = isCancelled ? undefined : await tellBootLog(job, machine);
+  const clauses = [
+    cause,
+    isKept && `it is kept until "poolscale machine remove ${machine._id}"`,
+    lastWords && `its boot log ends: ${lastWords}`,
+  ];
+  await job.fail(machine._id, clauses.filter(Boolean).join('; '));
   if (isKept) return job.become(machine, 'unjoined', { node: node?.id });
   return job.become(machine, 'destroying', { ...onRecord(evidence), node: node?.id });
 }

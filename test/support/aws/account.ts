@@ -13,6 +13,8 @@ export interface StandInInstance {
   launched: Date;
   /** Plain text. */
   userData?: string;
+  /** What it has written to its console. */
+  console?: string;
   clientToken?: string;
   privateIp?: string;
   publicIp?: string;

@@ -221,6 +221,14 @@ export const INSTANCE_ACTIONS = {
     }),
   ),
 
+  GetConsoleOutput: action(
+    { InstanceId: z.string(), Latest: z.string().optional() },
+    (fleet: Fleet, { InstanceId }) => ({
+      instanceId: InstanceId,
+      output: Buffer.from(byIds(fleet, [InstanceId])[0].console ?? '').toString('base64'),
+    }),
+  ),
+
   TerminateInstances: action({ InstanceId: texts }, (fleet: Fleet, { InstanceId }) => {
     const instances = byIds(fleet, InstanceId);
     if (instances.some((one) => one.protected)) {

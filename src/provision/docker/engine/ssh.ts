@@ -2,7 +2,8 @@ import { createHash, createHmac } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { connect, type Socket } from 'node:net';
 import { Duplex } from 'node:stream';
-import type { Client, ClientChannel, ServerHostKeyAlgorithm } from 'ssh2';
+import type { Client, ClientChannel, ConnectConfig, ServerHostKeyAlgorithm } from 'ssh2';
+import { bootLogOverSsh } from '../../../plugin/boot-log.js';
 import { truncate } from '../../../util/format.js';
 import type { SshAccess } from './access.js';
 import { type HostKey, parseHostKey, type Remote } from './address.js';
@@ -80,20 +81,36 @@ class Connection {
       client.once('ready', () => resolve(client));
       client.connect({
         sock,
-        username: target.user ?? access.user,
-        privateKey: access.key,
-        passphrase: access.passphrase,
         // Each request has its own time limit, and the connection ends with the last of them.
         readyTimeout: 0,
-        algorithms: { serverHostKey: algorithmsFor(keys) },
-        hostVerifier: (key: Buffer) => {
-          if (keys.some(({ base64 }) => key.equals(Buffer.from(base64, 'base64')))) return true;
-          this.close(new Error(`its SSH host key ${fingerprint(key)} is not one that is known for it`));
-          return false;
-        },
+        ...loginFor(target, access, keys, (error) => this.close(error)),
       });
     });
   }
+}
+
+function loginFor(
+  target: Remote,
+  access: SshAccess,
+  keys: HostKey[],
+  onStranger?: (error: Error) => void,
+): ConnectConfig {
+  return {
+    username: target.user ?? access.user,
+    privateKey: access.key,
+    passphrase: access.passphrase,
+    algorithms: { serverHostKey: algorithmsFor(keys) },
+    hostVerifier: (key: Buffer) => {
+      if (keys.some(({ base64 }) => key.equals(Buffer.from(base64, 'base64')))) return true;
+      onStranger?.(new Error(`its SSH host key ${fingerprint(key)} is not one that is known for it`));
+      return false;
+    },
+  };
+}
+
+export async function readBootLog(target: Remote, access: SshAccess, signal: AbortSignal): Promise<string> {
+  const { host, port } = target;
+  return bootLogOverSsh({ host, port, ...loginFor(target, access, await trustedKeys(target, access)) }, signal);
 }
 
 async function trustedKeys({ host, port, hostKeys = [], enrolled }: Remote, access: SshAccess): Promise<HostKey[]> {
