@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
+import type { RecentDays } from '../backtest/recent-days.js';
 import { DatabaseClock } from '../db/clock.js';
 import { type Database, openDatabase, UnreachableError } from '../db/database.js';
 import { readMeta } from '../db/meta.js';
@@ -15,6 +16,7 @@ import { Cloud } from '../iaas/cloud.js';
 import { PriceBook } from '../iaas/price-book.js';
 import { Secrets } from '../iaas/secrets.js';
 import { Ledger } from '../machines/ledger.js';
+import type { Rule } from '../model/rule.js';
 import { RuleStore } from '../rules/store.js';
 import type { Hooks, ScalerContext } from '../scaler/context.js';
 import { passGapOf } from '../scaler/daemon.js';
@@ -41,6 +43,7 @@ export interface App extends ScalerContext, Omit<Home, 'installation'> {
   config: Config;
   history: History;
   notifier: Notifier;
+  replayRecentDays(pool: string, draft: Rule): Promise<RecentDays>;
   close(): Promise<void>;
 }
 
@@ -137,7 +140,7 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       redactor,
       shutdown,
     };
-    return {
+    const app: App = {
       ...home,
       ...running,
       config,
@@ -145,6 +148,9 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       history: new History(db),
       news,
       notifier,
+      async replayRecentDays(pool, draft) {
+        return (await import('../backtest/recent-days.js')).replayRecentDays(app, pool, draft);
+      },
       installation,
       owner: processOwner(),
       rules: new RuleStore(db, events),
@@ -167,6 +173,7 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
       hooks: (pool) => hooksOf(config, pool),
       secrets,
     };
+    return app;
   } catch (error) {
     await close();
     throw error;

@@ -8,7 +8,6 @@ import { type Decision, type Outlook, Passes } from './passes.js';
 import { Replicas } from './replicas.js';
 
 const HOUR_MS = 3600_000;
-const PASSES_A_REPORT = 256;
 
 export interface Figures {
   /** As they are paid for. */
@@ -46,13 +45,14 @@ export interface ReplayOptions {
   /** Start here. What comes before is history for the forecast and `maxWaiting`. */
   from?: number;
   progress?: Progress;
+  passesAReport?: number;
   /** `false` plans every pass in full. */
   shortcuts?: boolean;
 }
 
 /** Runs the rule against a trace, on a virtual clock. */
 export async function replay(trace: Trace, model: Model, options: ReplayOptions = {}): Promise<Replay> {
-  const { from, progress, shortcuts = true } = options;
+  const { from, progress, passesAReport = 256, shortcuts = true } = options;
   const whole = model.service ? trace : unitsOf(trace, model);
   const { times, loads, end } = from === undefined ? whole : partOf(whole, from);
   const [start = end] = times;
@@ -83,7 +83,7 @@ export async function replay(trace: Trace, model: Model, options: ReplayOptions 
       if (outlook.expected && !outlook.expected.standsDown) forecastPasses++;
       passes.pass(now, outlook);
       fleet.join(now);
-      if (++passCount % PASSES_A_REPORT === 0) await progress?.((now - start) / (end - start));
+      if (++passCount % passesAReport === 0) await progress?.((now - start) / (end - start));
     }
     const next = Math.min(end, nextPass(), times[row] ?? end, fleet.nextJoin);
     // The fleet stays as it is until then.

@@ -1,62 +1,89 @@
 import { partOf, peakOf, startOf, type Trace } from '../demand/load/trace/trace.js';
 import { formatShare } from '../util/format.js';
+import { chartOf, type Lines } from './chart.js';
 import { unitsOf } from './model.js';
 import { describeReplay, formatMinute, type Run, summaryOf, type Table, tableOf } from './summary.js';
 
 const DAY_MS = 86_400_000;
 const STYLE = `
 :root { color-scheme: light dark; --text: #1c2330; --dim: #5b6575; --rule: #dde1e8; --page: #fff;
-  --load: #b4cdee; --capacity: #14467f; --waiting: #c8371f; }
+  --load: #b4cdee; --capacity: #14467f; --waiting: #c8371f; --warn: #915400; }
 @media (prefers-color-scheme: dark) { :root { --text: #e4e8ef; --dim: #9aa4b5; --rule: #333b49; --page: #14181f;
-  --load: #31517c; --capacity: #a8cbfa; --waiting: #ff7a61; } }
+  --load: #31517c; --capacity: #a8cbfa; --waiting: #ff7a61; --warn: #f0b552; } }
 body { font: 15px/1.5 system-ui, sans-serif; color: var(--text); background: var(--page); max-width: 1040px;
   margin: 2rem auto; padding: 0 1rem; }
-h1 { font-size: 1.5rem; margin: 0; } h2 { font-size: 1.15rem; margin: 2.2rem 0 0; } h1, h2 { overflow-wrap: anywhere; }
-p, figcaption { color: var(--dim); margin: .4rem 0; } figure { margin: .8rem 0; } .wide { overflow-x: auto; }
+h1 { font-size: 1.5rem; margin: 0; } h2 { font-size: 1.15rem; margin: 2.2rem 0 0; }
+h1, h2, p, li, figcaption, tbody th { overflow-wrap: anywhere; }
+p, figcaption { color: var(--dim); margin: .4rem 0; } figure { margin: .8rem 0; }
+ul { margin: 1rem 0; padding: .2rem .9rem; border-left: 3px solid var(--warn); list-style: none; } li + li { margin-top: .4rem; }
 table { border-collapse: collapse; width: 100%; margin: 1rem 0; font-variant-numeric: tabular-nums; }
-th, td { padding: .35rem .6rem; text-align: right; border-bottom: 1px solid var(--rule); white-space: nowrap; }
-th { font-size: .75rem; color: var(--dim); } th:first-child, td:first-child { text-align: left; padding-left: 0; }
-svg { min-width: 720px; } text { font-size: 12px; fill: var(--dim); } .grid { stroke: var(--rule); }
-.load { fill: var(--load); } .capacity { fill: none; stroke: var(--capacity); } .waiting { fill: var(--waiting); }
-i { display: inline-block; width: .8em; height: .8em; margin: 0 .35em 0 1em; }`;
+th, td { padding: .35rem .6rem; text-align: right; border-bottom: 1px solid var(--rule); } td { white-space: nowrap; }
+thead th, td::before { font-size: .75rem; font-weight: 600; color: var(--dim); }
+th:first-child { text-align: left; padding-left: 0; } tbody th { font-weight: 500; }
+figure > svg { display: block; width: calc(100% - 3rem); margin-left: 3rem; overflow: visible; }
+text { font-size: 12px; fill: var(--dim); } line { stroke: var(--rule); }
+.load { fill: var(--load); } .waiting { fill: var(--waiting); }
+.capacity { fill: none; stroke: var(--capacity); vector-effect: non-scaling-stroke; }
+figcaption { display: flex; flex-wrap: wrap; justify-content: space-between; gap: 0 1rem; }
+i { display: inline-block; width: .8em; height: .8em; margin-right: .35em; } i ~ i { margin-left: 1em; }
+@media (width < 60rem) { .minor, thead { display: none; } tbody th { grid-column: 1 / -1; font-weight: 700; }
+  tbody tr { display: grid; grid-template-columns: repeat(auto-fill, minmax(6.6rem, 1fr)); gap: .3rem 0; padding: .7rem 0;
+    border-bottom: 1px solid var(--rule); }
+  th, td { padding: 0; border: 0; text-align: left; }
+  td::before { content: attr(data-label); display: block; font-weight: 400; text-transform: lowercase; } }`;
 const LEGEND = ['load', 'capacity', 'waiting']
   .map((name) => `<i style="background: var(--${name})"></i>${name}`)
   .join('');
 
 /** One page that needs no other file and runs no script. */
-export function reportOf(title: string, trace: Trace, runs: [Run, ...Run[]]): string {
-  const top = Math.max(...runs.flatMap(({ capacity, model }) => [peakOf(capacity), peakOf(unitsOf(trace, model))]));
+export function reportOf(title: string, trace: Trace, runs: [Run, ...Run[]], warnings: string[]): string {
   const [from, to] = [startOf(trace), trace.end];
-  // The same day for every rule, so that they can be compared.
-  const day = to - from > 2 * DAY_MS ? worstDay(waitingOf(unitsOf(trace, runs[0].model), runs[0].capacity)) : undefined;
-  const sections = runs.map(({ name, forecast, capacity, model }) => {
-    const units = unitsOf(trace, model);
-    const waiting = waitingOf(units, capacity);
+  const charted = runs.map(({ name, forecast, capacity, model }) => {
+    const load = unitsOf(trace, model);
+    const lines: Lines = { load, capacity, waiting: waitingOf(load, capacity) };
+    return { name, forecast, lines, worst: to - from > 2 * DAY_MS ? worstDay(lines.waiting) : undefined };
+  });
+  const top = (line: keyof Lines): number => Math.max(1, ...charted.map(({ lines }) => peakOf(lines[line])));
+  const scales = { load: Math.max(top('load'), top('capacity')), waiting: top('waiting') };
+  const sections = charted.map(({ name, forecast, lines, worst }) => {
     const figure = (caption: string, since: number, until: number): string => {
       const part = (line: Trace): Trace => partOf(line, Math.max(from, since), Math.min(to, until));
-      const chart = chartOf(part(units), part(capacity), part(waiting), top);
-      return `<figure><figcaption>${caption}${LEGEND}</figcaption><div class="wide">${chart}</div></figure>`;
+      const parts = { load: part(lines.load), capacity: part(lines.capacity), waiting: part(lines.waiting) };
+      return `<figure><figcaption><span>${caption}</span><span>${LEGEND}</span></figcaption>${chartOf(parts, scales)}</figure>`;
     };
-    const worst = `the day with the most waiting under ${escaped(runs[0].name)}`;
+    // Beside its own worst day, each rule has the first that any rule has, so that they can be compared.
+    const first = charted.find((each) => each.worst !== undefined);
+    const days = [...new Set([worst, first?.worst])].filter((day) => day !== undefined);
     return [
       `<h2>${escaped(name)}</h2>`,
       forecast && `<p>The forecast was in use for ${formatShare(forecast.activeShare)} of the time.</p>`,
       figure('The whole period, in units', from, to),
-      day !== undefined && figure(`${formatMinute(day).slice(0, 10)}, ${worst}`, day, day + DAY_MS),
+      ...days.map((day) => {
+        const whose = escaped(day === worst ? name : (first?.name ?? ''));
+        return figure(
+          `${formatMinute(day).slice(0, 10)}, the day with the most waiting under ${whose}`,
+          day,
+          day + DAY_MS,
+        );
+      }),
     ].filter(Boolean);
   });
+  const items = warnings.map((warning) => `<li>${escaped(warning)}</li>`).join('\n');
   return `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Backtest of ${escaped(title)}</title>
 <style>${STYLE}</style>
+<main>
 <h1>Backtest of ${escaped(title)}</h1>
 <p>${escaped(describeReplay(trace, runs[0].model))}</p>
+${items && `<ul aria-label="Warnings">${items}</ul>`}
 ${htmlOf(tableOf(runs.map((run) => summaryOf(trace, run))))}
 <p>The floor is what perfect foresight and instant boots would use. Waiting is the part of all unit-time that was spent
 without a place. Times are UTC.</p>
 ${sections.flat().join('\n')}
+</main>
 </html>
 `;
 }
@@ -72,22 +99,17 @@ function worstDay({ times, loads, end }: Trace): number | undefined {
 }
 
 function htmlOf({ headings, rows }: Table): string {
-  const row = (tag: string, cells: string[]): string =>
-    `<tr>${cells.map((cell) => `<${tag}>${escaped(cell)}</${tag}>`).join('')}</tr>`;
-  return `<div class="wide"><table>\n${[row('th', headings), ...rows.map((cells) => row('td', cells))].join('\n')}\n</table></div>`;
+  const head = headings.map((heading) => `<th scope="col">${heading}</th>`).join('');
+  const body = rows.map(([name = '', ...figures]) => {
+    const cells = figures.map((figure, index) => `<td data-label="${headings[index + 1]}">${escaped(figure)}</td>`);
+    return `<tr><th scope="row">${escaped(name)}</th>${cells.join('')}</tr>`;
+  });
+  return `<table>\n<thead><tr>${head}</tr></thead>\n<tbody>\n${body.join('\n')}\n</tbody>\n</table>`;
 }
 
 function escaped(text: string): string {
   return text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 }
-
-const WIDTH = 1000;
-const MARGIN = { left: 52, right: 12, top: 10, bottom: 24 };
-const PLOT = { width: WIDTH - MARGIN.left - MARGIN.right, height: 200 };
-const WAITING = { gap: 12, height: 44 };
-const HOUR_MS = 3600_000;
-const TICK_HOURS = [1 / 60, 1 / 12, 0.25, 1, 3, 6, 12, 24, 48, 168, 336, 672, 1344, 4368, 8736];
-const MOST_TICKS = 9;
 
 /** The units without a place, over time. */
 function waitingOf(load: Trace, capacity: Trace): Trace {
@@ -99,68 +121,4 @@ function waitingOf(load: Trace, capacity: Trace): Trace {
     return Math.max(0, (load.loads[row] ?? 0) - (capacity.loads[step] ?? 0));
   });
   return { times, loads, end: load.end };
-}
-
-/** Load and capacity, with the waiting beneath them, as SVG. `top` is the least height of the scale. */
-function chartOf(load: Trace, capacity: Trace, waiting: Trace, top: number): string {
-  const highest = Math.max(top, peakOf(load), peakOf(capacity));
-  const mostWaiting = Math.max(1, peakOf(waiting));
-  const floor = MARGIN.top + PLOT.height;
-  const bottom = floor + WAITING.gap + WAITING.height;
-  const y = (units: number): number => floor - (PLOT.height * units) / highest;
-  const yWaiting = (units: number): number => bottom - (WAITING.height * units) / mostWaiting;
-  const level = (at: number, label: number): string =>
-    `<path class="grid" d="M${MARGIN.left} ${at.toFixed(1)}h${PLOT.width}"/>` +
-    `<text x="${MARGIN.left - 6}" y="${(at + 4).toFixed(1)}" text-anchor="end">${label}</text>`;
-  const area = (steps: string, base: number): string => `M${MARGIN.left} ${base}${steps}V${base}Z`;
-  return [
-    `<svg viewBox="0 0 ${WIDTH} ${bottom + MARGIN.bottom}" role="img" aria-label="Load, capacity and waiting in units">`,
-    ...levelsUpTo(highest).map((units) => level(y(units), units)),
-    level(bottom, 0),
-    level(yWaiting(mostWaiting), mostWaiting),
-    ...timeTicks(startOf(load), load.end, bottom),
-    `<path class="load" d="${area(stepsOf(load, y), floor)}"/>`,
-    `<path class="capacity" d="M${MARGIN.left} ${y(capacity.loads[0] ?? 0).toFixed(1)}${stepsOf(capacity, y)}"/>`,
-    `<path class="waiting" d="${area(stepsOf(waiting, yWaiting), bottom)}"/>`,
-    '</svg>',
-  ].join('\n');
-}
-
-/** Each column of the plot shows its highest value, so that no spike is lost. */
-function stepsOf(trace: Trace, y: (units: number) => number): string {
-  const { times, loads, end } = trace;
-  const start = startOf(trace);
-  const columnAt = (time: number): number => (PLOT.width * (time - start)) / (end - start);
-  const columns = new Float64Array(PLOT.width);
-  loads.forEach((load, row) => {
-    const last = Math.min(PLOT.width, columnAt(times[row + 1] ?? end));
-    for (let column = Math.floor(columnAt(times[row] as number)); column < last; column++)
-      columns[column] = Math.max(columns[column] ?? 0, load);
-  });
-  let path = '';
-  columns.forEach((load, column) => {
-    if (load !== columns[column - 1]) path += `H${MARGIN.left + column}V${y(load).toFixed(1)}`;
-  });
-  return `${path}H${MARGIN.left + PLOT.width}`;
-}
-
-function levelsUpTo(highest: number): number[] {
-  const power = 10 ** Math.max(0, Math.floor(Math.log10(highest / 5)));
-  const step = power * ([1, 2, 5].find((factor) => highest / (power * factor) <= 6) ?? 10);
-  return Array.from({ length: Math.floor(highest / step) + 1 }, (_, index) => index * step);
-}
-
-function timeTicks(from: number, to: number, bottom: number): string[] {
-  const span = to - from;
-  const every = TICK_HOURS.map((hours) => hours * HOUR_MS).find((ms) => span / ms <= MOST_TICKS) ?? span;
-  const ticks: string[] = [];
-  for (let time = Math.ceil(from / every) * every; time < to; time += every) {
-    const x = (MARGIN.left + (PLOT.width * (time - from)) / span).toFixed(1);
-    const [day, clock] = formatMinute(time).split(' ');
-    const label = Number(x) > WIDTH - 36 ? '' : clock === '00:00' ? day : clock;
-    ticks.push(
-      `<path class="grid" d="M${x} ${MARGIN.top}V${bottom}"/><text x="${x}" y="${bottom + 17}" text-anchor="middle">${label}</text>`,
-    );
-  }
-  return ticks;
 }

@@ -11,13 +11,14 @@ import type { PoolRecord } from '../scaler/read/stored.js';
 import { InputError } from '../util/errors.js';
 import type { Assumptions } from './model.js';
 
-/** A pool's stored load, with the sizes of its mean unit and node. */
+/** A pool's stored load, with the sizes of its mean unit and node. With `most`, only that many of its peaks. */
 export async function storedTrace(
   { loads }: ScalerContext,
   { pool, rule }: PoolRecord,
   period: Period,
+  most?: number,
 ): Promise<{ trace: Trace; known: Partial<Assumptions> }> {
-  const all = await loads.read(pool, period);
+  const all = await (most === undefined ? loads.read(pool, period) : loads.readThinned(pool, period, most, 'units'));
   // Two instances may store the same moment.
   const samples = all.filter(({ time }, index) => time.getTime() !== all[index + 1]?.time.getTime());
   if (samples.length < 2) {

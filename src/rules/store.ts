@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Collection, Db, Filter } from 'mongodb';
-import { ONE_BATCH } from '../db/queries.js';
+import { isDuplicateKey, ONE_BATCH } from '../db/queries.js';
 import { recordable } from '../model/rule.js';
 import type { Reason } from '../model/snapshot.js';
 import { InputError } from '../util/errors.js';
@@ -8,6 +8,28 @@ import { InputError } from '../util/errors.js';
 /** A rule as its user wrote it, without defaults. Anyone can write to the collection, so it is checked at each use. */
 export type WrittenRule = { pool: string } & Record<string, unknown>;
 export type RuleChange = 'created' | 'updated' | 'unchanged';
+
+/** Whether a change may go ahead, given the rule that is stored. */
+export type Precondition = (stored: WrittenRule | undefined) => boolean;
+
+/** A precondition failed, or another change came between its check and the write. */
+export class RuleChangedError extends Error {
+  override name = 'RuleChangedError';
+
+  constructor(how: 'created' | 'changed') {
+    super(
+      how === 'created'
+        ? 'the pool already has a rule; edit that one'
+        : 'the rule has changed since it was read; read it again',
+    );
+  }
+}
+
+export interface WriteOptions {
+  dryRun?: boolean;
+  /** With this, the write is a compare-and-set on the rule that passed it. */
+  onlyIf?: Precondition;
+}
 
 type RuleDocument = { _id: string } & Record<string, unknown>;
 
@@ -41,22 +63,38 @@ export class RuleStore {
   }
 
   /** The caller has validated the rule. */
-  async save(rule: WrittenRule, owner: string, { dryRun = false } = {}): Promise<RuleChange> {
+  async save(rule: WrittenRule, owner: string, { dryRun, onlyIf }: WriteOptions = {}): Promise<RuleChange> {
     const { pool } = rule;
     const stored = await this.rules.findOne(named([pool]));
     const previous = stored ? written(stored) : undefined;
+    if (onlyIf?.(previous) === false) throw new RuleChangedError('changed');
     if (isDeepStrictEqual(previous, rule)) return 'unchanged';
     if (!dryRun) {
-      await this.rules.replaceOne({ _id: stored?._id ?? pool }, rule, { upsert: true });
+      if (onlyIf) await this.swap(stored, rule);
+      else await this.rules.replaceOne({ _id: stored?._id ?? pool }, rule, { upsert: true });
       await this.recordChange(pool, owner, previous, rule);
     }
     return previous ? 'updated' : 'created';
   }
 
-  async remove(pool: string, owner: string): Promise<void> {
-    const stored = await this.rules.findOneAndDelete(named([pool]));
+  async remove(pool: string, owner: string, onlyIf?: Precondition): Promise<void> {
+    const seen = onlyIf && (await this.rules.findOne(named([pool])));
+    if (onlyIf?.(seen ? written(seen) : undefined) === false) throw new RuleChangedError('changed');
+    const stored = await this.rules.findOneAndDelete(seen ? exactly(seen) : named([pool]));
+    if (seen && !stored) throw new RuleChangedError('changed');
     if (!stored) throw new InputError(`pool ${pool} has no rule; "poolscale rule list" shows the rules`);
     await this.recordChange(pool, owner, written(stored));
+  }
+
+  private async swap(stored: RuleDocument | null, rule: WrittenRule): Promise<void> {
+    if (stored) {
+      const { matchedCount } = await this.rules.replaceOne(exactly(stored), rule);
+      if (matchedCount === 0) throw new RuleChangedError('changed');
+      return;
+    }
+    await this.rules.insertOne({ _id: rule.pool, ...rule }).catch((error: unknown) => {
+      throw isDuplicateKey(error) ? new RuleChangedError('created') : error;
+    });
   }
 
   private recordChange(pool: string, owner: string, previous?: WrittenRule, rule?: WrittenRule): Promise<void> {
@@ -78,6 +116,11 @@ export class RuleStore {
 
 function named(pools: string[]): Filter<RuleDocument> {
   return { $or: [{ pool: { $in: pools } }, { _id: { $in: pools }, pool: { $exists: false } }] };
+}
+
+/** The whole document is its own version, so a change by any other writer counts too. */
+function exactly(stored: RuleDocument): Filter<RuleDocument> {
+  return { _id: stored._id, $expr: { $eq: ['$$ROOT', { $literal: stored }] } };
 }
 
 function written({ _id, ...fields }: RuleDocument): WrittenRule {

@@ -17,6 +17,20 @@ export const costSchema = z.object({
   unpriced: count,
 });
 
+export const projectionSchema = z.object({
+  nodes: z.int().describe('Outside its schedules, once every delay has passed'),
+  waiting: z.int().describe('The units that then still have no place'),
+  maxNodes: z.int(),
+  scaleDownAfter: z.number().describe('Seconds'),
+  windows: z
+    .array(z.object({ window: z.string(), hoursAWeek: z.number(), nodes: z.int() }))
+    .describe('Its size while each schedule is open'),
+  cost: z
+    .object({ currency: z.string().optional(), perWeek: z.number(), perMonth: z.number(), unpriced: z.int() })
+    .optional(),
+});
+export type Projection = z.output<typeof projectionSchema>;
+
 const heldMachineSchema = z.object({
   /** Its key in the ledger. */
   machine: z.string(),

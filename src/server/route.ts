@@ -2,12 +2,13 @@ import type { FastifyInstance, FastifyReply, FastifyRequest, FastifySchema } fro
 import { z } from 'zod';
 import type { Database } from '../db/database.js';
 import type { History } from '../events/history.js';
-import { ruleFields } from '../model/rule.js';
+import { type Rule, ruleFields } from '../model/rule.js';
 import type { ScalerContext } from '../scaler/context.js';
 import { InputError } from '../util/errors.js';
 import { validate } from '../util/input/validate.js';
 import type { Notifier } from './notify/notifier.js';
 import { errorReply } from './replies.js';
+import type { replayReply } from './rule-replies.js';
 
 /** The running poolscale, as far as the server needs it. */
 export interface Served extends ScalerContext {
@@ -15,6 +16,7 @@ export interface Served extends ScalerContext {
   database: Database;
   history: History;
   notifier: Notifier;
+  replayRecentDays(pool: string, draft: Rule): Promise<z.output<typeof replayReply>>;
 }
 
 /** A refusal with a status of its own. An InputError is a 400. */

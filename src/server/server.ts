@@ -1,9 +1,8 @@
-import { createHash } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
 import type { AddressInfo } from 'node:net';
 import swagger from '@fastify/swagger';
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type { Db } from 'mongodb';
+import { RuleChangedError } from '../rules/store.js';
 import { BusyError, type Daemon } from '../scaler/daemon.js';
 import { RefusedError } from '../scaler/operator/operate.js';
 import { unlessSlow } from '../util/deadline.js';
@@ -11,6 +10,7 @@ import { codeOf, InputError, messageOf } from '../util/errors.js';
 import { formatSize } from '../util/format.js';
 import { parseDocuments, parseJson } from '../util/input/documents.js';
 import { VERSION } from '../util/version.js';
+import { addAssets } from './assets.js';
 import type { HttpSettings } from './config.js';
 import { admit, SAFETY_HEADERS } from './guard.js';
 import { LatestPools } from './latest-pools.js';
@@ -56,7 +56,8 @@ interface ServerOptions extends HttpSettings {
 export async function startServer(app: Served, daemon: Daemon, options: ServerOptions): Promise<Server> {
   const { listen, token, simulated = false } = options;
   const refuse = (error: Error, { method, routeOptions }: FastifyRequest, reply: FastifyReply): void => {
-    const { statusCode = error instanceof BusyError ? 503 : 500 } = error as Partial<FastifyError>;
+    const { statusCode = error instanceof BusyError ? 503 : error instanceof RuleChangedError ? 412 : 500 } =
+      error as Partial<FastifyError>;
     const status = error instanceof InputError ? 400 : error instanceof RefusedError ? 409 : statusCode;
     const message = BODY_PROBLEMS[codeOf(error) ?? ''] ?? messageOf(error);
     if (status >= 500) app.log.error(`${method} ${routeOptions.url} failed: ${message}`);
@@ -134,27 +135,4 @@ function addHealth(server: FastifyInstance, db: Db): void {
     if (await unlessSlow(answer, LONGEST_PING_MS).catch(() => undefined)) return { status: 'ok' };
     return reply.code(503).send({ status: 'failing', error: 'the database does not answer' });
   });
-}
-
-/** The same folder from src/server and from dist/server. */
-const DASHBOARD = new URL('../../dist/dashboard/', import.meta.url);
-const ASSETS = [
-  ['/', 'index.html', 'text/html'],
-  ['/main.js', 'main.js', 'text/javascript'],
-  ['/main.css', 'main.css', 'text/css'],
-  ['/icon.svg', 'icon.svg', 'image/svg+xml'],
-] as const;
-
-/** Serves the dashboard's files. They are read once, so an upgrade under a running daemon does not mix versions. */
-async function addAssets(server: FastifyInstance): Promise<void> {
-  for (const [url, file, type] of ASSETS) {
-    const content = await readFile(new URL(file, DASHBOARD)).catch(() => undefined);
-    const etag = content && `"${createHash('sha256').update(content).digest('base64url')}"`;
-    server.get(url, { config: { open: true }, schema: { hide: true } }, (request, reply) => {
-      if (!content) throw new HttpError(404, 'the dashboard is not built; run "npm run build"');
-      reply.headers({ etag, 'cache-control': 'no-cache' });
-      if (request.headers['if-none-match'] === etag) return reply.code(304).send();
-      return reply.type(`${type}; charset=utf-8`).send(content);
-    });
-  }
 }

@@ -3,6 +3,22 @@ export class InputError extends Error {
   override name = 'InputError';
 }
 
+/** What is wrong at one place in a document. The message names the field. */
+export interface Problem {
+  path: (string | number)[];
+  message: string;
+}
+
+/** An InputError that knows its fields, so that an editor can show each problem in place. */
+export class FieldError extends InputError {
+  constructor(
+    readonly problems: Problem[],
+    source?: string,
+  ) {
+    super(`${source ? `${source}: ` : ''}${problems.map(({ message }) => message).join('; ')}`);
+  }
+}
+
 export function messageOf(error: unknown): string {
   if (typeof error !== 'object' || error === null) return String(error);
   // Node reports a failed dual-stack connection as an AggregateError with a code and an empty message.

@@ -21,7 +21,7 @@ test('it needs no config, compares rules, and writes a page in which names stay 
   const { stdout } = await cli.run(...ARGS, '--rule', '<b>.yaml', '--report', 'r.html');
   expect(stdout).toMatch(/r\.yaml +4\.2 +1\.389 +3\.33%.*\n<b>\.yaml +6\.0 .*\nperfect foresight +3\.0 .*\nfixed/);
   const page = readFileSync(join(cli.folder, 'r.html'), 'utf8');
-  expect(page.match(/<svg/g)).toHaveLength(2);
+  expect(page.match(/<svg [^>]*role="img"/g)).toHaveLength(2);
   expect(page).not.toMatch(/<b>|<script|https?:/);
 });
 

@@ -4,10 +4,10 @@ import { type Server, startServer } from '../../src/server/server.js';
 import { useWorlds } from './world.js';
 
 /** Gives the function that makes a world with an HTTP server. Its passes run only when a test asks for one. */
-export function useServedWorlds() {
+export function useServedWorlds(atEnd: Parameters<typeof useWorlds>[0] = afterEach) {
   const servers: Server[] = [];
-  afterEach(() => Promise.all(servers.splice(0).map((server) => server.close())));
-  const newWorld = useWorlds();
+  atEnd(() => Promise.all(servers.splice(0).map((server) => server.close())));
+  const newWorld = useWorlds(atEnd);
   return async ({ token, ...options }: Parameters<typeof newWorld>[0] & { token?: string } = {}) => {
     const world = await newWorld(options);
     const daemon = new Daemon(world.app, { cron: '0 0 1 1 *' });

@@ -160,11 +160,11 @@ async function newWorld({ url, db }: Database, options: WorldOptions, apps: App[
 const emptied: Database[] = [];
 const worldsMongo = lazy(startMongo);
 
-/** Gives the function that makes a world, which ends with its test. */
-export function useWorlds() {
+/** Gives the function that makes a world, which ends with its test or, given `afterAll`, with its file. */
+export function useWorlds(atEnd: (end: () => Promise<unknown>) => void = afterEach) {
   const apps: App[] = [];
   const inUse: Database[] = [];
-  afterEach(async () => {
+  atEnd(async () => {
     await Promise.all(apps.splice(0).map((app) => app.close()));
     for (const database of inUse.splice(0)) {
       const collections = await database.db.collections();

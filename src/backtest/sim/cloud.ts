@@ -1,4 +1,5 @@
 import type { CreateRequest, IaasDriver, OfferFacts } from '../../iaas/driver.js';
+import { poolLabel } from '../../model/labels.js';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Template } from '../../model/rule.js';
 import type { Labels } from '../../model/snapshot.js';
@@ -17,12 +18,15 @@ export const SIMULATED_TYPES: Record<string, OfferFacts> = {
 export class SimulatedCloud implements IaasDriver {
   readonly repeatableCreate: boolean = false;
   readonly machines = new Map<string, CloudMachine>();
+  /** The pools that it has made machines for, by their label, which may be a stand-in for the name. */
+  readonly pools = new Map<string, string>();
   private made = 0;
 
   constructor(private readonly clock: Clock) {}
 
-  async create({ name, template, labels }: CreateRequest): Promise<CloudMachine> {
+  async create({ name, pool, template, labels }: CreateRequest): Promise<CloudMachine> {
     await this.describe(template);
+    this.pools.set(poolLabel(pool), pool);
     const id = `sim-${++this.made}`;
     const { type = 'small', zone } = template;
     const made = { id, providerId: `sim://${id}`, createdAt: new Date(this.clock.now()) };

@@ -136,7 +136,8 @@ export class SimulatedCluster implements Provisioner {
 
   private join({ id, name, labels, type = '' }: CloudMachine): void {
     const unique = [...this.nodes.values()].some((node) => node.name === name) ? `${name}-${id}` : name;
-    const pool = labels[POOL_LABEL] ?? '';
+    const label = labels[POOL_LABEL] ?? '';
+    const pool = this.cloud.pools.get(label) ?? label;
     this.nodes.set(id, { id, name: unique, pool, memory: SIMULATED_TYPES[type]?.memory, cordoned: false, units: [] });
   }
 

@@ -2,14 +2,15 @@ import { access, constants, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
 import { stringify } from 'yaml';
-import { type Assumptions, type Model, modelOf, unitsOf } from '../../backtest/model.js';
+import { caveatsOf } from '../../backtest/caveats.js';
+import { type Assumptions, type Model, modelOf } from '../../backtest/model.js';
 import { replay } from '../../backtest/replay.js';
 import { reportOf } from '../../backtest/report.js';
 import { describeReplay, formatMinute, overFloor, type Run, summaryOf, tableOf } from '../../backtest/summary.js';
 import { type Trial, tune, withSettings } from '../../backtest/tune.js';
 import { yardsticksOf } from '../../backtest/yardsticks.js';
 import type { Period } from '../../demand/load/store.js';
-import { inUnits, MOST_UNITS, partOf, peakOf, startOf, type Trace } from '../../demand/load/trace/trace.js';
+import { inUnits, MOST_UNITS, partOf, startOf, type Trace } from '../../demand/load/trace/trace.js';
 import { DEFAULT_POOL } from '../../model/rule.js';
 import { readRuleFile, type RuleInFile } from '../../rules/file.js';
 import { hideUserData } from '../../server/hidden-user-data.js';
@@ -52,13 +53,15 @@ export async function backtest(invocation: Call): Promise<void> {
     await requireWritable('--report', flags.report, [flags.trace, flags.out, ...(flags.rule ?? [])]);
   if (flags.out !== undefined) await requireWritable('--out', flags.out, [flags.trace, ...(flags.rule ?? [])]);
   const input = await readInput(invocation);
+  for (const warning of input.warnings) invocation.out.warn(warning);
   const bar = new ProgressBar(invocation.signal);
   await (flags.tune ? search : compare)(invocation, input, bar).finally(() => bar.clear());
 }
 
-async function compare({ flags, out }: Call, { title, trace, contenders }: Input, bar: ProgressBar): Promise<void> {
+async function compare({ flags, out }: Call, input: Input, bar: ProgressBar): Promise<void> {
+  const { title, trace, contenders, warnings } = input;
   const runs = await runAll(trace, contenders, bar);
-  if (flags.report !== undefined) await writeWhole(flags.report, reportOf(title, trace, runs));
+  if (flags.report !== undefined) await writeWhole(flags.report, reportOf(title, trace, runs, warnings));
   const summaries = runs.map((run) => summaryOf(trace, run));
   out.result(summaries.length > 1 ? summaries : summaries[0], () => {
     const { headings, rows } = tableOf(summaries);
@@ -80,7 +83,8 @@ async function compare({ flags, out }: Call, { title, trace, contenders }: Input
   });
 }
 
-async function search({ flags, out }: Call, { title, trace, contenders }: Input, bar: ProgressBar): Promise<void> {
+async function search({ flags, out }: Call, input: Input, bar: ProgressBar): Promise<void> {
+  const { title, trace, contenders, warnings } = input;
   const { model, written } = contenders[0] as Contender;
   if (contenders.length > 1) throw new InputError('--tune takes one rule; give one --rule, or pick one with --pool');
   if (trace.end - startOf(trace) < LEAST_TUNED_PASSES * model.step * 1000)
@@ -113,12 +117,18 @@ async function search({ flags, out }: Call, { title, trace, contenders }: Input,
   // A rule that named no pool must not become the default rule, nor that one stand in for a pool's own.
   const rule = { ...written, ...chosen.settings, pool: flags.pool ?? model.rule.pool };
   if (flags.out !== undefined) await writeWhole(flags.out, stringify(rule));
+  const missed =
+    chosen.tuned.waitingShare > maxWaiting
+      ? [`nothing that was tried waits as little as ${formatShare(maxWaiting)}, so the least waiting is chosen`]
+      : [];
   if (flags.report !== undefined) {
     const named = runs.filter(({ name }) => name !== '') as [Run, ...Run[]];
-    await writeWhole(flags.report, reportOf(`${title}, the part that was held out`, heldOut, named));
+    await writeWhole(
+      flags.report,
+      reportOf(`${title}, the part that was held out`, heldOut, named, [...warnings, ...missed]),
+    );
   }
-  if (chosen.tuned.waitingShare > maxWaiting)
-    out.warn(`nothing that was tried waits as little as ${formatShare(maxWaiting)}, so the least waiting is chosen`);
+  for (const warning of missed) out.warn(warning);
   const summary = summaryOf(heldOut, runs[trials.indexOf(chosen)] as Run);
   out.result({ ...summary, tried, maxWaiting, tradeOffs, rule: hideUserData(rule) }, () => {
     out.line(describeReplay(trace, model));
@@ -184,10 +194,11 @@ interface Input {
   title: string;
   trace: Trace;
   contenders: Contender[];
+  warnings: string[];
 }
 
 async function readInput(invocation: Call): Promise<Input> {
-  const { flags, out } = invocation;
+  const { flags } = invocation;
   const amount = (flag: string, text: string | undefined, example: string): number | undefined =>
     text === undefined ? undefined : amountFlag(flag, text, `a number such as ${example}`);
   const stated: Assumptions = defined({
@@ -208,9 +219,9 @@ async function readInput(invocation: Call): Promise<Input> {
   const unsaved: NamedRule[] = [];
   for (const file of flags.rule ?? []) unsaved.push(...(await rulesIn(file, flags.pool)));
   const given = source === undefined ? undefined : await traceFromFlags(source, invocation);
-  const { trace, rules, known } =
+  const { trace, rules, known, warnings } =
     given && flags.rule
-      ? { trace: given, rules: unsaved, known: {} }
+      ? { trace: given, rules: unsaved, known: {}, warnings: [] as string[] }
       : await withStored(invocation, period, unsaved, given);
 
   const seconds = (trace.end - startOf(trace)) / 1000;
@@ -221,24 +232,10 @@ async function readInput(invocation: Call): Promise<Input> {
   const title = source ?? `pool ${flags.pool}`;
   const contenders = rules.map(({ name, written, rule }) => {
     const model = modelOf(rule, { ...known, ...stated }, name);
-    const [most, peak] = [
-      rule.maxNodes * Math.max(...model.kinds.map(({ slots }) => slots)),
-      peakOf(unitsOf(trace, model, title)),
-    ];
-    if (!rule.enabled) out.warn(`${name} has enabled: false, and is replayed as if it were enabled`);
-    if (most < peak) out.warn(`${name}: maxNodes ${rule.maxNodes} holds ${most} units, and the peak is ${peak}`);
-    if (rule.services?.length && !model.service)
-      out.warn(`${name}: load history has replicas as they were set, so services is left out; --trace gives a signal`);
-    const unused = Object.keys(rule.services?.[0]?.target ?? {}).filter((key) => key !== model.service?.key);
-    if (model.service && unused.length > 0)
-      out.warn(
-        `${name}: the trace is taken as ${model.service.key}, and the target for ${unused.join(' and ')} is left out`,
-      );
-    if (rule.maxHourlyCost !== undefined && !model.isPriced)
-      out.warn(`${name}: maxHourlyCost stops growth where a price is unknown; give --price, or set pricePerHour`);
+    warnings.push(...caveatsOf(name, rule, model, trace, title));
     return { name, written, model };
   });
-  return { title, trace, contenders };
+  return { title, trace, contenders, warnings };
 }
 
 /** All of a file's rules or, with a pool, the one that would serve it. */
@@ -254,11 +251,11 @@ async function rulesIn(file: string, pool: string | undefined): Promise<NamedRul
 
 /** Takes from the database what the flags leave out. */
 async function withStored(
-  { flags: { pool = '', peak }, out, openApp, closeApp }: Call,
+  { flags: { pool = '', peak }, openApp, closeApp }: Call,
   period: Period,
   unsaved: NamedRule[],
   given: Trace | undefined,
-): Promise<{ trace: Trace; rules: NamedRule[]; known: Partial<Assumptions> }> {
+): Promise<{ trace: Trace; rules: NamedRule[]; known: Partial<Assumptions>; warnings: string[] }> {
   const [{ storedTrace, withCloudFacts }, { readStored }] = await Promise.all([
     import('../../backtest/stored.js'),
     import('../../scaler/read/stored.js'),
@@ -272,13 +269,14 @@ async function withStored(
   if (wanted.length === 0) throw new InputError(error ?? `pool ${pool} has no rule; give one with --rule`);
   const { trace, known } = given ? { trace: given, known: {} } : await storedTrace(app, record, period);
   const rules: NamedRule[] = [];
+  const warnings: string[] = [];
   for (const each of wanted) {
     const { rule: described, errors } = await withCloudFacts(app, record, each.rule);
-    for (const problem of errors) out.warn(`${each.name}: ${problem}`);
+    warnings.push(...errors.map((problem) => `${each.name}: ${problem}`));
     rules.push({ ...each, rule: described });
   }
   const scaled = given ?? inUnits(trace, `pool ${pool}`, countFlag('--peak', peak, 1, MOST_UNITS));
   // The replay may take long, and needs no database.
   await closeApp();
-  return { trace: scaled, rules, known: { ...known, exchange: app.settings.exchange } };
+  return { trace: scaled, rules, warnings, known: { ...known, exchange: app.settings.exchange } };
 }

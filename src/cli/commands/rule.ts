@@ -75,8 +75,9 @@ export async function set({ args, flags, out, openApp }: Invocation<RuleSetFlags
   const pool = args[0] ?? '';
   const edits = editsFrom(flags);
   const app = await openApp();
-  const [stored] = await app.rules.list([pool]);
-  const written = defined({ ...(stored ?? { pool }), ...edits });
+  const all = await app.rules.list();
+  const stored = all.find((rule) => rule.pool === pool);
+  const written = restoreUserData(defined({ ...(stored ?? { pool }), ...edits }), all, `rule set ${pool}`);
   const [saved] = await save(out, app, [{ written, rule: parseEdited(written), imported: false }], 'rule set');
   out.result(saved, `The rule of pool ${pool} is ${saved?.result}.`);
 }

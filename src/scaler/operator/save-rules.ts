@@ -2,13 +2,12 @@ import type { OfferFacts } from '../../iaas/driver.js';
 import { amend } from '../../machines/states.js';
 import { isChoice } from '../../model/choice.js';
 import { isLiving } from '../../model/machine.js';
-import { DEFAULT_POOL, type Rule, type Template } from '../../model/rule.js';
+import type { Rule, Template } from '../../model/rule.js';
 import type { ObservedService } from '../../model/snapshot.js';
 import { kindOf } from '../../plugin/errors.js';
-import { warningsFor } from '../../rules/advice.js';
 import { RuleBook } from '../../rules/book.js';
 import { claimOn, unsupportedIn } from '../../rules/conflicts.js';
-import type { RuleChange, WrittenRule } from '../../rules/store.js';
+import type { RuleChange, WriteOptions, WrittenRule } from '../../rules/store.js';
 import { defined } from '../../util/collections.js';
 import { unlessAborted, withDeadline } from '../../util/deadline.js';
 import { attempt, InputError, messageOf } from '../../util/errors.js';
@@ -18,6 +17,7 @@ import { scalerOf } from '../plan/scalers/index.js';
 import { serviceFor, targetsOf } from '../plan/services/target.js';
 import { buildOf, completeTemplates, templateOf } from '../read/templates.js';
 import { machinesOf, readStored } from '../read/stored.js';
+import { requireReachableMinimums, reviewerOf } from './review-rule.js';
 
 /** Saving a rule must not hang on a cloud that is away. */
 const LONGEST_LOOK_UP_MS = 15_000;
@@ -27,10 +27,9 @@ export interface RuleToSave {
   rule: Rule;
 }
 
-export interface SaveOptions {
+export interface SaveOptions extends WriteOptions {
   /** Remove every other rule. */
   prune?: boolean;
-  dryRun?: boolean;
 }
 
 export interface SavedRule {
@@ -44,7 +43,7 @@ export async function saveRules(
   context: ScalerContext,
   rules: RuleToSave[],
   source: string,
-  { prune, dryRun }: SaveOptions = {},
+  { prune, dryRun, onlyIf }: SaveOptions = {},
 ): Promise<SavedRule[]> {
   const others = (await context.rules.list()).filter(({ pool }) => !rules.some(({ written }) => written.pool === pool));
   const book = new RuleBook([...(prune ? [] : others), ...rules.map(({ written }) => written)]);
@@ -55,16 +54,16 @@ export async function saveRules(
       }),
     ),
   );
-  const withMachines = new Set((await context.ledger.list()).filter(isLiving).map((machine) => machine.pool));
-  const known = { provisioners: [...context.provisioners.keys()], iaas: [...context.clouds.keys()] };
+  const review = await reviewerOf(context);
   const saved: SavedRule[] = [];
   if (!dryRun) await noteBuilds(context);
   for (const [index, { written, rule }] of rules.entries()) {
     const { pool } = written;
-    const hasMachine = pool === DEFAULT_POOL ? withMachines.size > 0 : withMachines.has(pool);
-    const warnings = [...warningsFor(rule, { ...known, hasMachine }), ...(doubts[index]?.flat() ?? [])];
-    saved.push({ pool, result: await context.rules.save(written, context.owner, { dryRun }), warnings });
+    const { faults, advice } = review(pool, rule);
+    const warnings = [...[...faults, ...advice].map(({ message }) => message), ...(doubts[index]?.flat() ?? [])];
+    saved.push({ pool, result: await context.rules.save(written, context.owner, { dryRun, onlyIf }), warnings });
   }
+  const withMachines = new Set(prune ? (await context.ledger.list()).filter(isLiving).map(({ pool }) => pool) : []);
   // Last, so that a failure half way leaves no pool without a rule that it should have.
   for (const { pool } of prune ? others : []) {
     if (!dryRun) await context.rules.remove(pool, context.owner);
@@ -157,21 +156,6 @@ async function vetWithCluster(context: ScalerContext, book: RuleBook, pool: stri
       return `service ${entry.name} is not scaled: ${messageOf(error)}`;
     }
   });
-}
-
-function requireReachableMinimums({ schedules = [], minNodes, maxNodes }: Rule): void {
-  for (const [index, schedule] of schedules.entries()) {
-    if (schedule.minNodes !== undefined || (schedule.maxNodes ?? Infinity) >= minNodes) continue;
-    throw new InputError(
-      `schedules[${index}].maxNodes is ${schedule.maxNodes}, below minNodes ${minNodes}; give the schedule its own minNodes`,
-    );
-  }
-  const highest = Math.max(maxNodes, ...schedules.map((schedule) => schedule.maxNodes ?? 0));
-  const index = schedules.findIndex(({ minNodes = 0 }) => minNodes > highest);
-  if (index === -1) return;
-  throw new InputError(
-    `schedules[${index}].minNodes is ${schedules[index]?.minNodes}, above maxNodes ${maxNodes}; lower it or raise maxNodes`,
-  );
 }
 
 /** No `offer` where the cloud could not be asked. An empty one, with a `problem`, where it refuses the template. */

@@ -9,7 +9,7 @@ import { plural } from '../../util/format.js';
 import { withOffers } from './grow/choices.js';
 
 /** A twelfth of a year. */
-const HOURS_A_MONTH = 730;
+export const HOURS_A_MONTH = 730;
 
 /** The snapshot with each offer as a template, and every price in one currency. A node that has no price gets its template's. */
 export function inOneCurrency(given: Snapshot): Snapshot {

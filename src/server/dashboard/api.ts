@@ -8,7 +8,6 @@ export type Sample = z.input<typeof replies.loadReply>[number];
 export type ScalerEvent = z.input<typeof replies.eventReply>;
 export type EventDetail = z.input<typeof replies.eventDetailReply>;
 export type Plan = z.input<typeof replies.planReply>;
-export type ListedRule = z.input<typeof replies.ruleReply>;
 export type Saved = z.input<typeof replies.savedReply>;
 export type Config = z.input<typeof replies.configReply>;
 

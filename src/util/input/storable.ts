@@ -1,4 +1,4 @@
-import { InputError } from '../errors.js';
+import { FieldError } from '../errors.js';
 import { truncate } from '../format.js';
 import { BLANK } from '../redactor.js';
 import { isRecord } from './documents.js';
@@ -28,12 +28,12 @@ export function requireUnblanked(data: unknown, origin: Origin): void {
   );
 }
 
-function refuseAny(data: unknown, origin: Origin, problemOf: (value: unknown) => string | undefined): void {
-  const path = [...(origin.path ?? [])];
+/** Throws for the first value, at any depth, that has a problem. */
+export function refuseAny(data: unknown, origin: Origin, problemOf: (value: unknown) => string | undefined): void {
+  const path = (origin.path ?? []).filter((part) => typeof part !== 'symbol');
   const visit = (value: unknown): void => {
     const problem = problemOf(value);
-    if (problem)
-      throw new InputError([origin.source, `${fieldName(path)} ${problem}`.trim()].filter(Boolean).join(': '));
+    if (problem) throw new FieldError([{ path, message: `${fieldName(path)} ${problem}`.trim() }], origin.source);
     if (typeof value !== 'object' || value === null) return;
     for (const [key, item] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
       path.push(key);

@@ -1,6 +1,6 @@
 import { closest } from 'fastest-levenshtein';
 import type { z } from 'zod';
-import { InputError } from '../errors.js';
+import { FieldError, type Problem } from '../errors.js';
 import { truncate } from '../format.js';
 
 const MOST_PROBLEMS = 8;
@@ -42,9 +42,14 @@ export function validate<Schema extends z.ZodType>(
   // A misspelt key explains the "missing" that follows from it, so it comes first.
   const problems = [...issues.filter(isUnknownKey), ...issues.filter((issue) => !isUnknownKey(issue))]
     .slice(0, MOST_PROBLEMS)
-    .map((issue) => describe(issue, origin.path ?? []));
-  if (issues.length > MOST_PROBLEMS) problems.push(`and ${issues.length - MOST_PROBLEMS} more`);
-  throw new InputError(`${origin.source ? `${origin.source}: ` : ''}${problems.join('; ')}`);
+    .map((issue) => ({ path: pathOf(issue, origin), message: describe(issue, origin.path ?? []) }));
+  if (issues.length > MOST_PROBLEMS) problems.push({ path: [], message: `and ${issues.length - MOST_PROBLEMS} more` });
+  throw new FieldError(problems, origin.source);
+}
+
+function pathOf(issue: z.core.$ZodIssue, { path = [] }: Origin): Problem['path'] {
+  const unknown = issue.code === 'unrecognized_keys' ? issue.keys.slice(0, 1) : [];
+  return [...path, ...issue.path, ...unknown].filter((part) => typeof part !== 'symbol');
 }
 
 /** For a value that `validate` accepts: the same with its numbers out of their quotes. */

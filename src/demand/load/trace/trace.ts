@@ -75,3 +75,17 @@ export function* sampled({ times, loads, end }: Trace, stepMs: number): Generato
     yield [time, loads[row] as number];
   }
 }
+
+/** The highest load in each of `count` equal stretches, so that a chart loses no spike. */
+export function peaksOf(trace: Trace, count: number): number[] {
+  const { times, loads, end } = trace;
+  const start = startOf(trace);
+  const stretchAt = (time: number): number => (count * (time - start)) / (end - start);
+  const peaks = new Array<number>(count).fill(0);
+  loads.forEach((load, row) => {
+    const last = Math.min(count, stretchAt(times[row + 1] ?? end));
+    for (let stretch = Math.floor(stretchAt(times[row] as number)); stretch < last; stretch++)
+      peaks[stretch] = Math.max(peaks[stretch] ?? 0, load);
+  });
+  return peaks;
+}
