@@ -9,7 +9,8 @@ export const codeTheme: Extension = [
     '&': { maxHeight: 'max(20rem, 70vh)', color: 'var(--text)' },
     '&.cm-focused': { outline: 'none' },
     '.cm-scroller': { fontFamily: 'var(--mono)', lineHeight: '1.6', overflow: 'auto' },
-    '.cm-content': { minHeight: '12rem', padding: '0.5rem 0', caretColor: 'var(--text)' },
+    '.cm-content, .cm-gutter': { minHeight: '12rem' },
+    '.cm-content': { padding: '0.5rem 0', caretColor: 'var(--text)' },
     '.cm-gutters': { border: 'none', background: 'var(--wash)', color: 'var(--muted)' },
     '.cm-lineNumbers .cm-gutterElement': { minWidth: '2.25rem', padding: '0 0.5rem' },
     // What wraps must not look like a key of the top level.

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import { parse } from './text.js';
 
 /** The fields that change most, each with its label and what its absence means. The YAML holds them all. */
@@ -19,6 +19,9 @@ export function Fields({ text, onChange }: { text: string; onChange: (text: stri
   // "0." on the way to "0.5" must stay as it was typed.
   const [typing, setTyping] = useState<{ key: string; value: string }>();
   const { document, rule } = parse(text);
+  // While the YAML is broken, they keep what they last showed.
+  const shown = useRef(rule);
+  if (rule ?? text.trim() === '') shown.current = rule;
   const set = (key: string, value: unknown): void => {
     if (value !== undefined) document.set(key, value);
     else if (document.has(key)) document.delete(key);
@@ -30,7 +33,7 @@ export function Fields({ text, onChange }: { text: string; onChange: (text: stri
     set(key, typed === '' ? undefined : Number.isFinite(Number(typed)) ? Number(typed) : typed);
   };
   const valueOf = (key: string): string => {
-    const value = rule?.[key];
+    const value = shown.current?.[key];
     return typeof value === 'string' || typeof value === 'number' ? String(value) : '';
   };
   return (
@@ -50,7 +53,7 @@ export function Fields({ text, onChange }: { text: string; onChange: (text: stri
       <label class="switch row">
         <input
           type="checkbox"
-          checked={rule?.enabled !== false}
+          checked={shown.current?.enabled !== false}
           onChange={({ currentTarget }) => set('enabled', currentTarget.checked ? undefined : false)}
         />
         Enabled
