@@ -40,6 +40,23 @@ test('the commands that it ends with pass, and health follows the daemon', async
   expect((await cli.run('health')).status).toBe(1);
 });
 
+test('with the cheaper type sold out, check names what is in stock, and that is rented', async () => {
+  const hetzner = await startHetzner();
+  closers.push(hetzner.close);
+  for (const { name, locations } of hetzner.catalogue.server_types)
+    for (const location of locations) location.available = name === 'cpx22' && location.name !== 'fsn1';
+  const cli = workspace({ HCLOUD_TOKEN: hetzner.token, HCLOUD_ENDPOINT: hetzner.url });
+  await cli.json(...DOCKER);
+  await cli.json('rule', 'apply', 'web.yaml');
+  expect((await cli.run('check')).stdout).toContain('2 can be rented (cpx22 in nbg1/hel1)');
+  expect((await cli.json('plan'))[0].add).toMatchObject([{ metadata: { type: 'cpx22' } }]);
+});
+
+test("for Swarm on Hetzner it names the overlays' address pool and MTU", async () => {
+  const { stdout } = await workspace().run('init', '--provisioner', 'swarm', '--cloud', 'hetzner');
+  expect(stdout).toMatch(/--default-addr-pool 10.200.0.0\/16[^]*mtu=1450/);
+});
+
 test('only --force replaces files, and it keeps what machines are tied to', async () => {
   const cli = workspace();
   const { installation } = await cli.json(...DOCKER);
@@ -97,6 +114,7 @@ test.each<[Given, string]>([
   [{ cloud: 'gcp' }, '--cloud must be one of'],
   [{ pool: '../web' }, '--pool must be'],
   [{ pool: '' }, '--pool must be'],
+  [{ type: 'cx23,' }, '--type must be'],
   [{ maxNodes: '0' }, '--max-nodes must be'],
   [{ sshKey: 'a\nb: c' }, '--ssh-key must be one line'],
   [{ provisioner: 'swarm', server: '10.0.0.2; reboot' }, '--server must be an IPv4 address'],

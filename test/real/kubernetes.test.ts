@@ -30,7 +30,7 @@ import {
 
 const walkThrough = (heading: string) => parse(codeBlock('start/kubernetes-on-hetzner.md', heading));
 /** The walk-through's rule, less its reasons to wait. */
-const RULE = { ...walkThrough('3. Write the rule'), scaleDownAfter: 0, keepPaidHour: false, maxRemoveAtOnce: '100%' };
+const RULE = { ...walkThrough('The rule by hand'), scaleDownAfter: 0, keepPaidHour: false, maxRemoveAtOnce: '100%' };
 const JOIN_TOKEN = 'k3s-test-join-token';
 /** In the tests' own /run. */
 const SERVICE_ACCOUNT = '/run/secrets/kubernetes.io/serviceaccount';
@@ -80,7 +80,7 @@ beforeEach(async () => {
   hetzner = await startHetzner({ onCreate: boot, onDelete: powerOff, rateLimit: 100_000 });
   const database = mongo.database();
   db = database.db;
-  const written = walkThrough('2. Write the config');
+  const written = walkThrough('The config by hand');
   delete written.provisioners.k8s.kubeconfig;
   written.iaas.hz.endpoint = hetzner.url;
   written.secrets.join.file = 'node-token';
@@ -170,7 +170,7 @@ function betweenPlanAndCordon(work: () => Promise<unknown>) {
 test('the pool grows from nothing for waiting pods, and shrinks again with no pod left waiting', async () => {
   await cli.applyRules(RULE);
   await kube.create(workload('DaemonSet', 'agent', { memory: '64Mi' }));
-  await kube.create(walkThrough('5. Run pods'));
+  await kube.create(walkThrough('4. Run pods'));
   await eventually('the pods to wait', async () => (await plan()).add.length === 3);
   const daemon = startDaemon();
   await kube.untilRunning('shop', 7);

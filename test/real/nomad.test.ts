@@ -31,7 +31,7 @@ let cli: Workspace;
 
 /** The walk-through's rule, less its reasons to wait, to keep a spare and to keep a lone copy. */
 function applyRule(changes: object = {}) {
-  const rule = parse(walkThrough('5. Write the rule'));
+  const rule = parse(walkThrough('The rule by hand'));
   const eager = { minNodes: 0, spareMemory: 0, scaleDownAfter: 0, keepPaidHour: false, maxRemoveAtOnce: 5 };
   const templates = [{ ...rule.templates[0], memory: `${NODE_MEMORY_MB}Mi` }];
   return cli.applyRules({ ...rule, ...eager, allowDowntime: true, templates, ...changes });
@@ -76,7 +76,7 @@ beforeAll(async () => {
   const database = mongo.database();
   db = database.db;
 
-  const config = parse(walkThrough('4. Write the config'));
+  const config = parse(walkThrough('The config by hand'));
   config.iaas.hz.endpoint = cloud.hetzner.url;
   config.provisioners.nomad.address = nomad.access.address;
   config.provisioners.nomad.tls.serverName = nomad.access.tls.serverName;
@@ -275,7 +275,7 @@ test('growth for a host volume that no new node has stops after two, with a reas
 
 test("growth for a device that the template promises and the clients don't find stops too, and names it", async () => {
   await nomad.purge('archive');
-  const [template] = parse(walkThrough('5. Write the rule')).templates;
+  const [template] = parse(walkThrough('The rule by hand')).templates;
   const templates = [{ ...template, memory: `${NODE_MEMORY_MB}Mi`, resources: { gpu: 1 } }];
   await applyRule({ maxNodes: 10, scaleDownAfter: '1h', waitNewNode: '10s', templates });
   await cli.json('resume', 'web');

@@ -44,14 +44,14 @@ async function onNomad() {
   const nomad = await startNomad();
   await nomad.send('node/pools', { Name: 'web' });
   await nomad.submit('shop', { memoryMb: 600 });
-  const config = parse(walkThrough('4. Write the config'));
+  const config = parse(walkThrough('The config by hand'));
   config.provisioners.nomad.address = nomad.access.address;
   config.provisioners.nomad.tls.serverName = nomad.access.tls.serverName;
   return {
     service: 'shop.app',
     memory: NODE_MEMORY_MB * 2 ** 20,
     config,
-    rule: { ...parse(walkThrough('5. Write the rule')), targetUsage: { cpu: '70%' } },
+    rule: { ...parse(walkThrough('The rule by hand')), targetUsage: { cpu: '70%' } },
     cloud: await startCloud({ boot: nomad.boot }),
     layFiles(cli: Workspace) {
       const { folder } = nomad.server;

@@ -15,7 +15,7 @@ retry() {
 }
 add_packages() {
   apt-get -qq update
-  apt-get -qqy -o DPkg::Lock::Timeout=15 -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold install "$@"
+  apt-get -qqy -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold install "$@"
 }
 is_up() { systemctl is-active --quiet "$1" || { journalctl -u "$1" -n 3 -o cat; false; }; }`;
 

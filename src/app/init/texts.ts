@@ -96,6 +96,8 @@ function cloudSection({ cloud, region, endpoint, image, sshKey, network, firewal
     lines(
       ...own,
       endpoint && `endpoint: ${literal(endpoint)}`,
+      cloud !== 'aws' &&
+        '# bootLog: { sshKey: ./id_ed25519 } # a key that machines accept, to tell why one did not join',
       'defaults: # beneath each template of a rule',
       indented(lines(`image: ${literal(image)}`, ...defaults), 2),
     );

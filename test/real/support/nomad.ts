@@ -125,10 +125,10 @@ export async function startNomad() {
       call(`node/${id}/eligibility`, { Eligibility: eligible ? 'eligible' : 'ineligible' }),
     /** The walk-through's user-data, as poolscale would fill it in for a pool. */
     userData: (pool: string): string =>
-      parse(walkThrough('5. Write the rule'))
+      parse(walkThrough('The rule by hand'))
         .templates[0].userData.replace('"web"', `"${pool}"`)
         .replace(/\{\{secrets\.(\w+)\}\}/g, (_: string, name: string) =>
-          readFileSync(file(parse(walkThrough('4. Write the config')).secrets[name].file), 'utf8'),
+          readFileSync(file(parse(walkThrough('The config by hand')).secrets[name].file), 'utf8'),
         ),
     /** Writes the cloud-config's files and starts a client on them. Gives the id of its node, once that is ready. */
     async boot(host: Host, userData: string) {

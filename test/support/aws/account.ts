@@ -13,8 +13,6 @@ export interface StandInInstance {
   launched: Date;
   /** Plain text. */
   userData?: string;
-  /** What it has written to its console. */
-  console?: string;
   clientToken?: string;
   privateIp?: string;
   publicIp?: string;
@@ -58,7 +56,12 @@ export class Account {
   /** What the hooks threw. */
   readonly hookErrors: unknown[] = [];
   /** Tests change these at will. `pageSize` shortens every page; `visible` is given to each new instance. */
-  readonly settings = { instanceLimit: Infinity, pageSize: 1000, visible: true as StandInInstance['visible'] };
+  readonly settings = {
+    instanceLimit: Infinity,
+    pageSize: 1000,
+    console: '',
+    visible: true as StandInInstance['visible'],
+  };
   /** Entries of `type/zone/market`, where each may be `*`. */
   readonly soldOut = new Set<string>();
   /** The account's one SQS queue, oldest first. */

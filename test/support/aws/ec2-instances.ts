@@ -224,8 +224,8 @@ export const INSTANCE_ACTIONS = {
   GetConsoleOutput: action(
     { InstanceId: z.string(), Latest: z.string().optional() },
     (fleet: Fleet, { InstanceId }) => ({
-      instanceId: InstanceId,
-      output: Buffer.from(byIds(fleet, [InstanceId])[0].console ?? '').toString('base64'),
+      instanceId: byIds(fleet, [InstanceId])[0].id,
+      output: Buffer.from(fleet.account.settings.console).toString('base64'),
     }),
   ),
 
