@@ -29,7 +29,7 @@ type Handler = (invocation: Invocation) => Promise<ExitStatus | void>;
 /** How long a stop may take before the process just ends. Whatever it was doing is resumable. */
 const STOP_GRACE_MS = 20_000;
 /** The commands that are in another's file. */
-const FILES: Record<string, string> = { resume: 'pause', start: 'daemon', restore: 'backup' };
+const FILES: Record<string, string> = { resume: 'pause', start: 'daemon', restore: 'backup', down: 'up' };
 
 /** `rule list` is the export `list` of commands/rule.ts, and `run-once` is `runOnce` of commands/run-once.ts. */
 async function handlerOf(command: Command): Promise<Handler> {

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { printable } from '../util/format.js';
+import { formatDuration, printable, truncate } from '../util/format.js';
 
 export type Cell = string | number | undefined;
 
@@ -8,6 +8,7 @@ export class Output {
   constructor(
     readonly asJson: boolean,
     private readonly redact: <T>(data: T) => T,
+    private readonly stream: NodeJS.WritableStream = process.stdout,
   ) {}
 
   /** Prints `data` with `--json`, and otherwise `forPeople`: a line, or what that function prints. */
@@ -23,8 +24,13 @@ export class Output {
     return new Output(this.asJson, (data) => data);
   }
 
+  /** For what a person must see before the result. With `--json` that goes to standard error. */
+  beforeResult(): Output {
+    return this.asJson ? new Output(false, this.redact, process.stderr) : this;
+  }
+
   line(text = ''): void {
-    if (!this.asJson) process.stdout.write(`${printable(this.redact(text))}\n`);
+    if (!this.asJson) this.stream.write(`${printable(this.redact(text))}\n`);
   }
 
   table(headings: string[], rows: Cell[][]): void {
@@ -84,5 +90,33 @@ export class ProgressBar {
   clear(): void {
     if (this.isDrawn) process.stderr.write('\r\x1b[K');
     this.isDrawn = false;
+  }
+}
+
+const SPINNER = '◐◓◑◒';
+
+/** On standard error: a spinner with the time so far on a terminal, and elsewhere a line as the work begins. */
+export async function showStep<T>(label: string, work: () => Promise<T>): Promise<T> {
+  const { stderr } = process;
+  if (!stderr.isTTY) {
+    stderr.write(`${printable(label)}…\n`);
+    return work();
+  }
+  const startedAt = Date.now();
+  const draw = (mark = '', end = ''): void => {
+    const seconds = Math.floor((Date.now() - startedAt) / 1000);
+    const text = `${mark} ${printable(label)}${seconds > 0 ? ` (${formatDuration(seconds)})` : ''}`;
+    stderr.write(`\r${truncate(text, (stderr.columns || Infinity) - 1)}\x1b[K${end}`);
+  };
+  let turns = 0;
+  const timer = setInterval(() => draw(SPINNER[turns++ % SPINNER.length]), 2 * REDRAW_MS);
+  let mark = '✗';
+  try {
+    const result = await work();
+    mark = '✓';
+    return result;
+  } finally {
+    clearInterval(timer);
+    draw(mark, '\n');
   }
 }

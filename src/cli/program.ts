@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
 import { INIT_FLAGS } from '../app/init/flags.js';
+import { UP_FLAGS } from '../app/up/flags.js';
 import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../rules/flags.js';
 import { VERSION } from '../util/version.js';
 
@@ -34,6 +35,22 @@ function addActions(command: Command): void {
 }
 
 function addSetUpCommands(program: Command): void {
+  const up = program
+    .command('up')
+    .description('make a scaling pool on Hetzner from HCLOUD_TOKEN, or upgrade its daemon');
+  for (const [key, [value, meaning]] of Object.entries(UP_FLAGS)) up.option(`${flagOf(key)} ${value}`, meaning);
+  up.option('--yes', 'ask nothing, and take the defaults').option(
+    '--dry-run',
+    'only show what it would make, and the cost',
+  );
+  program
+    .command('down')
+    .description("destroy all in the Hetzner project that has the installation's label")
+    .option('--yes', 'ask nothing')
+    .option('--force', 'also destroy machines that hold local data, or may')
+    .option('--installation <name>', "the installation, where up's files are lost")
+    .option(`--endpoint ${UP_FLAGS.endpoint[0]}`, UP_FLAGS.endpoint[1])
+    .option('--dry-run', 'only show what it would remove');
   const init = program.command('init').description('write a starting config and rule; asks on a terminal');
   for (const [key, [value, meaning]] of Object.entries(INIT_FLAGS)) init.option(`${flagOf(key)} ${value}`, meaning);
   init

@@ -248,6 +248,20 @@ test('no secret reaches any output, event, metric or webhook', async () => {
     run('history import trace.csv --pool aws --shift', 'history show --pool aws', 'machine release a', 'init'),
     run('backtest --rule one.yaml --trace trace.csv --report report.html', 'rule set aws --max-nodes 9'),
   ]);
+  const bare = newWorkspace(undefined, { HCLOUD_TOKEN: secret('hetzner') });
+  closers.push(bare.remove);
+  // One cloud quotes the token. The other gets as far as the manager's order, and quotes its host key.
+  for (const { endpoint } of [config.iaas['down-hetzner'], config.iaas.hetzner]) {
+    for (const line of ['up --provisioner swarm --json', 'down'].map(
+      (words) => `${words} --installation x --yes --endpoint ${endpoint}`,
+    )) {
+      const { stdout, stderr } = await bare.run(...line.split(' '));
+      outputs[line] = stdout + stderr;
+    }
+  }
+  const ofUp = outputs[Object.keys(outputs).findLast((line) => line.startsWith('up '))!];
+  expect(ofUp).toMatch(/echo "user_data/);
+  expect(ofUp).not.toContain('b3BlbnNzaC1rZXk');
   await bothWays('offers', 'cost', 'roll aws');
   await run('cost --csv', 'backup copy.gz', 'restore copy.gz');
   await run(...['cordon', 'uncordon', 'drain', 'replace'].map((verb) => `machine ${verb} a`));

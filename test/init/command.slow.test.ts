@@ -93,17 +93,31 @@ test('without a terminal it names the missing flags, though its input stays open
 
 test('on a terminal it asks, and asks again after a bad answer', async () => {
   const cli = workspace();
-  const command = `"${process.execPath}" "${BIN}" init`;
+  const command = `"${process.execPath}" "${BIN}" init --json > result`;
   const args =
     process.platform === 'darwin' ? ['-q', '/dev/null', 'sh', '-c', command] : ['-qec', command, '/dev/null'];
   const child = spawn('script', args, { cwd: cli.folder, env: cli.env });
   let shown = '';
   child.stdout.on('data', (text) => (shown += text));
   const closed = once(child, 'close');
-  await eventually('the first question', () => shown.includes('What runs your containers'));
-  child.stdin.write(['dokcer', 'docker', 'hetzner', 'shop', '', 'cx32', '', 'ops', '', '', ''].join('\n'));
+  const keys = {
+    'What runs your containers': '',
+    'Where to rent machines': '',
+    "The pool's name": 'shop!',
+    'That must be up to 63 letters': '\x7f',
+    'The most machines': '',
+    'Machine types': 'cx32',
+    Locations: '',
+    'an SSH key': 'ops',
+    'the private network': '',
+    'a firewall': '',
+  };
+  for (const [question, typed] of Object.entries(keys)) {
+    await eventually(question, () => shown.includes(question));
+    child.stdin.write(`${typed}\r`);
+  }
   expect((await closed)[0]).toBe(0);
-  expect(shown).toContain('That must be one of: docker, swarm');
+  expect(JSON.parse(read(cli, 'result'))).toMatchObject({ rule: 'shop.yaml' });
   expect(read(cli, 'shop.yaml')).toMatch(/maxNodes: 5[^]*type: cx32/);
   expect(read(cli, 'poolscale.yaml')).toMatch(/^ +sshKeys: ops$/m);
 });

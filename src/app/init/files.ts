@@ -3,6 +3,7 @@ import { lstatSync, mkdirSync, renameSync, rmdirSync, rmSync, type Stats, writeF
 import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { attempt, codeOf, InputError, messageOf } from '../../util/errors.js';
+import { shellWord } from '../../util/format.js';
 import { isRecord, parseDocuments } from '../../util/input/documents.js';
 import { LIMITS } from '../../util/input/limits.js';
 import { readTextFile } from '../../util/input/text-file.js';
@@ -11,7 +12,7 @@ import { CERTIFICATE_FILES, makeCertificates } from './certificates.js';
 import type { Answers } from './interview.js';
 import { configText, ruleText } from './texts.js';
 
-interface NewFile {
+export interface NewFile {
   path: string;
   text: string;
   mode?: number;
@@ -46,34 +47,46 @@ export async function installationIn(config: string): Promise<string | undefined
   }
 }
 
+/** The rule's file is beside the config. */
+export function rulePath(config: string, { pool }: Answers): string {
+  const rule = join(dirname(config), `${pool}.yaml`);
+  if (resolve(rule) === resolve(config))
+    throw new InputError(`${config}: the rule of pool ${pool} would have this name too; change --pool`);
+  return rule;
+}
+
+/** New certificates for beside the config, unless it has them. A new authority would lock poolscale out of each machine. */
+export async function certificatesFor(config: string): Promise<{ files: NewFile[]; kept: string[] }> {
+  const beside = (name: string): string => join(dirname(config), name);
+  const needed = CERTIFICATE_FILES.map(beside);
+  const kept = needed.filter(statOf);
+  if (kept.length === needed.length) return { files: [], kept };
+  if (kept.length > 0) {
+    const absent = needed.filter((path) => !kept.includes(path));
+    throw new InputError(`found ${kept.join(', ')} without ${absent.join(', ')}; bring all four, or none`);
+  }
+  const files = Object.entries(await makeCertificates(Date.now())).map(([name, text]) => {
+    return { path: beside(name), text, mode: name.endsWith('key.pem') ? 0o600 : undefined };
+  });
+  return { files, kept };
+}
+
 /** Writes the config, and beside it the rule and any certificates: all of them, or none. */
 export async function writeSetUp(config: string, answers: Answers, force: boolean): Promise<Written> {
-  const beside = (name: string): string => join(dirname(config), name);
-  const rule = beside(`${answers.pool}.yaml`);
-  if (resolve(rule) === resolve(config))
-    throw new InputError(`${config}: the rule of pool ${answers.pool} would have this name too; change --pool`);
+  const rule = rulePath(config, answers);
+  const certificates = ['docker', 'swarm'].includes(answers.provisioner) ? await certificatesFor(config) : undefined;
   const files: NewFile[] = [
     { path: config, text: configText(answers) },
     { path: rule, text: ruleText(answers) },
+    ...(certificates?.files ?? []),
   ];
-  const needed = ['docker', 'swarm'].includes(answers.provisioner) ? CERTIFICATE_FILES.map(beside) : [];
-  // Even --force leaves them: a new authority would lock poolscale out of each machine.
-  const kept = needed.filter(statOf);
-  if (kept.length > 0 && kept.length < needed.length) {
-    const absent = needed.filter((path) => !kept.includes(path));
-    throw new InputError(`init: found ${kept.join(', ')} without ${absent.join(', ')}; bring all four, or none`);
-  }
-  if (kept.length < needed.length) {
-    for (const [name, text] of Object.entries(await makeCertificates(Date.now())))
-      files.push({ path: beside(name), text, mode: name.endsWith('key.pem') ? 0o600 : undefined });
-  }
   for (const { path } of files) requireFree(path, force);
   writeAll(dirname(config), files);
-  return { config, rule, written: files.map(({ path }) => path), kept };
+  return { config, rule, written: files.map(({ path }) => path), kept: certificates?.kept ?? [] };
 }
 
 /** It never awaits, so no signal's handler can come between two of the files. */
-function writeAll(folder: string, files: NewFile[]): void {
+export function writeAll(folder: string, files: NewFile[]): void {
   const stage = join(folder, `.poolscale-init-${randomBytes(4).toString('hex')}`);
   const undo: (() => void)[] = [];
   const move = (from: string, to: string): void => {
@@ -101,7 +114,7 @@ function writeAll(folder: string, files: NewFile[]): void {
   rmSync(stage, { recursive: true });
 }
 
-interface NextStep {
+export interface NextStep {
   command: string;
   why: string;
 }
@@ -113,18 +126,19 @@ const CREDENTIALS: Record<Answers['cloud'], NextStep[]> = {
   exec: [],
 };
 
-const quoted = (word: string): string => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
-
 export function nextSteps({ cloud, provisioner, pool, joinToken }: Answers, { config, rule }: Written): NextStep[] {
   const tokenFile = isAbsolute(joinToken) ? joinToken : join(dirname(config), joinToken);
   const steps: (NextStep | false)[] = [
-    config !== DEFAULT_CONFIG_FILE && { command: `export POOLSCALE_CONFIG=${quoted(config)}`, why: 'names the config' },
+    config !== DEFAULT_CONFIG_FILE && {
+      command: `export POOLSCALE_CONFIG=${shellWord(config)}`,
+      why: 'names the config',
+    },
     ...CREDENTIALS[cloud],
     provisioner === 'swarm' && {
-      command: `(umask 077 && docker swarm join-token --quiet worker > ${quoted(tokenFile)})`,
+      command: `(umask 077 && docker swarm join-token --quiet worker > ${shellWord(tokenFile)})`,
       why: 'on the manager',
     },
-    { command: `poolscale rule apply ${quoted(rule)}`, why: 'saves the rule' },
+    { command: `poolscale rule apply ${shellWord(rule)}`, why: 'saves the rule' },
     { command: 'poolscale check', why: 'tries everything, and changes nothing' },
     { command: `poolscale machine add ${pool} --keep`, why: 'rents one machine, to see that it joins' },
     { command: 'poolscale daemon', why: 'keeps the pool in size; the dashboard is at http://127.0.0.1:8420' },

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { LABEL_VALUE } from '../../model/labels.js';
 import { parseAddress } from '../../provision/docker/engine/address.js';
 import { flagOf } from '../../rules/flags.js';
-import { InputError, messageOf } from '../../util/errors.js';
+import { InputError } from '../../util/errors.js';
 import { validate } from '../../util/input/validate.js';
 import { INIT_FLAGS } from './flags.js';
 
@@ -27,6 +27,7 @@ interface Question {
   schema: z.ZodType;
   /** Empty means that it may be left out. Without one, an answer is needed. */
   fallback?: string;
+  choices?: readonly string[];
   /** It has a flag, and is not asked on a terminal. */
   rare?: boolean;
 }
@@ -55,8 +56,12 @@ const server: Question = {
 const joinToken = (fallback: string): Question => ({ text: "The join token's file", schema: line, fallback });
 
 const FIRST_QUESTIONS: Record<string, Question> = {
-  provisioner: { text: `What runs your containers (${PROVISIONERS.join(', ')})`, schema: z.enum(PROVISIONERS) },
-  cloud: { text: `Where to rent machines (${CLOUDS.join(', ')})`, schema: z.enum(CLOUDS) },
+  provisioner: {
+    text: `What runs your containers (${PROVISIONERS.join(', ')})`,
+    schema: z.enum(PROVISIONERS),
+    choices: PROVISIONERS,
+  },
+  cloud: { text: `Where to rent machines (${CLOUDS.join(', ')})`, schema: z.enum(CLOUDS), choices: CLOUDS },
 };
 
 const OF_PROVISIONER: Record<Answers['provisioner'], Record<string, Question>> = {
@@ -172,11 +177,18 @@ function laterQuestions(
 }
 
 export type Given = Partial<Record<keyof typeof INIT_FLAGS, string>>;
-/** Shows a prompt and gives the line that was typed. */
-type Ask = (prompt: string) => Promise<string>;
+/** Asks until it has an answer: one of the choices, or text that `check` does not throw at. */
+export type Ask = (question: Omit<Question, 'schema'> & { check?: (answer: string) => unknown }) => Promise<string>;
+
+interface InterviewOptions {
+  ask?: Ask;
+  /** The questions to ask, where not all that are common. */
+  only?: string[];
+  installation?: string;
+}
 
 /** Takes each answer from its flag, else from `ask` where there is one, else from its default. */
-export async function interview(given: Given, options: { ask?: Ask; installation?: string } = {}): Promise<Answers> {
+export async function interview(given: Given, options: InterviewOptions = {}): Promise<Answers> {
   const flags = new Map(Object.entries(given));
   const answers = Object.fromEntries(Object.keys(INIT_FLAGS).map((key) => [key, ''])) as Answers;
   const answerAll = async (questions: Record<string, Question>): Promise<void> => {
@@ -192,8 +204,11 @@ export async function interview(given: Given, options: { ask?: Ask; installation
       const flag = flags.get(key);
       if (flag !== undefined) answers[key] = checked(flag, question, flagOf(key));
     }
-    for (const [key, question] of open)
-      answers[key] = options.ask && !question.rare ? await askFor(question, options.ask) : (question.fallback ?? '');
+    for (const [key, question] of open) {
+      const ask = (options.only?.includes(key) ?? !question.rare) ? options.ask : undefined;
+      const check = (answer: string): string => checked(answer, question, 'That');
+      answers[key] = (await ask?.({ ...question, check })) ?? question.fallback ?? '';
+    }
   };
   await answerAll(FIRST_QUESTIONS);
   const later = laterQuestions(answers, options.installation);
@@ -204,19 +219,6 @@ export async function interview(given: Given, options: { ask?: Ask; installation
     );
   await answerAll(later);
   return answers;
-}
-
-async function askFor(question: Question, ask: Ask): Promise<string> {
-  const { text, fallback } = question;
-  const prompt = `${text}${fallback === undefined ? '' : ` [${fallback || 'none'}]`}: `;
-  for (let complaint = ''; ;) {
-    const typed = (await ask(complaint + prompt)).trim() || (fallback ?? '');
-    try {
-      return checked(typed, question, 'That');
-    } catch (error) {
-      complaint = `${messageOf(error)}\n`;
-    }
-  }
 }
 
 function checked(answer: string, { schema, fallback }: Question, name: string): string {

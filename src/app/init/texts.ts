@@ -1,10 +1,11 @@
 import { stringify } from 'yaml';
 import { type Answers, itemsOf } from './interview.js';
-import { userDataFor } from './user-data.js';
+import { dockerOverSsh, userDataFor } from './user-data.js';
 
 const CLUSTER_NAMES = { docker: 'hosts', swarm: 'swarm', kubernetes: 'k8s', nomad: 'nomad', exec: 'cluster' };
-const CLOUD_NAMES = { hetzner: 'hz', aws: 'ec2', tencent: 'tc', exec: 'cloud' };
+export const CLOUD_NAMES = { hetzner: 'hz', aws: 'ec2', tencent: 'tc', exec: 'cloud' };
 const TLS = 'tls: { ca: ca.pem, caKey: ca-key.pem, cert: cert.pem, key: key.pem }';
+const ON_THE_MANAGER = `# The daemon reads its copy of this on the manager, and commands work only there. "poolscale up" sends it again.\n`;
 
 /** Text as a YAML value, in quotes where it would read as something else. */
 const scalar = (text: string): string => stringify(text, { lineWidth: 0, singleQuote: true }).trimEnd();
@@ -18,6 +19,14 @@ function oneOrList(items: string[]): string {
   return items.length > 1 ? `[${text}]` : text;
 }
 
+/** What `up` makes besides the files. */
+interface Made {
+  /** Of its SSH key and its firewall in the project. */
+  name: string;
+  /** The private key's file. */
+  keyFile: string;
+}
+
 /** A setting, or a comment that shows how to set it. */
 function setting(key: string, value: string, example: string): string {
   return value ? `${key}: ${literal(value)}` : `# ${key}: ${example}`;
@@ -27,11 +36,11 @@ function schemaLine(name: string): string {
   return `# yaml-language-server: $schema=${new URL(`../../../dist/schemas/${name}.json`, import.meta.url).href}`;
 }
 
-export function configText(answers: Answers): string {
+export function configText(answers: Answers, made?: Made): string {
   const secrets = secretsOf(answers);
   return `${schemaLine('config')}
 # Paths start at this file's folder, and \${NAME} reads the environment. docs/scaling/config.md lists every key.
-
+${made && answers.provisioner === 'swarm' ? ON_THE_MANAGER : ''}
 # Goes on every machine as a label, and is how they are found if the database is lost. Keep it once machines exist.
 installation: ${scalar(answers.installation)}
 
@@ -42,13 +51,13 @@ installation: ${scalar(answers.installation)}
 provisioners:
   ${CLUSTER_NAMES[answers.provisioner]}:
     type: ${answers.provisioner}
-${indented(clusterSection(answers), 4)}
+${indented(clusterSection(answers, made), 4)}
 
 # Where machines are rented.
 iaas:
   ${CLOUD_NAMES[answers.cloud]}:
     type: ${answers.cloud}
-${indented(cloudSection(answers), 4)}
+${indented(cloudSection(answers, made), 4)}
 ${secrets && `\n# For {{secrets.NAME}} in user-data. Each file is read whenever a machine is rented.\nsecrets:\n${indented(secrets, 2)}\n`}
 # The dashboard, the API and the metrics. Any address but loopback needs a token.
 http:
@@ -57,14 +66,23 @@ http:
 `;
 }
 
-function clusterSection({ provisioner, address, kubeconfig, clusterProgram }: Answers): string {
+function clusterSection({ provisioner, address, kubeconfig, clusterProgram }: Answers, made?: Made): string {
   switch (provisioner) {
     case 'docker':
       return lines(
-        '# poolscale issues a certificate to each new machine. Each of the two keys gives root on all of them.',
-        TLS,
-        '# Machines are reached on port 2376, at their private address if they have one.',
-        '# connectBy: public',
+        ...(made
+          ? [
+              '# Machines are reached by SSH, each with a host key that poolscale made. This key gives root on all of them.',
+              'ssh:',
+              `  key: ${literal(made.keyFile)}`,
+              'connectBy: public',
+            ]
+          : [
+              '# poolscale issues a certificate to each new machine. Each of the two keys gives root on all of them.',
+              TLS,
+              '# Machines are reached on port 2376, at their private address if they have one.',
+              '# connectBy: public',
+            ]),
         '# To move containers whose images are private:',
         "# registries: { ghcr.io: { username: deploy, password: '${REGISTRY_PASSWORD}' } }",
       );
@@ -91,7 +109,8 @@ function clusterSection({ provisioner, address, kubeconfig, clusterProgram }: An
   }
 }
 
-function cloudSection({ cloud, region, endpoint, image, sshKey, network, firewall, cloudProgram }: Answers): string {
+function cloudSection(answers: Answers, made?: Made): string {
+  const { provisioner, cloud, region, endpoint, image, sshKey, network, firewall, cloudProgram } = answers;
   const withDefaults = (own: string[], ...defaults: string[]): string =>
     lines(
       ...own,
@@ -101,14 +120,23 @@ function cloudSection({ cloud, region, endpoint, image, sshKey, network, firewal
       'defaults: # beneath each template of a rule',
       indented(lines(`image: ${literal(image)}`, ...defaults), 2),
     );
+  const besideMade = (key: string, own: string, example: string): string =>
+    made && own
+      ? lines(`${key}:`, ...[made.name, own].map((name) => `  - ${literal(name)}`))
+      : setting(key, made?.name ?? own, example);
   const inVpc = [setting('subnets', network, '[subnet-…]'), setting('securityGroups', firewall, '[sg-…]')];
   switch (cloud) {
     case 'hetzner':
       return withDefaults(
-        ['token: ${HCLOUD_TOKEN}'],
-        setting('sshKeys', sshKey, '[ops]'),
+        [
+          'token: ${HCLOUD_TOKEN}',
+          ...(made && provisioner === 'swarm'
+            ? ['bootLog: # to tell why a machine did not join', `  sshKey: ${literal(made.keyFile)}`]
+            : []),
+        ],
+        besideMade('sshKeys', sshKey, '[ops]'),
         setting('networks', network, '[private]'),
-        setting('firewalls', firewall, '[nodes]'),
+        besideMade('firewalls', firewall, '[nodes]'),
       );
     case 'aws':
       return withDefaults(
@@ -157,9 +185,9 @@ const SCALERS = {
   exec: 'maxContainerCount: 4 # units a node; maxMemoryRatio scales by reserved memory instead',
 };
 
-export function ruleText(answers: Answers): string {
+export function ruleText(answers: Answers, made?: Made): string {
   const { provisioner, cloud, type, zone } = answers;
-  const userData = userDataFor(answers);
+  const userData = made && provisioner === 'docker' ? dockerOverSsh() : userDataFor(answers);
   const [types, zones] = [itemsOf(type), itemsOf(zone)];
   const template = lines(
     types.length > 1 && '# A dearer type stands in for one that is sold out, and may cost several times as much.',
@@ -174,7 +202,7 @@ export function ruleText(answers: Answers): string {
       : `# Runs at first boot, and is written for Debian 12.\nuserData: |\n${indented(userData.trimEnd(), 2)}`,
   );
   return `${schemaLine('rule')}
-# "poolscale rule apply" saves this, and any later change. docs/scaling/rules.md lists every field.
+# "poolscale ${made ? 'up' : 'rule apply'}" saves this, and any later change. docs/scaling/rules.md lists every field.
 pool: ${scalar(answers.pool)}
 ${SCALERS[provisioner]}
 minNodes: ${provisioner === 'kubernetes' ? 0 : 1}

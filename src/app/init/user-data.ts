@@ -50,6 +50,16 @@ function docker(): string {
   return ENGINE_FILES + runcmd(installDocker());
 }
 
+/** For a pool whose firewall lets in nothing but SSH. Its engines listen on no port. */
+export function dockerOverSsh(): string {
+  return `#cloud-config
+ssh_keys:
+  ed25519_private: |
+    {{poolscale.ssh.hostKey}}
+  ed25519_public: '{{poolscale.ssh.hostKeyPublic}}'
+${runcmd(installDocker())}`;
+}
+
 /** Its engine listens as a plain Docker host's does, since only that can tell what the worker's tasks use. */
 function swarm({ server, cloud }: Answers): string {
   // A join that timed out goes on in the engine, which refuses another until it has left.

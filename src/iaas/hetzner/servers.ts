@@ -28,6 +28,13 @@ export function checkLabels(labels: Labels): void {
   }
 }
 
+/** Selectors have no quoting, so the check is what keeps a label from changing their meaning. */
+export function selectorOf(labels: Labels): string | undefined {
+  checkLabels(labels);
+  const terms = Object.entries(labels).map(([key, value]) => (value === '' ? key : `${key}=${value}`));
+  return terms.join(',') || undefined;
+}
+
 /** Any other status is of a server that is in use, such as one that Hetzner is migrating. */
 const STATES = new Map<string, CloudMachine['state']>([
   ['initializing', 'starting'],
@@ -70,10 +77,7 @@ export class Servers {
 
   /** Read newest first: oldest first, a new server would hide from the total that a deletion has shifted the pages. */
   async list(labels: Labels, signal: AbortSignal): Promise<Server[]> {
-    // Selectors have no quoting, so the check is what keeps a label from changing their meaning.
-    checkLabels(labels);
-    const terms = Object.entries(labels).map(([key, value]) => (value === '' ? key : `${key}=${value}`));
-    const query = { label_selector: terms.join(',') || undefined, sort: 'id:desc' };
+    const query = { label_selector: selectorOf(labels), sort: 'id:desc' };
     const servers = await this.api.all('/servers', server, query, signal);
     return servers.filter((one) => hasLabels(one.labels, labels)).reverse();
   }

@@ -20,13 +20,17 @@ export async function enrol(name: string, { scheme, access }: MachineAccess, now
 }
 
 async function makeHostKey(): Promise<Enrolment> {
+  const pair = await makeSshKey();
+  return { variables: { 'ssh.hostKey': pair.private, 'ssh.hostKeyPublic': pair.public }, identity: pair.public };
+}
+
+export async function makeSshKey(): Promise<{ private: string; public: string }> {
   const { default: ssh2 } = await import('ssh2');
   for (;;) {
     const pair = ssh2.utils.generateKeyPairSync('ed25519');
-    const identity = pair.public.trim();
     // ssh2 drops a key's leading zero bytes, which spoils one key in 256.
-    if (Buffer.from(identity.split(' ')[1] ?? '', 'base64').length !== ED25519_PUBLIC_KEY_BYTES) continue;
-    return { variables: { 'ssh.hostKey': pair.private.trim(), 'ssh.hostKeyPublic': identity }, identity };
+    if (Buffer.from(pair.public.split(' ')[1] ?? '', 'base64').length !== ED25519_PUBLIC_KEY_BYTES) continue;
+    return { private: pair.private.trim(), public: pair.public.trim() };
   }
 }
 

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 /** The first code block under a heading of a page in docs/. */
 export function codeBlock(page: string, heading: string) {
   const text = readFileSync(new URL(`../../../docs/${page}`, import.meta.url), 'utf8');
-  const block = /```\w+\n([^]*?)```/.exec(text.split(`\n## ${heading}\n`)[1] ?? '')?.[1];
+  const block = /```\w+\n([^]*?)```/.exec(text.split(`## ${heading}\n`)[1] ?? '')?.[1];
   if (!block) throw new Error(`docs/${page} has no code under "${heading}"`);
   return block;
 }

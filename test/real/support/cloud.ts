@@ -1,4 +1,4 @@
-import { type HetznerStandIn, startHetzner } from '../../support/hetzner/index.js';
+import { type HetznerOptions, type HetznerStandIn, startHetzner } from '../../support/hetzner/index.js';
 import { addHost, type Host } from './hosts.js';
 
 export interface Boot<Running> {
@@ -11,11 +11,15 @@ export interface Boot<Running> {
 }
 
 /** The Hetzner stand-in, with a host on the hub for each of its servers. */
-export async function startCloud<Running>({ boot, beforeDelete, privateIpOf }: Boot<Running>) {
+export async function startCloud<Running>(
+  { boot, beforeDelete, privateIpOf }: Boot<Running>,
+  options?: HetznerOptions,
+) {
   const hosts = new Map<string, Host>();
   /** By the server's name. */
   const booted = new Map<string, Running>();
   const hetzner: HetznerStandIn = await startHetzner({
+    ...options,
     async onCreate({ name, sshKeys }, userData) {
       const host = await addHost(name);
       hosts.set(name, host);

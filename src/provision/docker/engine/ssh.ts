@@ -89,8 +89,8 @@ class Connection {
   }
 }
 
-function loginFor(
-  target: Remote,
+export function loginFor(
+  target: Pick<Remote, 'user'>,
   access: SshAccess,
   keys: HostKey[],
   onStranger?: (error: Error) => void,
