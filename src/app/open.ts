@@ -129,17 +129,18 @@ export async function openApp(config: Config, options: AppOptions): Promise<App>
     const forClouds = { installation, formerNames, clock, signal: shutdown };
     const forQueues = { folder: config.folder, clock, shutdown };
     const news = new News(log);
-    notifier = new Notifier({ installation, news, redactor, clock, log, shutdown }, db, config.webhooks);
     const { provisioners } = plugins;
     const running = {
       provisioners,
       settings: config,
       passGap: passGapOf(config, clock),
+      observing: new Set<never>(),
       clock,
       log,
       redactor,
       shutdown,
     };
+    notifier = new Notifier({ ...running, installation, news }, db, config.webhooks);
     const app: App = {
       ...home,
       ...running,

@@ -1,6 +1,7 @@
 import type { Period } from '../demand/load/store.js';
 import { InputError } from '../util/errors.js';
-import { parseDuration, parseSize } from '../util/input/quantities.js';
+import { parseDuration, parseSize, timeLimit } from '../util/input/quantities.js';
+import { validate } from '../util/input/validate.js';
 
 const DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i;
 
@@ -55,4 +56,9 @@ export function sizeFlag(flag: string, text: string | undefined): number | undef
 export function amountFlag(flag: string, text: string, example: string, suffix = ''): number {
   if (new RegExp(String.raw`^\d{1,9}(\.\d+)?${suffix}$`).test(text)) return parseFloat(text);
   throw refusal(flag, example, text);
+}
+
+/** `--timeout` of a command that reads the clusters, in milliseconds. */
+export function readLimitFlag(text: string): number {
+  return 1000 * validate(timeLimit, text, { path: ['--timeout'] });
 }

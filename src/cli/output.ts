@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
+import type { Reason } from '../model/snapshot.js';
 import { formatDuration, printable, truncate } from '../util/format.js';
 
 export type Cell = string | number | undefined;
@@ -56,6 +57,11 @@ export class Output {
   warn(text: string): void {
     process.stderr.write(`warning: ${printable(this.redact(text))}\n`);
   }
+}
+
+/** With `verbose`, its arithmetic follows. */
+export function reasonText({ message, detail }: Reason, verbose = false): string {
+  return verbose && detail ? `${message} [${detail}]` : message;
 }
 
 /** Local time, to the second. */

@@ -5,6 +5,8 @@ import { flagOf, RULE_FLAGS, RULE_SWITCHES } from '../rules/flags.js';
 import { VERSION } from '../util/version.js';
 
 const ONE_POOL = ['--pool <pool>', 'only this pool'] as const;
+const VERBOSE = ['--verbose', 'show the arithmetic behind each reason'] as const;
+const READ_LIMIT = ['--timeout <duration>', 'how long a cluster may take to answer', '30s'] as const;
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** The commands and their flags. The code of each is loaded only when it runs, which keeps `--help` quick. */
@@ -70,17 +72,30 @@ function addScalingCommands(program: Command): void {
     .description('show what a pass would do and why; changes nothing')
     .option(...ONE_POOL)
     .option('--rule <file>', 'plan under these unsaved rules')
-    .option('--snapshot <file>', 'plan from this snapshot, with no config, database or network');
+    .option('--snapshot <file>', 'plan from this snapshot, with no config, database or network')
+    .option(...VERBOSE);
   program
     .command('snapshot')
     .description('print the snapshot that a pass would plan from')
     .option(...ONE_POOL);
   program
     .command('status')
-    .description("show each pool's size, load, cost, last decision and why")
-    .option(...ONE_POOL);
+    .description("show each pool's state, size, load and cost, and the cause where it is not steady")
+    .option(...ONE_POOL)
+    .option('--verbose', "show every reason with its arithmetic, and each pool's use, services and rollout")
+    .option(...READ_LIMIT);
+  program
+    .command('explain')
+    .description('say why something is here, why it waits, and when it will go')
+    .argument('<name>', 'a node, machine, unit, service or pool')
+    .option(...ONE_POOL)
+    .option(...VERBOSE)
+    .option(...READ_LIMIT);
   program.command('pause [pool]').description('stop starting actions in one pool, or in all; observing goes on');
-  program.command('resume [pool]').description('end the pause of one pool, or of all');
+  program
+    .command('resume [pool]')
+    .description('end the pause of one pool, or of all, and close their breakers')
+    .option('--keep-own', "without a pool: end only the pause of all, and leave each pool's own pause and breakers");
   program
     .command('check')
     .description('try the config, the database, each cluster, each cloud and each rule; changes nothing');
@@ -212,7 +227,10 @@ function addEventCommands(event: Command): void {
     .option('--running', 'only running events')
     .option('--failed', 'only failed events')
     .option('--limit <count>', 'the most to list', '50');
-  event.command('show <id>').description('show an event with its reasons and steps');
+  event
+    .command('show <id>')
+    .description('show an event with its reasons and steps')
+    .option(...VERBOSE);
   event.command('cancel <id>').description('stop a running event; it undoes what it has not finished');
 }
 

@@ -1,5 +1,6 @@
 import { type Collection, type Db, type Filter, ObjectId, type Sort } from 'mongodb';
 import { InputError } from '../util/errors.js';
+import type { Outcome } from './outcome.js';
 import type { EventDocument } from './types.js';
 
 export interface EventQuery {
@@ -9,6 +10,7 @@ export interface EventQuery {
   until?: Date;
   running?: boolean;
   failed?: boolean;
+  outcome?: Outcome;
   limit: number;
 }
 
@@ -19,6 +21,16 @@ export interface PageEnd {
 }
 
 const BULKY = { steps: 0, evidence: 0, plan: 0, rule: 0, previousRule: 0, decision: 0, openMoves: 0 };
+
+const HAS_ERROR = { error: { $gt: '' } };
+const FAILED = { ...HAS_ERROR, cancelledBy: { $exists: false } };
+const BY_OUTCOME: Record<Outcome, Filter<EventDocument>> = {
+  running: { running: true },
+  done: { running: false, error: { $exists: false } },
+  failed: { ...FAILED, interrupted: { $ne: true } },
+  cancelled: { ...HAS_ERROR, cancelledBy: { $exists: true }, interrupted: { $ne: true } },
+  interrupted: { ...HAS_ERROR, interrupted: true },
+};
 
 /** Reads events, and asks a running one to stop. */
 export class History {
@@ -54,15 +66,20 @@ export class History {
     return event;
   }
 
-  /** The pool's latest scaling or machine event. */
+  /** The pool's latest scaling or machine event. A failed read decided nothing, and may be long mended. */
   async latest(pool: string): Promise<EventDocument | undefined> {
     const filter: Filter<EventDocument> = {
       'target.value': pool,
       kind: { $nin: ['rule', 'pause'] },
-      action: { $ne: 'plan' },
+      action: { $nin: ['plan', 'observe'] },
     };
-    const projection = { steps: 0, evidence: 0 };
-    return (await this.events.findOne(filter, { sort: { startTime: -1 }, projection })) ?? undefined;
+    return (await this.events.findOne(filter, { sort: { startTime: -1 }, projection: BULKY })) ?? undefined;
+  }
+
+  /** The event that brought a machine into its pool. */
+  async origin(pool: string, machine: string): Promise<EventDocument | undefined> {
+    const filter = { 'target.value': pool, action: { $in: ['add', 'adopt'] }, 'nodes.id': machine };
+    return (await this.events.findOne(filter, { sort: { startTime: -1 }, projection: BULKY })) ?? undefined;
   }
 
   /** The holder sees the request when it next refreshes its lease. */
@@ -70,19 +87,19 @@ export class History {
     const { _id } = await this.get(id);
     const request = { $set: { cancelledBy: by } };
     const event = await this.events.findOneAndUpdate({ _id, running: true }, request, { returnDocument: 'after' });
-    if (!event)
-      throw new InputError(`event ${id} has already ended; "poolscale event list --running" shows the others`);
+    if (!event) throw new InputError(`it is too late to cancel: event ${id} has already ended`);
     return event;
   }
 }
 
-function filterOf({ pool, action, since, until, running, failed }: EventQuery): Filter<EventDocument> {
+function filterOf({ pool, action, since, until, running, failed, outcome }: EventQuery): Filter<EventDocument> {
+  const endings = [failed !== undefined && (failed ? FAILED : { $nor: [FAILED] }), outcome && BY_OUTCOME[outcome]];
   return {
     'target.value': pool,
     action,
     startTime: since || until ? { $gte: since, $lte: until } : undefined,
     running,
-    error: failed === undefined ? undefined : failed ? { $gt: '' } : { $not: { $gt: '' } },
+    $and: endings.map((ending) => ending || {}),
   };
 }
 

@@ -8,7 +8,12 @@ export const time = z.codec(z.iso.datetime(), z.date(), {
   encode: (date) => date.toISOString(),
 });
 
-export const reasonSchema = z.object({ code: z.string(), message: z.string() });
+export const reasonSchema = z.object({
+  code: z.string(),
+  message: z.string(),
+  fix: z.string().optional().describe('The end of the message, where that says what to do'),
+  detail: z.string().optional().describe('The arithmetic behind it'),
+});
 export const stepSchema = z.object({ time, message: z.string(), machine: z.string().optional() });
 
 /** A machine that an event acted on, and where that ended. */

@@ -31,6 +31,8 @@ export interface EventDocument extends z.output<typeof eventSummarySchema> {
   rule?: Record<string, unknown>;
   previousRule?: Record<string, unknown>;
   plan?: Pick<Plan, 'add' | 'remove' | 'restore' | 'moves' | 'unplaceable' | 'scale'>;
+  /** What people call the nodes and units of its plan, where their ids are opaque. */
+  names?: Record<string, string>;
   /** Those that `group scale` sent. */
   sizes?: Partial<GroupSizes>;
   steps: z.output<typeof stepSchema>[];

@@ -15,7 +15,7 @@ export interface KnownMachine extends Pick<Machine, 'name' | 'pool' | 'cloudId' 
 }
 
 export interface ObservedNode
-  extends Capacity, Pick<Node, 'id' | 'claimed' | 'keep' | 'localData' | 'closed' | 'problem' | 'unseen'> {
+  extends Capacity, Pick<Node, 'id' | 'name' | 'claimed' | 'keep' | 'localData' | 'closed' | 'problem' | 'unseen'> {
   state: NodeState;
   /** All work that is assigned to it, started or not. `null` where that could not be read in full. */
   units: Unit[] | null;

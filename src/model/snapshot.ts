@@ -185,6 +185,8 @@ export interface Exchange extends z.input<typeof exchangeSchema> {}
 
 export const nodeSchema = z.strictObject({
   id,
+  /** Its host name, where the id is opaque. */
+  name: z.string().optional(),
   /** Default: `ready`. */
   state: z.enum(['ready', 'booting', 'draining', 'cordoned', 'unready']).optional(),
   stateSince: time.optional(),
@@ -310,7 +312,15 @@ const catalogueEntrySchema = z.strictObject({
 /** What is known of a template apart from what its rule says, so that another rule can be planned with it. */
 export interface CatalogueEntry extends z.output<typeof catalogueEntrySchema> {}
 
-const reasonSchema = z.strictObject({ code: z.string(), message: z.string() });
+const reasonSchema = z.strictObject({
+  code: z.string(),
+  /** What happens, why, and what would change it. */
+  message: z.string(),
+  /** The end of the message, where that says what to do. */
+  fix: z.string().optional(),
+  /** The arithmetic behind it. */
+  detail: z.string().optional(),
+});
 export interface Reason extends z.output<typeof reasonSchema> {}
 
 export const snapshotSchema = z.strictObject({

@@ -83,8 +83,8 @@ function sizingOf(unit: Unit, rule: Rule): Trouble | undefined {
     : { fact: `reserves no memory, so it counts as ${formatSize(defaultUnitMemory)} whatever it uses`, fix };
 }
 
-function keeperOf({ id, keep, localData, units }: Node): Remark | undefined {
-  const subject = `node ${id}`;
+function keeperOf({ id, name = id, keep, localData, units }: Node): Remark | undefined {
+  const subject = `node ${name}`;
   if (keep !== undefined) return { subject, message: `${keep}, so it is not removed; lift that if it should be` };
   if (!localData || units?.some((unit) => unit.localData)) return undefined;
   return {

@@ -16,6 +16,7 @@ import type { Turns } from '../util/turns.js';
 import type { News } from './news.js';
 import type { PoolStore } from './pool-store.js';
 import type { SteadyPools } from './read/steady.js';
+import type { PoolRecord } from './read/stored.js';
 import type { Sampler } from './usage/sampler.js';
 
 /** By their names in the config. */
@@ -58,6 +59,8 @@ export interface ScalerContext {
   /** Keeps this process from planning a pool twice at once. Between processes the pool's lock does that. */
   turns: Turns;
   steady: SteadyPools;
+  /** The readings that wait for a cluster's answer. */
+  observing: Set<{ record: PoolRecord; provisioner: string; since: number }>;
   hooks(pool: string): Hooks;
   news: News;
   secrets: Secrets;

@@ -6,11 +6,10 @@ import type { ScalerContext } from './context.js';
 import { discoverPools } from './pass.js';
 import { readGroups } from './read/groups.js';
 import { adoptedEntry, mismatchesOf, strayPools } from './read/mismatches.js';
-import { currentListings, Reader, type Reading, type ReadOptions } from './read/reading.js';
+import { currentListings, emptyReading, Reader, type Reading, type ReadOptions } from './read/reading.js';
 import { indexStored, type PoolRecord, readStored } from './read/stored.js';
-import { watchOf } from './read/watch.js';
 
-export interface PreviewOptions extends Pick<ReadOptions, 'measuresAll'> {
+export interface PreviewOptions extends Pick<ReadOptions, 'measuresAll' | 'longestReadMs'> {
   pool?: string;
   /** Laid over the stored rules. */
   unsavedRules?: WrittenRule[];
@@ -45,22 +44,14 @@ export async function preview(context: ScalerContext, options: PreviewOptions = 
     fresh: true,
     isPreview: true,
     measuresAll: options.measuresAll,
+    longestReadMs: options.longestReadMs,
     signal: context.shutdown,
   });
   if (options.pool !== undefined) return [await reader.read(stored.of(options.pool))];
 
   const failed: Reading[] = [];
   const discovered = await discoverPools(context, reader, { patient: true }).catch((error: unknown) => {
-    failed.push({
-      record: stored.of(DEFAULT_POOL),
-      listings,
-      groups: new Map(),
-      mismatches: { strays: [], missing: [], taken: [] },
-      watch: watchOf(context, stored.of(DEFAULT_POOL)),
-      renames: [],
-      stranded: [],
-      errors: [messageOf(error)],
-    });
+    failed.push(emptyReading(context, stored.of(DEFAULT_POOL), [messageOf(error)]));
     return [];
   });
   const pools = [...new Set([...stored.pools, ...discovered])].sort();

@@ -39,6 +39,7 @@ const heldMachineSchema = z.object({
   pricePerHour: z.number().optional(),
   currency: z.string().optional(),
   command: z.string(),
+  settledBy: z.enum(['release', 'remove', 'force']).describe('What that command does'),
 });
 /** A machine that is paid for, may be of no use, and that only an operator can settle. */
 export type HeldMachine = z.output<typeof heldMachineSchema>;
@@ -113,8 +114,37 @@ export const spendingSchema = z.object({
 });
 export type Spending = z.output<typeof spendingSchema>;
 
+export const healthSchema = z.object({
+  state: z.enum([
+    ...['unknown', 'stale', 'error', 'stuck', 'held', 'no-rule', 'paused', 'disabled', 'backing-off', 'degraded'],
+    ...['growing', 'shrinking', 'rebalancing', 'working', 'steady'],
+  ] as const),
+  attention: z.boolean().describe('It needs an operator'),
+  cause: z.object({ code: z.string(), message: z.string() }).optional().describe('The one that matters most'),
+  fix: z.string().optional().describe('What to do'),
+  readAt: time.optional().describe('When its cluster last answered this process'),
+});
+/** The one account of how a pool is. */
+export type Health = z.output<typeof healthSchema>;
+
+export const explanationSchema = z.object({
+  pool: z.string(),
+  kind: z.enum(['pool', 'node', 'unit', 'service']),
+  name: z.string(),
+  machine: z.string().optional().describe("A node's key in the ledger"),
+  state: nodeStateSchema.optional().describe("A node's"),
+  summary: z.string(),
+  origin: z.string().optional().describe('Why it is here'),
+  event: z.string().optional().describe('The id of the event that brought it'),
+  work: z.string().optional().describe('What a node runs'),
+  losses: names.optional().describe('What would be lost with a node that was destroyed as it is'),
+  next: z.array(reasonSchema).describe('Why it stays or waits, and when that ends'),
+});
+export type Explanation = z.output<typeof explanationSchema>;
+
 export const poolStatusSchema = z.object({
   pool: z.string(),
+  health: healthSchema,
   /** All of its nodes, or where they could not be read its machines. */
   size: count,
   nodes: z.record(nodeStateSchema, count).optional().describe('Absent, like load, where the pool could not be read'),
@@ -150,10 +180,13 @@ export const poolStatusSchema = z.object({
     })
     .optional(),
   reasons: z.array(reasonSchema),
+  stuck: z.array(reasonSchema).describe('Those of the reasons that need an operator, the weightiest first'),
+  backoff: reasonSchema.optional().describe('An action has failed, and its next try waits'),
   lastDecision: eventSummarySchema
-    .pick({ action: true, startTime: true, running: true, error: true, reasons: true })
+    .omit({ owner: true, endTime: true, nodes: true })
     .extend({ id: z.string() })
     .optional(),
+  unready: names.describe('The nodes that are'),
   /** Machines that are paid for and are no node. */
   orphans: names,
   held: z.array(heldMachineSchema).describe('Machines that are paid for and wait for an operator'),
@@ -162,6 +195,8 @@ export const poolStatusSchema = z.object({
   error: z.string().optional(),
 });
 export type PoolStatus = z.output<typeof poolStatusSchema>;
+/** All that a pool's health is worked out from. */
+export type PoolFacts = Omit<PoolStatus, 'health'>;
 
 export const pauseResultSchema = z.object({
   /** `*` for every pool. */
@@ -170,6 +205,8 @@ export const pauseResultSchema = z.object({
   changed: z.boolean(),
   /** Breakers were closed, and units that had stopped renting may rent again. */
   clearedMisses: z.boolean().optional(),
+  alsoResumed: names.optional().describe('Pools whose own pause has ended with that of every pool'),
+  stillPaused: names.optional().describe('Pools whose own pause goes on'),
   /** Set where the name may be misspelt. */
   warning: z.string().optional(),
 });

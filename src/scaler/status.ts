@@ -3,27 +3,35 @@ import { Cloud } from '../iaas/cloud.js';
 import { INSTALLATION_LABEL, POOL_LABEL, poolLabel } from '../model/labels.js';
 import { isBeingDeleted } from '../model/machine.js';
 import { shareOf, sum } from '../model/numbers.js';
-import { type Node, type Reason, stateOf } from '../model/snapshot.js';
+import { type Node, type Price, type Reason, stateOf } from '../model/snapshot.js';
 import { groupBy, Tally } from '../util/collections.js';
-import { listSome, plural } from '../util/format.js';
+import { command, listSome, plural } from '../util/format.js';
+import { describeBackoff, isWaiting } from './backoff.js';
 import type { ScalerContext } from './context.js';
+import { healthOf, stuckReasons } from './health.js';
 import { converted, isPriced, monthlyPriceOf, priceOf, rounded } from './plan/money.js';
+import { nameOf, reason } from './plan/wording.js';
 import { preview } from './preview.js';
 import { heldMachines } from './read/held.js';
 import type { Reading } from './read/reading.js';
-import type { PoolStatus } from './reports.js';
+import type { PoolFacts, PoolStatus } from './reports.js';
 import { usageOf } from './usage/report.js';
 import { NO_RULE } from './visit.js';
 
-export async function readStatus(context: ScalerContext & { history: History }, pool?: string): Promise<PoolStatus[]> {
-  const readings = await preview(context, { pool, measuresAll: true });
+export async function readStatus(
+  context: ScalerContext & { history: History },
+  pool?: string,
+  longestReadMs?: number,
+): Promise<PoolStatus[]> {
+  const readings = await preview(context, { pool, measuresAll: true, longestReadMs });
   const pools = readings.map(({ record }) => record.pool);
   const foreign = await foreignMachines(context, pools);
   return Promise.all(
     readings.map(async (reading) => {
-      const status = statusOf(reading);
-      const lastDecision = await lastDecisionOf(context.history, status.pool);
-      return { ...status, lastDecision, warnings: [...status.warnings, ...(foreign.get(status.pool) ?? [])] };
+      const own = factsOf(reading);
+      const lastDecision = await lastDecisionOf(context.history, own.pool);
+      const facts = { ...own, lastDecision, warnings: [...own.warnings, ...(foreign.get(own.pool) ?? [])] };
+      return { ...facts, health: healthOf(facts, { readAt: reading.nodes && new Date(reading.watch.now) }) };
     }),
   );
 }
@@ -31,16 +39,29 @@ export async function readStatus(context: ScalerContext & { history: History }, 
 export async function lastDecisionOf(history: History, pool: string): Promise<PoolStatus['lastDecision']> {
   const last = await history.latest(pool);
   if (!last) return undefined;
-  const { _id, action, startTime, running, error, reasons } = last;
-  return { id: _id.toHexString(), action, startTime, running, error, reasons };
+  const { _id, action, startTime, running, error, interrupted, partial, cancelledBy, repeats, reasons } = last;
+  return {
+    id: _id.toHexString(),
+    action,
+    startTime,
+    running,
+    error,
+    interrupted,
+    partial,
+    cancelledBy,
+    repeats,
+    reasons,
+  };
 }
 
-export function statusOf(reading: Reading): PoolStatus {
+export function factsOf(reading: Reading): PoolFacts {
   const { record, nodes: merged, snapshot, plan, errors } = reading;
   const nodes = merged?.map(({ node }) => node);
   const counts = { ready: 0, booting: 0, draining: 0, cordoned: 0, unready: 0 };
   for (const node of nodes ?? []) counts[stateOf(node)]++;
-  const rented = nodes?.filter((node) => node.metadata?.iaas) ?? [];
+  // A pool that can't be read still costs what its machines did.
+  const rented: Price[] =
+    nodes?.filter((node) => node.metadata?.iaas) ?? record.machines.map(({ price = {} }) => price);
   const priced = groupBy(
     rented.filter(isPriced).map((node) => converted(node, snapshot?.exchange)),
     (node) => node.currency ?? 'unknown',
@@ -56,7 +77,7 @@ export function statusOf(reading: Reading): PoolStatus {
   const warnings = (nodes ?? [])
     .filter((node) => node.problem)
     .slice(0, 10)
-    .map((node) => `node ${node.id}: ${node.problem}`);
+    .map((node) => `node ${nameOf(node)}: ${node.problem}`);
   if (orphans.length > 0) {
     warnings.push(`orphan: ${listSome(orphans)} is paid for but is no node; "poolscale machine remove ID" destroys it`);
   }
@@ -72,7 +93,7 @@ export function statusOf(reading: Reading): PoolStatus {
     costPerHour: Object.fromEntries([...priced].map(([currency, some]) => [currency, priceOf(some)])),
     costPerMonth: Object.fromEntries([...priced].map(([currency, some]) => [currency, monthlyPriceOf(some)])),
     paused: record.paused !== undefined,
-    unpriced: nodes ? rented.filter((node) => node.pricePerHour === undefined).length : record.machines.length,
+    unpriced: rented.filter((node) => !isPriced(node)).length,
     stale: !nodes || nodes.some((node) => node.state === 'ready' && node.units === null),
     next: plan && {
       add: plan.add.length,
@@ -82,13 +103,26 @@ export function statusOf(reading: Reading): PoolStatus {
       scale: plan.scale,
       cost: plan.cost,
     },
-    reasons: plan?.reasons ?? (errors.length > 0 ? [] : [NO_RULE]),
+    reasons: plan?.reasons ?? (record.rule || errors.length > 0 ? [] : [NO_RULE]),
+    stuck: stuckReasons(reading),
+    backoff: backoffReason(reading),
+    unready: nodes?.filter(({ state }) => state === 'unready').map(nameOf) ?? [],
     orphans,
     held: heldMachines(reading),
     breakers: reading.breakers?.open ?? [],
     warnings,
     error: errors.join('; ') || undefined,
   };
+}
+
+/** Only while it holds back something that the pool needs. */
+function backoffReason({ record: { pool, state }, plan, watch: { now } }: Reading): Reason | undefined {
+  const backoff = Object.values(state.backoffs ?? {}).find((each) => !each.scope && isWaiting(each, now));
+  if (!backoff || !plan?.reasons.some(({ code }) => code === 'held')) return undefined;
+  const fix = `mend that; ${command('event', 'list', '--pool', pool, '--failed')} has the whole of it`;
+  return reason('backing-off', `The last ${backoff.action} failed, so the pool is ${describeBackoff(backoff, now)}`, {
+    fix,
+  });
 }
 
 /** The keys of the machines whose template has changed. */
@@ -123,7 +157,7 @@ function goalOf({ snapshot, plan }: Reading): PoolStatus['goal'] {
   };
 }
 
-function loadOf(nodes: Node[], { record: { rule }, snapshot }: Reading): PoolStatus['load'] {
+function loadOf(nodes: Node[], { record: { rule }, snapshot, view }: Reading): PoolStatus['load'] {
   const ready = nodes.filter((node) => node.state === 'ready');
   const units = nodes.flatMap((node) => node.units ?? []);
   return {
@@ -131,7 +165,7 @@ function loadOf(nodes: Node[], { record: { rule }, snapshot }: Reading): PoolSta
     slots: rule?.maxContainerCount && rule.maxContainerCount * ready.length,
     reservedMemory: sum(units, (unit) => unit.memory ?? 0),
     memory: sum(ready, (node) => node.memory ?? 0),
-    pending: snapshot?.pending?.length ?? 0,
+    pending: (snapshot ?? view)?.pending?.length ?? 0,
   };
 }
 
@@ -166,31 +200,4 @@ export async function foreignMachines(context: ScalerContext, pools: string[]): 
   };
   await Promise.all([...context.clouds].map(warnOf));
   return warnings;
-}
-
-const STUCK_CODES = new Set([
-  'max-nodes',
-  'max-hourly-cost',
-  'price-unknown',
-  'unavailable',
-  'cannot-grow',
-  'unplaceable',
-  'ruled-out',
-  'refused',
-  'scheduler-refuses',
-  'mass-failure',
-  'not-credible',
-  'breaker-open',
-  'overflow-stays',
-  'max-replicas',
-  'replicas-limited',
-  'goal-out-of-reach',
-  'old-release',
-  'rollout-stopped',
-  'replacement-failed',
-]);
-
-/** The reasons that say that a pool needs what poolscale may not or can't give it. A paused pool has none. */
-export function stuckReasons({ record, plan }: Reading): Reason[] {
-  return record.paused || !plan ? [] : plan.reasons.filter(({ code }) => STUCK_CODES.has(code));
 }

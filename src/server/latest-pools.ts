@@ -1,23 +1,26 @@
 import type { z } from 'zod';
-import { sum } from '../model/numbers.js';
-import type { Plan } from '../model/plan.js';
 import { DEFAULT_POOL } from '../model/rule.js';
-import type { Node, Reason, Unit } from '../model/snapshot.js';
 import type { ScalerContext } from '../scaler/context.js';
+import { healthOf, overdueReason } from '../scaler/health.js';
 import type { PassNews, Topics } from '../scaler/news.js';
 import { preview } from '../scaler/preview.js';
-import type { Reading } from '../scaler/read/reading.js';
-import { statusOf, stuckReasons } from '../scaler/status.js';
+import { emptyReading, type Reading } from '../scaler/read/reading.js';
+import type { PoolFacts } from '../scaler/reports.js';
+import { factsOf } from '../scaler/status.js';
 import { messageOf } from '../util/errors.js';
-import type { poolDetailReply, poolReply } from './replies.js';
+import type { poolReply } from './replies.js';
 
 const LONGEST_FIRST_WAIT_MS = 5000;
 
+export type PoolSummary = z.output<typeof poolReply>;
+
 export interface LatestPool {
-  summary: PoolSummary;
+  summary: Omit<PoolSummary, 'health'>;
   reading?: Reading;
   /** When a pass last came to the pool, even if it could not read it. */
   visitedAt: number;
+  /** When its cluster last answered. */
+  readAt?: Date;
   /** When it was last planned without an error. */
   goodAt?: number;
 }
@@ -39,12 +42,24 @@ export class LatestPools {
   }
 
   get(pool: string): LatestPool | undefined {
+    this.enterUnanswered();
     return this.entries.get(pool);
   }
 
   /** Sorted by pool. */
   list(): LatestPool[] {
+    this.enterUnanswered();
     return [...this.entries].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
+  }
+
+  /** With its health as it is now, given what is known to have changed since the pass. */
+  summaryOf({ summary, visitedAt, readAt }: LatestPool, newer?: Partial<PoolFacts>): PoolSummary {
+    const { clock, passGap, observing } = this.context;
+    const wait = [...observing].find(({ record }) => record.pool === summary.pool);
+    const dueAt = Math.min(visitedAt + passGap() * 1000, wait?.since ?? Infinity);
+    const overdue = overdueReason(clock.now() - dueAt, passGap(), wait?.provisioner);
+    const facts = { ...summary, ...newer, ...(overdue && { stale: true }) };
+    return { ...facts, health: healthOf(facts, { readAt, overdue }) };
   }
 
   /** Reads the pools that no pass has shown yet. */
@@ -56,6 +71,12 @@ export class LatestPools {
       if (!this.context.shutdown.aborted) this.context.log.warn(`could not read the pools: ${messageOf(error)}`);
     }
     this.markFilled();
+  }
+
+  /** A cluster that has hung from the start must not leave its pools out. */
+  private enterUnanswered(): void {
+    for (const { record } of this.context.observing)
+      if (!this.entries.has(record.pool)) this.store(emptyReading(this.context, record, []));
   }
 
   private onVisited({ visit: { pool, errors, reasons }, reading }: Topics['visited']): void {
@@ -70,9 +91,11 @@ export class LatestPools {
   private store(reading: Reading): void {
     const { pool } = reading.record;
     const now = this.context.clock.now();
-    const goodAt = this.entries.get(pool)?.goodAt;
+    const earlier = this.entries.get(pool);
     const summary = summaryOf(reading, new Date(now));
-    this.entries.set(pool, { summary, reading, visitedAt: now, goodAt: summary.error ? goodAt : now });
+    const readAt = reading.nodes ? new Date(now) : earlier?.readAt;
+    const goodAt = summary.error || (reading.record.rule && !reading.nodes) ? earlier?.goodAt : now;
+    this.entries.set(pool, { summary, reading, visitedAt: now, readAt, goodAt });
   }
 
   private onPassed({ pool: only, visits, startedAt }: PassNews): void {
@@ -89,24 +112,12 @@ export class LatestPools {
   }
 }
 
-function unread(pool: string, observedAt: Date): PoolSummary {
-  const nothing = { costPerHour: {}, costPerMonth: {}, reasons: [], stuck: [], orphans: [], warnings: [] };
+function unread(pool: string, observedAt: Date): LatestPool['summary'] {
+  const nothing = { costPerHour: {}, costPerMonth: {}, reasons: [], stuck: [], unready: [], orphans: [], warnings: [] };
   return { pool, observedAt, held: [], breakers: [], size: 0, unpriced: 0, stale: true, paused: false, ...nothing };
 }
 
-const MOST_NODES = 1000;
-const MOST_WAITING = 200;
-const HAS_ROOM: Reason = {
-  code: 'has-room',
-  message: 'A node has room for it, and its scheduler has yet to place it.',
-};
-const RENTING: Reason = { code: 'renting', message: 'A node is being rented for it.' };
-const UNPLANNED: Reason = { code: 'unplanned', message: 'The pool could not be planned.' };
-
-export type PoolSummary = z.output<typeof poolReply>;
-type PoolDetail = z.output<typeof poolDetailReply>;
-
-function summaryOf(reading: Reading, observedAt: Date): PoolSummary {
+function summaryOf(reading: Reading, observedAt: Date): LatestPool['summary'] {
   const { rule } = reading.record;
   const limits = rule && {
     minNodes: rule.minNodes,
@@ -115,44 +126,5 @@ function summaryOf(reading: Reading, observedAt: Date): PoolSummary {
     maxMemoryRatio: rule.maxMemoryRatio,
     targetUsage: rule.targetUsage,
   };
-  return { ...statusOf(reading), observedAt, limits, stuck: stuckReasons(reading) };
-}
-
-export function contentsOf(reading: Reading | undefined): Pick<PoolDetail, 'nodeList' | 'waiting'> {
-  const { nodes = [], snapshot, plan } = reading ?? {};
-  const blockerOf = plan ? blockersIn(plan) : () => UNPLANNED;
-  return {
-    nodeList: nodes.slice(0, MOST_NODES).map(({ node }) => nodeRow(node)),
-    waiting: (snapshot?.pending ?? []).slice(0, MOST_WAITING).map((unit) => {
-      const { id, name, app, memory, cpu } = unit;
-      return { id, name, app, memory, cpu, blockedBy: blockerOf(unit) };
-    }),
-  };
-}
-
-function nodeRow(node: Node): PoolDetail['nodeList'][number] {
-  const { id, state = 'ready', metadata, createdAt, units = [], memory, pricePerHour, currency } = node;
-  const work = units?.filter((unit) => !unit.daemon);
-  return {
-    ...{ id, state, metadata, createdAt, memory, pricePerHour, currency },
-    units: work?.length,
-    pinned: work?.filter((unit) => unit.pinned).length ?? 0,
-    reservedMemory: sum(units ?? [], (unit) => unit.memory ?? 0),
-    note: node.problem ?? (node.leaving && `leaving: ${node.leaving}`) ?? node.keep,
-  };
-}
-
-/** A plan names the units that it rents for and those that fit nowhere. The others share what holds the pool back. */
-function blockersIn({ add, unplaceable, reasons }: Plan): (unit: Unit) => Reason {
-  const first = (...codes: string[]): Reason | undefined =>
-    codes.map((wanted) => reasons.find(({ code }) => code === wanted)).find(Boolean);
-  const rentedFor = new Set(add.flatMap(({ units = [] }) => units));
-  const lost = new Set(unplaceable);
-  const shared =
-    first('disabled', 'paused', 'max-nodes', 'max-hourly-cost', 'price-unknown', 'unavailable', 'cannot-grow') ??
-    (add.length > 0 ? RENTING : (first('booting', 'held') ?? HAS_ROOM));
-  return ({ id, refusedBy }) => {
-    if (lost.has(id)) return (refusedBy?.length ? first('refused') : undefined) ?? first('unplaceable') ?? shared;
-    return rentedFor.has(id) ? RENTING : shared;
-  };
+  return { ...factsOf(reading), observedAt, limits };
 }

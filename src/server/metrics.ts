@@ -52,6 +52,12 @@ const POOL_GAUGES: Record<string, PoolGauge> = {
     help: 'Machines whose template has changed.',
     read: (pool) => pool.nodes && (pool.rollout?.outdated.length ?? 0),
   },
+  state: { help: "1 for the pool's state.", label: 'state', read: ({ health }) => ({ [health.state]: 1 }) },
+  needs_attention: { help: '1 while the pool needs an operator.', read: ({ health }) => health.attention },
+  last_read_timestamp_seconds: {
+    help: "When the pool's cluster last answered; 0 if it never has.",
+    read: ({ health }) => Number(health.readAt ?? 0) / 1000,
+  },
   paused: { help: '1 while the pool is paused.', read: (pool) => pool.paused },
   error: { help: '1 while the pool has an error.', read: (pool) => pool.error !== undefined },
   stuck: {
@@ -71,6 +77,11 @@ const BUCKETS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 /** Gauges that are named like counters, which promtool refuses. Each has a twin without `_total`. */
 const MISNAMED = ['handles', 'requests', 'resources'].map((what) => `nodejs_active_${what}_total`);
 
+/** A scrape is taken for the present, so what a hung cluster last said must not pass for it. */
+function withoutOldFigures(pool: PoolSummary): PoolSummary {
+  return pool.health.cause?.code === 'stale' ? { ...pool, nodes: undefined, load: undefined } : pool;
+}
+
 /** Serves Prometheus's metrics: of the process, its passes, actions, webhooks and cloud requests, and of each pool. */
 export function addMetrics(server: FastifyInstance, app: Served, latest: LatestPools): void {
   const registry = new Registry();
@@ -88,10 +99,11 @@ export function addMetrics(server: FastifyInstance, app: Served, latest: LatestP
   collectDefaultMetrics({ register: registry });
   for (const name of MISNAMED) registry.removeSingleMetric(name);
 
+  let pools: { summary: PoolSummary; goodAt?: number }[] = [];
   for (const [name, { help, label, read }] of Object.entries(POOL_GAUGES)) {
     gauge(`pool_${name}`, help, label ? ['pool', label] : ['pool'], function () {
       this.reset();
-      for (const { summary, goodAt } of latest.list()) {
+      for (const { summary, goodAt } of pools) {
         const { pool } = summary;
         const figures = read(summary, goodAt);
         if (typeof figures === 'object')
@@ -142,9 +154,10 @@ export function addMetrics(server: FastifyInstance, app: Served, latest: LatestP
     for (const action of ['add', 'remove', 'rebalance'])
       for (const outcome of ['ok', 'failed']) actions.inc({ pool, action, outcome }, 0);
   });
-  app.news.on('ended', ({ pool, action, error, interrupted }) =>
-    actions.inc({ pool, action, outcome: interrupted ? 'interrupted' : error === undefined ? 'ok' : 'failed' }),
-  );
+  app.news.on('ended', ({ pool, action, error, interrupted, cancelled }) => {
+    const stopped = interrupted ? 'interrupted' : cancelled ? 'cancelled' : 'failed';
+    actions.inc({ pool, action, outcome: error === undefined ? 'ok' : stopped });
+  });
 
   counter('webhook_attempts', 'Attempts to send a notice.', ['webhook', 'outcome'], function () {
     this.reset();
@@ -167,7 +180,8 @@ export function addMetrics(server: FastifyInstance, app: Served, latest: LatestP
   server.addHook('onClose', () => Promise.resolve(stopListening()));
 
   const schema = { operationId: 'metrics', summary: "Metrics in Prometheus's text format" };
-  server.get('/metrics', { schema }, async (_request, reply) =>
-    reply.type(registry.contentType).send(await registry.metrics()),
-  );
+  server.get('/metrics', { schema }, async (_request, reply) => {
+    pools = latest.list().map((entry) => ({ ...entry, summary: withoutOldFigures(latest.summaryOf(entry)) }));
+    return reply.type(registry.contentType).send(await registry.metrics());
+  });
 }

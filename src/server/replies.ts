@@ -40,40 +40,68 @@ export const poolReply = poolStatusSchema.extend({
     })
     .optional()
     .describe("The rule's own, before any schedule"),
-  stuck: reasons.describe('Those of the reasons that need an operator'),
 });
 
-export const poolDetailReply = poolReply.extend({
+const waitingUnit = z.object({
+  id: z.string(),
+  name: z.string().optional(),
+  app: z.string().optional(),
+  memory: z.number().optional(),
+  cpu: z.number().optional(),
+  blockedBy: reasonSchema,
+});
+
+export const poolContentsReply = z.object({
   nodeList: z
     .array(
       z.object({
         id: z.string(),
+        name: z.string().optional().describe('Its host name, where the id is opaque'),
+        machine: z.string().optional().describe('Its key in the ledger'),
         state: nodeStateSchema,
         metadata: labels.optional(),
         createdAt: z.string().optional(),
         units: count.optional().describe('Daemons aside; absent where they could not be read'),
         pinned: count,
         reservedMemory: z.number(),
+        reservedCpu: z.number(),
+        usedMemory: z.number().optional().describe('Absent, like usedCpu, where none of its units is measured'),
+        usedCpu: z.number().optional(),
+        cpu: z.number().optional(),
         memory: z.number().optional(),
         pricePerHour: z.number().optional(),
         currency: z.string().optional(),
+        outdated: z.boolean().optional(),
         note: z.string().optional(),
+        next: reasonSchema.describe('What holds it, or when it goes'),
       }),
     )
-    .describe('The first 1000'),
-  waiting: z
-    .array(
-      z.object({
-        id: z.string(),
-        name: z.string().optional(),
-        app: z.string().optional(),
-        memory: z.number().optional(),
-        cpu: z.number().optional(),
-        blockedBy: reasonSchema,
-      }),
-    )
-    .describe('The first 200'),
+    .describe('A page of those that match the search; the ready ones come last'),
+  nodeCount: count.describe('All that match'),
+  waiting: z.array(waitingUnit).describe('The first 200'),
+  waitingGroups: z
+    .array(waitingUnit.extend({ count, names }))
+    .describe('Like units that wait for one cause, each group as its first; the 50 largest'),
+  serviceList: z.array(
+    z.object({
+      name: z.string(),
+      replicas: count.optional().describe('Absent where the cluster has no such service'),
+      placed: count,
+      minReplicas: count,
+      maxReplicas: count,
+      signals: z.array(
+        z.object({
+          name: z.string().describe('cpu, memory, or a signal of the config'),
+          target: z.union([z.number(), z.string()]).describe('For one replica, as in the rule'),
+          value: z.number().nullable().describe('For all replicas; null where it is unknown'),
+        }),
+      ),
+      next: reasonSchema.optional(),
+    }),
+  ),
 });
+
+export const poolDetailReply = poolReply.extend(poolContentsReply.shape);
 
 export const loadReply = z.array(
   z.object({
@@ -98,6 +126,7 @@ export const eventDetailReply = eventReply.extend({
   rule: document.optional(),
   previousRule: document.optional(),
   plan: z.object(actions).optional(),
+  names: labels.optional().describe("By id: what people call the plan's nodes and units"),
   steps: z.array(stepSchema),
   evidence: z
     .array(

@@ -32,7 +32,8 @@ async function workspace(rule: object) {
 
 test('status shows what is reserved beside what is used, and check names the services that are far off', async () => {
   const space = await workspace({ maxContainerCount: 10 });
-  const { stdout } = await space.run('status');
+  const { stdout } = await space.run('status', '--verbose');
+  expect(stdout).toMatch(/^web +steady .* 38% cpu, \d+% memory /m);
   expect(stdout).toContain('cpu:     1.5 used (1 unit not measured), 0.5 reserved, of 4');
   expect(stdout).toContain('memory:  1.25 GiB used (1 unit not measured), 4.25 GiB reserved, of 8 GiB');
   expect((await space.json('status'))[0].usage).toMatchObject({
@@ -52,7 +53,7 @@ test('plan previews a change of count, and run-once makes it', async () => {
     services: [{ name: 'shop', maxReplicas: 9, target: { cpu: 0.5, rps: 100 } }],
   });
   expect((await space.run('plan')).stdout).toContain('+ shop: 1 → 3 replicas');
-  expect((await space.run('status')).stdout).toContain('service: shop has 1 replica\n');
+  expect((await space.run('status', '--verbose')).stdout).toMatch(/ shop 1 .*service: shop has 1 replica\n/s);
   expect(await space.json('run-once')).toMatchObject([{ action: 'scale' }]);
   expect(JSON.parse(readFileSync(join(space.folder, 'scale.json'), 'utf8'))).toMatchObject({
     pool: 'web',

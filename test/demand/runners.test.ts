@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { removeMachine } from '../../src/scaler/operator/remove.js';
 import { type Service, SERVICES, startCi } from '../support/ci/index.js';
 import type { Asked } from '../support/http.js';
 import { eventually, newGate } from '../support/wait.js';
 import { intercept, retouch, useWorlds } from '../support/world.js';
+import { removeMachine } from '../support/orders.js';
 
 const newWorld = useWorlds();
 const isWrite = ({ method }: Asked) => method !== 'GET';

@@ -96,7 +96,7 @@ test.each([{ maxNodes: 13 }, { maxHourlyCost: 13 }])('a goal that %j keeps out o
   const { add, reasons } = planPool(snapshotWith(limit, { pending: unitsOf(100), goal }));
   expect(add).toHaveLength(13);
   const message = expect.stringMatching(/can't be met: .* room for 130 units.*; raise maxNodes or maxHourlyCost/);
-  expect(reasons).toContainEqual({ code: 'goal-out-of-reach', message });
+  expect(reasons).toContainEqual({ code: 'goal-out-of-reach', message, fix: expect.stringMatching(/^Raise maxNodes/) });
 });
 
 test('under a forecast the margin covers only what that would have missed', () => {

@@ -193,5 +193,5 @@ test('an open breaker is announced, with the likely cause', async () => {
   world.cluster.options.bootMs = Infinity;
   await runOnce(2);
   const reasons = receiver.taken.flatMap((notice) => notice.reasons ?? []);
-  expect(reasons).toContainEqual({ code: 'breaker-open', message: expect.stringContaining('did not join within') });
+  expect(reasons).toContainEqual({ code: 'breaker-open', message: expect.stringContaining('did not join within'), fix: expect.stringContaining('poolscale resume web') });
 });

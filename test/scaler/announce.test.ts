@@ -28,7 +28,7 @@ test('each waiting unit is told of its machine, or of the limit that keeps one o
   const { rented, denied } = await listen(world)();
 
   expect(rented.map(({ name }) => name).sort()).toEqual((await world.machines()).map(({ name }) => name).sort());
-  expect(denied).toMatchObject([{ code: 'max-nodes', message: expect.stringContaining('maxNodes 2') }]);
+  expect(denied).toMatchObject([{ code: 'max-nodes', message: expect.stringContaining('maxNodes is 2') }]);
   const told = [...rented, ...denied].flatMap(({ units }) => units);
   expect([told.length, new Set(told).size, denied[0]?.units.length]).toEqual([11, 11, 3]);
 });

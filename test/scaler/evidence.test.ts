@@ -37,6 +37,7 @@ describe('a machine is kept and reported', () => {
         pricePerHour: 0.006,
         currency: 'EUR',
         command: `poolscale machine remove ${first.name} --force`,
+        settledBy: 'force',
       },
     ]);
   });

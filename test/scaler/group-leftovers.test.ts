@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { UnsureError } from '../../src/plugin/errors.js';
 import { clusterView } from '../../src/provision/scheduler/view.js';
-import { removeMachine } from '../../src/scaler/operator/remove.js';
 import { eventually, newGate } from '../support/wait.js';
 import { intercept } from '../support/world.js';
 import { awsGroup, tencentGroup, useGroupWorlds } from './group-world.js';
+import { removeMachine } from '../support/orders.js';
 
 const worldOn = useGroupWorlds();
 const { signal } = new AbortController();

@@ -3,10 +3,10 @@ import { expect, test } from 'vitest';
 import type { IaasDriver } from '../../src/iaas/driver.js';
 import { IaasError } from '../../src/plugin/errors.js';
 import type { ClusterView } from '../../src/provision/provisioner.js';
-import { removeMachine } from '../../src/scaler/operator/remove.js';
 import { runPass } from '../../src/scaler/pass.js';
 import { preview } from '../../src/scaler/preview.js';
 import { intercept, useWorlds, type World } from '../support/world.js';
+import { removeMachine } from '../support/orders.js';
 
 const newWorld = useWorlds();
 const refuse = () => Promise.reject(new IaasError('fatal', 'bad gateway'));

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { ownershipLabels } from '../../src/model/labels.js';
 import { addMachine } from '../../src/scaler/operator/add.js';
-import { adoptMachines, findCandidates, releaseMachine } from '../../src/scaler/operator/ownership.js';
-import { removeMachine } from '../../src/scaler/operator/remove.js';
+import { adoptMachines, findCandidates } from '../../src/scaler/operator/ownership.js';
 import { readStatus } from '../../src/scaler/status.js';
 import { intercept, useWorlds } from '../support/world.js';
+import { releaseMachine, removeMachine } from '../support/orders.js';
 
 const newWorld = useWorlds();
 

@@ -6,7 +6,7 @@ import { plan } from '../../src/scaler/plan/offline.js';
 import { preview } from '../../src/scaler/preview.js';
 import { readCatalogue } from '../../src/scaler/read/catalogue.js';
 import { promisedOf } from '../../src/scaler/read/nodes.js';
-import { stuckReasons } from '../../src/scaler/status.js';
+import { stuckReasons } from '../../src/scaler/health.js';
 import { intercept, retouch, useWorlds, type World } from '../support/world.js';
 
 const newWorld = useWorlds();
@@ -54,7 +54,7 @@ describe('a unit that the scheduler refuses where the planner sees room', () => 
     await world.elapse(31);
     await world.pools.updateOne({ _id: 'web' }, { $unset: { paused: '' } });
     const reading = await readingOf(world);
-    expect(stuckReasons(reading)).toEqual([{ code: 'scheduler-refuses', message: expect.stringContaining(MESSAGE) }]);
+    expect(stuckReasons(reading)).toMatchObject([{ code: 'scheduler-refuses', message: expect.stringContaining(MESSAGE) }]);
     expect(reading.plan).toMatchObject({ add: [{ units: ['api-0'] }], unplaceable: ['api-1'] });
     expect(reading.plan?.fitting).toBeUndefined();
     expect(plan(JSON.parse(JSON.stringify(reading.snapshot)))).toEqual(reading.plan);

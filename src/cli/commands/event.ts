@@ -1,11 +1,13 @@
 import type { EventQuery } from '../../events/history.js';
+import { cancelText, outcomeOf, outcomeText } from '../../events/outcome.js';
 import type { EventDocument } from '../../events/types.js';
 import { describeEvidence } from '../../machines/gate.js';
+import { cancelEvent } from '../../scaler/operator/cancel.js';
 import { InputError } from '../../util/errors.js';
 import { formatDuration, truncate } from '../../util/format.js';
 import { countFlag, periodOf } from '../flags.js';
 import type { Invocation } from '../invocation.js';
-import { formatTime, type Output } from '../output.js';
+import { formatTime, type Output, reasonText } from '../output.js';
 
 type ListFlags = Omit<EventQuery, 'since' | 'until' | 'limit'> & { since?: string; until?: string; limit: string };
 
@@ -26,15 +28,15 @@ export async function list({ flags, out, openApp }: Invocation<ListFlags>): Prom
   out.result(events.map(withId), () => out.list(rows, 'No event matches.'));
 }
 
-export async function show({ args, out, openApp }: Invocation): Promise<void> {
+export async function show({ args, flags, out, openApp }: Invocation<{ verbose?: boolean }>): Promise<void> {
   const app = await openApp();
   const event = await app.history.get(args[0] ?? '');
-  out.result(withId(event), () => printEvent(out, event));
+  out.result(withId(event), () => printEvent(out, event, flags.verbose));
 }
 
 export async function cancel({ args, out, openApp }: Invocation): Promise<void> {
   const app = await openApp();
-  const event = await app.history.cancel(args[0] ?? '', app.owner);
+  const event = await cancelEvent(app, args[0] ?? '');
   const id = event._id.toHexString();
   out.result(withId(event), `Asked the ${event.action} to stop; "poolscale event show ${id}" shows what it undoes.`);
 }
@@ -43,22 +45,20 @@ export function withId(event: EventDocument): object {
   return { id: event._id.toHexString(), ...event };
 }
 
-function resultOf({ running, error, interrupted, partial, cancelledBy, repeats }: EventDocument): string {
-  if (running) return 'running';
-  if (error === undefined) return 'ok';
-  const result = interrupted ? 'interrupted' : cancelledBy ? 'cancelled' : partial ? 'partial' : 'failed';
-  return repeats ? `${result} ×${repeats.count + 1}` : result;
+function resultOf(event: EventDocument): string {
+  return outcomeOf(event) === 'done' ? 'ok' : outcomeText(event);
 }
 
-function printEvent(out: Output, event: EventDocument): void {
+function printEvent(out: Output, event: EventDocument, verbose?: boolean): void {
   const { kind, action, target, startTime, endTime, owner, error, repeats, reasons, nodes, steps } = event;
   const clock = (time: Date): string => formatTime(time).slice(11);
   const took = endTime ? `, took ${formatDuration((endTime.getTime() - startTime.getTime()) / 1000)}` : '';
   out.line(`${kind} ${action} of ${target.type} ${target.value}: ${resultOf(event)}`);
   out.line(`Started ${formatTime(startTime)} by ${owner}${took}`);
   if (error !== undefined) out.line(`Error: ${error}`);
+  if (event.cancelledBy) out.line(`${cancelText(event)}.`);
   if (repeats) out.line(`The same failure first came at ${formatTime(repeats.since)}.`);
-  for (const { message } of reasons) out.line(`Why: ${message}`);
+  for (const reason of reasons) out.line(`Why: ${reasonText(reason, verbose)}`);
   if (event.previousRule) out.line(`Before: ${JSON.stringify(event.previousRule)}`);
   if (kind === 'rule' && event.rule) out.line(`After:  ${JSON.stringify(event.rule)}`);
   if (nodes.length > 0) {

@@ -5,8 +5,8 @@ import type { ActionResult } from '../../scaler/act/action.js';
 import { addMachine, type AddOrder } from '../../scaler/operator/add.js';
 import { audit } from '../../scaler/audit.js';
 import * as orders from '../../scaler/operator/cordon.js';
-import { adoptMachines, findCandidates, releaseMachine } from '../../scaler/operator/ownership.js';
-import { removeMachine } from '../../scaler/operator/remove.js';
+import { adoptMachines, findCandidates, orderRelease } from '../../scaler/operator/ownership.js';
+import { orderRemoval } from '../../scaler/operator/remove.js';
 import { replaceMachine } from '../../scaler/operator/replace.js';
 import { preview } from '../../scaler/preview.js';
 import { InputError } from '../../util/errors.js';
@@ -44,7 +44,7 @@ export async function add({ args, flags, out, openApp }: Invocation<AddFlags>): 
 
 export async function remove({ args, flags, out, openApp }: Invocation<{ force?: boolean }>): Promise<ExitStatus> {
   const app = await openApp();
-  return report(out, app, await removeMachine(app, args[0] ?? '', flags.force === true));
+  return report(out, app, await (await orderRemoval(app, args[0] ?? '', flags.force === true)).result);
 }
 
 function commandFor(order: orders.NodeOrder): (invocation: Invocation) => Promise<ExitStatus> {
@@ -57,15 +57,11 @@ function commandFor(order: orders.NodeOrder): (invocation: Invocation) => Promis
 export const cordon = commandFor(orders.cordon);
 export const uncordon = commandFor(orders.uncordon);
 export const drain = commandFor(orders.drain);
+export const release = commandFor(orderRelease);
 
 export async function replace({ args, out, openApp }: Invocation): Promise<ExitStatus> {
   const app = await openApp();
   return report(out, app, await replaceMachine(app, args[0] ?? ''));
-}
-
-export async function release({ args, out, openApp }: Invocation): Promise<ExitStatus> {
-  const app = await openApp();
-  return report(out, app, await releaseMachine(app, args[0] ?? ''));
 }
 
 export async function adopt({ args: ids, flags, out, openApp }: Invocation<AdoptFlags>): Promise<void> {

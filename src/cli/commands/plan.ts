@@ -1,3 +1,4 @@
+import { namesIn, withNames } from '../../model/plan-names.js';
 import type { Cost, Plan } from '../../model/plan.js';
 import { DEFAULT_POOL, parseRule } from '../../model/rule.js';
 import { parseSnapshots } from '../../model/snapshot-file.js';
@@ -11,7 +12,7 @@ import { parseJson } from '../../util/input/documents.js';
 import { LIMITS } from '../../util/input/limits.js';
 import { readTextFile } from '../../util/input/text-file.js';
 import type { ExitStatus, Invocation } from '../invocation.js';
-import type { Output } from '../output.js';
+import { type Output, reasonText } from '../output.js';
 
 const MOST_MOVES_SHOWN = 10;
 
@@ -19,14 +20,16 @@ interface PlanFlags {
   pool?: string;
   rule?: string;
   snapshot?: string;
+  verbose?: boolean;
 }
 
 /** A pool that can't be planned has `error` and no actions. One with a bad template can have both. */
-type PoolPlan = Partial<Plan> & { pool: string; error?: string };
+type PoolPlan = Partial<Plan> & { pool: string; error?: string; names?: Record<string, string> };
 
 export async function plan({ flags, out, openApp }: Invocation<PlanFlags>): Promise<ExitStatus> {
   const unsavedRules = flags.rule === undefined ? [] : await readUnsaved(flags.rule, flags.pool);
-  if (flags.snapshot !== undefined) return print(out, await planFile(flags.snapshot, flags.pool, unsavedRules, out));
+  if (flags.snapshot !== undefined)
+    return print(out, await planFile(flags.snapshot, flags.pool, unsavedRules, out), flags.verbose);
   const [{ requirePool }, { preview }, { NO_RULE }] = await Promise.all([
     import('../../scaler/named-pool.js'),
     import('../../scaler/preview.js'),
@@ -38,10 +41,11 @@ export async function plan({ flags, out, openApp }: Invocation<PlanFlags>): Prom
   const inUse = readings.map(({ record }) => record.rule?.pool);
   warnIfUnused(out, unsavedRules, inUse);
   const idle = { add: [], remove: [], restore: [], moves: [], unplaceable: [], reasons: [NO_RULE] };
-  const plans = readings.map(({ record: { pool }, plan: planned, errors }) =>
-    errors.length > 0 ? { ...failed(pool, errors.join('; ')), ...planned } : { pool, ...(planned ?? idle) },
-  );
-  return print(out, plans);
+  const plans = readings.map(({ record: { pool }, plan: planned, snapshot, errors }) => ({
+    ...(errors.length > 0 ? { ...failed(pool, errors.join('; ')), ...planned } : { pool, ...(planned ?? idle) }),
+    names: planned && snapshot && namesIn(planned, snapshot),
+  }));
+  return print(out, plans, flags.verbose);
 }
 
 async function readUnsaved(file: string, pool: string | undefined): Promise<WrittenRule[]> {
@@ -75,7 +79,8 @@ async function planFile(
     try {
       const written = unsavedFor(snapshot.pool);
       const rule = parseRule(written ?? snapshot.rule, { source: `${file}: pool ${snapshot.pool}`, path: ['rule'] });
-      return planPool(written ? withRule(snapshot, rule) : { ...snapshot, rule });
+      const planned = planPool(written ? withRule(snapshot, rule) : { ...snapshot, rule });
+      return { ...planned, names: namesIn(planned, snapshot) };
     } catch (error) {
       return failed(snapshot.pool, messageOf(error));
     }
@@ -86,7 +91,7 @@ function failed(pool: string, error: string): PoolPlan {
   return { pool, error, reasons: [{ code: 'error', message: error }] };
 }
 
-function print(out: Output, plans: PoolPlan[]): ExitStatus {
+function print(out: Output, plans: PoolPlan[], verbose?: boolean): ExitStatus {
   out.result(plans, () => {
     const rows = plans.map(({ pool, add, remove, restore, moves, unplaceable, cost }) => ({
       pool,
@@ -99,7 +104,7 @@ function print(out: Output, plans: PoolPlan[]): ExitStatus {
       'cost/month': cost && costCell(cost.perMonth, cost.changePerMonth, cost),
     }));
     out.list(rows, 'There is no pool to plan.');
-    for (const one of plans) printDetail(out, one);
+    for (const one of plans) printDetail(out, withNames(one, one.names), verbose);
   });
   return plans.some(({ error }) => error !== undefined) ? 1 : 0;
 }
@@ -114,11 +119,12 @@ function costCell(amount: number, change: number, { currency, unpriced }: Cost):
 function printDetail(
   out: Output,
   { pool, error, reasons = [], add = [], remove = [], moves = [], scale = [] }: PoolPlan,
+  verbose?: boolean,
 ): void {
   out.line();
   out.line(pool);
   if (error !== undefined) out.line(`  error: ${error}`);
-  for (const { code, message } of reasons) if (code !== 'error') out.line(`  ${message}`);
+  for (const reason of reasons) if (reason.code !== 'error') out.line(`  ${reasonText(reason, verbose)}`);
   for (const [what, alike] of groupBy(add, ({ metadata }) => Object.values(metadata).join(' ')))
     out.line(`  + ${alike.length} × ${what}`);
   for (const { service, from, to } of scale)

@@ -1,69 +1,98 @@
+import { outcomeText } from '../../events/outcome.js';
 import { DIMENSIONS } from '../../model/rule.js';
 import { requirePool } from '../../scaler/named-pool.js';
-import { describeHeld } from '../../scaler/read/held.js';
+import { heldReason } from '../../scaler/read/held.js';
 import type { PoolStatus } from '../../scaler/reports.js';
 import { readStatus } from '../../scaler/status.js';
-import { formatDuration, formatMoney, formatShare, formatSize, plural } from '../../util/format.js';
+import { formatDuration, formatMoney, formatShare, formatSize, listSome, plural } from '../../util/format.js';
+import { readLimitFlag } from '../flags.js';
 import type { ExitStatus, Invocation } from '../invocation.js';
-import type { Output } from '../output.js';
+import { type Output, reasonText } from '../output.js';
 
-export async function status({ flags, out, openApp }: Invocation<{ pool?: string }>): Promise<ExitStatus> {
+interface StatusFlags {
+  pool?: string;
+  timeout: string;
+  verbose?: boolean;
+}
+
+export async function status({ flags, out, openApp }: Invocation<StatusFlags>): Promise<ExitStatus> {
+  const longestReadMs = readLimitFlag(flags.timeout);
   const app = await openApp();
   await requirePool(app, flags.pool);
-  const pools = await readStatus(app, flags.pool);
-  out.result(pools, () => printStatus(out, pools, app.clock.now()));
+  const pools = await readStatus(app, flags.pool, longestReadMs);
+  out.result(pools, () => {
+    printTable(out, pools, app.clock.now());
+    if (flags.verbose) for (const pool of pools) printAll(out, pool);
+    else printCauses(out, pools);
+  });
   return pools.some(({ error }) => error !== undefined) ? 1 : 0;
 }
 
-function printStatus(out: Output, pools: PoolStatus[], now: number): void {
+function printTable(out: Output, pools: PoolStatus[], now: number): void {
   const rows = pools.map((pool) => ({
-    pool: pool.paused ? `${pool.pool} (paused)` : pool.pool,
+    pool: pool.pool,
+    state: stateOf(pool),
     nodes: sizeOf(pool),
     load: loadOf(pool),
+    ...(pools.some(({ usage }) => usage) && { used: usedOf(pool) }),
+    ...(pools.some(({ services }) => services) && { replicas: replicasOf(pool) }),
+    ...(pools.some(({ goal }) => goal) && { goal: pool.goal && describeGoal(pool.goal) }),
     'cost/hour': costOf(pool.costPerHour, pool),
     'cost/month': costOf(pool.costPerMonth, pool),
     lastDecision: lastOf(pool, now),
   }));
   out.list(rows, 'There is no pool yet; "poolscale rule apply" saves a rule.');
-  for (const {
-    pool,
-    error,
-    reasons,
-    lastDecision,
-    warnings,
-    next,
-    held,
-    goal,
-    rollout,
-    usage,
-    services = [],
-  } of pools) {
-    out.line();
-    out.line(pool);
-    if (error !== undefined) out.line(`  error:   ${error}`);
-    for (const machine of held) out.line(`  held:    ${describeHeld(machine)}`);
-    if (usage) for (const line of usageLines(usage)) out.line(`  ${line}`);
-    for (const { name, replicas, placed } of services)
-      out.line(
-        `  service: ${name} has ${plural(replicas, 'replica')}${placed === replicas ? '' : `, ${placed} on the pool's nodes`}`,
-      );
-    if (goal) out.line(`  goal:    ${describeGoal(goal)}`);
-    if (rollout) {
-      const { state, outdated, machines } = rollout;
-      const progress = `${machines - outdated.length} of ${plural(machines, 'machine')} up to date`;
-      out.line(`  rollout: ${progress} (${state === 'outdated' ? 'not begun' : state})`);
-    }
-    for (const { message } of reasons) out.line(`  now:     ${message}`);
-    if (next?.cost?.changePerHour) {
-      const { changePerHour, changePerMonth, currency } = next.cost;
-      const amount = (change: number): string => formatMoney(Math.abs(change), currency);
-      const verb = changePerHour > 0 ? 'adds' : 'saves';
-      out.line(`  cost:    the next pass ${verb} ${amount(changePerHour)} an hour, ${amount(changePerMonth)} a month`);
-    }
-    if (lastDecision)
-      out.line(`  last:    ${lastDecision.error ?? lastDecision.reasons[0]?.message} (event ${lastDecision.id})`);
-    for (const warning of warnings) out.line(`  warning: ${warning}`);
+}
+
+/** A line for each pool that is not steady, those that need an operator first. What is paid for in vain is never left out. */
+function printCauses(out: Output, pools: PoolStatus[]): void {
+  const lines = pools
+    .toSorted((a, b) => Number(b.health.attention) - Number(a.health.attention))
+    .flatMap(({ pool, health: { state, cause, fix }, held, reasons, warnings }) => {
+      const others = [
+        ...held.slice(0, 1).map((first) => heldReason(first, held.length - 1)),
+        ...reasons.filter(({ code }) => code === 'breaker-open' || code === 'cordoned-idle'),
+      ].filter(({ code }) => code !== cause?.code);
+      return [
+        ...(state === 'steady' || !cause ? [] : [[cause.message, fix].filter(Boolean).join(' ')]),
+        ...others.map(({ message }) => message),
+        ...warnings.filter((warning) => warning.startsWith('installation ')),
+      ].map((line) => `${pool}: ${line}`);
+    });
+  if (lines.length > 0) for (const line of ['', ...lines]) out.line(line);
+}
+
+function printAll(out: Output, status: PoolStatus): void {
+  const { pool, error, reasons, lastDecision, warnings, next, held, rollout, usage, services = [] } = status;
+  out.line();
+  out.line(pool);
+  if (error !== undefined) out.line(`  error:   ${error}`);
+  for (const machine of held) out.line(`  held:    ${heldReason(machine).message}`);
+  if (usage) for (const line of usageLines(usage)) out.line(`  ${line}`);
+  for (const { name, replicas, placed } of services)
+    out.line(
+      `  service: ${name} has ${plural(replicas, 'replica')}${placed === replicas ? '' : `, ${placed} on the pool's nodes`}`,
+    );
+  if (rollout) {
+    const { state, outdated, machines } = rollout;
+    const progress = `${machines - outdated.length} of ${plural(machines, 'machine')} up to date`;
+    out.line(`  rollout: ${progress} (${state === 'outdated' ? 'not begun' : state})`);
   }
+  for (const reason of reasons) out.line(`  now:     ${reasonText(reason, true)}`);
+  if (next?.cost?.changePerHour) {
+    const { changePerHour, changePerMonth, currency } = next.cost;
+    const amount = (change: number): string => formatMoney(Math.abs(change), currency);
+    const verb = changePerHour > 0 ? 'adds' : 'saves';
+    out.line(`  cost:    the next pass ${verb} ${amount(changePerHour)} an hour, ${amount(changePerMonth)} a month`);
+  }
+  if (lastDecision)
+    out.line(`  last:    ${lastDecision.error ?? lastDecision.reasons[0]?.message} (event ${lastDecision.id})`);
+  for (const warning of warnings) out.line(`  warning: ${warning}`);
+}
+
+function stateOf({ health: { state, attention }, paused }: PoolStatus): string {
+  const word = state.replaceAll('-', ' ');
+  return `${attention ? word.toUpperCase() : word}${paused && state !== 'paused' ? ', paused' : ''}`;
 }
 
 function describeGoal(goal: NonNullable<PoolStatus['goal']>): string {
@@ -78,9 +107,11 @@ function describeGoal(goal: NonNullable<PoolStatus['goal']>): string {
     .join(', ');
 }
 
-function sizeOf({ size, nodes }: PoolStatus): string {
+function sizeOf({ size, nodes, rollout }: PoolStatus): string {
   if (!nodes) return `${size} (stale)`;
-  const others = Object.entries(nodes).filter(([state, count]) => state !== 'ready' && count > 0);
+  const others = Object.entries({ ...nodes, outdated: rollout?.outdated.length ?? 0 }).filter(
+    ([state, count]) => state !== 'ready' && count > 0,
+  );
   const counts = others.map(([state, count]) => `${count} ${state}`).join(', ');
   return counts ? `${size} (${counts})` : String(size);
 }
@@ -92,16 +123,24 @@ function usageLines({ cpu, memory, unmeasured }: NonNullable<PoolStatus['usage']
   return [`cpu:     ${line(cpu, (cores) => String(Number(cores.toFixed(2))))}`, `memory:  ${line(memory, formatSize)}`];
 }
 
-/** What is used says more than what is reserved, where that is nothing. */
-function loadOf({ load, stale, usage }: PoolStatus): string {
-  if (!load || stale) return 'unknown';
+function replicasOf({ services }: PoolStatus): string | undefined {
+  return services && listSome(services.map(({ name, replicas }) => `${name} ${replicas}`), 2);
+}
+
+function usedOf({ usage }: PoolStatus): string | undefined {
   const shares = DIMENSIONS.flatMap((dimension) => {
     const { used, capacity } = usage?.[dimension] ?? {};
     return used !== undefined && capacity ? `${Math.round((100 * used) / capacity)}% ${dimension}` : [];
   });
+  return shares.join(', ') || undefined;
+}
+
+function loadOf({ load, stale }: PoolStatus): string {
+  if (!load || stale) return 'unknown';
   const byMemory =
-    (load.reservedMemory === 0 && shares.join(', ')) ||
-    `${formatSize(load.reservedMemory)} of ${formatSize(load.memory)}`;
+    load.reservedMemory === 0
+      ? plural(load.units, 'unit')
+      : `${formatSize(load.reservedMemory)} of ${formatSize(load.memory)}`;
   const used = load.slots === undefined ? byMemory : `${load.units} of ${load.slots} units`;
   return load.pending > 0 ? `${used}, ${load.pending} waiting` : used;
 }
@@ -116,7 +155,8 @@ function costOf(costs: Record<string, number>, { unpriced }: PoolStatus): string
 
 function lastOf({ lastDecision }: PoolStatus, now: number): string {
   if (!lastDecision) return 'none';
-  const { action, startTime, running, error } = lastDecision;
+  const { action, startTime } = lastDecision;
+  const outcome = outcomeText(lastDecision);
   const ago = formatDuration(Math.round((now - startTime.getTime()) / 1000));
-  return `${action}, ${ago} ago${running ? ', running' : error === undefined ? '' : ', failed'}`;
+  return `${action}, ${ago} ago${outcome === 'done' ? '' : `, ${outcome}`}`;
 }

@@ -11,6 +11,8 @@ export interface ClusterNode extends NodeIdentity {
   pool?: string;
 }
 
+type Placed = Pick<ClusterNode, 'pool' | 'node'>;
+
 export interface PendingUnit {
   unit: Unit;
   /** The pool that it asks for, if it asks for just one. */
@@ -48,7 +50,7 @@ export function totals(amounts: [name: string, count: number][]): Resources | un
 export function clusterView(contents: ClusterContents, machines: KnownMachine[]): ClusterView {
   const claims = groupBy(contents.nodes, machineMatcher(machines));
   const lookalikeOf = lookalikeFinder(claims.get(undefined)?.filter(isLive) ?? []);
-  const owned = new Map<ClusterNode, Pick<ClusterNode, 'pool' | 'node'>>();
+  const owned = new Map<ClusterNode, Placed>();
   const standIns: ClusterNode[] = [];
   for (const machine of machines) {
     const { key, name, pool } = machine;
@@ -62,7 +64,7 @@ export function clusterView(contents: ClusterContents, machines: KnownMachine[])
     if (own) owned.set(own, { pool, node: { ...own.node, machine: key, ...(keep && { keep }) } });
     else if (standIn) standIns.push({ name, pool, node: standIn });
   }
-  const placed = contents.nodes.map((entry) => owned.get(entry) ?? asStranger(entry));
+  const placed = contents.nodes.map((entry) => named(owned.get(entry) ?? asStranger(entry), entry.name));
   const nodes = groupBy([...placed, ...standIns], ({ pool }) => pool);
   const pending = groupBy(contents.pending, ({ pool }) => pool);
   const unitsOf = (pool: string | undefined): Unit[] => pending.get(pool)?.map(({ unit }) => unit) ?? [];
@@ -95,6 +97,10 @@ export function clusterView(contents: ClusterContents, machines: KnownMachine[])
 function candidatesAmong(claimants: ClusterNode[]): ClusterNode[] {
   const best = [claimants.filter(isLive), claimants.filter(isAnchored)].find((some) => some.length > 0) ?? claimants;
   return best.toSorted((a, b) => a.node.id.localeCompare(b.node.id));
+}
+
+function named({ pool, node }: Placed, name: string): Placed {
+  return { pool, node: name && name !== node.id ? { ...node, name } : node };
 }
 
 function isLive({ node }: ClusterNode): boolean {

@@ -1,3 +1,4 @@
+import { CancelledError } from '../../events/lease.js';
 import { signatureOfFailure } from '../../events/signature.js';
 import type { EventDocument } from '../../events/types.js';
 import type { Machine } from '../../model/machine.js';
@@ -19,6 +20,8 @@ export interface ActionResult {
   machines: string[];
   error?: string;
   interrupted?: boolean;
+  /** An operator stopped it. */
+  cancelled?: boolean;
 }
 
 export interface Attempt {
@@ -51,7 +54,7 @@ export async function attemptAction(context: ScalerContext, pool: string, option
   }
   if (!decision) return event.discard().then(() => ({ reading }));
   try {
-    const held = await commit(context, event, reading.record, decision, false);
+    const held = await commit(context, event, reading, decision, false);
     const job = new Job(context, event, reading.record, decision.action === 'resume');
     context.news.tell('started', { pool, id: event.holder });
     return { reading, decision, id: event.holder, result: finish(job, decision, held) };
@@ -75,12 +78,14 @@ async function finish(job: Job, decision: Decision, held: Machine[]): Promise<Ac
   }
   const outcome = job.outcome();
   const error = await event.close(outcome);
+  const cancelled = (error !== undefined && event.lease.signal.reason instanceof CancelledError) || undefined;
   if (error === undefined) event.log.info(`${action} done`);
+  else if (cancelled) event.log.warn(`${action} stopped: ${error}`);
   else event.log[outcome.interrupted ? 'warn' : 'error'](`${action} failed: ${error}`);
   const machines = keysOf(decision);
-  if (error !== undefined && !outcome.partial && !outcome.interrupted)
+  if (error !== undefined && !outcome.partial && !outcome.interrupted && !cancelled)
     await foldRepeat(job, action, signatureOfFailure(error, machines));
-  const result = { id: event.holder, action, reasons, machines, error, interrupted: outcome.interrupted };
+  const result = { id: event.holder, action, reasons, machines, error, interrupted: outcome.interrupted, cancelled };
   job.context.news.tell('ended', { ...result, pool: event.pool });
   return result;
 }

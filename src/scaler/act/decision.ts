@@ -1,18 +1,20 @@
 import type { ObjectId } from 'mongodb';
+import type { EventAction } from '../../events/outcome.js';
 import type { RunningEvent } from '../../events/running-event.js';
 import { type EventDocument, type EventKind, nodeLock, type OpenMove } from '../../events/types.js';
 import { amend } from '../../machines/states.js';
 import { isPassing, type Machine, type MachineChange } from '../../model/machine.js';
+import { namesIn } from '../../model/plan-names.js';
 import { recordable } from '../../model/rule.js';
 import type { Reason } from '../../model/snapshot.js';
 import type { Uses } from '../context.js';
-import type { PoolRecord } from '../read/stored.js';
+import type { Reading } from '../read/reading.js';
 import type { Job } from './job.js';
 
 /** What an event is going to do. */
 export interface Decision {
   kind: EventKind;
-  action: string;
+  action: EventAction;
   reasons: Reason[];
   plan?: EventDocument['plan'];
   /** New ledger entries. */
@@ -28,7 +30,7 @@ export interface Decision {
 }
 
 /** An action that puts the ledger or a cloud right, after which the pool is planned again. */
-export function upkeep(action: string, code: string, message: string, kind: EventKind = 'machine'): Decision {
+export function upkeep(action: EventAction, code: string, message: string, kind: EventKind = 'machine'): Decision {
   return { kind, action, reasons: [{ code, message }], more: true };
 }
 
@@ -49,7 +51,7 @@ export function claim(machine: Machine): MachineChange {
 export async function commit(
   context: Uses<'ledger' | 'redactor'>,
   event: RunningEvent,
-  record: PoolRecord,
+  { record, snapshot }: Pick<Reading, 'record' | 'snapshot'>,
   decision: Decision,
   followUp: boolean,
 ): Promise<Machine[]> {
@@ -70,6 +72,7 @@ export async function commit(
     openMoves: moves?.length && !decision.settles ? moves : undefined,
   };
   const rule = record.rule && recordable(record.rule);
+  const names = plan && snapshot && namesIn(plan, snapshot);
   await event.write(
     followUp
       ? {
@@ -80,7 +83,7 @@ export async function commit(
             'plan.moves': { $each: plan?.moves ?? [] },
           },
         }
-      : { $set: { ...committed, kind, action, reasons, plan, rule, ...(evidence.length > 0 && { evidence }) } },
+      : { $set: { ...committed, kind, action, reasons, plan, names, rule, ...(evidence.length > 0 && { evidence }) } },
   );
   await context.ledger.apply(entries, changes);
   const held = await context.ledger.heldBy(holder, keysOf(decision));

@@ -24,7 +24,7 @@ export async function followUp(
       const decision = reading && !job.signal.aborted ? choose(reading) : undefined;
       if (!reading || !decision) return await event.tradePoolLock([]).then(() => undefined);
       job.record = reading.record;
-      return { decision, held: await commit(context, event, reading.record, decision, true) };
+      return { decision, held: await commit(context, event, reading, decision, true) };
     } catch {
       job.checkHolding();
       // The event may still have the pool's lock, and must not keep it while its other machines boot.

@@ -1,4 +1,5 @@
 import { isQueued } from '../../demand/queue.js';
+import type { EventAction } from '../../events/outcome.js';
 import type { OpenMove } from '../../events/types.js';
 import { sight } from '../../machines/sighting.js';
 import { transition } from '../../machines/states.js';
@@ -149,11 +150,15 @@ export function newEntries(
   });
 }
 
-export function operatorDecision(action: string, message: string, actions: Partial<Decision['plan']> = {}): Decision {
+export function operatorDecision(
+  action: EventAction,
+  message: string,
+  actions: Partial<Decision['plan']> = {},
+): Decision {
   return { kind: 'machine', action, reasons: [{ code: 'operator', message }], plan: { ...NO_ACTIONS, ...actions } };
 }
 
-export function scaling(action: string, plan: Plan, actions: Partial<Decision['plan']>): Decision {
+export function scaling(action: EventAction, plan: Plan, actions: Partial<Decision['plan']>): Decision {
   const unplaceable = plan.unplaceable.slice(0, MOST_LISTED_UNITS);
   // The first reason stands for the event, and a change of replicas has an event of its own.
   const isAside = (reason: Reason): number => Number(action !== 'scale' && isScaling(reason));

@@ -81,7 +81,7 @@ async function markJoined(job: Job, booting: Machine, node: ObservedNode, provis
   await runAfterHook(job, 'afterJoin', job.nodeOf(machine));
   const active = await job.become(machine, 'active', { keep: undefined, backoff: undefined });
   const took = formatDuration((joinedAt.getTime() - machine.createdAt.getTime()) / 1000);
-  await job.step(active, `joined as node ${node.id} after ${took}`);
+  await job.step(active, `joined as node ${node.name ?? node.id} after ${took}`);
   return active;
 }
 

@@ -1,3 +1,4 @@
+import type { EventAction } from '../../events/outcome.js';
 import { isClosed } from '../../machines/sighting.js';
 import { amend, transition } from '../../machines/states.js';
 import type { Machine } from '../../model/machine.js';
@@ -16,7 +17,7 @@ export type NodeOrder = (context: ScalerContext, id: string) => Promise<Started>
 
 /** An order on a machine that is a node. `decide` gets the decision with the event's name and reason. */
 export function nodeOrder(
-  action: string,
+  action: EventAction,
   decide: (decision: Decision, machine: Machine, reading: Reading) => Decision,
 ): NodeOrder {
   return async (context, id) => {

@@ -9,7 +9,7 @@ import { operatorDecision } from '../act/from-plan.js';
 import { FORGOTTEN } from '../act/reconcile.js';
 import { cloudNamed, type ScalerContext, type Uses } from '../context.js';
 import { adoptedEntry, belongsToAnother } from '../read/mismatches.js';
-import { idleMachine, machineNamed, operate } from './operate.js';
+import { idleMachine, machineNamed, operate, RefusedError, start, type Started } from './operate.js';
 
 export interface AdoptOrder {
   pool: string;
@@ -107,13 +107,13 @@ export async function adoptMachines(
 }
 
 /** Gives a machine up, unharmed: its labels come off and its entry goes. */
-export async function releaseMachine(context: ScalerContext, id: string): Promise<ActionResult> {
+export async function orderRelease(context: ScalerContext, id: string): Promise<Started> {
   const { _id: key, pool } = await machineNamed(context, id);
-  return operate(context, pool, {
+  return start(context, pool, {
     async choose({ record }, signal) {
       const machine = idleMachine(record, key);
       if (['creating', 'draining', 'restoring'].includes(machine.state)) {
-        throw new Error(`${key} is still ${machine.state}; "poolscale run-once" settles that first`);
+        throw new RefusedError(`${key} is still ${machine.state}; "poolscale run-once" settles that first`);
       }
       // Labels first: a machine that kept them would come back as an orphan if the ledger were lost.
       const cloud = context.clouds.get(machine.iaas);

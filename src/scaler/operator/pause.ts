@@ -20,13 +20,16 @@ export async function pause(context: ScalerContext, pool = DEFAULT_POOL): Promis
   return defined({ pool, paused: true, changed, warning });
 }
 
-/** Ends a pause, closes the pool's breakers, and forgets what its scheduler has refused. Without a pool it does so for all, those paused singly too. */
-export async function resume(context: ScalerContext, pool = DEFAULT_POOL): Promise<PauseResult> {
+/**
+ * Ends a pause, closes the pool's breakers, and forgets what its scheduler has refused. Without a pool it does so for all,
+ * those paused singly too, or with `keepOwn` only undoes the pause of every pool.
+ */
+export async function resume(context: ScalerContext, pool = DEFAULT_POOL, keepOwn = false): Promise<PauseResult> {
   const states = await context.pools.list();
   if (pool !== DEFAULT_POOL && states.some(({ _id, paused }) => _id === DEFAULT_POOL && paused)) {
     throw new InputError(`every pool is paused, so ${pool} can't resume alone; "poolscale resume" resumes them all`);
   }
-  const own = states.filter(({ _id }) => pool === DEFAULT_POOL || _id === pool);
+  const own = states.filter(({ _id }) => (pool === DEFAULT_POOL && !keepOwn) || _id === pool);
   const ending = own.filter(({ paused }) => paused);
   const tripped = own.filter(
     ({ misses = {}, refusals = [], disputes = [], strandings = {}, learnt }) =>
@@ -46,7 +49,10 @@ export async function resume(context: ScalerContext, pool = DEFAULT_POOL): Promi
   ]);
   for (const { _id } of new Set([...ending, ...tripped])) await record(context, _id, 'unpause');
   const clearedMisses = tripped.length > 0 || undefined;
-  return defined({ pool, paused: false, changed: ending.length + tripped.length > 0, clearedMisses, warning });
+  const changed = ending.length + tripped.length > 0;
+  const singly = states.flatMap(({ _id, paused }) => (paused && pool === DEFAULT_POOL && _id !== pool ? _id : []));
+  const others = singly.length > 0 && { [keepOwn ? 'stillPaused' : 'alsoResumed']: singly };
+  return defined({ pool, paused: false, changed, clearedMisses, ...others, warning });
 }
 
 function record({ events, owner }: Uses<'events' | 'owner'>, pool: string, action: 'pause' | 'unpause'): Promise<void> {

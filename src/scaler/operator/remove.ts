@@ -2,25 +2,24 @@ import { cloudStatus, evidenceOf, gate, NO_WAIT } from '../../machines/gate.js';
 import { holdsWork } from '../../machines/sighting.js';
 import { transition } from '../../machines/states.js';
 import type { Evidence, Ground } from '../../model/evidence.js';
-import type { ActionResult } from '../act/action.js';
 import { claim, type Decision } from '../act/decision.js';
 import { operatorDecision } from '../act/from-plan.js';
 import { whyNotDestroyable } from '../act/gate-checks.js';
 import { cloudNamed, type ScalerContext } from '../context.js';
-import { forOrderOn, idleMachine, machineNamed, operate, withDrain } from './operate.js';
+import { forOrderOn, idleMachine, machineNamed, RefusedError, start, type Started, withDrain } from './operate.js';
 
 /** Drains and destroys a machine. With `force` it is destroyed as it is, along with whatever it holds. */
-export async function removeMachine(context: ScalerContext, id: string, force: boolean): Promise<ActionResult> {
+export async function orderRemoval(context: ScalerContext, id: string, force: boolean): Promise<Started> {
   const named = await machineNamed(context, id);
   const { _id: key, pool, provisioner } = named;
-  return operate(context, pool, {
+  return start(context, pool, {
     adjust: forOrderOn(named),
     async choose(reading, signal) {
       const machine = idleMachine(reading.record, key);
       if (machine.cloudId === undefined)
-        throw new Error(`${key} is still being created; "poolscale run-once" settles that first`);
+        throw new RefusedError(`${key} is still being created; "poolscale run-once" settles that first`);
       const obstacle = await whyNotDestroyable(context.clouds, machine, signal);
-      if (obstacle) throw new Error(`${key} ${obstacle}, so it is not removed`);
+      if (obstacle) throw new RefusedError(`${key} ${obstacle}, so it is not removed`);
       const current = await cloudNamed(context.clouds, machine.iaas).lookUp(machine, signal);
       const order = `${context.owner} asked for ${key} to be removed${force ? ' by force' : ''}.`;
       const { observed } = reading.nodes?.find((merged) => merged.machine?._id === key) ?? {};

@@ -10,6 +10,7 @@ import { planReplacement } from './replace/replace.js';
 import { planSuccession } from './replace/succession.js';
 import { planMakingWay } from './shrink/make-way.js';
 import { planShrinking } from './shrink/shrink.js';
+import type { Kept } from './shrink/victims.js';
 import { few, nameOf, reason } from './wording.js';
 
 /** One step in removing or replacing nodes: new ones are rented, old ones go, or its reasons say what it waits for. */
@@ -20,6 +21,8 @@ export interface Step extends Partial<Pick<Plan, 'remove' | 'leaving' | 'surplus
   transfers?: Transfer[];
   /** With `surplus`: all the nodes that go if it lasts. It is found only when asked for, and is no part of the plan. */
   surplusNodes?: () => string[];
+  /** The nodes that a removal looked at and that stay. */
+  kept?: Kept[];
   /** A new node is on its way, and must not be taken for a surplus. */
   isUnderWay?: boolean;
   reasons: Reason[];
@@ -38,7 +41,8 @@ export function planDepartures(assessment: Assessment, growth: GrowthPlan, isGro
   let step: Step = { reasons: [] };
   for (const strategy of strategiesFor(assessment, growth)) {
     const next = strategy(assessment);
-    step = { unreplaceable: step.unreplaceable, ...next, reasons: [...(next?.reasons ?? []), ...step.reasons] };
+    const { unreplaceable, kept } = step;
+    step = { unreplaceable, kept, ...next, reasons: [...(next?.reasons ?? []), ...step.reasons] };
     if (acts(step) || step.isUnderWay || step.surplus) break;
   }
   return step;
@@ -61,6 +65,9 @@ function massFailure({ nodes }: Pool): Reason | undefined {
   const unready = nodes.filter((node) => node.state === 'unready' && !node.useless);
   if (unready.length <= MASS_FAILURE.nodes || unready.length * 100 <= MASS_FAILURE.percent * nodes.length)
     return undefined;
-  const share = `${unready.length} of ${nodes.length} nodes are unready (${few(unready, nameOf)}), more than ${MASS_FAILURE.percent}%`;
-  return reason('mass-failure', `${share}, so nothing is removed or replaced; check the network and the provisioner`);
+  const share = `${unready.length} of ${nodes.length} nodes are unready (${few(unready, nameOf)})`;
+  return reason('mass-failure', `${share}, which is likelier one fault than many, so nothing is removed or replaced`, {
+    fix: 'check the network and the provisioner',
+    detail: `more than ${MASS_FAILURE.nodes} nodes and ${MASS_FAILURE.percent}%`,
+  });
 }

@@ -3,6 +3,7 @@ import { type GroupBounds, groupKey, type Labels, type Node, type Snapshot } fro
 import { plural } from '../../util/format.js';
 import { hourlySpend, inOneCurrency, priceOf, rounded } from './money.js';
 import { limitsOf } from './schedule.js';
+import { reason } from './wording.js';
 
 export const GROUP_BOUNDS = 'group-bounds';
 
@@ -31,8 +32,9 @@ function withinBounds(plan: Plan, { nodes, groups = [] }: Snapshot): Plan {
   const cut = plan.add.length - add.length + plan.remove.length - remove.length;
   if (cut === 0) return plan;
   const moves = plan.remove.length > 0 ? plan.moves.filter(({ from }) => remove.includes(from)) : plan.moves;
-  const message = `The bounds of the cloud's own group leave ${plural(cut, 'node')} out of that.`;
-  return { ...plan, add, remove, moves, reasons: [...plan.reasons, { code: GROUP_BOUNDS, message }] };
+  const message = `The cloud's own group is at one of its bounds, so the plan goes without ${plural(cut, 'node')}`;
+  const bounded = reason(GROUP_BOUNDS, message, { fix: '"poolscale group scale" changes its bounds' });
+  return { ...plan, add, remove, moves, reasons: [...plan.reasons, bounded] };
 }
 
 /** The plan, less what would take the pool past `maxNodes` or `maxHourlyCost` once the unlaunched members have come. */
@@ -60,6 +62,7 @@ function leavingRoomForUnlaunched(plan: Plan, snapshot: Snapshot): Plan {
   const [code, limit] = size >= maxNodes ? ['max-nodes', 'maxNodes'] : ['max-hourly-cost', 'maxHourlyCost'];
   const message =
     `Group ${names} has yet to launch ${plural(unlaunched.length, 'member')}, so ${limit} allows ${add.length} of ` +
-    `${plural(plan.add.length, 'new node')}; raise ${limit}, or lower the group's size with "poolscale group scale".`;
-  return { ...plan, add, reasons: [{ code, message }, ...plan.reasons] };
+    plural(plan.add.length, 'new node');
+  const fix = `raise ${limit}, or lower the group's size with "poolscale group scale"`;
+  return { ...plan, add, reasons: [reason(code, message, { fix }), ...plan.reasons] };
 }

@@ -3,14 +3,14 @@ import type { Rule } from '../../model/rule.js';
 import { appOf, type Node, type Price, type Reason, type Snapshot, type Unit } from '../../model/snapshot.js';
 import { formatMoney, plural } from '../../util/format.js';
 import { assess, type Assessment, ruledOutIn } from './assess.js';
-import { acts, planDepartures, type Step } from './departures.js';
+import { acts, planDepartures } from './departures.js';
 import { isUnknown } from './fit/usage.js';
 import { foresee, movesOf } from './foresee.js';
 import { withinGroups } from './groups.js';
 import { additionOf, planGrowth } from './grow/growth.js';
 import { planRestore } from './grow/restore.js';
 import { costOf, currenciesOf, inOneCurrency, isPriced, priceOf } from './money.js';
-import { disabledOutlook, type Outlook, outlookOf } from './outlook.js';
+import { disabledOutlook, type Outlook, outlookOf, type Workings } from './outlook.js';
 import { Pool, workOn } from './pool.js';
 import { planRebalance } from './rebalance.js';
 import { planInterruptions } from './replace/interruption.js';
@@ -19,7 +19,7 @@ import { withScaler } from './scalers/index.js';
 import { unknownOf } from './scalers/scaler.js';
 import { isMaintenanceTime, scheduleReasons, windowsText } from './schedule.js';
 import { isScaling, planServices } from './services/index.js';
-import { dimensionsText, few, nameOf, reason } from './wording.js';
+import { dimensionsText, few, fewNodes, nameOf, reason } from './wording.js';
 
 /** The reasons that tell of no action and no obstacle. */
 export const AT_REST = [
@@ -50,18 +50,14 @@ export function planWithOutlook(given: Snapshot): { plan: Plan; outlook: () => O
   const added = plan.add.map((addition) => prices.get(addition) ?? {});
   const cost = costOf(snapshot, added, plan.remove);
   const whole = { ...plan, reasons: plan.reasons.concat(snapshot.notices ?? []), ...(cost && { cost }) };
-  const outlook = (): Outlook =>
-    decided ? outlookOf(whole, decided.assessment, decided.departures) : disabledOutlook(whole, snapshot);
+  const outlook = (): Outlook => (decided ? outlookOf(whole, decided) : disabledOutlook(whole, snapshot));
   return { plan: whole, outlook };
 }
 
 /** Enters the price of each new node in `prices`. */
-function decide(
-  given: Snapshot,
-  prices: Map<Addition, Price>,
-): { plan: Plan; assessment: Assessment; departures: Step } {
+function decide(given: Snapshot, prices: Map<Addition, Price>): Workings & { plan: Plan } {
   const interruptions = planInterruptions(given);
-  const { snapshot, reasons: replicaReasons, ...replicas } = planServices(interruptions.snapshot);
+  const { snapshot, reasons: replicaReasons, services, ...replicas } = planServices(interruptions.snapshot);
   const before = assess(snapshot);
   requireMeasure(before.pool);
   const { restore, assessment } =
@@ -108,7 +104,7 @@ function decide(
     ...(saving && { saving }),
     ...(unreplaceable && { unreplaceable }),
   };
-  return { plan, assessment, departures };
+  return { plan, assessment, departures, services };
 }
 
 /** The scheduler is right to refuse a unit whose place opens only once another has had a new node. */
@@ -133,10 +129,9 @@ function* idleReasons(pool: Pool): Generator<Reason> {
   const fix = 'open it again when the work on it is done, or run "poolscale machine remove"';
   const nodes = `${plural(idle.length, 'node')} (${few(idle, nameOf)})`;
   const price = idle.every(isPriced) ? ` ${formatMoney(priceOf(idle), currenciesOf(idle)[0])} an hour` : '';
-  yield reason(
-    'cordoned-idle',
-    `The pool pays${price} for ${nodes} that someone has cordoned and that runs nothing; ${fix}`,
-  );
+  yield reason('cordoned-idle', `The pool pays${price} for ${nodes} that someone has cordoned and that runs nothing`, {
+    fix,
+  });
 }
 
 function withHolds(snapshot: Snapshot): Snapshot {
@@ -166,7 +161,11 @@ export function hasRoomFor(node: Node, unit: Unit, rule: Rule): boolean {
 }
 
 function disabledPlan({ pool }: Snapshot): Plan {
-  const reasons = [reason('disabled', 'The rule has enabled: false, so the pool is left alone')];
+  const reasons = [
+    reason('disabled', 'The rule has enabled: false, so the pool is left alone', {
+      fix: 'enable it to have the pool scaled',
+    }),
+  ];
   return { pool, add: [], remove: [], restore: [], moves: [], unplaceable: [], reasons, surplus: false };
 }
 
@@ -189,13 +188,15 @@ function* unknowns(pool: Pool): Generator<Reason> {
   const { doubt } = pool.snapshot;
   if (doubt !== undefined) {
     const fix = 'check the network, and that its credentials are for the right cluster or project';
-    yield reason('not-credible', `Nothing is removed or moved, since ${doubt}; ${fix}`);
+    yield reason('not-credible', `Nothing is removed or moved, since ${doubt}`, { fix });
   }
   const effect = 'so nothing is removed or moved, and no room there is counted';
   const describe = (node: Node): string => (node.problem ? `${nameOf(node)}: ${node.problem}` : nameOf(node));
   const list = (nodes: Node[]): string => `${plural(nodes.length, 'node')} (${few(nodes, describe)})`;
   if (unreadable.length > 0)
-    yield reason('units-unknown', `The units of ${list(unreadable)} could not be read, ${effect}`);
+    yield reason('units-unknown', `The units of ${list(unreadable)} could not be read, ${effect}`, {
+      fix: 'bring the node back within reach; "poolscale check" tries it',
+    });
   if (unmeasured.length > 0)
     yield reason('memory-unknown', `The ${unknownSize(pool)} of ${list(unmeasured)} is unknown, ${effect}`);
   const hosts = pool.bins.filter((bin) => bin.isReady && pool.contentsOf(bin).hasUnknown);
@@ -206,9 +207,9 @@ function* unknowns(pool: Pool): Generator<Reason> {
   yield reason('usage-unknown', `There is no measured use and no reservation for ${units}, so ${kept}`);
 }
 
-function* restoreReasons({ wanted }: Assessment, restore: string[]): Generator<Reason> {
+function* restoreReasons({ pool, wanted }: Assessment, restore: string[]): Generator<Reason> {
   if (restore.length === 0) return;
-  const nodes = `${plural(restore.length, 'draining node')} (${few(restore, (id) => nameOf({ id }))})`;
+  const nodes = `${plural(restore.length, 'draining node')} (${fewNodes(pool, restore)})`;
   const shortage = `The pool is short of ${plural(Math.max(1, wanted), 'node')}`;
   yield reason('restore', `${shortage}: putting ${nodes} back into service before renting`);
 }
@@ -225,7 +226,7 @@ function goalReasons({ rule: { maxWaiting }, snapshot: { goal }, headroom }: Poo
   const { state, message } = goal ?? { state: 'learning', message: 'the snapshot has no learnt margin' };
   if (state === 'out-of-reach') {
     const fix = 'raise maxNodes or maxHourlyCost, or allow more waiting';
-    return [reason('goal-out-of-reach', `maxWaiting ${maxWaiting} can't be met: ${message}; ${fix}`)];
+    return [reason('goal-out-of-reach', `maxWaiting ${maxWaiting} can't be met: ${message}`, { fix })];
   }
   const room = `room is kept for ${plural(headroom?.count ?? 0, 'more unit')}`;
   return state === 'learning'

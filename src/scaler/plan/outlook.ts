@@ -5,7 +5,8 @@ import { type Assessment, ruledOutIn } from './assess.js';
 import type { Step } from './departures.js';
 import type { Item } from './fit/bin.js';
 import { GROUP_BOUNDS } from './groups.js';
-import { offersText, soldOutIn } from './grow/growth-reasons.js';
+import { LOOSEN, nothingFits, soldOutIn } from './grow/growth-reasons.js';
+import { type Kept, whyMustStay } from './shrink/victims.js';
 import { reason } from './wording.js';
 
 /** The reasons for which a node that is needed is not rented, the most telling first. None of them names a unit. */
@@ -27,20 +28,37 @@ export interface Outlook {
   denied: Denial[];
   /** The nodes that go if the surplus lasts. */
   surplus: string[];
+  /** The ready nodes that something of their own keeps. */
+  kept(): Map<string, Kept>;
+  /** Why each of the rule's services has its count. */
+  services: Map<string, Reason>;
 }
 
-export function outlookOf(plan: Plan, assessment: Assessment, departures: Step): Outlook {
+/** What the planner found on its way to a plan. */
+export interface Workings extends Pick<Outlook, 'services'> {
+  assessment: Assessment;
+  departures: Step;
+}
+
+export function outlookOf(plan: Plan, { assessment, departures, services }: Workings): Outlook {
+  const { pool } = assessment;
   const booting = assessment.layout.bins.filter((bin) => !bin.isReady);
   return {
     awaited: new Map(booting.map(({ id, guests }) => [id, pendingAmong(guests)])),
     denied: [...denials(plan, assessment)].filter(({ units }) => units.length > 0),
     surplus: departures.surplusNodes?.() ?? [],
+    kept() {
+      const lasting = pool.bins.flatMap((bin) => (bin.isReady && whyMustStay(pool, bin)) || []);
+      return new Map([...lasting, ...(departures.kept ?? [])].map((kept) => [kept.node.id, kept]));
+    },
+    services,
   };
 }
 
 export function disabledOutlook({ reasons }: Plan, { pending = [] }: Snapshot): Outlook {
   const units = idsOf(pending);
-  return { awaited: new Map(), denied: reasons.slice(0, 1).map((why) => ({ reason: why, units })), surplus: [] };
+  const denied = reasons.slice(0, 1).map((why) => ({ reason: why, units }));
+  return { awaited: new Map(), denied, surplus: [], kept: () => new Map(), services: new Map() };
 }
 
 function* denials(plan: Plan, assessment: Assessment): Generator<Denial> {
@@ -54,7 +72,7 @@ function* denials(plan: Plan, assessment: Assessment): Generator<Denial> {
 
   const ruledOut = new Set(ruledOutIn(assessment));
   const rules = 'No node, old or new, would let it keep its spread, affinity and anti-affinity';
-  yield { reason: reason('ruled-out', rules), units: pendingAmong([...ruledOut]) };
+  yield { reason: reason('ruled-out', rules, { fix: LOOSEN }), units: pendingAmong([...ruledOut]) };
   const soldOut = new Set(soldOutIn(assessment));
   const cause = limitAmong(['backing-off', 'template-unavailable', 'breaker-open', 'group-max'])?.message ?? '';
   const unavailable = reason('unavailable', `What would hold it can't be rented at present. ${cause}`.trim());
@@ -63,8 +81,7 @@ function* denials(plan: Plan, assessment: Assessment): Generator<Denial> {
     ...needs.impossible,
     ...layout.homeless.filter((item) => !ruledOut.has(item) && !soldOut.has(item)),
   ]);
-  if (unfit.length > 0)
-    yield { reason: reason('unplaceable', `It has no room, and ${offersText(pool)}`), units: unfit };
+  if (unfit.length > 0) yield { reason: nothingFits(pool, 'unplaceable', 'No node could hold it'), units: unfit };
 
   for (const [message, units] of groupBy(needs.refused, whyRefused)) {
     const code = units[0]?.disputed === 'waiting' ? 'scheduler-refuses' : 'refused';

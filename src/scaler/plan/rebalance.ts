@@ -1,14 +1,15 @@
-import type { Reason } from '../../model/snapshot.js';
+import { isTied, type Reason } from '../../model/snapshot.js';
 import { best } from '../../util/collections.js';
 import { plural } from '../../util/format.js';
 import { asLaidOut, type Assessment, makesWorse } from './assess.js';
 import type { Step } from './departures.js';
 import type { Bin } from './fit/bin.js';
+import { isPinned, mayRebalance } from './fit/usage.js';
 import type { Transfer } from './foresee.js';
 import type { Rental } from './grow/choose-offer.js';
 import { canShed, Leveller, shedsFor } from './leveller.js';
-import type { Pool } from './pool.js';
-import { few, heldReason, nameOf, reason } from './wording.js';
+import { type Pool, workOn } from './pool.js';
+import { few, heldReason, nameOf, OPT_IN, reason } from './wording.js';
 
 /** A difference in units between two nodes that is left alone. */
 const TOLERATED_GAP = 2;
@@ -31,8 +32,8 @@ export function planRebalance(assessment: Assessment, rentals: readonly Rental[]
   const isUneven = pool.scaler.evensOut && fullest.load - emptiest.load > TOLERATED_GAP;
   const gap = `${nameOf(fullest)} runs ${plural(fullest.load, 'unit')} and ${nameOf(emptiest)} runs ${emptiest.load}`;
   if (!isUneven && over.length === 0) {
-    const range = `ready nodes run from ${emptiest.load} to ${plural(fullest.load, 'unit')}`;
-    return { reasons: [reason('balanced', `No rebalance: ${range}, a gap of at most ${TOLERATED_GAP}`)] };
+    const range = `the nodes are even enough, with ${emptiest.load} to ${plural(fullest.load, 'unit')} each`;
+    return { reasons: [reason('balanced', `No rebalance: ${range}`, { detail: `a gap of at most ${TOLERATED_GAP}` })] };
   }
 
   const limit = pool.rule.targetUsage ? 'the target or a limit' : 'the count or memory limit';
@@ -48,14 +49,22 @@ export function planRebalance(assessment: Assessment, rentals: readonly Rental[]
   if (shed.length > 0) reasons.push(reason('shed', `Moving ${plural(shed.length, 'unit')} off ${excess}`));
   if (evened.length > 0)
     reasons.push(reason('rebalance', `Moving ${plural(evened.length, 'unit')} to even out the nodes: ${gap}`));
-  if (reasons.length === 0) reasons.push(reason('rebalance-blocked', `${trouble}, but ${obstacle(pool, over)}`));
+  if (reasons.length === 0) {
+    const [cause, fix] = obstacle(pool, over, over[0] ?? fullest);
+    reasons.push(reason('rebalance-blocked', `${trouble}, but ${cause}`, { fix }));
+  }
   return { transfers: shed.concat(evened), reasons };
 }
 
-function obstacle({ draining }: Pool, over: readonly Bin[]): string {
-  return over.length === 0 && draining.length > 0
-    ? `the drain of ${few(draining, nameOf)} comes first`
-    : 'no move helps: the units are pinned, move only in a drain, or have no room elsewhere that the pool can spare';
+function obstacle({ draining }: Pool, over: readonly Bin[], source: Bin): [cause: string, fix?: string] {
+  if (over.length === 0 && draining.length > 0) return [`the drain of ${few(draining, nameOf)} comes first`];
+  const work = workOn(source.site.node);
+  if (work.some(mayRebalance)) return [`no other node has room to spare for the units of ${nameOf(source)}`];
+  const loose = work.filter((unit) => !isPinned(unit));
+  if (loose.length === 0) return [`the units of ${nameOf(source)} are jobs or have local data, so they stay`];
+  const apps = few([...new Set(loose.map((unit) => unit.app ?? nameOf(unit)))], (app) => app);
+  const mayOptIn = loose.some((unit) => unit.rebalance === false && !unit.movesToNewNode && !isTied(unit));
+  return [`the units of ${apps} move only when their node is drained`, mayOptIn ? OPT_IN : undefined];
 }
 
 /** The most thorough set of moves after which the next pass has no more to rent. */

@@ -1,15 +1,28 @@
 import { type Dimension, DIMENSIONS } from '../../model/rule.js';
 import type { Action, Labels, Reason, Snapshot, Tie, Unit } from '../../model/snapshot.js';
-import { formatSize, listSome, truncate } from '../../util/format.js';
+import { defined } from '../../util/collections.js';
+import { capitalised, formatSize, listSome, truncate } from '../../util/format.js';
 
 export const MOST_NAMES = 3;
 const LONGEST_NAME = 64;
 const LONGEST_PHRASE = 160;
 export const DIMENSION_NAMES = { cpu: 'CPU', memory: 'memory' } as const;
+export const OPT_IN = 'let them move (a container or a service opts in with the label poolscale.rebalance=true)';
 const HELD: Record<Action, string> = { add: 'Growth', remove: 'Removal', rebalance: 'Rebalancing' };
 
-export function reason(code: string, message: string): Reason {
-  return { code, message: /[.!?…]$/.test(message) ? message : `${message}.` };
+/** `what` happens and why. `fix` is a clause on what to do about it. */
+export function reason(code: string, what: string, { fix, detail }: Pick<Reason, 'fix' | 'detail'> = {}): Reason {
+  const message = ended(fix === undefined ? what : `${what.replace(/\.$/, '')}; ${fix}`);
+  return defined({ code, message, fix: fix && capitalised(ended(fix)), detail });
+}
+
+/** Its message without its fix. */
+export function causeOf({ message, fix }: Reason): string {
+  return fix === undefined ? message : ended(message.slice(0, -fix.length).replace(/; $/, ''));
+}
+
+function ended(text: string): string {
+  return /[.!?…]$/.test(text) ? text : `${text}.`;
 }
 
 /** The reason that an action must wait, if it must. */
@@ -28,6 +41,11 @@ export function few<Each>(all: readonly Each[], describe: (each: Each) => string
 
 export function nameOf({ id, name }: { id: string; name?: string }): string {
   return truncate(name ?? id, LONGEST_NAME);
+}
+
+/** The first few of a pool's nodes, given by their ids. */
+export function fewNodes({ nodes }: Pick<Snapshot, 'nodes'>, ids: readonly string[]): string {
+  return few(ids, (id) => nameOf(nodes.find((node) => node.id === id) ?? { id }));
 }
 
 export function labelsText(labels: Labels | Record<string, number> = {}): string {

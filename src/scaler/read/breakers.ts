@@ -9,11 +9,12 @@ import {
 } from '../../machines/breaker.js';
 import { holdsWork } from '../../machines/sighting.js';
 import type { Machine } from '../../model/machine.js';
-import type { TemplateLimit, Unit } from '../../model/snapshot.js';
+import type { Reason, TemplateLimit, Unit } from '../../model/snapshot.js';
 import { metadataOf } from '../../model/template.js';
 import { defined } from '../../util/collections.js';
+import { mendAndResume } from '../plan/grow/growth-reasons.js';
 import { COPIES } from '../plan/grow/offers.js';
-import { labelsText } from '../plan/wording.js';
+import { labelsText, reason } from '../plan/wording.js';
 import type { OpenBreaker } from '../reports.js';
 import { identityOf } from './templates.js';
 import type { Findings } from './new-nodes.js';
@@ -119,10 +120,10 @@ export class Breakers {
   }
 }
 
-export function describeBreaker(pool: string, { template, metadata, misses, cause, nextTrialAt }: OpenBreaker): string {
-  const name = `${template === undefined ? 'Machines like' : `templates[${template}],`} ${labelsText(metadata)}`;
-  return (
-    `${name}: ${misses} new machines in a row were of no use (${cause}), so only one trial machine is rented at a time, ` +
-    `the next not before ${nextTrialAt.toISOString()}. Mend the template, or the cause and then run "poolscale resume ${pool}".`
-  );
+export function breakerReason(pool: string, { template, metadata, misses, cause, nextTrialAt }: OpenBreaker): Reason {
+  const kind = `${template === undefined ? 'like' : `of templates[${template}],`} ${labelsText(metadata)}`;
+  const message =
+    `${misses} new machines in a row (${kind}) were of no use: ${cause}. So its breaker is open: only one trial ` +
+    `machine is rented at a time, the next not before ${nextTrialAt.toISOString()}`;
+  return reason('breaker-open', message, { fix: mendAndResume(pool) });
 }

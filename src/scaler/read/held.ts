@@ -1,8 +1,9 @@
 import { isStuck, type Machine } from '../../model/machine.js';
-import type { Node } from '../../model/snapshot.js';
+import type { Node, Reason } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
-import { formatMoney } from '../../util/format.js';
+import { formatMoney, shellWord } from '../../util/format.js';
 import { converted } from '../plan/money.js';
+import { reason } from '../plan/wording.js';
 import type { HeldMachine } from '../reports.js';
 import { NEVER_OPENED } from './new-nodes.js';
 import { NEVER_A_NODE, NOT_LISTED } from './nodes.js';
@@ -14,10 +15,10 @@ export function heldMachines(reading: Reading): HeldMachine[] {
     if (!why) return [];
     const { _id } = machine;
     const { pricePerHour, currency } = converted(node, reading.snapshot?.exchange);
-    const flag = [NEVER_A_NODE, NEVER_OPENED].includes(why) ? '' : ' --force';
     const isBeyondReach = why === NOT_LISTED || (isStuck(machine) && !machine.stuck);
-    const command = isBeyondReach ? `poolscale machine release ${_id}` : `poolscale machine remove ${_id}${flag}`;
-    return defined({ machine: _id, why, pricePerHour, currency, command });
+    const settledBy = isBeyondReach ? 'release' : [NEVER_A_NODE, NEVER_OPENED].includes(why) ? 'remove' : 'force';
+    const command = `poolscale machine ${isBeyondReach ? 'release' : 'remove'} ${shellWord(_id)}${settledBy === 'force' ? ' --force' : ''}`;
+    return defined<HeldMachine>({ machine: _id, why, pricePerHour, currency, command, settledBy });
   });
 }
 
@@ -33,8 +34,11 @@ function whyHeld({ record, plan, doubt }: Reading, machine: Machine, node: Node)
   return plan?.reasons.some(({ code }) => code === 'mass-failure') ? 'is unready, like much of its pool' : undefined;
 }
 
-export function describeHeld({ machine, why, pricePerHour, currency, command }: HeldMachine): string {
+/** `more` machines are held besides. */
+export function heldReason({ machine, why, pricePerHour, currency, command }: HeldMachine, more = 0): Reason {
   const cost =
     pricePerHour === undefined ? 'Its price is unknown' : `It costs ${formatMoney(pricePerHour, currency)} an hour`;
-  return `${machine} ${why}. ${cost}; if it can't be brought back, "${command}" settles it.`;
+  const others = more > 0 ? `, and ${more} more ${more > 1 ? 'are' : 'is'} held` : '';
+  const fix = `bring it back, or if that can't be done, "${command}" settles it`;
+  return reason('machines-held', `Machine ${machine} ${why}. ${cost}${others}`, { fix });
 }

@@ -79,7 +79,7 @@ export function judgeNewNodes(
     if (isSettling) {
       if (!lack) return merged;
       const left = formatDuration((joinedAt + waitNewNodeMs - now) / 1000);
-      const message = `Node ${node.id} ${lack}, so waiting work can't go there; it is counted on for ${left} more.`;
+      const message = `Node ${node.name ?? node.id} ${lack}, so waiting work can't go there; it is counted on for ${left} more.`;
       findings.notices.push({ code: 'settling', message });
       const { labels, taints, resources } = promisedOf(machine, sources);
       const keep = node.keep ?? 'is still settling';

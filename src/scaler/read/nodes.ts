@@ -101,6 +101,7 @@ function machineNode(id: string, machine: Machine, observed: ObservedNode | unde
     cpu: promised.cpu,
     ...defined(contentsIn(state, machine, observed, promised)),
     id,
+    name: observed ? observed.name : id === machine.name ? undefined : machine.name,
     state,
     stateSince: since.toISOString(),
     createdAt: machine.createdAt.toISOString(),

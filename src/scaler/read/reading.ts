@@ -86,6 +86,8 @@ export interface ReadOptions {
   isPreview?: boolean;
   /** Measure use even where no rule goes by it. */
   measuresAll?: boolean;
+  /** How long a cluster may take to answer. */
+  longestReadMs?: number;
   signal: AbortSignal;
 }
 
@@ -245,8 +247,8 @@ export class Reader {
   }
 
   private limitOf(provisioner: string): SharedDeadline {
-    const { signal } = this.options;
-    return remember(this.limits, provisioner, () => new SharedDeadline({ what: 'it', ms: LONGEST_READ_MS, signal }));
+    const { signal, longestReadMs: ms = LONGEST_READ_MS } = this.options;
+    return remember(this.limits, provisioner, () => new SharedDeadline({ what: 'it', ms, signal }));
   }
 
   private async backlog({ pool, rule }: PoolRecord): Promise<Backlog> {
@@ -254,16 +256,21 @@ export class Reader {
     return (await queue?.read(this.options.signal)) ?? { waiting: [], like: {} };
   }
 
-  private poolView({ pool, rule, machines }: PoolRecord): Promise<PoolView> {
+  private poolView(record: PoolRecord): Promise<PoolView> {
+    const { pool, rule, machines } = record;
     return remember(this.poolViews, pool, async () => {
       const wanted = rule ? rule.provisioner : machines.find((m) => m.provisioner)?.provisioner;
       const { name } = provisionerNamed(this.context, wanted);
+      const wait = { record, provisioner: name, since: this.context.clock.now() };
+      if (!this.options.isPreview) this.context.observing.add(wait);
       try {
         const { cluster, asOf } = await this.view(name);
         const observed = await this.limitOf(name).on(cluster.read(pool));
         return { ...observed, nodes: underRule(observed.nodes, rule), provisioner: name, asOf };
       } catch (error) {
         throw new Error(`stale: provisioner ${name} could not be read: ${messageOf(error)}`, { cause: error });
+      } finally {
+        this.context.observing.delete(wait);
       }
     });
   }
@@ -285,6 +292,13 @@ export class Reader {
       return assignUnits(unassigned, takers);
     });
   }
+}
+
+/** Of a pool of which only the database has been heard. */
+export function emptyReading(context: ScalerContext, record: PoolRecord, errors: string[]): Reading {
+  const mismatches = { strays: [], missing: [], taken: [] };
+  const watch = watchOf(context, record);
+  return { record, listings: new Map(), groups: new Map(), mismatches, watch, renames: [], stranded: [], errors };
 }
 
 /**

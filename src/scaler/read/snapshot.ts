@@ -6,7 +6,7 @@ import { withEntry } from '../../model/template.js';
 import { defined } from '../../util/collections.js';
 import { provisionerNamed, type Uses } from '../context.js';
 import type { Learnt } from '../pool-store.js';
-import { type Breakers, describeBreaker } from './breakers.js';
+import { breakerReason, type Breakers } from './breakers.js';
 import { boundsOf, fullGroups } from './groups.js';
 import { learn, learntOf } from './learnt.js';
 import type { Findings } from './new-nodes.js';
@@ -58,7 +58,7 @@ export function snapshotOf(
     written.map((template, index) => (isChoice(template) ? template : withEntry(template, entryOf(index))));
   const daemons = view.daemons?.concat(learnt?.daemons?.filter(({ unlisted }) => unlisted) ?? []) ?? learnt?.daemons;
   const notices = [
-    ...breakers.open.map((breaker) => ({ code: 'breaker-open', message: describeBreaker(record.pool, breaker) })),
+    ...breakers.open.map((breaker) => breakerReason(record.pool, breaker)),
     ...catalogue.notices,
     ...restraints.notices,
     ...full.map(({ notice }) => notice),

@@ -1,9 +1,12 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { z } from 'zod';
+import type { explanationSchema, spendingSchema } from '../../scaler/reports.js';
 import type * as replies from '../replies.js';
 
 export type Pool = z.input<typeof replies.poolReply>;
 export type PoolDetail = z.input<typeof replies.poolDetailReply>;
+export type Explanation = z.input<typeof explanationSchema>;
+export type Spending = z.input<typeof spendingSchema>;
 export type Sample = z.input<typeof replies.loadReply>[number];
 export type ScalerEvent = z.input<typeof replies.eventReply>;
 export type EventDetail = z.input<typeof replies.eventDetailReply>;
@@ -15,7 +18,7 @@ const TOKEN_KEY = 'poolscale-token';
 const POLL_MS = 2000;
 const LONGEST_POLL_MS = 20_000;
 
-/** Fires `change` after anything was changed, so that every view reloads at once. */
+/** Fires `change` after anything was changed, so that every view reloads at once, and `answer` at each reply. */
 const changes = new EventTarget();
 
 export class ApiError extends Error {
@@ -61,6 +64,7 @@ export async function call<T>(method: string, path: string, options: Options = {
   const response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body), signal }).catch(() => {
     throw new ApiError(0, 'The daemon does not answer.');
   });
+  changes.dispatchEvent(new Event('answer'));
   const data = (await response.json().catch(() => undefined)) as (T & { error?: string }) | undefined;
   if (!response.ok || data === undefined)
     throw new ApiError(response.status, data?.error ?? `The server answered ${response.status}.`);
@@ -108,6 +112,11 @@ export interface Task {
   run: (work: () => Promise<unknown>) => void;
 }
 
+/** Calls `forget` once a failure is no longer true: that the daemon does not answer, when it does. */
+export function whenOver(error: unknown, forget: () => void): void {
+  if (error instanceof ApiError && error.status === 0) changes.addEventListener('answer', forget, { once: true });
+}
+
 /** Work that a button starts. */
 export function useTask(): Task {
   const [state, setState] = useState<Omit<Task, 'run'>>({ busy: false });
@@ -115,7 +124,11 @@ export function useTask(): Task {
     setState({ busy: true });
     work().then(
       () => setState({ busy: false }),
-      (error: Error) => setState({ busy: false, error: error.message }),
+      (error: Error) => {
+        const failed = { busy: false, error: error.message };
+        setState(failed);
+        whenOver(error, () => setState((now) => (now === failed ? { busy: false } : now)));
+      },
     );
   };
   return { ...state, run };

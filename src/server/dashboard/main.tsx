@@ -2,11 +2,14 @@ import { type JSX, render } from 'preact';
 import { useEffect } from 'preact/hooks';
 import { formatDuration } from '../../util/format.js';
 import { type Config, session, usePoll } from './api.js';
+import { CostPage } from './pages/cost.js';
 import { EventPage, EventsPage } from './pages/events.js';
+import { ExplainPage } from './pages/explain.js';
 import { Overview } from './pages/overview.js';
 import { PoolPage } from './pages/pool.js';
 import { RuleEditor, RulesPage } from './pages/rules.js';
 import { SignIn } from './pages/sign-in.js';
+import { Failure } from './parts/action.js';
 import { Ago, Loading, Note } from './parts/basics.js';
 import { ThemeChoice } from './parts/theme.js';
 import { href, type Place, placeOf } from './place.js';
@@ -14,7 +17,7 @@ import 'uplot/dist/uPlot.min.css';
 import './base.css';
 import './parts.css';
 
-const SECTIONS = { pools: 'Pools', events: 'Events', rules: 'Rules' };
+const SECTIONS = { pools: 'Pools', events: 'Events', rules: 'Rules', cost: 'Cost' };
 
 function Dashboard({ place }: { place: Place }): JSX.Element {
   const { data, error } = usePoll<Config>('config');
@@ -53,6 +56,7 @@ function Dashboard({ place }: { place: Place }): JSX.Element {
         )}
         {config?.paused && <Note tone="warn">Every pool is paused: poolscale watches, and starts no action.</Note>}
         {config && <Page key={page} place={place} config={config} />}
+        <Failure key={`failure ${page}`} />
       </main>
       <footer class="bottom row fine">
         {config && <Pulse config={config} />}
@@ -66,6 +70,8 @@ function Dashboard({ place }: { place: Place }): JSX.Element {
 function Page({ place: { section, name, query }, config }: { place: Place; config: Config }): JSX.Element {
   if (section === 'events') return name ? <EventPage id={name} /> : <EventsPage query={query} />;
   if (section === 'rules') return name ? <RuleEditor pool={name} config={config} /> : <RulesPage />;
+  if (section === 'cost') return <CostPage query={query} />;
+  if (section === 'explain' && name) return <ExplainPage name={name} pool={query.get('pool')} />;
   return name ? <PoolPage name={name} config={config} /> : <Overview config={config} />;
 }
 

@@ -1,4 +1,5 @@
-import { formatDuration, formatSize } from '../../util/format.js';
+import { ACTIONS, type EventAction, type Outcome, outcomeOf, outcomeText } from '../../events/outcome.js';
+import { capitalised, formatDuration, formatSize } from '../../util/format.js';
 import type { Pool, ScalerEvent } from './api.js';
 
 export type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'quiet';
@@ -7,46 +8,49 @@ export interface Status {
   tone: Tone;
 }
 
-const BUSY_LABELS: Record<string, string> = { add: 'Growing', remove: 'Shrinking', rebalance: 'Rebalancing' };
-const EVENT_TITLES: Record<string, string> = {
-  add: 'Add nodes',
-  remove: 'Remove nodes',
-  restore: 'Restore nodes',
-  observe: 'Read the pool',
-  set: 'Save the rule',
-  delete: 'Remove the rule',
-  unpause: 'Resume',
-  resume: 'Finish earlier work',
+const CALM_TONES: Partial<Record<Pool['health']['state'], Tone>> = {
+  steady: 'good',
+  growing: 'busy',
+  shrinking: 'busy',
+  rebalancing: 'busy',
+  working: 'busy',
+};
+export const NODE_TONES: Record<keyof NonNullable<Pool['nodes']>, Tone> = {
+  ready: 'good',
+  booting: 'busy',
+  draining: 'busy',
+  cordoned: 'quiet',
+  unready: 'bad',
+};
+const OUTCOME_TONES: Record<Outcome, Tone> = {
+  running: 'busy',
+  done: 'good',
+  failed: 'bad',
+  cancelled: 'quiet',
+  interrupted: 'quiet',
 };
 
-export function statusOf({ error, stale, paused, stuck, reasons, nodes, next, lastDecision }: Pool): Status {
-  const has = (wanted: string): boolean => reasons.some(({ code }) => code === wanted);
-  if (paused) return { label: 'Paused', tone: 'quiet' };
-  if (error !== undefined) return { label: 'Error', tone: 'bad' };
-  if (has('disabled') || has('no-rule')) return { label: has('disabled') ? 'Disabled' : 'No rule', tone: 'quiet' };
-  if (stuck.length > 0) return { label: 'Stuck', tone: 'warn' };
-  if (stale) return { label: 'Stale', tone: 'warn' };
-  if (lastDecision?.running) return { label: BUSY_LABELS[lastDecision.action] ?? 'Working', tone: 'busy' };
-  if (lastDecision?.error !== undefined && has('held')) return { label: 'Backing off', tone: 'warn' };
-  if (nodes?.booting || next?.add) return { label: 'Growing', tone: 'busy' };
-  if (nodes?.draining || next?.remove) return { label: 'Shrinking', tone: 'busy' };
-  return nodes?.unready ? { label: 'Degraded', tone: 'warn' } : { label: 'Steady', tone: 'good' };
+export function statusOf({ health: { state, attention } }: Pool): Status {
+  const alarm = state === 'error' || state === 'stale' ? 'bad' : 'warn';
+  return { label: capitalised(state.replace('-', ' ')), tone: attention ? alarm : (CALM_TONES[state] ?? 'quiet') };
 }
 
-export function outcomeOf(event: Pick<ScalerEvent, 'running'> & Partial<ScalerEvent>): Status {
-  const { running, error, interrupted, cancelledBy, partial, repeats } = event;
-  if (running) return { label: cancelledBy ? 'Cancelling' : 'Running', tone: 'busy' };
-  if (error === undefined) return { label: 'Done', tone: 'good' };
-  if (interrupted || cancelledBy) return { label: interrupted ? 'Interrupted' : 'Cancelled', tone: 'quiet' };
-  return { label: partial ? 'Partial' : `Failed${repeats ? ` ×${repeats.count + 1}` : ''}`, tone: 'bad' };
+export function endingOf(event: Partial<ScalerEvent>): Status {
+  return { label: capitalised(outcomeText(event)), tone: OUTCOME_TONES[outcomeOf(event)] };
 }
 
 export function titleOf(action: string): string {
-  return EVENT_TITLES[action] ?? action.replace(/^./, (letter) => letter.toUpperCase());
+  return ACTIONS[action as EventAction] ?? capitalised(action);
+}
+
+/** Its load, unless that is old or was read only in part. */
+export function knownLoad({ load, stale }: Pool): Pool['load'] {
+  return stale ? undefined : load;
 }
 
 /** How full the ready nodes are, in the measure that the rule scales by. */
-export function fullnessOf({ load, usage, limits }: Pool): { used: number; of: number; text: string } | undefined {
+export function fullnessOf(pool: Pool): { used: number; of: number; text: string } | undefined {
+  const [load, { usage, limits }] = [knownLoad(pool), pool];
   if (!load) return undefined;
   if (limits?.targetUsage) {
     const shares = (['cpu', 'memory'] as const).flatMap((dimension) => {
@@ -59,7 +63,8 @@ export function fullnessOf({ load, usage, limits }: Pool): { used: number; of: n
   }
   if (load.slots !== undefined)
     return { used: load.units, of: load.slots, text: `${load.units} of ${load.slots} slots` };
-  const of = load.memory * (limits?.maxMemoryRatio ?? 1);
+  if (!limits) return undefined;
+  const of = load.memory * (limits.maxMemoryRatio ?? 1);
   return { used: load.reservedMemory, of, text: `${size(load.reservedMemory)} of ${size(of)}` };
 }
 
@@ -79,6 +84,17 @@ export function money(amount: number, currency?: string, signed = false): string
 export function moneys(amounts: Record<string, number>): string {
   const each = Object.entries(amounts).map(([currency, amount]) => money(amount, currency));
   return each.join(' + ') || '–';
+}
+
+export function cores(amount: number): string {
+  return String(Number(amount.toFixed(2)));
+}
+
+/** Amounts by currency, added up. */
+export function totalOf(amounts: [currency: string, amount: number][]): Record<string, number> {
+  const totals: Record<string, number> = {};
+  for (const [currency, amount] of amounts) totals[currency] = (totals[currency] ?? 0) + amount;
+  return totals;
 }
 
 /** Its largest part alone: `3h`, not `3h20m5s`. */

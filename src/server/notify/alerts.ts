@@ -2,10 +2,12 @@ import { createHash } from 'node:crypto';
 import type { Collection, Db } from 'mongodb';
 import { isDuplicateKey, ONE_BATCH } from '../../db/queries.js';
 import { signatureOf, signatureOfFailure } from '../../events/signature.js';
+import type { Reason } from '../../model/snapshot.js';
+import { healthOf, healthWith, stuckReasons } from '../../scaler/health.js';
 import type { Topics } from '../../scaler/news.js';
-import { describeHeld, heldMachines } from '../../scaler/read/held.js';
+import { heldMachines, heldReason } from '../../scaler/read/held.js';
 import type { Reading } from '../../scaler/read/reading.js';
-import { stuckReasons } from '../../scaler/status.js';
+import { factsOf } from '../../scaler/status.js';
 import type { Clock } from '../../util/clock.js';
 import { listSome, plural } from '../../util/format.js';
 import type { Draft } from './notice.js';
@@ -96,18 +98,36 @@ const MOST_MACHINES = 100;
 const MOST_DESCRIBED = 5;
 const PAST_TENSES: Record<string, string> = { add: 'added', remove: 'removed', restore: 'restored', adopt: 'adopted' };
 
-export function conditionsOfVisit({ visit: { pool, errors }, reading }: Topics['visited']): Condition[] {
-  if (!reading && errors.length === 0) return [];
-  const message = errors.join('; ');
+/** Each notice of a trouble carries the pool's health. */
+export function conditionsOfVisit(visited: Topics['visited']): Condition[] {
+  const conditions = troublesOf(visited);
+  const drafts = conditions.flatMap(({ causes }) => causes.map(({ draft }) => draft));
+  const health = drafts.length > 0 && visited.reading ? healthOf(factsOf(visited.reading), {}) : undefined;
+  for (const draft of drafts) draft.health = health;
+  return conditions;
+}
+
+/** A cluster that hangs ends no visit, so nothing else would tell of it. */
+export function conditionOfSilence(pool: string, why: Reason): Condition {
+  const told = { title: `Pool ${pool} is stale`, message: why.message, health: healthWith('stale', why, true) };
+  return observeCondition(pool, { signature: why.code, ...told });
+}
+
+function observeCondition(pool: string, trouble?: { signature: string } & Pick<Draft, 'title' | 'message'>): Condition {
   const failure = { pool, type: 'failure', action: 'observe' } as const;
-  const observing: Condition = {
+  return {
     pool,
     subject: 'observe',
-    causes: message
-      ? [{ signature: signatureOf(message), draft: { ...failure, title: `Pool ${pool} has an error`, message } }]
-      : [],
+    causes: (trouble ? [trouble] : []).map(({ signature, ...told }) => ({ signature, draft: { ...failure, ...told } })),
     resolution: { ...failure, resolved: true, title: `Pool ${pool} has no error any more`, message: '' },
   };
+}
+
+function troublesOf({ visit: { pool, errors }, reading }: Topics['visited']): Condition[] {
+  if (!reading && errors.length === 0) return [];
+  const message = errors.join('; ');
+  const error = message ? { signature: signatureOf(message), title: `Pool ${pool} has an error`, message } : undefined;
+  const observing = observeCondition(pool, error);
   // Unknown is not well: a pool that is paused or could not be planned stays as stuck as it was.
   if (!reading?.plan || reading.record.paused)
     return reading?.nodes ? [observing, heldCondition(reading)] : [observing];
@@ -128,7 +148,10 @@ function heldCondition(reading: Reading): Condition {
   const { pool } = reading.record;
   const held = heldMachines(reading);
   const machines = held.map(({ machine }) => machine).sort();
-  const message = held.slice(0, MOST_DESCRIBED).map(describeHeld).join(' ');
+  const message = held
+    .slice(0, MOST_DESCRIBED)
+    .map((one) => heldReason(one).message)
+    .join(' ');
   const draft: Draft = {
     pool,
     type: 'stuck',

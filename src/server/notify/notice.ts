@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Reason } from '../../model/snapshot.js';
+import type { Health } from '../../scaler/reports.js';
 import { attempt } from '../../util/errors.js';
 
 const NOTICE_TYPES = ['action', 'failure', 'stuck'] as const;
@@ -44,6 +45,8 @@ export interface Notice {
   event?: string;
   machines?: string[];
   reasons?: Reason[];
+  /** In a notice of a pool's trouble. */
+  health?: Omit<Health, 'readAt'>;
 }
 
 export type Draft = Omit<Notice, 'id' | 'time' | 'installation' | 'resolved'> & { resolved?: boolean };

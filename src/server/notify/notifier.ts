@@ -2,11 +2,19 @@ import { randomUUID } from 'node:crypto';
 import type { Db } from 'mongodb';
 import pLimit from 'p-limit';
 import type { ScalerContext } from '../../scaler/context.js';
+import { overdueReason } from '../../scaler/health.js';
 import type { Topics } from '../../scaler/news.js';
 import { unlessSlow } from '../../util/deadline.js';
 import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
-import { Alerts, type Condition, conditionOfAction, conditionsOfVisit, draftOfSuccess } from './alerts.js';
+import {
+  Alerts,
+  type Condition,
+  conditionOfAction,
+  conditionOfSilence,
+  conditionsOfVisit,
+  draftOfSuccess,
+} from './alerts.js';
 import { type Draft, type Notice, wants, type Webhook } from './notice.js';
 import { Outbox } from './outbox.js';
 
@@ -17,7 +25,10 @@ const GRACE_MS = { done: 10_000, stopped: 2000 };
 const LONGEST_PAUSE_MS = 2500;
 const LAST_WRITE_MS = 1000;
 
-type Context = Pick<ScalerContext, 'installation' | 'news' | 'redactor' | 'clock' | 'log' | 'shutdown'>;
+type Context = Pick<
+  ScalerContext,
+  'installation' | 'news' | 'observing' | 'passGap' | 'redactor' | 'clock' | 'log' | 'shutdown'
+>;
 
 /** Turns the scaler's news into notices, and sends them beside the passes, which never wait for it. */
 export class Notifier {
@@ -40,7 +51,7 @@ export class Notifier {
     this.alerts = new Alerts(db, clock, (draft) => this.announce(draft));
     if (this.outboxes.length === 0) return;
     news.on('visited', (visited) => conditionsOfVisit(visited).forEach((condition) => this.note(condition)));
-    news.on('passed', ({ visits }) => visits && this.review());
+    news.on('passed', ({ visits }) => visits && this.onPassed());
     news.on('ended', (ended) => this.onEnded(ended));
   }
 
@@ -56,8 +67,17 @@ export class Notifier {
     this.stopping.abort();
   }
 
+  private onPassed(): void {
+    const { observing, clock, passGap } = this.context;
+    for (const { record, provisioner, since } of observing) {
+      const why = overdueReason(clock.now() - since, passGap(), provisioner);
+      if (why) this.note(conditionOfSilence(record.pool, why));
+    }
+    this.review();
+  }
+
   private onEnded(ended: Topics['ended']): void {
-    if (ended.interrupted) return;
+    if (ended.interrupted || ended.cancelled) return;
     if (ended.error === undefined) this.track(this.inOrder(() => this.announce(draftOfSuccess(ended))));
     this.note(conditionOfAction(ended));
     this.review();

@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import type { History } from '../../events/history.js';
+import { OUTCOMES } from '../../events/outcome.js';
 import type { EventDocument } from '../../events/types.js';
+import { cancelEvent } from '../../scaler/operator/cancel.js';
 import { InputError } from '../../util/errors.js';
 import { eventDetailReply, eventReply } from '../replies.js';
 import { type AddRoute, flag, moment, poolName, refuseWith, wholeNumber } from '../route.js';
@@ -17,7 +19,8 @@ const listQuery = z.strictObject({
   since: moment.optional(),
   until: moment.optional(),
   running: flag.optional(),
-  failed: flag.optional(),
+  failed: flag.optional().describe('It has an error, and was not cancelled'),
+  outcome: z.enum(OUTCOMES).optional(),
   limit: wholeNumber(500, 50),
   before: cursor.optional().describe('Where the previous page ended'),
 });
@@ -64,8 +67,7 @@ export function addEventRoutes(route: AddRoute, history: History): void {
     returns: eventDetailReply,
     async handle({ params: { id }, operator }) {
       await find(id);
-      const event = await history.cancel(id, operator.owner).catch(refuseWith(409, `event ${id} has already ended`));
-      return shown(event);
+      return shown(await cancelEvent(operator, id).catch(refuseWith(409)));
     },
   });
 }

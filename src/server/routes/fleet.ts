@@ -5,13 +5,15 @@ import { requirePool } from '../../scaler/named-pool.js';
 import { recordNotice } from '../../scaler/notices.js';
 import { listOffers } from '../../scaler/offers.js';
 import { cordon, drain, uncordon } from '../../scaler/operator/cordon.js';
-import { machineNamed, RefusedError } from '../../scaler/operator/operate.js';
+import { machineNamed, RefusedError, type Started } from '../../scaler/operator/operate.js';
+import { orderRelease } from '../../scaler/operator/ownership.js';
+import { orderRemoval } from '../../scaler/operator/remove.js';
 import { orderReplacement, orderRollout } from '../../scaler/operator/replace.js';
 import { offerSchema, rollResultSchema, spendingSchema } from '../../scaler/reports.js';
 import { readSpending } from '../../scaler/spending.js';
 import { duration } from '../../util/input/quantities.js';
 import { bearerOf, requireToken } from '../guard.js';
-import { type AddRoute, moment, poolName, poolParams, refuseWith, type Served } from '../route.js';
+import { type AddRoute, flag, moment, poolName, poolParams, refuseWith, type Served } from '../route.js';
 
 const HOUR_MS = 3600_000;
 const MONTH_MS = 30 * 24 * HOUR_MS;
@@ -19,14 +21,29 @@ const YOUNG_MS = 600_000;
 const MOST_EARLY_NOTICES = 5;
 const machineParams = z.object({ id: z.string().min(1).max(300).describe("Its name, or the cloud's id") });
 
+const orderReply = z.object({ machine: z.string(), event: z.string() });
+
 const ORDERS = {
   cordon: [cordon, 'Close a node to new work'],
   uncordon: [uncordon, 'Open a node again'],
   drain: [drain, 'Close and empty a node, and keep its machine. The event goes on after the reply'],
   replace: [orderReplacement, 'Have the next passes rent a new machine, then drain and destroy this one'],
+  release: [orderRelease, 'Give a machine up, unharmed'],
 } as const;
 
 export function addFleetRoutes(route: AddRoute, app: Served, daemon: Daemon, token: string | undefined): void {
+  const give = async (
+    id: string,
+    order: (machine: string) => Promise<Started>,
+    isLong: boolean,
+  ): Promise<z.output<typeof orderReply>> => {
+    const { _id: machine, pool } = await machineNamed(app, id).catch(refuseWith(404));
+    const { id: event, result } = await order(machine);
+    daemon.adopt(result.finally(() => daemon.hurry(pool)));
+    const { error } = isLong ? {} : await result;
+    if (error !== undefined) throw new Error(error);
+    return { machine, event };
+  };
   // A faulty script would have each new machine replaced as soon as it boots.
   const early = new Map<string, number[]>();
   for (const [verb, [order, summary]] of Object.entries(ORDERS))
@@ -36,16 +53,20 @@ export function addFleetRoutes(route: AddRoute, app: Served, daemon: Daemon, tok
       operationId: `${verb}Machine`,
       summary,
       params: machineParams,
-      returns: z.object({ machine: z.string(), event: z.string() }),
-      async handle({ params, operator }) {
-        const { _id: machine, pool } = await machineNamed(app, params.id).catch(refuseWith(404));
-        const { id: event, result } = await order(operator, machine);
-        daemon.adopt(result.finally(() => daemon.hurry(pool)));
-        const { error } = verb === 'drain' ? {} : await result;
-        if (error !== undefined) throw new Error(error);
-        return { machine, event };
-      },
+      returns: orderReply,
+      handle: ({ params, operator }) => give(params.id, (machine) => order(operator, machine), verb === 'drain'),
     });
+  route({
+    method: 'DELETE',
+    url: '/api/machines/:id',
+    operationId: 'removeMachine',
+    summary: 'Drain and destroy a machine. The event goes on after the reply',
+    params: machineParams,
+    query: z.strictObject({ force: flag.optional().describe('Without a drain, along with whatever it holds') }),
+    returns: orderReply,
+    handle: ({ params, query, operator }) =>
+      give(params.id, (machine) => orderRemoval(operator, machine, query.force === true), true),
+  });
   route({
     method: 'POST',
     url: '/api/machines/:id/interruption',
@@ -104,8 +125,17 @@ export function addFleetRoutes(route: AddRoute, app: Served, daemon: Daemon, tok
     url: '/api/cost',
     operationId: 'getCost',
     summary: 'What each pool has cost; by default in the last 30 days',
-    query: z.strictObject({ pool: poolName, since: moment, until: moment, by: z.enum(['day', 'month']) }).partial(),
+    query: z
+      .strictObject({
+        pool: poolName,
+        since: moment,
+        until: moment,
+        by: z.enum(['day', 'month']),
+        brief: flag.describe('Leave idleShare out, which is slow to read'),
+      })
+      .partial(),
     returns: z.array(spendingSchema),
-    handle: ({ query }) => readSpending(app, { since: new Date(app.clock.now() - MONTH_MS), ...query }),
+    handle: ({ query: { brief, ...query } }) =>
+      readSpending(app, { since: new Date(app.clock.now() - MONTH_MS), ...query, isBrief: brief }),
   });
 }

@@ -1,16 +1,29 @@
 import { z } from 'zod';
 import { DEFAULT_POOL } from '../../model/rule.js';
 import type { Daemon } from '../../scaler/daemon.js';
+import { explain } from '../../scaler/explain/index.js';
 import { pause, resume } from '../../scaler/operator/pause.js';
-import { pauseResultSchema } from '../../scaler/reports.js';
+import { explanationSchema, type PauseResult, pauseResultSchema } from '../../scaler/reports.js';
 import { lastDecisionOf } from '../../scaler/status.js';
 import { InputError } from '../../util/errors.js';
 import { requireUnblanked } from '../../util/input/storable.js';
-import { contentsOf, type LatestPool, type LatestPools, type PoolSummary } from '../latest-pools.js';
+import type { LatestPool, LatestPools, PoolSummary } from '../latest-pools.js';
+import { contentsOf } from '../pool-contents.js';
 import { loadReply, poolDetailReply, poolReply } from '../replies.js';
-import { type AddRoute, HttpError, moment, poolParams, refuseWith, type Served, wholeNumber } from '../route.js';
+import {
+  type AddRoute,
+  flag,
+  HttpError,
+  moment,
+  poolName,
+  poolParams,
+  refuseWith,
+  type Served,
+  wholeNumber,
+} from '../route.js';
 
 const DAY_MS = 86_400_000;
+const MOST_NODES = 1000;
 
 export function addPoolRoutes(route: AddRoute, app: Served, daemon: Daemon, latest: LatestPools): void {
   const entryOf = async (pool: string): Promise<LatestPool> => {
@@ -24,11 +37,11 @@ export function addPoolRoutes(route: AddRoute, app: Served, daemon: Daemon, late
   const upToDate = async (entries: LatestPool[]): Promise<PoolSummary[]> => {
     const paused = new Set((await app.pools.list()).filter((state) => state.paused).map(({ _id }) => _id));
     return Promise.all(
-      entries.map(async ({ summary }) => ({
-        ...summary,
-        paused: paused.has(summary.pool) || paused.has(DEFAULT_POOL),
-        lastDecision: await lastDecisionOf(app.history, summary.pool),
-      })),
+      entries.map(async (entry) => {
+        const { pool } = entry.summary;
+        const lastDecision = await lastDecisionOf(app.history, pool);
+        return latest.summaryOf(entry, { paused: paused.has(pool) || paused.has(DEFAULT_POOL), lastDecision });
+      }),
     );
   };
 
@@ -47,13 +60,37 @@ export function addPoolRoutes(route: AddRoute, app: Served, daemon: Daemon, late
     method: 'GET',
     url: '/api/pools/:pool',
     operationId: 'getPool',
-    summary: 'A pool with its nodes and waiting units',
+    summary: 'A pool with its nodes, waiting units and services',
     params: poolParams,
+    query: z.object({
+      search: z
+        .string()
+        .max(300)
+        .optional()
+        .describe("Only nodes with this in their name, state, kind or units' names"),
+      offset: z.coerce.number().int().min(0).default(0),
+      limit: wholeNumber(MOST_NODES, MOST_NODES),
+    }),
     returns: poolDetailReply,
-    async handle({ params }) {
+    async handle({ params, query }) {
       const entry = await entryOf(params.pool);
-      const [summary = entry.summary] = await upToDate([entry]);
-      return { ...summary, ...contentsOf(entry.reading) };
+      const [summary] = await upToDate([entry]);
+      return summary && { ...summary, ...contentsOf(entry.reading, query) };
+    },
+  });
+  route({
+    method: 'GET',
+    url: '/api/explain/:name',
+    operationId: 'explain',
+    summary: 'Why each node, machine, unit, service or pool of this name is here, why it waits, and when it will go',
+    params: z.object({ name: z.string().min(1).max(300) }),
+    query: z.strictObject({ pool: poolName.optional() }),
+    returns: z.array(explanationSchema),
+    async handle({ params, query: { pool } }) {
+      await latest.filled;
+      const entries = pool === undefined ? latest.list() : [await entryOf(pool)];
+      const readings = entries.flatMap(({ reading }) => reading ?? []);
+      return explain(app.history, readings, params.name).catch(refuseWith(404));
     },
   });
   route({
@@ -72,19 +109,31 @@ export function addPoolRoutes(route: AddRoute, app: Served, daemon: Daemon, late
       return app.loads.readThinned(pool, { since, until }, points, figure);
     },
   });
-  for (const [verb, change] of Object.entries({ pause, resume }))
-    route({
-      method: 'POST',
-      url: `/api/pools/:pool/${verb}`,
-      operationId: `${verb}Pool`,
-      summary: `${verb === 'pause' ? 'Stop starting' : 'Restart'} actions in a pool, or with * in all`,
-      params: poolParams,
-      returns: pauseResultSchema,
-      async handle({ params: { pool }, operator }) {
-        if (change === pause) requireUnblanked(pool, { path: ['the pool'] });
-        const result = await change(operator, pool).catch(refuseWith(latest.get(pool) ? 409 : 404));
-        daemon.wake();
-        return result;
-      },
-    });
+  const changed = async (pool: string, change: Promise<PauseResult>): Promise<PauseResult> => {
+    const result = await change.catch(refuseWith(latest.get(pool) ? 409 : 404));
+    daemon.wake();
+    return result;
+  };
+  route({
+    method: 'POST',
+    url: '/api/pools/:pool/pause',
+    operationId: 'pausePool',
+    summary: 'Stop starting actions in a pool, or with * in all',
+    params: poolParams,
+    returns: pauseResultSchema,
+    async handle({ params: { pool }, operator }) {
+      requireUnblanked(pool, { path: ['the pool'] });
+      return changed(pool, pause(operator, pool));
+    },
+  });
+  route({
+    method: 'POST',
+    url: '/api/pools/:pool/resume',
+    operationId: 'resumePool',
+    summary: 'Restart actions and close the breakers in a pool, or with * in all',
+    params: poolParams,
+    query: z.object({ keepOwn: flag.optional().describe("With *: leave each pool's own pause and breakers") }),
+    returns: pauseResultSchema,
+    handle: ({ params: { pool }, query, operator }) => changed(pool, resume(operator, pool, query.keepOwn)),
+  });
 }

@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { recordNotice } from '../../../src/scaler/notices.js';
 import { cordon, drain, uncordon } from '../../../src/scaler/operator/cordon.js';
-import { removeMachine } from '../../../src/scaler/operator/remove.js';
 import { replaceMachine } from '../../../src/scaler/operator/replace.js';
 import { scratchFolder } from '../../support/exec.js';
 import { eventually } from '../../support/wait.js';
 import { intercept, retouch, useWorlds, WEB_RULE, type World } from '../../support/world.js';
+import { removeMachine } from '../../support/orders.js';
 
 const newWorld = useWorlds();
 const order = async (give: typeof cordon, world: World, name: string) => (await give(world.app, name)).result;

@@ -20,7 +20,7 @@ describe('the count scaler', () => {
     const result = plan({ maxContainerCount: 4 }, nodes([held]), { pending: units(4) });
     expect(result.add).toHaveLength(2);
     expect(said(result, 'no-slots')).toBe(
-      'There are 4 slots (1 node x maxContainerCount 4) for 9 units: needs 2 more nodes.',
+      'The pool has 9 units and only 4 slots on 1 node, so it needs 2 more nodes.',
     );
   });
 
@@ -125,7 +125,7 @@ describe('limits', () => {
   it('stops at maxNodes, counting nodes in every state', () => {
     const result = plan({ maxContainerCount: 1, maxNodes: 3 }, [node('n1', 9), node('n2', 0, { state: 'unready' })]);
     expect(result.add).toHaveLength(1);
-    expect(said(result, 'max-nodes')).toMatch(/needs 8 more, but maxNodes 3 allows 1/);
+    expect(said(result, 'max-nodes')).toMatch(/needs 8 more nodes and gets 1: .* maxNodes is 3; .* --max-nodes 10"/);
   });
 
   it('does not shrink a pool that is above maxNodes', () => {

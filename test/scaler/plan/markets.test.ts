@@ -102,7 +102,7 @@ describe('minOnDemand', () => {
   test('does not pass maxHourlyCost', () => {
     const planned = planPool(needing(4, { minOnDemand: 2, maxHourlyCost: 0.24 }));
     expect(tally(planned)).toEqual({ 'a x on-demand': 2, 'a x spot': 1 });
-    expect(said(planned, 'max-hourly-cost')).toContain('allows 3');
+    expect(said(planned, 'max-hourly-cost')).toContain('gets 3');
   });
 });
 

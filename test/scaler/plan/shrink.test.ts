@@ -54,7 +54,7 @@ describe('how many nodes go', () => {
   it('counts draining nodes toward maxRemoveAtOnce, and still reports the surplus', () => {
     const result = plan({ ...TEN, maxRemoveAtOnce: 1 }, [...empties(4), node('d', 0, { state: 'draining' })]);
     expect(result).toMatchObject({ remove: [], surplus: true });
-    expect(said(result, 'max-remove-at-once')).toContain('1 of them draining');
+    expect(said(result, 'max-remove-at-once')).toContain('lets 0 go now, and the rest wait for the drain of');
   });
 
   it('is all of them with minNodes 0, templates and nothing but daemons', () => {

@@ -150,7 +150,7 @@ describe('keepPaidHour', () => {
   test('an idle node stays open until ten minutes before its hour ends, and the surplus lasts meanwhile', () => {
     const when = (time: string) => plan(COUNT, [hourly('n1', 0)], { now: at(time) });
     expect(when('10:56')).toMatchObject({ remove: [], surplus: true });
-    expect(said(when('10:40'), 'kept-paid-hour')).toMatch(/n1 for 17m more/);
+    expect(said(when('10:40'), 'kept-paid-hour')).toMatch(/n1 is paid for 17m more/);
     expect(['10:57', '11:06', '11:07', '11:57'].map((time) => when(time).remove.length)).toEqual([1, 1, 0, 1]);
   });
 

@@ -45,7 +45,7 @@ describe('growth', () => {
   ])('rents for what a node uses beyond its target of %s', (_, held, add) => {
     const planned = plan(RULE, nodes([held], SIZE));
     expect(counts(planned)).toEqual({ ...NOTHING, add });
-    expect(said(planned, 'no-room')).toMatch(/on nodes over their limit.*\(using /);
+    expect(said(planned, 'no-room')).toMatch(/\(using .*on nodes over their limit/);
   });
 
   it('moves the excess to a node that has room, and rents nothing', () => {

@@ -58,6 +58,10 @@ export class Bin {
     readonly site: Site,
   ) {}
 
+  get name(): string | undefined {
+    return this.site.node.name;
+  }
+
   static of(node: Node, { work, daemons }: { work: Usage; daemons: Usage }, { slots, memoryRatio }: Scaler): Bin {
     const limit = node.memory ? timesRatio(node.memory, memoryRatio) : Infinity;
     const holders = lazy(() => new Tally(claimsOn(node)));

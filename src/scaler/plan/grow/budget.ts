@@ -1,6 +1,6 @@
 import type { Reason } from '../../../model/snapshot.js';
 import { Tally } from '../../../util/collections.js';
-import { formatMoney, plural } from '../../../util/format.js';
+import { command, formatMoney, plural } from '../../../util/format.js';
 import { currenciesOf, hourlySpend, isPriced, isUnpriced, paidHoursText, priceOf, rounded } from '../money.js';
 import type { Pool } from '../pool.js';
 import { few, labelsText, nameOf, reason } from '../wording.js';
@@ -41,9 +41,26 @@ export function withinLimits(pool: Pool, wanted: readonly Rental[]): Allowed {
   const { rentals: affordable, reasons } = withinBudget(pool, needed);
   const rentals = affordable.slice(0, nodesLeft(pool, affordable));
   if (rentals.length === affordable.length) return { rentals, reasons };
-  const have = `The pool has ${plural(pool.nodes.length, 'node')} in all states and needs ${needed.length} more`;
-  const capped = reason('max-nodes', `${have}, but maxNodes ${pool.limits.maxNodes} allows ${rentals.length}`);
-  return { rentals, reasons: [capped, ...reasons] };
+  return { rentals, reasons: [atMaxNodes(pool, needed.length, rentals.length), ...reasons] };
+}
+
+function atMaxNodes(pool: Pool, needed: number, allowed: number): Reason {
+  const { nodes, limits, supply } = pool;
+  const idle = nodes.length > supply ? `, ${nodes.length - supply} of them out of service` : '';
+  const cause = `it has ${plural(nodes.length, 'node')}${idle}, and maxNodes is ${limits.maxNodes}`;
+  const enough = Math.max(limits.maxNodes + 1, nodes.length + needed);
+  const fix = limits.open.some(({ maxNodes }) => maxNodes !== undefined)
+    ? `raise the open schedule's maxNodes to ${enough}`
+    : `raise it with ${ruleSet(pool, '--max-nodes', enough)}`;
+  return reason('max-nodes', `${shortBy(needed, allowed)}: ${cause}`, { fix });
+}
+
+function shortBy(needed: number, allowed: number, price = ''): string {
+  return `The pool needs ${plural(needed, 'more node')}${price} and gets ${allowed || 'none'}`;
+}
+
+function ruleSet({ rule, snapshot }: Pool, flag: string, value: number): string {
+  return command('rule', 'set', rule.pool ?? snapshot.pool, flag, value);
 }
 
 /** Whether `withinLimits` met a real limit. An unknown price is no sign that the pool is at its cap. */
@@ -55,10 +72,9 @@ function withinBudget(pool: Pool, needed: readonly Rental[]): Allowed {
   const { maxHourlyCost } = pool.rule;
   if (maxHourlyCost === undefined || needed.length === 0) return { rentals: needed.slice(), reasons: [] };
   const unknown = (what: string): Reason =>
-    reason(
-      'price-unknown',
-      `The price of ${what} is unknown, so maxHourlyCost stops growth; set pricePerHour in the template`,
-    );
+    reason('price-unknown', `The price of ${what} is unknown, so maxHourlyCost stops growth`, {
+      fix: 'set pricePerHour in the template',
+    });
   const unpricedNodes = pool.nodes.filter(isUnpriced);
   if (unpricedNodes.length > 0) return { rentals: [], reasons: [unknown(few(unpricedNodes, nameOf))] };
 
@@ -72,10 +88,12 @@ function withinBudget(pool: Pool, needed: readonly Rental[]): Allowed {
   const reasons: Reason[] = [];
   if (rentals.length < priced.length) {
     const [currency] = currenciesOf([...pool.offers(), ...pool.nodes]);
-    const more = `${plural(priced.length, 'more node')} at ${formatMoney(priceOf(priced.map(({ offer }) => offer)), currency)}`;
-    const have = `The pool costs ${formatMoney(hourlySpend(pool.snapshot), currency)} an hour${paidHoursText(pool.snapshot)} and needs ${more}`;
-    const cap = `maxHourlyCost ${formatMoney(maxHourlyCost, currency)}`;
-    reasons.push(reason('max-hourly-cost', `${have}, but ${cap} allows ${rentals.length}`));
+    const [spend, price] = [hourlySpend(pool.snapshot), priceOf(priced.map(({ offer }) => offer))];
+    const need = shortBy(priced.length, rentals.length, ` for ${formatMoney(price, currency)} an hour`);
+    const cost = `it costs ${formatMoney(spend, currency)} an hour${paidHoursText(pool.snapshot)}`;
+    const fix = `raise it with ${ruleSet(pool, '--max-hourly-cost', rounded(spend + price))}`;
+    const cap = `maxHourlyCost is ${formatMoney(maxHourlyCost, currency)}`;
+    reasons.push(reason('max-hourly-cost', `${need}: ${cost}, and ${cap}`, { fix }));
   }
   const unpricedOffers = [...new Set(needed.map(({ offer }) => offer))].filter((offer) => !isPriced(offer));
   if (unpricedOffers.length > 0) reasons.push(unknown(few(unpricedOffers, ({ metadata }) => labelsText(metadata))));

@@ -1,19 +1,34 @@
 import { compare, inWholes, sum } from '../../../model/numbers.js';
 import type { Reason, Unit } from '../../../model/snapshot.js';
 import { best } from '../../../util/collections.js';
-import { formatSize, plural, truncate } from '../../../util/format.js';
+import { command, formatSize, plural, truncate } from '../../../util/format.js';
 import { type Assessment, ruledOutIn } from '../assess.js';
 import { isReserve, type Item } from '../fit/bin.js';
 import { isPinned } from '../fit/usage.js';
 import { MOST_REFUSALS, whyNoneMoves } from '../needs.js';
 import type { Pool } from '../pool.js';
 import { isSized, unknownOf } from '../scalers/scaler.js';
-import { dimensionsText, few, heldReason, labelsText, MOST_NAMES, nameOf, reason, unitText } from '../wording.js';
+import {
+  dimensionsText,
+  few,
+  fewNodes,
+  heldReason,
+  labelsText,
+  MOST_NAMES,
+  nameOf,
+  OPT_IN,
+  reason,
+  unitText,
+} from '../wording.js';
 import type { Allowed } from './budget.js';
 import { type Rental, wouldHelp } from './choose-offer.js';
 
+export const LOOSEN =
+  'add a template in another zone, give the templates the labels that the rules go by, or loosen the rules';
+const OTHER_OFFER = "it is tried again, and another type or zone in the rule's templates would help sooner";
+
 const CAUSES = [
-  ['pending', 'pending'],
+  ['pending', 'waiting'],
   ['draining', 'on draining nodes'],
   ['overflow', 'on nodes over their limit'],
 ] as const;
@@ -43,7 +58,7 @@ function* shortages(assessment: Assessment): Generator<Reason> {
   const rentedFor = summaryOf(layout.rentals.map(({ bin }) => bin.guests));
   if (layout.rentals.length > (shortfall?.nodes ?? 0) && rentedFor.units > 0) {
     const nodes = plural(layout.rentals.length, 'more node');
-    yield reason('no-room', `No node has room for ${summaryText(rentedFor)}: needs ${nodes}`);
+    yield reason('no-room', `No node has room for ${summaryText(rentedFor)}, so the pool needs ${nodes}`);
   }
   const headroom = rentedFor.counts.headroom;
   if (headroom > 0)
@@ -70,7 +85,7 @@ function* obstacles(assessment: Assessment, needed: Rental[], allowed: Allowed):
     const fields = [...new Set(unsized.flatMap(({ capacity }) => unknownOf(capacity, pool.scaler)))];
     const unknown = `${dimensionsText(fields)} of ${few(unsized, (offer) => labelsText(offer.metadata))}`;
     const fix = `set ${fields.join(' and ')} in the template`;
-    yield reason('size-unknown', `The ${unknown} is unknown, so nodes are rented one at a time; ${fix}`);
+    yield reason('size-unknown', `The ${unknown} is unknown, so nodes are rented one at a time`, { fix });
   }
   yield* allowed.reasons;
   if (allowed.rentals.length > 0) yield heldReason(pool.snapshot, 'add', plural(allowed.rentals.length, 'node'));
@@ -91,21 +106,17 @@ function* nothingToRent(assessment: Assessment, missing: number): Generator<Reas
   const waiting = soldOutIn(assessment);
   if (waiting.length > 0 || (missing > 0 && soldOut.length > 0)) {
     const kinds = few(soldOut, (offer) => labelsText(offer.metadata));
-    yield reason('unavailable', `${lack(waiting)}, but ${kinds} can't be rented at present`);
+    yield reason('unavailable', `${lack(waiting)}, but ${kinds} can't be rented at present`, { fix: OTHER_OFFER });
   }
   const ruledOut = new Set(ruledOutIn(assessment));
   if (ruledOut.size > 0) {
-    const fix =
-      'add a template in another zone, give the templates the labels that the rules go by, or loosen the rules';
-    yield reason(
-      'ruled-out',
-      `No node, old or new, would let ${itemsText([...ruledOut])} keep the rules between units; ${fix}`,
-    );
+    const units = itemsText([...ruledOut]);
+    yield reason('ruled-out', `No node, old or new, would let ${units} keep the rules between units`, { fix: LOOSEN });
   }
   const explained = new Set([...waiting, ...ruledOut]);
   const stuck = layout.homeless.filter((item) => !explained.has(item));
   if (stuck.length > 0 || (missing > 0 && soldOut.length === 0)) {
-    yield reason('cannot-grow', `${lack(stuck)}, and ${offersText(pool)}`);
+    yield nothingFits(pool, 'cannot-grow', lack(stuck));
   }
 }
 
@@ -137,7 +148,7 @@ function headroomReason({ pool: { headroom, rule } }: Assessment): Reason | unde
 
 function* unmetNeeds({ pool, needs }: Assessment): Generator<Reason> {
   if (needs.impossible.length > 0) {
-    yield reason('unplaceable', `No possible node could hold ${itemsText(needs.impossible)}; ${offersText(pool)}`);
+    yield nothingFits(pool, 'unplaceable', `No possible node could hold ${itemsText(needs.impossible)}`);
   }
   const disputed = pool.pending.filter((unit) => unit.disputed);
   if (disputed.length > 0) {
@@ -147,43 +158,55 @@ function* unmetNeeds({ pool, needs }: Assessment): Generator<Reason> {
     yield reason(
       'scheduler-refuses',
       `The scheduler goes on refusing ${units} where poolscale sees room, ${effect}. ${words}`,
+      { fix: 'give the nodes what it names, or ask less for the unit' },
     );
   }
   const refused = needs.refused.filter((unit) => unit.disputed !== 'waiting');
   if (refused.length > 0) {
     const units = `${plural(refused.length, 'pending unit')} (${few(refused, nameOf)})`;
     const known = refused.find(({ refusedBecause }) => refusedBecause)?.refusedBecause;
-    const cause = known
-      ? `new machines did not help (${known}). Only a trial machine is rented now and then; mend the cause, then run "poolscale resume ${pool.snapshot.pool}"`
-      : `${MOST_REFUSALS} new nodes had room and the waiting went on; look for a constraint that poolscale can't see`;
-    yield reason('refused', `No more nodes are rented for ${units}: ${cause}`);
+    const [cause, fix] = known
+      ? [
+          `new machines did not help (${known}). Only a trial machine is rented now and then`,
+          mendAndResume(pool.snapshot.pool),
+        ]
+      : [
+          `${MOST_REFUSALS} new nodes had room and the waiting went on`,
+          "look for a constraint that poolscale can't see",
+        ];
+    yield reason('refused', `No more nodes are rented for ${units}: ${cause}`, { fix });
   }
   if (needs.staying.length > 0) {
     const nodes = [...new Set(needs.staying.map(({ from = '' }) => from))];
     const apps = [...new Set(needs.staying.map(({ unit }) => unit.app ?? nameOf(unit)))];
-    const fix = whyStaying(pool, needs.staying);
-    const over = `${plural(nodes.length, 'node')} (${few(nodes, (id) => nameOf({ id }))})`;
-    yield reason(
-      'overflow-stays',
-      `Nothing is rented for ${over} over ${pool.scaler.limit}, since the units of ${few(apps, (app) => app)} would not move to a new node; ${fix}`,
-    );
+    const [cause, fix] = whyStaying(pool, needs.staying);
+    const over = `${plural(nodes.length, 'node')} (${fewNodes(pool, nodes)}) over ${pool.scaler.limit}`;
+    const stay = `the units of ${few(apps, (app) => app)} would not move to a new node${cause && `: ${cause}`}`;
+    yield reason('overflow-stays', `Nothing is rented for ${over}, since ${stay}`, { fix });
   }
   if (needs.spareTooLarge) {
     const size = formatSize(pool.rule.spareMemory ?? 0);
-    const effect = 'so nothing is rented for it and nothing is removed; lower it';
-    yield reason('spare-too-large', `spareMemory ${size} is more than any node could hold, ${effect}`);
+    const effect = 'so nothing is rented for it and nothing is removed';
+    yield reason('spare-too-large', `spareMemory ${size} is more than any node could hold, ${effect}`, {
+      fix: 'lower it',
+    });
   }
 }
 
-function whyStaying(pool: Pool, staying: readonly Item[]): string {
-  if (staying.every(({ unit }) => isPinned(unit))) return 'they are pinned';
-  if (staying.every(({ unit, shape }) => isPinned(unit) || shape.ties))
-    return 'units with rules between them move only in a drain';
-  const optIn = 'let them move (a container or a service opts in with the label poolscale.rebalance=true)';
-  return whyNoneMoves(pool) ?? (pool.rule.targetUsage ? optIn : `${optIn}, or reserve their memory`);
+export function mendAndResume(pool: string): string {
+  return `mend the template, or mend the cause and then run ${command('resume', pool)}`;
 }
 
-/** `3 units (2 pending, 1 on draining nodes), namely u1 (2 GiB), …` */
+function whyStaying(pool: Pool, staying: readonly Item[]): [cause: string, fix?: string] {
+  const larger = 'move them by hand, or rent a larger type';
+  if (staying.every(({ unit }) => isPinned(unit))) return ['they are pinned', larger];
+  if (staying.every(({ unit, shape }) => isPinned(unit) || shape.ties))
+    return ['units with rules between them move only in a drain', larger];
+  const frozen = whyNoneMoves(pool);
+  return frozen ? [frozen] : ['', pool.rule.targetUsage ? OPT_IN : `${OPT_IN}, or reserve their memory`];
+}
+
+/** `u1 (2 GiB), u2, u3 and 1 more (3 waiting, 1 on draining nodes)` */
 function itemsText(items: readonly Item[]): string {
   return summaryText(summaryOf([items]));
 }
@@ -192,7 +215,7 @@ function summaryText({ counts, units, first, spare }: Summary): string {
   if (units === 0 && counts.headroom > 0) return `${plural(counts.headroom, 'unit')} of headroom`;
   if (units === 0) return `spareMemory ${formatSize(spare)}`;
   const causes = CAUSES.filter(([cause]) => counts[cause] > 0).map(([cause, text]) => `${counts[cause]} ${text}`);
-  return `${plural(units, 'unit')} (${causes.join(', ')}), namely ${few(first, unitText, units)}`;
+  return `${few(first, unitText, units)}${counts.pending < units ? ` (${causes.join(', ')})` : ''}`;
 }
 
 function summaryOf(lists: readonly (readonly Item[])[]): Summary {
@@ -208,10 +231,14 @@ function summaryOf(lists: readonly (readonly Item[])[]): Summary {
   return summary;
 }
 
-export function offersText(pool: Pool): string {
+/** `lack` says what has no room. */
+export function nothingFits(pool: Pool, code: string, lack: string): Reason {
   const bins = pool.offers().map((offer) => pool.emptyBin(offer));
   const largest = best(bins, (a, b) => compare(b.memory, a.memory) || compare(b.cpu, a.cpu));
-  if (!largest) return 'nothing can be rented: the rule has no templates and no node has metadata.iaas to copy';
+  if (!largest) {
+    const cause = 'nothing can be rented: the rule has no templates and no node has metadata.iaas to copy';
+    return reason(code, `${lack}, and ${cause}`, { fix: 'give the rule a template' });
+  }
   const { metadata, labels, taints } = largest.site.node;
   const has = [
     largest.memory < Infinity && formatSize(Math.max(0, largest.memory)),
@@ -219,6 +246,7 @@ export function offersText(pool: Pool): string {
     labelsText(labels) || 'no labels',
     taints?.length && plural(taints.length, 'taint'),
   ].filter(Boolean);
-  const offer = few([largest], () => `${labelsText(metadata)}, offers ${has.join(', ')}`);
-  return `nothing that can be rented fits (the largest, ${offer}); add a template that does`;
+  const offer = few([largest], () => `(${labelsText(metadata)}) offers ${has.join(', ')}`);
+  const fix = 'add a template that fits, or ask less for the unit';
+  return reason(code, `${lack}: the largest machine that can be rented ${offer}`, { fix });
 }

@@ -13,7 +13,7 @@ import type { Pool } from '../pool.js';
 import { secondsSince } from '../schedule.js';
 import { mostAtOnce } from '../shrink/shrink.js';
 import { whyMustStay } from '../shrink/victims.js';
-import { few, heldReason, nameOf, reason } from '../wording.js';
+import { few, fewNodes, heldReason, nameOf, reason } from '../wording.js';
 import { planEmptying } from './emptying.js';
 
 const DEFAULT_SAVING_PERCENT = 10;
@@ -48,7 +48,7 @@ export function finishConsolidation(assessment: Assessment): Step | undefined {
     .filter((bin) => bin.isReady && replaced.has(bin.id) && !whyMustStay(pool, bin))
     .map(({ id }) => id);
   if (victims.length === 0) return undefined;
-  const names = few(victims, (id) => nameOf({ id }));
+  const names = fewNodes(pool, victims);
   const atOnce = mostAtOnce(pool);
   if (atOnce === 0 || replacements.some(({ state }) => state === 'booting')) {
     const awaited = atOnce === 0 ? 'the running drains' : 'the cheaper nodes to join';
@@ -58,7 +58,7 @@ export function finishConsolidation(assessment: Assessment): Step | undefined {
   if (!transfers) return undefined;
   const held = heldReason(pool.snapshot, 'remove', `of ${names}, which cheaper nodes replace`);
   if (held) return { isUnderWay: true, reasons: [held] };
-  const message = `Cheaper nodes have joined: removing ${few(remove, (id) => nameOf({ id }))}, with ${plural(transfers.length, 'unit')} to move`;
+  const message = `Cheaper nodes have joined: removing ${fewNodes(pool, remove)}, with ${plural(transfers.length, 'unit')} to move`;
   return { remove, leaving: 'consolidation', transfers, reasons: [reason('consolidate', message)] };
 }
 

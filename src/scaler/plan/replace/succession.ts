@@ -2,7 +2,7 @@
 import { countOrShareOf, sum } from '../../../model/numbers.js';
 import { type Node, type Reason, stateOf } from '../../../model/snapshot.js';
 import { groupBy } from '../../../util/collections.js';
-import { plural } from '../../../util/format.js';
+import { command, plural } from '../../../util/format.js';
 import type { Assessment } from '../assess.js';
 import type { Step } from '../departures.js';
 import { Bin, isReserve } from '../fit/bin.js';
@@ -36,10 +36,12 @@ export function* outdatedReasons(pool: Pool): Generator<Reason> {
   const outdated = pool.nodes.filter((node) => node.outdated);
   if (outdated.length === 0) return;
   const state = `The template of ${plural(outdated.length, 'node')} (${few(outdated, nameOf)}) has changed`;
-  const roll = `"poolscale roll ${name}"`;
+  const roll = command('roll', name);
   if (rollout?.stopped !== undefined)
-    yield reason('rollout-stopped', `${state}, and the rollout has stopped, since ${rollout.stopped}; ${roll} goes on`);
-  else if (!isRolling(pool)) yield reason('outdated', `${state}; ${roll} replaces what is outdated`);
+    yield reason('rollout-stopped', `${state}, and the rollout has stopped, since ${rollout.stopped}`, {
+      fix: `mend the template if it is at fault; ${roll} goes on`,
+    });
+  else if (!isRolling(pool)) yield reason('outdated', state, { fix: `${roll} replaces what is outdated` });
   else if (outdated.some(({ state }) => state === 'cordoned' || state === 'unready'))
     yield reason('outdated', `${state}. A rollout passes over nodes that are closed or unready`);
 }

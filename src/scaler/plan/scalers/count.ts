@@ -21,17 +21,19 @@ export function countScaler({ maxContainerCount: slots, scaleDownRatio }: Rule):
       const [have, units] = [pool.bins.length * slots, unitsOn(pool, housed)];
       if (units <= have) return undefined;
       const nodes = Math.ceil((units - have) / slots);
-      const figures = `${plural(have, 'slot')} (${plural(pool.bins.length, 'node')} x maxContainerCount ${slots})`;
-      const message = `There are ${figures} for ${plural(units, 'unit')}: needs ${plural(nodes, 'more node')}`;
-      return { units: units - have, nodes, reason: reason('no-slots', message) };
+      const figures = `${plural(units, 'unit')} and only ${plural(have, 'slot')} on ${plural(pool.bins.length, 'node')}`;
+      const message = `The pool has ${figures}, so it needs ${plural(nodes, 'more node')}`;
+      const detail = `${pool.bins.length} x maxContainerCount ${slots} = ${have}`;
+      return { units: units - have, nodes, reason: reason('no-slots', message, { detail }) };
     },
     allowance({ pool, housed }, ready) {
-      const free = ready * slots - unitsOn(pool, housed);
+      const [have, units] = [ready * slots, unitsOn(pool, housed)];
+      const [free, most] = [have - units, Math.ceil(have - step) - 1];
       return {
         nodes: free > step ? Math.floor(free / step) : 0,
-        figures:
-          `${Math.max(0, free)} of ${plural(ready * slots, 'slot')} on ${plural(ready, 'ready node')} are free, and a ` +
-          `removal takes more than ${step} (${slots} x scaleDownRatio ${scaleDownRatio})`,
+        figures: `The work takes ${units} of ${plural(have, 'slot')} on ${plural(ready, 'ready node')}`,
+        until: most > 0 ? `the pool is down to ${plural(most, 'unit')}` : undefined,
+        detail: `${Math.max(0, free)} free; a removal takes more than ${step} (${slots} x scaleDownRatio ${scaleDownRatio})`,
       };
     },
     compareWork: (one, other) => one.count - other.count,

@@ -35,12 +35,14 @@ function allowance(assessment: Assessment, ready: number): Allowance {
   const usable = sum(pool.bins, (bin) => (bin.isReady ? Math.max(0, bin.site.usable.memory) : 0));
   const reserved = loadOf(assessment, 'memory');
   const slack = timesRatio(needs.spare?.shape.memory ?? 0, scaleDownRatio);
-  const needed = Math.floor((reserved + slack) / Math.max(1, Math.floor(usable / ready))) + 1;
+  const each = Math.max(1, Math.floor(usable / ready));
+  const needed = Math.floor((reserved + slack) / each) + 1;
+  const most = each * (ready - 1) - slack;
   return {
     nodes: Math.max(0, ready - needed),
-    figures:
-      `${formatSize(reserved)} of ${formatSize(usable)} usable on ${plural(ready, 'ready node')} is reserved; with ` +
-      `${formatSize(slack)} of slack (spareMemory x scaleDownRatio ${scaleDownRatio}) that takes ${plural(needed, 'node')}`,
+    figures: `The work reserves ${formatSize(reserved)} of the ${formatSize(usable)} usable on ${plural(ready, 'ready node')}`,
+    until: most > 0 ? `it reserves less than ${formatSize(most)}` : undefined,
+    detail: `with ${formatSize(slack)} of slack (spareMemory x scaleDownRatio ${scaleDownRatio}) that takes ${plural(needed, 'node')}`,
   };
 }
 
@@ -68,7 +70,8 @@ function isSteady({ pool, needs, unmet }: Assessment): boolean {
 
 function whyMustStay(pool: Pool, { site: { node }, overflowing }: Bin): Kept | undefined {
   if (pool.contentsOf(node).smallestMemory === 0 && pool.rule.defaultUnitMemory === undefined) {
-    const detail = (): string => `runs ${nameOf(workOn(node).find((unit) => !unit.memory) ?? node)}`;
+    const detail = (): string =>
+      `runs ${nameOf(workOn(node).find((unit) => !unit.memory) ?? node)}, which reserves no memory`;
     return { cause: 'unsized', node, detail };
   }
   return overflowing ? { cause: 'over-limit', node } : undefined;

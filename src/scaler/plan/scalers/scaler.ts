@@ -6,10 +6,13 @@ import type { Usage } from '../fit/usage.js';
 import type { Pool } from '../pool.js';
 import type { Kept } from '../shrink/victims.js';
 
-/** How many nodes the pool's totals could do without, and the figures behind that, as a sentence. */
-export interface Allowance {
+/** How many nodes the pool's totals could do without. */
+export interface Allowance extends Pick<Reason, 'detail'> {
   nodes: number;
+  /** How full the pool is, as a sentence. */
   figures: string;
+  /** The load at which a node could go, as a clause. Absent where only the end of all work would do. */
+  until?: string;
 }
 
 /** What the pool's totals lack, whatever the packing finds. */

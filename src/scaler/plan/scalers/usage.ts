@@ -7,7 +7,7 @@ import type { Bin } from '../fit/bin.js';
 import { isUnknown } from '../fit/usage.js';
 import { type Pool, workOn } from '../pool.js';
 import type { Kept } from '../shrink/victims.js';
-import { DIMENSION_NAMES, nameOf } from '../wording.js';
+import { amountText, DIMENSION_NAMES, nameOf } from '../wording.js';
 import { countScaler } from './count.js';
 import { loadOf, memoryScaler } from './memory.js';
 import type { Allowance, Scaler } from './scaler.js';
@@ -46,14 +46,21 @@ function allowanceBy(assessment: Assessment, dimension: Dimension): Allowance {
   const load = loadOf(assessment, dimension);
   let held = 0;
   const needed = sizes.findIndex((size) => (held += size) >= load) + 1 || ready.length;
-  const share = `${Math.round((100 * load) / (sum(sizes, (size) => size) || 1))}%`;
+  const all = sum(sizes, (size) => size);
+  const share = (amount: number): string => `${Math.round((100 * amount) / (all || 1))}%`;
   const room = `the ${DIMENSION_NAMES[dimension]} that targetUsage allows on ${plural(ready.length, 'ready node')}`;
-  return { nodes: ready.length - needed, figures: `The work takes ${share} of ${room}, and needs ${needed}` };
+  return {
+    nodes: ready.length - needed,
+    figures: `The work takes ${share(load)} of ${room}`,
+    until: ready.length > 1 ? `that falls to ${share(all - (sizes.at(-1) ?? 0))}` : undefined,
+    detail: `${amountText(dimension, load)} of ${amountText(dimension, all)} takes ${plural(needed, 'node')}`,
+  };
 }
 
 function whyMustStay(pool: Pool, { site: { node }, overflowing }: Bin): Kept | undefined {
   if (pool.contentsOf(node).hasUnknown) {
-    const detail = (): string => `runs ${nameOf(workOn(node).find((unit) => isUnknown(unit, pool.rule)) ?? node)}`;
+    const detail = (): string =>
+      `runs ${nameOf(workOn(node).find((unit) => isUnknown(unit, pool.rule)) ?? node)}, whose use is unknown`;
     return { cause: 'unmeasured', node, detail };
   }
   return overflowing ? { cause: 'over-target', node } : undefined;

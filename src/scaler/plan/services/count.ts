@@ -62,14 +62,18 @@ export function countOf(subject: Subject, snapshot: Snapshot): Count {
   const wanted = unknown ? Math.max(bounded, replicas) : bounded;
   const bound = boundText(subject, largest.replicas, bounded);
   const figures = bound ? `${largest.figures}, which asks for ${largest.replicas}, and ${bound}` : largest.figures;
-  const stays = (code: string, cause: string): Count => ({
+  const stays = (code: string, cause: string, fix?: string): Count => ({
     to: replicas,
     figures,
-    obstacle: reason(code, `Service ${nameOf({ id: service.name })} stays at ${plural(replicas, 'replica')}: ${cause}`),
+    obstacle: reason(
+      code,
+      `Service ${nameOf({ id: service.name })} stays at ${plural(replicas, 'replica')}: ${cause}`,
+      { fix },
+    ),
   });
 
   if (wanted === replicas) {
-    if (bounded < largest.replicas && !largest.isUnknown) return stays('max-replicas', figures);
+    if (bounded < largest.replicas && !largest.isUnknown) return stays('max-replicas', figures, 'raise that limit');
     return unknown
       ? stays('replicas-unknown', `${unknown.figures}, so its count is not lowered`)
       : { to: replicas, figures };

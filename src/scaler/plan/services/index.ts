@@ -17,6 +17,8 @@ export const SERVICE_ERROR = 'service-error';
 export interface ServicesPlan extends Pick<Plan, 'scale' | 'enough' | 'reasons'> {
   /** The pool with its replicas as they will be, for which the nodes are planned. */
   snapshot: Snapshot;
+  /** By name: why each has its count. */
+  services: Map<string, Reason>;
 }
 
 type Change = Subject & Count & Pick<Lack, 'limit'>;
@@ -24,17 +26,20 @@ type Change = Subject & Count & Pick<Lack, 'limit'>;
 /** Sets the counts of the rule's services. Their new replicas are demand in the same plan. */
 export function planServices(snapshot: Snapshot): ServicesPlan {
   const { rule, nodes, services = [] } = snapshot;
-  if (!rule.services) return { snapshot, reasons: [] };
+  if (!rule.services) return { snapshot, reasons: [], services: new Map() };
   const atWork = nodes.flatMap((node) => (node.state !== 'unready' && node.units) || []);
   const unitsOf = groupBy(atWork, (unit) => unit.app);
-  const errors: Reason[] = [];
+  const errors = new Map<string, Reason>();
   const changes = rule.services.flatMap((entry): Change[] => {
     try {
       const subject = { rule: entry, service: serviceFor(entry, services), running: unitsOf.get(entry.name) ?? [] };
       return [{ ...subject, ...countOf(subject, snapshot) }];
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
-      errors.push(reason(SERVICE_ERROR, `Service ${nameOf({ id: entry.name })} is not scaled: ${error.message}`));
+      errors.set(
+        entry.name,
+        reason(SERVICE_ERROR, `Service ${nameOf({ id: entry.name })} is not scaled: ${error.message}`),
+      );
       return [];
     }
   });
@@ -49,7 +54,8 @@ export function planServices(snapshot: Snapshot): ServicesPlan {
     enough: changes.flatMap(({ service, enough }) =>
       enough === undefined ? [] : { service: service.name, replicas: enough },
     ),
-    reasons: [...reasonsFor(changes), ...errors],
+    reasons: [...reasonsFor(changes), ...errors.values()],
+    services: new Map([...changes.map((change) => [change.service.name, accountOf(change)] as const), ...errors]),
   };
 }
 
@@ -104,11 +110,13 @@ function trimToPool(snapshot: Snapshot, changes: Change[]): void {
     if (!cut) continue;
     const { limit } = cut;
     const cause = limit
-      ? `${limit} lets the pool hold no more; raise ${limit}`
+      ? `${limit} lets the pool hold no more`
       : 'no node has room for more, and none that would can be rented at present';
     change.limit = limit;
     const needs = `needs ${plural(wanted, 'replica')} and gets ${fits}`;
-    change.obstacle = reason('replicas-limited', `Service ${nameOf({ id: change.service.name })} ${needs}: ${cause}`);
+    change.obstacle = reason('replicas-limited', `Service ${nameOf({ id: change.service.name })} ${needs}: ${cause}`, {
+      fix: limit && `raise ${limit}`,
+    });
   }
 }
 
@@ -165,11 +173,23 @@ function shareOf(change: Change): Used | undefined {
   return usedBy({ used: { cpu, memory, estimated: true } });
 }
 
+function accountOf(change: Change): Reason {
+  const { service, to, figures, obstacle } = change;
+  return (
+    obstacle ??
+    (isChange(change)
+      ? scaling(change)
+      : reason('enough-replicas', `${nameOf({ id: service.name })} keeps ${plural(to, 'replica')}: ${figures}`))
+  );
+}
+
+function scaling({ service, to, figures }: Change): Reason {
+  const message = `Scaling ${nameOf({ id: service.name })} from ${service.replicas} to ${plural(to, 'replica')}: ${figures}`;
+  return to > service.replicas ? reason('scale-up', message) : reason('scale-down', message);
+}
+
 function* reasonsFor(changes: readonly Change[]): Generator<Reason> {
-  for (const { service, to, figures } of changes.filter(isChange)) {
-    const message = `Scaling ${nameOf({ id: service.name })} from ${service.replicas} to ${plural(to, 'replica')}: ${figures}`;
-    yield to > service.replicas ? reason('scale-up', message) : reason('scale-down', message);
-  }
+  yield* changes.filter(isChange).map(scaling);
   for (const { obstacle } of changes) if (obstacle) yield obstacle;
   const steady = changes.filter((change) => !change.obstacle && !isChange(change));
   const describe = ({ service, figures }: Change): string =>

@@ -7,7 +7,7 @@ import { contentsOf } from '../fit/usage.js';
 import { reopened, type Transfer } from '../foresee.js';
 import { withOffers } from '../grow/choices.js';
 import { Pool } from '../pool.js';
-import { few, nameOf } from '../wording.js';
+import { few, fewNodes, nameOf } from '../wording.js';
 import { strandedText } from './removal.js';
 import { keptText, whyIrremovable } from './victims.js';
 
@@ -134,7 +134,7 @@ export type DrainProof = { transfers: Transfer[] } | { blocked: string; isFull?:
 
 /** The proof that nodes can be emptied on an order, which no limit, timer or hold stands against. */
 export function planDrain(snapshot: Snapshot, ids: readonly string[]): DrainProof {
-  const names = few(ids, (id) => nameOf({ id }));
+  const names = fewNodes(snapshot, ids);
   const nodes = snapshot.nodes.map((node) => {
     if (!ids.includes(node.id)) return node;
     return node.state === 'booting' ? { ...reopened(node), units: node.units ?? [] } : reopened(node);

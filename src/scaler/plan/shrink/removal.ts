@@ -82,7 +82,7 @@ function emptyNodes(
     const afresh = stranded && victims.length > 0 && repacks-- > 0 && evacuationOf(assessment);
     if (afresh && !afresh.pack([...victims, bin.id])) evacuation = afresh;
     else if (stranded) {
-      kept.push({ cause: 'no-fit', node, detail: () => strandedText(stranded) });
+      kept.push({ cause: 'no-fit', node, detail: () => `can't be emptied: that ${strandedText(stranded)}` });
       continue;
     }
     victims.push(bin.id);

@@ -9,7 +9,7 @@ import type { Pool } from '../pool.js';
 import { allowanceOf } from '../scalers/index.js';
 import type { Allowance } from '../scalers/scaler.js';
 import { paidTimeLeft, secondsSince } from '../schedule.js';
-import { few, heldReason, nameOf, reason } from '../wording.js';
+import { few, fewNodes, heldReason, nameOf, reason } from '../wording.js';
 import { neighbourBins } from './evacuation.js';
 import { findRemoval, type Removal } from './removal.js';
 import { type Kept, keptReasons } from './victims.js';
@@ -46,12 +46,14 @@ function shrinkAsUsual(assessment: Assessment): Step {
   return shared.surplus ? shared : own;
 }
 
-function shrinkBy(assessment: Assessment, { nodes, figures }: Allowance, spared: string[] = []): Step {
+function shrinkBy(assessment: Assessment, allowance: Allowance, spared: string[] = []): Step {
   const { pool } = assessment;
-  if (nodes === 0) return { reasons: [reason('no-surplus', `${figures}, so none is surplus`)] };
+  const { nodes, figures, detail } = allowance;
+  if (nodes === 0) return { reasons: [noSurplus(pool, allowance)] };
 
   const aboveMinimum = pool.supply - pool.limits.minNodes;
-  const atMinimum = reason('min-nodes', `${figures}, but minNodes keeps ${plural(pool.limits.minNodes, 'node')}`);
+  const kept = `minNodes keeps ${plural(pool.limits.minNodes, 'node')}`;
+  const atMinimum = reason('min-nodes', `${figures}, but ${kept}`, { fix: 'lower it to let one go', detail });
   if (aboveMinimum <= 0) return { reasons: [atMinimum] };
   const wanted = Math.min(nodes, aboveMinimum);
   const atOnce = mostAtOnce(pool);
@@ -69,31 +71,40 @@ function shrinkBy(assessment: Assessment, { nodes, figures }: Allowance, spared:
   if (victims.length === 0) {
     // The surplus timer keeps running during a paid hour, or the wait would start again each time.
     const surplus = removal.kept.some(({ cause }) => cause === 'paid-hour');
-    const reasons = [reason('all-kept', `${allows}, but each must stay`), ...whyKept(removal)];
-    return { reasons, surplus, surplusNodes: surplus ? surplusNodes : undefined };
+    const reasons = [reason('all-kept', `${allows}, but each must stay`, { detail }), ...whyKept(removal)];
+    return { reasons, kept: removal.kept, surplus, surplusNodes: surplus ? surplusNodes : undefined };
   }
 
-  const names = few(victims, (id) => nameOf({ id }));
+  const names = fewNodes(pool, victims);
   const limited = atOnce < wanted && victims.length >= atOnce ? atOnceReason(pool, atOnce) : undefined;
   if (isWaiting) {
-    const reasons = [reason('surplus', `${allows}, ${names} first`), ...waits, atOnce === 0 ? limited : undefined];
+    const reasons = [
+      reason('surplus', `${allows}, ${names} first`, { detail }),
+      ...waits,
+      atOnce === 0 ? limited : undefined,
+    ];
     return { reasons: reasons.filter((each) => each !== undefined), surplus: true, surplusNodes };
   }
-  const reasons = [reason('surplus', `${allows}: removing ${names}, with ${plural(transfers.length, 'unit')} to move`)];
+  const removing = `removing ${names}, with ${plural(transfers.length, 'unit')} to move`;
+  const reasons = [reason('surplus', `${allows}: ${removing}`, { detail })];
   if (limited) reasons.push(limited);
   if (victims.length < sought) reasons.push(...whyKept(removal));
   if (victims.length === aboveMinimum && nodes > aboveMinimum) reasons.push(atMinimum);
-  return { remove: victims, transfers, surplus: true, surplusNodes, reasons };
+  return { remove: victims, transfers, kept: removal.kept, surplus: true, surplusNodes, reasons };
+}
+
+function noSurplus({ supply, limits: { minNodes } }: Pool, { figures, until, detail }: Allowance): Reason {
+  const when = until ?? (minNodes === 0 ? 'there is no work' : undefined);
+  const outlook = supply > minNodes && when ? `. One can go once ${when}` : '';
+  return reason('no-surplus', `${figures}, so no node can be spared${outlook}`, { detail });
 }
 
 export function surplusWait({ snapshot: { now, surplusSince }, rule }: Pool): Reason | undefined {
   const lasted = secondsSince(surplusSince, now);
   if (rule.scaleDownAfter === 0 || lasted >= rule.scaleDownAfter) return undefined;
   const left = `${formatDuration(rule.scaleDownAfter - lasted)} to go`;
-  return reason(
-    'scale-down-after',
-    `The surplus has lasted ${formatDuration(lasted)} of scaleDownAfter ${formatDuration(rule.scaleDownAfter)}: ${left}`,
-  );
+  const message = `The removal waits in case the load comes back, with ${left} of scaleDownAfter ${formatDuration(rule.scaleDownAfter)}`;
+  return reason('scale-down-after', message, { detail: `the surplus has lasted ${formatDuration(lasted)}` });
 }
 
 export function mostAtOnce({ rule, nodes, draining }: Pool): number {
@@ -101,8 +112,10 @@ export function mostAtOnce({ rule, nodes, draining }: Pool): number {
 }
 
 function atOnceReason({ rule, nodes, draining }: Pool, atOnce: number): Reason {
-  const pool = `${plural(nodes.length, 'node')}, ${draining.length} of them draining`;
-  return reason('max-remove-at-once', `maxRemoveAtOnce ${rule.maxRemoveAtOnce} lets ${atOnce} go now, with ${pool}`);
+  const others = draining.length > 0 ? `the rest wait for the drain of ${few(draining, nameOf)}` : 'the rest follow';
+  return reason('max-remove-at-once', `maxRemoveAtOnce ${rule.maxRemoveAtOnce} lets ${atOnce} go now, and ${others}`, {
+    detail: `${plural(nodes.length, 'node')}, ${draining.length} of them draining`,
+  });
 }
 
 function whyKept({ kept, wouldGrow }: Removal): Reason[] {
@@ -128,7 +141,11 @@ function findUnpaidRemoval(assessment: Assessment, most: number, surplus: number
   const spared = bins.filter((bin) => timeLeft(bin) > 0 || bin.load > mostLoad).map(({ id }) => id);
   const removal = findRemoval(assessment, most, [...staying, ...spared]);
   const paid = victims.filter(timeLeft).map((bin): Kept => {
-    return { cause: 'paid-hour', node: bin.site.node, detail: () => `for ${formatDuration(timeLeft(bin))} more` };
+    return {
+      cause: 'paid-hour',
+      node: bin.site.node,
+      detail: () => `is paid for ${formatDuration(timeLeft(bin))} more`,
+    };
   });
   return { ...removal, kept: [...paid, ...removal.kept] };
 }

@@ -17,34 +17,45 @@ export interface Kept {
   detail?: () => string;
 }
 
+/** Each cause as a phrase that follows a node's name, and what would let the node go. */
 const KEPT_FOR = {
-  fixed: 'not rented by poolscale (no metadata.iaas)',
-  protected: 'protected',
-  'local-data': 'holding local data',
-  pinned: 'holding a pinned unit',
-  unsized: 'running a unit that reserves no memory (set defaultUnitMemory)',
-  unmeasured: 'running a unit whose use is unknown',
-  stranded: 'running a unit whose like was left without a place by the last drain',
-  busy: 'part of a move that is still running',
-  'over-limit': 'over maxMemoryRatio, with units to shed first',
-  'over-target': 'over its target, with units to shed first',
-  'last-of-group': 'the last of a metadata group (templates would let it go)',
-  'paid-hour': 'paid for until its hour ends (keepPaidHour)',
-  window: 'holding work outside a maintenance window',
-  'on-demand': 'part of minOnDemand',
-  'no-fit': 'needed for its room',
-};
+  fixed: ['was not rented by poolscale (it has no metadata.iaas)', '"poolscale machine adopt" would let it be removed'],
+  protected: ['is protected'],
+  'local-data': ['holds local data', 'move or delete the data to let it go'],
+  pinned: ['holds a pinned unit', 'it can go once that unit has ended, or has the label poolscale.disposable=true'],
+  unsized: ['runs a unit that reserves no memory', 'reserve some, or set defaultUnitMemory'],
+  unmeasured: ['runs a unit whose use is unknown'],
+  stranded: ['runs a unit whose like was left without a place by the last drain'],
+  busy: ['is part of a move that is still running'],
+  'over-limit': ['is over maxMemoryRatio, and must shed units first'],
+  'over-target': ['is over its target, and must shed units first'],
+  'last-of-group': ['is the last of its kind, and tells how to rent another', 'templates in the rule would let it go'],
+  'paid-hour': ['is paid for until its hour ends'],
+  window: ['holds work outside a maintenance window'],
+  'on-demand': ['is not a spot machine, and minOnDemand needs it'],
+  'no-fit': ['is needed for its room'],
+} satisfies Record<string, [phrase: string, fix?: string]>;
 
 export function keptText({ cause, node, detail }: Kept): string {
-  return `${nameOf(node)} ${detail ? detail() : `is ${KEPT_FOR[cause]}`}`;
+  return `${nameOf(node)} ${detail?.() ?? KEPT_FOR[cause][0]}`;
 }
 
 /** One for each cause. */
 export function keptReasons(all: readonly Kept[]): Reason[] {
   return [...groupBy(all, ({ cause }) => cause)].map(([cause, some]) => {
-    const names = few(some, (kept) => (kept.detail ? keptText(kept) : nameOf(kept.node)));
-    return reason(`kept-${cause}`, `Keeping ${plural(some.length, 'node')} as ${KEPT_FOR[cause]}: ${names}`);
+    const [phrase, fix] = KEPT_FOR[cause];
+    const which =
+      some.length === 1 || some[0]?.detail
+        ? `: ${few(some, keptText)}`
+        : ` (${few(some, ({ node }) => nameOf(node))}), as each ${phrase}`;
+    return reason(`kept-${cause}`, `Keeping ${plural(some.length, 'node')}${which}`, { fix });
   });
+}
+
+/** For the reader who asks about this one node. */
+export function keptReason({ cause, detail }: Kept): Reason {
+  const [phrase, fix] = KEPT_FOR[cause];
+  return reason(`kept-${cause}`, `It stays, as it ${detail?.() ?? phrase}`, { fix });
 }
 
 /** What keeps a node even from an operator's removal. */
@@ -71,7 +82,7 @@ export function whyMustStay(pool: Pool, bin: Bin): Kept | undefined {
   const { node } = bin.site;
   const lasting = whyIrremovable(pool, node) ?? whyStranding(pool, node) ?? pool.scaler.whyMustStay?.(pool, bin);
   if (lasting || pool.isMaintenanceTime || bin.load === 0) return lasting;
-  return { cause: 'window', node, detail: () => `holds work, which moves only ${windowsText(pool.rule.maintenance)}` };
+  return { cause: 'window', node, detail: () => `holds work, which moves only in a maintenance window: ${windowsText(pool.rule.maintenance)}` };
 }
 
 function whyStranding(pool: Pool, node: Node): Kept | undefined {

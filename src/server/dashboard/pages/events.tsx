@@ -1,11 +1,15 @@
 import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
 import { stringify } from 'yaml';
-import { formatDuration } from '../../../util/format.js';
-import { call, type EventDetail, type Polled, type Pool, type ScalerEvent, usePoll, useTask } from '../api.js';
-import { Ago, Badge, Card, Loading, Note, PageHead, Reasons, Stat, Table } from '../parts/basics.js';
+import { ACTIONS, cancelText, outcomeOf, OUTCOMES } from '../../../events/outcome.js';
+import { withNames } from '../../../model/plan-names.js';
+import { capitalised, formatDuration } from '../../../util/format.js';
+import { ApiError, call, type EventDetail, type Polled, type Pool, type ScalerEvent, usePoll } from '../api.js';
+import { Action, ask } from '../parts/action.js';
+import { Ago, Badge, Card, Choice, Loading, Note, PageHead, Reasons, Stat, Table } from '../parts/basics.js';
 import { PlanView } from '../parts/plan-view.js';
 import { href } from '../place.js';
-import { outcomeOf, titleOf } from '../words.js';
+import { endingOf, titleOf } from '../words.js';
 
 type ListProps = Polled<ScalerEvent[]> & { withPool?: boolean };
 
@@ -22,7 +26,7 @@ export function EventList({ data: events, error, withPool = true }: ListProps): 
               {withPool && <span class="muted"> {event.target.value === '*' ? 'all pools' : event.target.value}</span>}
             </span>
             <span class="why clamp muted">{event.error ?? event.reasons[0]?.message}</span>
-            <Badge {...outcomeOf(event)} />
+            <Badge {...endingOf(event)} />
             <Ago time={event.startTime} />
           </a>
         </li>
@@ -32,37 +36,36 @@ export function EventList({ data: events, error, withPool = true }: ListProps): 
 }
 
 const PAGE = 25;
-const ACTIONS = ['add', 'remove', 'scale', 'rebalance', 'restore', 'adopt', 'observe', 'set', 'pause'];
 
 export function EventsPage({ query }: { query: URLSearchParams }): JSX.Element {
   const { pool = '', action = '', state = '', before = '' } = Object.fromEntries(query);
   const filter = { pool, action, state };
-  const wanted = Object.entries({ pool, action, before, limit: String(PAGE), ...(state && { [state]: 'true' }) });
+  const wanted = Object.entries({ pool, action, before, limit: String(PAGE), outcome: state });
   const search = new URLSearchParams(wanted.filter(([, value]) => value !== ''));
   const { data: events, headers, error } = usePoll<ScalerEvent[]>(`events?${search.toString()}`);
   const pools = usePoll<Pool[]>('pools', 30_000).data?.map((each) => each.pool) ?? [];
   const older = /before=([\w-]+)/.exec(headers?.get('link') ?? '')?.[1];
 
-  const choice = (key: keyof typeof filter, label: string, options: string[]): JSX.Element => (
-    <select
-      aria-label={label}
+  const choice = (key: keyof typeof filter, options: [value: string, text: string][]): JSX.Element => (
+    <Choice
+      label={capitalised(key)}
       value={filter[key]}
-      onChange={({ currentTarget }) =>
-        location.replace(href('events', undefined, { ...filter, [key]: currentTarget.value }))
-      }
-    >
-      <option value="">Any {label.toLowerCase()}</option>
-      {[...new Set([...options, filter[key]])].filter(Boolean).map((option) => (
-        <option key={option}>{option}</option>
-      ))}
-    </select>
+      options={Object.fromEntries([['', `Any ${key}`], ...options])}
+      to={(value) => href('events', undefined, { ...filter, [key]: value })}
+    />
   );
   return (
     <>
       <PageHead title="Events">
-        {choice('pool', 'Pool', pools)}
-        {choice('action', 'Action', ACTIONS)}
-        {choice('state', 'State', ['running', 'failed'])}
+        {choice(
+          'pool',
+          pools.map((name) => [name, name]),
+        )}
+        {choice('action', Object.entries(ACTIONS))}
+        {choice(
+          'state',
+          OUTCOMES.map((outcome) => [outcome, capitalised(outcome)]),
+        )}
       </PageHead>
       <div class="card">
         <EventList data={events} error={error} />
@@ -88,26 +91,32 @@ const LIVE_MS = 1000;
 export function EventPage({ id }: { id: string }): JSX.Element {
   const path = `events/${encodeURIComponent(id)}`;
   const { data: event, error } = usePoll<EventDetail>(path, LIVE_MS);
-  const task = useTask();
+  const [tooLate, setTooLate] = useState<string>();
   if (!event) return <Loading error={error} />;
   const { target, startTime, endTime, repeats, plan, nodes, steps, cancelledBy } = event;
   const seconds = ((endTime ? Date.parse(endTime) : Date.now()) - Date.parse(startTime)) / 1000;
   const hasPage = target.type === 'pool' && target.value !== '*';
   const link = <a href={href('pools', target.value)}>{target.value}</a>;
-  const cancel = (): void => {
-    if (confirm('Stop this event? It undoes what it has not finished, and a later pass may start it again.'))
-      task.run(() => call('POST', `${path}/cancel`));
+  const cancel = async (): Promise<void> => {
+    const body = <p>It undoes what it has not finished, and a later pass may start it again.</p>;
+    if (!(await ask({ title: 'Stop this event?', body, verb: 'Stop it' }))) return;
+    await call('POST', `${path}/cancel`).catch((refusal: unknown) => {
+      if (!(refusal instanceof ApiError && refusal.status === 409)) throw refusal;
+      setTooLate(`${capitalised(refusal.message)}.`);
+    });
   };
+  const asked = cancelText(event);
   return (
     <>
-      <PageHead title={titleOf(event.action)} badge={outcomeOf(event)}>
-        {event.running && !cancelledBy && (
-          <button class="danger" onClick={cancel}>
+      <PageHead title={titleOf(event.action)} badge={<Badge {...endingOf(event)} />}>
+        {event.running && !cancelledBy && !tooLate && (
+          <Action kind="danger" run={cancel}>
             Cancel event
-          </button>
+          </Action>
         )}
       </PageHead>
-      <Note>{task.error ?? event.error}</Note>
+      <Note tone="quiet">{tooLate ?? (asked && `${asked}.`)}</Note>
+      <Note tone={outcomeOf(event) === 'failed' ? 'bad' : 'quiet'}>{event.error}</Note>
       <dl class="card stats small">
         <Stat label={target.type === 'pool' ? 'Pool' : 'Group'} value={hasPage ? link : target.value} />
         <Stat label="Started" value={new Date(startTime).toLocaleString()}>
@@ -118,12 +127,10 @@ export function EventPage({ id }: { id: string }): JSX.Element {
           )}
         </Stat>
         <Stat label={event.running ? 'Running for' : 'Took'} value={formatDuration(Math.max(0, seconds))} />
-        <Stat label="By" value={event.owner}>
-          {cancelledBy && `cancelled by ${cancelledBy}`}
-        </Stat>
+        <Stat label="By" value={event.owner} />
       </dl>
       <Card title="Why">
-        {plan && <PlanView {...plan} />}
+        {plan && <PlanView {...withNames(plan, event.names)} />}
         <Reasons reasons={event.reasons} />
       </Card>
       {event.kind === 'rule' && <RuleChange event={event} />}

@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { ApiError } from '../api.js';
-import { roughly, type Tone, type Status } from '../words.js';
+import { moneys, roughly, type Tone, type Status } from '../words.js';
 
 interface Parent {
   children?: ComponentChildren;
@@ -10,7 +10,11 @@ interface Parent {
 let isFirstPage = true;
 
 /** Takes the focus when its page opens, as a page load would. */
-export function PageHead({ title, badge, children }: { title: string; badge?: Status } & Parent): JSX.Element {
+export function PageHead({
+  title,
+  badge,
+  children,
+}: { title: string; badge?: ComponentChildren } & Parent): JSX.Element {
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => {
     document.title = `${title} · poolscale`;
@@ -22,7 +26,7 @@ export function PageHead({ title, badge, children }: { title: string; badge?: St
       <h1 ref={heading} tabIndex={-1}>
         {title}
       </h1>
-      {badge && <Badge {...badge} />}
+      {badge}
       <div class="actions row">{children}</div>
     </div>
   );
@@ -63,12 +67,39 @@ export function Stat({ label, value, children }: { label: string; value: Compone
   );
 }
 
-export function Meter({ used, of, label }: { used: number; of: number; label: string }): JSX.Element {
+/** A line may break between currencies, and never inside a figure. */
+export function Costs({ amounts }: { amounts: Record<string, number> }): JSX.Element {
+  return (
+    <>
+      {moneys(amounts)
+        .split(/ (?=\+)/)
+        .map((amount) => (
+          <span key={amount} class="amount">
+            {amount}
+          </span>
+        ))}
+    </>
+  );
+}
+
+/** `mark` is a second amount, drawn as a tick. */
+export function Meter({
+  used,
+  of,
+  mark,
+  label,
+}: {
+  used: number;
+  of: number;
+  mark?: number;
+  label: string;
+}): JSX.Element {
   const percent = of > 0 ? Math.round((100 * used) / of) : 0;
   const shown = Math.min(100, percent);
   return (
     <span class={percent > 100 ? 'meter over' : 'meter'} role="meter" aria-label={label} aria-valuenow={shown}>
       <span style={{ width: `${shown}%` }} />
+      {mark ? <i style={{ left: `${Math.min(98, (100 * mark) / of)}%` }} /> : null}
     </span>
   );
 }
@@ -88,13 +119,49 @@ export function Loading({ error }: { error?: ApiError }): JSX.Element {
   return error ? <Note>{error.message}</Note> : <p class="empty">Loading…</p>;
 }
 
-export function Reasons({ reasons }: { reasons: { message: string }[] }): JSX.Element {
+/** A sentence with each command in it set off, so that it can be copied. */
+export function Prose({ text = '' }: { text?: string }): JSX.Element {
+  return (
+    <>{text.split(/"(poolscale [^"]*)"/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</>
+  );
+}
+
+export function Reasons({ reasons }: { reasons: { message: string; detail?: string }[] }): JSX.Element {
   return (
     <ul class="reasons">
-      {reasons.map(({ message }, index) => (
-        <li key={index}>{message}</li>
+      {reasons.map(({ message, detail }, index) => (
+        <li key={index} title={detail}>
+          <Prose text={message} />
+        </li>
       ))}
     </ul>
+  );
+}
+
+interface ChoiceProps {
+  label: string;
+  value: string;
+  /** Each value's text. */
+  options: Record<string, string>;
+  /** The address that holds a value. */
+  to: (value: string) => string;
+}
+
+/** A filter that is kept in the page's address. */
+export function Choice({ label, value, options, to }: ChoiceProps): JSX.Element {
+  const all = Object.entries({ ...options, [value]: Object.hasOwn(options, value) ? options[value] : value });
+  return (
+    <select
+      aria-label={label}
+      value={value}
+      onChange={({ currentTarget }) => location.replace(to(currentTarget.value))}
+    >
+      {all.map(([each, text]) => (
+        <option key={each} value={each}>
+          {text}
+        </option>
+      ))}
+    </select>
   );
 }
 

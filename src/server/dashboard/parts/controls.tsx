@@ -1,25 +1,22 @@
 import type { JSX } from 'preact';
-import { call, type Task } from '../api.js';
+import { call, type Config, type Pool } from '../api.js';
+import { Action } from './action.js';
 
-/** `pool` is `*` for every pool. Buttons stay enabled while they work, since a disabled one loses the focus. */
-export function PoolControls({ task, pool, paused }: { task: Task; pool: string; paused: boolean }): JSX.Element {
-  const isAll = pool === '*';
-  const post = (path: string, body?: object): void => {
-    if (!task.busy) task.run(() => call('POST', path, { body }));
-  };
+/** Without a pool, for all. A pool can't resume alone while all are paused. */
+export function PoolControls({ pool, config }: { pool?: Pool; config: Config }): JSX.Element {
+  const own = config.paused ? undefined : pool;
+  const path = `pools/${own ? encodeURIComponent(own.pool) : '*'}`;
+  const paused = own ? own.paused : config.paused;
   return (
     <>
-      <button aria-busy={task.busy} onClick={() => post('run', isAll ? {} : { pool })}>
-        Run a pass
-      </button>
-      <button
-        class={paused ? 'primary' : undefined}
-        aria-busy={task.busy}
-        onClick={() => post(`pools/${encodeURIComponent(pool)}/${paused ? 'resume' : 'pause'}`)}
+      <Action run={() => call('POST', 'run', { body: { pool: pool?.pool } })}>Run a pass</Action>
+      <Action
+        kind={paused ? 'primary' : undefined}
+        run={() => call('POST', paused ? `${path}/resume?keepOwn=true` : `${path}/pause`)}
       >
         {paused ? 'Resume' : 'Pause'}
-        {isAll && ' all'}
-      </button>
+        {!own && ' all'}
+      </Action>
     </>
   );
 }
