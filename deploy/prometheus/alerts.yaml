@@ -26,6 +26,14 @@ groups:
           summary: 'Pool {{ $labels.pool }} has an error'
           description: Its rule is bad, or its cluster or cloud can't be read. "poolscale status" says which.
 
+      - alert: PoolscalePoolStale
+        expr: max by (job, pool) (poolscale_pool_state{state="stale"}) == 1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Pool {{ $labels.pool }} is stale'
+          description: Its cluster or one of its nodes does not answer. "poolscale status" says which.
+
       - alert: PoolscalePoolStuck
         expr: max by (job, pool, reason) (poolscale_pool_stuck) == 1
         for: 15m

@@ -11,7 +11,7 @@ export const ACTIONS = {
   uncordon: 'Uncordon',
   drain: 'Drain',
   replace: 'Order a replacement',
-  roll: 'Start or stop a rollout',
+  roll: 'Rollout',
   notice: 'Take a notice',
   adopt: 'Adopt',
   join: 'Admit a node',

@@ -15,7 +15,10 @@ interface Named {
 }
 
 /** By id, the names of the nodes and units that a plan lists and that have one. */
-export function namesIn(plan: Listing, snapshot: Partial<Record<'nodes' | 'neighbours' | 'pending', Named[]>>): Record<string, string> | undefined {
+export function namesIn(
+  plan: Listing,
+  snapshot: Partial<Record<'nodes' | 'neighbours' | 'pending', Named[]>>,
+): Record<string, string> | undefined {
   const { remove = [], restore = [], moves = [], unplaceable = [] } = plan;
   const ids = new Set([
     ...remove,

@@ -10,10 +10,12 @@ import type { Health, PoolFacts } from './reports.js';
 /** On top of the time between passes: how long a reading may take before the last one counts as stale. */
 const READING_GRACE_MS = 15_000;
 
+const LIMITS = ['max-nodes', 'max-hourly-cost'];
 /** A pool needs what poolscale may not or can't give it. A cause comes before its effects. */
 const STUCK = [
   ...['not-credible', 'mass-failure', 'rollout-stopped', 'breaker-open', 'refused', 'scheduler-refuses'],
-  ...['max-nodes', 'max-hourly-cost', 'price-unknown', 'unplaceable', 'ruled-out', 'cannot-grow', 'unavailable'],
+  ...LIMITS,
+  ...['price-unknown', 'unplaceable', 'ruled-out', 'cannot-grow', 'unavailable'],
   ...['replacement-failed', 'replicas-limited', 'max-replicas', 'overflow-stays', 'goal-out-of-reach', 'old-release'],
 ];
 const UNREAD = ['units-unknown', 'memory-unknown'];
@@ -58,9 +60,11 @@ export function healthWith(state: Health['state'], why: Reason | undefined, atte
 /** The weightiest thing that needs an operator. A pause hides none of these. */
 function troubleIn(pool: PoolFacts): { state: Health['state']; why: Reason } | undefined {
   const { error, reasons, stuck, held, backoff } = pool;
+  // A held machine takes up room under a limit, so settling it comes before raising that.
+  const isCrowdedOut = held.length > 0 && LIMITS.includes(stuck[0]?.code ?? '');
   const troubles: [Health['state'], Reason | undefined][] = [
     ['error', error === undefined ? undefined : errorReason(error)],
-    ['stuck', pool.paused ? undefined : stuck[0]],
+    ['stuck', pool.paused || isCrowdedOut ? undefined : stuck[0]],
     ['held', held[0] && heldReason(held[0], held.length - 1)],
     ['no-rule', unattended(pool)],
     ['stale', among(reasons, UNREAD)[0]],

@@ -36,6 +36,7 @@ const heldMachineSchema = z.object({
   machine: z.string(),
   /** A phrase that follows its name. */
   why: z.string(),
+  problem: z.string().optional().describe('Why its node is unready'),
   pricePerHour: z.number().optional(),
   currency: z.string().optional(),
   command: z.string(),

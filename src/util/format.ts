@@ -43,11 +43,6 @@ export function listSome(names: readonly string[], most = 5, count = names.lengt
   return count > most ? `${shown} and ${count - most} more` : shown;
 }
 
-/** One word of a shell command. */
-export function shellWord(word: string): string {
-  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
-}
-
 /** A command for the reader to run, in quotation marks. */
 export function command(...words: (string | number)[]): string {
   return `"poolscale ${words.map((word) => shellWord(String(word))).join(' ')}"`;

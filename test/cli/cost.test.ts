@@ -114,7 +114,9 @@ test('plan and status show what a pass would change in the cost, and pause holds
   await cluster.load('web', 8);
   // Each server costs 0.0056 and its address 0.0008; their months are capped at 3.4944 and 0.50.
   expect((await cli.run('plan')).stdout).toMatch(/0\.00 → 0\.0128 EUR \(\+0\.0128\) +0\.00 → 7\.9888 EUR/);
-  expect((await cli.run('status', '--verbose')).stdout).toContain('the next pass adds 0.0128 EUR an hour, 7.9888 EUR a month');
+  expect((await cli.run('status', '--verbose')).stdout).toContain(
+    'the next pass adds 0.0128 EUR an hour, 7.9888 EUR a month',
+  );
 
   expect(await cli.json('pause', 'web')).toEqual({ pool: 'web', paused: true, changed: true });
   expect([await cli.json('run-once'), hetzner.servers]).toMatchObject([[{ action: 'none' }], []]);

@@ -233,7 +233,16 @@ test('no secret reaches any output, event, metric or webhook', async () => {
 
   await run('rule apply rules.yaml', 'run-once');
   const { _id: id } = (await db.collection('events').findOne({ error: /echo/ }))!;
-  await bothWays('check', 'plan --rule rules.yaml', 'status', 'status --verbose', 'explain aws', 'rule list', `event show ${id}`, 'machine add hetzner');
+  await bothWays(
+    'check',
+    'plan --rule rules.yaml',
+    'status',
+    'status --verbose',
+    'explain aws',
+    'rule list',
+    `event show ${id}`,
+    'machine add hetzner',
+  );
   await Promise.all([
     run(
       'snapshot',

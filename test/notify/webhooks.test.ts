@@ -193,5 +193,24 @@ test('an open breaker is announced, with the likely cause', async () => {
   world.cluster.options.bootMs = Infinity;
   await runOnce(2);
   const reasons = receiver.taken.flatMap((notice) => notice.reasons ?? []);
-  expect(reasons).toContainEqual({ code: 'breaker-open', message: expect.stringContaining('did not join within'), fix: expect.stringContaining('poolscale resume web') });
+  expect(reasons).toContainEqual({
+    code: 'breaker-open',
+    message: expect.stringContaining('did not join within'),
+    fix: expect.stringContaining('poolscale resume web'),
+  });
+});
+
+test('a cluster that hangs is announced once, though no visit ends', async () => {
+  const { world, receiver, pass, titles } = await withReceiver({ on: ['failure'] });
+  const gate = newGate();
+  intercept(world.cluster, 'observe', async (proceed) => (await gate.pass(), proceed()));
+  const hung = pass(world.app);
+  await gate.reached;
+  for (const wait of world.app.observing) wait.since -= 95_000;
+  for (let passes = 0; passes < 2; passes++) await runReportedPass(world.app, { patient: false });
+  await eventually('it is told', () => titles().length > 0);
+  gate.open();
+  await hung;
+  await world.app.close();
+  expect(receiver.taken).toMatchObject([{ title: 'Pool web is stale', health: { state: 'stale', attention: true } }]);
 });

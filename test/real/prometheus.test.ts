@@ -48,6 +48,7 @@ test('each alert fires on its own trouble, and none on a healthy daemon', () => 
   const cases = [
     ['PoolscaleDown', series('up'), one, zero],
     ['PoolscalePassesFailing', series('poolscale_last_good_pass_timestamp_seconds'), rising, zero],
+    ['PoolscalePoolStale', ofPool('pool_state', ',state="stale"'), '1x5', one],
     ['PoolscalePoolError', ofPool('pool_error'), zero, one],
     ['PoolscalePoolStuck', ofPool('pool_stuck', ',reason="max-nodes"'), '1x5', one],
     ['PoolscaleUnitsWaiting', ofPool('pool_pending_units'), zero, one],

@@ -54,7 +54,9 @@ describe('a unit that the scheduler refuses where the planner sees room', () => 
     await world.elapse(31);
     await world.pools.updateOne({ _id: 'web' }, { $unset: { paused: '' } });
     const reading = await readingOf(world);
-    expect(stuckReasons(reading)).toMatchObject([{ code: 'scheduler-refuses', message: expect.stringContaining(MESSAGE) }]);
+    expect(stuckReasons(reading)).toMatchObject([
+      { code: 'scheduler-refuses', message: expect.stringContaining(MESSAGE) },
+    ]);
     expect(reading.plan).toMatchObject({ add: [{ units: ['api-0'] }], unplaceable: ['api-1'] });
     expect(reading.plan?.fitting).toBeUndefined();
     expect(plan(JSON.parse(JSON.stringify(reading.snapshot)))).toEqual(reading.plan);

@@ -6,7 +6,7 @@ import { parseHostKey } from '../../provision/docker/engine/address.js';
 import { readRuleFile } from '../../rules/file.js';
 import { listOffers } from '../../scaler/offers.js';
 import { pause, resume } from '../../scaler/operator/pause.js';
-import { removeMachine } from '../../scaler/operator/remove.js';
+import { orderRemoval } from '../../scaler/operator/remove.js';
 import { saveRules } from '../../scaler/operator/save-rules.js';
 import { runPass } from '../../scaler/pass.js';
 import type { OfferRow } from '../../scaler/reports.js';
@@ -153,7 +153,7 @@ export class LocalSite implements Site {
     const app = await this.app();
     const gone = (await this.ledger()).filter(({ cloudId }) => machines.some(({ id }) => id === cloudId));
     // A later pass finds out what this misses.
-    for (const { _id } of gone) await removeMachine(app, _id, true).catch(() => undefined);
+    for (const { _id } of gone) await (await orderRemoval(app, _id, true)).result.catch(() => undefined);
   }
 
   async close(): Promise<void> {

@@ -124,7 +124,13 @@ function usageLines({ cpu, memory, unmeasured }: NonNullable<PoolStatus['usage']
 }
 
 function replicasOf({ services }: PoolStatus): string | undefined {
-  return services && listSome(services.map(({ name, replicas }) => `${name} ${replicas}`), 2);
+  return (
+    services &&
+    listSome(
+      services.map(({ name, replicas }) => `${name} ${replicas}`),
+      2,
+    )
+  );
 }
 
 function usedOf({ usage }: PoolStatus): string | undefined {

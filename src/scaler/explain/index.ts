@@ -145,7 +145,7 @@ function lossesOf({ node, machine }: MergedNode): string[] {
     pinned.length > 0 && listSome(pinned, MOST_NAMED),
     loose.length > 0 && `${plural(loose.length, 'running unit')}: ${listSome(loose, MOST_NAMED)}`,
     seen?.pinned !== undefined && `${seen.pinned}, a job or a unit with local data, as last seen`,
-    Boolean(seen?.units) && `the ${plural(seen?.units ?? 0, 'unit')} that it ran when it was last seen`,
+    Boolean(seen?.units) && 'the work that it ran when it was last seen',
     Boolean(node.localData ?? machine?.localData) && 'the local data on its disk',
   ].filter((loss) => loss !== false);
 }

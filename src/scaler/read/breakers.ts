@@ -12,6 +12,7 @@ import type { Machine } from '../../model/machine.js';
 import type { Reason, TemplateLimit, Unit } from '../../model/snapshot.js';
 import { metadataOf } from '../../model/template.js';
 import { defined } from '../../util/collections.js';
+import { formatDuration } from '../../util/format.js';
 import { mendAndResume } from '../plan/grow/growth-reasons.js';
 import { COPIES } from '../plan/grow/offers.js';
 import { labelsText, reason } from '../plan/wording.js';
@@ -120,10 +121,15 @@ export class Breakers {
   }
 }
 
-export function breakerReason(pool: string, { template, metadata, misses, cause, nextTrialAt }: OpenBreaker): Reason {
+export function breakerReason(
+  pool: string,
+  { template, metadata, misses, cause, nextTrialAt }: OpenBreaker,
+  now: number,
+): Reason {
+  const wait = Math.ceil((+nextTrialAt - now) / 1000);
   const kind = `${template === undefined ? 'like' : `of templates[${template}],`} ${labelsText(metadata)}`;
   const message =
     `${misses} new machines in a row (${kind}) were of no use: ${cause}. So its breaker is open: only one trial ` +
-    `machine is rented at a time, the next not before ${nextTrialAt.toISOString()}`;
+    `machine is rented at a time${wait > 0 ? `, the next in ${formatDuration(wait)}` : ''}`;
   return reason('breaker-open', message, { fix: mendAndResume(pool) });
 }

@@ -18,7 +18,15 @@ export function heldMachines(reading: Reading): HeldMachine[] {
     const isBeyondReach = why === NOT_LISTED || (isStuck(machine) && !machine.stuck);
     const settledBy = isBeyondReach ? 'release' : [NEVER_A_NODE, NEVER_OPENED].includes(why) ? 'remove' : 'force';
     const command = `poolscale machine ${isBeyondReach ? 'release' : 'remove'} ${shellWord(_id)}${settledBy === 'force' ? ' --force' : ''}`;
-    return defined<HeldMachine>({ machine: _id, why, pricePerHour, currency, command, settledBy });
+    return defined<HeldMachine>({
+      machine: _id,
+      why,
+      problem: node.problem,
+      pricePerHour,
+      currency,
+      command,
+      settledBy,
+    });
   });
 }
 
@@ -35,10 +43,14 @@ function whyHeld({ record, plan, doubt }: Reading, machine: Machine, node: Node)
 }
 
 /** `more` machines are held besides. */
-export function heldReason({ machine, why, pricePerHour, currency, command }: HeldMachine, more = 0): Reason {
+export function heldReason({ machine, why, problem, pricePerHour, currency, command }: HeldMachine, more = 0): Reason {
   const cost =
     pricePerHour === undefined ? 'Its price is unknown' : `It costs ${formatMoney(pricePerHour, currency)} an hour`;
   const others = more > 0 ? `, and ${more} more ${more > 1 ? 'are' : 'is'} held` : '';
   const fix = `bring it back, or if that can't be done, "${command}" settles it`;
-  return reason('machines-held', `Machine ${machine} ${why}. ${cost}${others}`, { fix });
+  return reason(
+    'machines-held',
+    `Machine ${machine} ${why}.${problem ? ` Its node is unready: ${problem}.` : ''} ${cost}${others}`,
+    { fix },
+  );
 }

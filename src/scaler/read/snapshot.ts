@@ -58,7 +58,7 @@ export function snapshotOf(
     written.map((template, index) => (isChoice(template) ? template : withEntry(template, entryOf(index))));
   const daemons = view.daemons?.concat(learnt?.daemons?.filter(({ unlisted }) => unlisted) ?? []) ?? learnt?.daemons;
   const notices = [
-    ...breakers.open.map((breaker) => breakerReason(record.pool, breaker)),
+    ...breakers.open.map((breaker) => breakerReason(record.pool, breaker, watch.now)),
     ...catalogue.notices,
     ...restraints.notices,
     ...full.map(({ notice }) => notice),

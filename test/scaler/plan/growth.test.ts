@@ -19,9 +19,7 @@ describe('the count scaler', () => {
     const held = [...units(5, { pinned: true }), ...units(9, { daemon: true })];
     const result = plan({ maxContainerCount: 4 }, nodes([held]), { pending: units(4) });
     expect(result.add).toHaveLength(2);
-    expect(said(result, 'no-slots')).toBe(
-      'The pool has 9 units and only 4 slots on 1 node, so it needs 2 more nodes.',
-    );
+    expect(said(result, 'no-slots')).toBe('The pool has 9 units and only 4 slots on 1 node, so it needs 2 more nodes.');
   });
 
   it('wins over maxMemoryRatio, but still needs the memory to fit', () => {

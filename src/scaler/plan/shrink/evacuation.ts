@@ -8,7 +8,7 @@ import { reopened, type Transfer } from '../foresee.js';
 import { withOffers } from '../grow/choices.js';
 import { Pool } from '../pool.js';
 import { few, fewNodes, nameOf } from '../wording.js';
-import { strandedText } from './removal.js';
+import { itemText } from './removal.js';
 import { keptText, whyIrremovable } from './victims.js';
 
 /** The proof that nodes can go: their units, and the load that counted on them, have room on the nodes that stay. */
@@ -149,7 +149,10 @@ export function planDrain(snapshot: Snapshot, ids: readonly string[]): DrainProo
   const evacuation = evacuationBeside(pool, victims);
   const stranded = evacuation.spread(ids) && evacuation.pack(ids);
   if (stranded)
-    return { blocked: `Removing ${names} ${strandedText(stranded)} on the other ready nodes.`, isFull: true };
+    return {
+      blocked: `Removing ${names} would leave no room for ${itemText(stranded)} on the other ready nodes.`,
+      isFull: true,
+    };
   return { transfers: evacuation.transfers() };
 }
 

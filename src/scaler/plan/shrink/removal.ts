@@ -82,7 +82,7 @@ function emptyNodes(
     const afresh = stranded && victims.length > 0 && repacks-- > 0 && evacuationOf(assessment);
     if (afresh && !afresh.pack([...victims, bin.id])) evacuation = afresh;
     else if (stranded) {
-      kept.push({ cause: 'no-fit', node, detail: () => `can't be emptied: that ${strandedText(stranded)}` });
+      kept.push({ cause: 'no-fit', node, detail: () => `has the only room for ${itemText(stranded)}` });
       continue;
     }
     victims.push(bin.id);
@@ -91,6 +91,6 @@ function emptyNodes(
   return { victims, transfers: evacuation?.transfers() ?? [], kept };
 }
 
-export function strandedText({ unit, shape, cause }: Item): string {
-  return `would leave no room for ${cause === 'spare' ? `spareMemory ${formatSize(shape.memory)}` : unitText(unit)}`;
+export function itemText({ unit, shape, cause }: Item): string {
+  return cause === 'spare' ? `spareMemory ${formatSize(shape.memory)}` : unitText(unit);
 }

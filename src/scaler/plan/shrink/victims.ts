@@ -82,7 +82,11 @@ export function whyMustStay(pool: Pool, bin: Bin): Kept | undefined {
   const { node } = bin.site;
   const lasting = whyIrremovable(pool, node) ?? whyStranding(pool, node) ?? pool.scaler.whyMustStay?.(pool, bin);
   if (lasting || pool.isMaintenanceTime || bin.load === 0) return lasting;
-  return { cause: 'window', node, detail: () => `holds work, which moves only in a maintenance window: ${windowsText(pool.rule.maintenance)}` };
+  return {
+    cause: 'window',
+    node,
+    detail: () => `holds work, which moves only in a maintenance window: ${windowsText(pool.rule.maintenance)}`,
+  };
 }
 
 function whyStranding(pool: Pool, node: Node): Kept | undefined {

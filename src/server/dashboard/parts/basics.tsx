@@ -122,8 +122,15 @@ export function Loading({ error }: { error?: ApiError }): JSX.Element {
 /** A sentence with each command in it set off, so that it can be copied. */
 export function Prose({ text = '' }: { text?: string }): JSX.Element {
   return (
-    <>{text.split(/"(poolscale [^"]*)"/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</>
+    <>
+      {text.split(/"(poolscale [^"]*)"/).map((part, index) => (index % 2 ? <Command key={index} text={part} /> : part))}
+    </>
   );
+}
+
+/** It wraps between words, and not at a flag's hyphens. */
+function Command({ text }: { text: string }): JSX.Element {
+  return <code>{text.split(' ').flatMap((word, index) => [index > 0 && ' ', <span key={index}>{word}</span>])}</code>;
 }
 
 export function Reasons({ reasons }: { reasons: { message: string; detail?: string }[] }): JSX.Element {

@@ -100,12 +100,15 @@ export function Nodes({ pool, paging }: { pool: PoolDetail; paging: Paging }): J
           Node: (node) => (
             <span class="node">
               <ExplainLink pool={pool.pool} id={node.machine ?? node.id} name={node.name ?? node.id} />
-              <small>{machineText(node)}</small>
-              {node.createdAt && (
-                <small>
-                  made <Ago time={node.createdAt} />
-                </small>
-              )}
+              <small>{kindOf(node)}</small>
+              <small>
+                {node.pricePerHour !== undefined && `${money(node.pricePerHour, node.currency)} an hour, `}
+                {node.createdAt && (
+                  <>
+                    made <Ago time={node.createdAt} />
+                  </>
+                )}
+              </small>
             </span>
           ),
           State: ({ state, outdated }) => (
@@ -127,9 +130,8 @@ export function Nodes({ pool, paging }: { pool: PoolDetail; paging: Paging }): J
   );
 }
 
-function machineText({ metadata: { iaas, group, type, zone } = {}, pricePerHour, currency }: NodeRow): string {
-  const price = pricePerHour !== undefined && `${money(pricePerHour, currency)} an hour`;
-  return [[iaas, group, type, zone].filter(Boolean).join(' ') || 'fixed host', price].filter(Boolean).join(' · ');
+function kindOf({ metadata: { iaas, group, type, zone } = {} }: NodeRow): string {
+  return [iaas, group, type, zone].filter(Boolean).join(' ') || 'fixed host';
 }
 
 /** Its slots, and what its units reserve against what they use. */

@@ -1,6 +1,7 @@
 import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
+import { outcomeOf } from '../../../events/outcome.js';
 import { type Pool, type Sample, type ScalerEvent, usePoll } from '../api.js';
 import { Card, Loading } from './basics.js';
 
@@ -19,7 +20,6 @@ export function LoadCard({ pool, firstSpan }: { pool: Pool; firstSpan: Span }): 
   const events = usePoll<ScalerEvent[]>(`events?pool=${name}&since=${since}&limit=200`, everyMs);
   const [samples, setSamples] = useState<Sample[]>();
   useEffect(() => load.data && setSamples(load.data), [load.data]);
-  const byMemory = pool.limits?.maxContainerCount === undefined;
   const last = samples?.at(-1);
   const upToNow = last && !pool.stale && pool.observedAt > last.time ? [{ ...last, time: pool.observedAt }] : [];
 
@@ -38,7 +38,7 @@ export function LoadCard({ pool, firstSpan }: { pool: Pool; firstSpan: Span }): 
       {samples?.length === 0 && <p class="empty">No load was recorded in this time.</p>}
       {samples && last && (
         <>
-          <Chart samples={[...samples, ...upToNow]} events={events.data ?? []} byMemory={byMemory} />
+          <Chart samples={[...samples, ...upToNow]} events={events.data ?? []} measure={measureOf(pool)} />
           <p class="marks row fine">
             <span class="mark good">Add</span>
             <span class="mark warn">Remove</span>
@@ -59,17 +59,34 @@ const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step
 interface Props {
   samples: Sample[];
   events: ScalerEvent[];
-  byMemory: boolean;
+  measure: Measure;
 }
 
-function Chart({ samples, events, byMemory }: Props): JSX.Element {
+interface Measure {
+  /** What follows a figure. */
+  unit: string;
+  load(sample: Sample): number;
+  capacity(sample: Sample): number;
+}
+
+/** What the rule scales by. The history has no capacity in cores, so that is taken from the size of today's nodes. */
+function measureOf({ limits, usage, nodes }: Pool): Measure {
+  if (limits?.maxContainerCount !== undefined)
+    return { unit: '', load: ({ units }) => units, capacity: ({ capacity }) => capacity };
+  const cores = limits?.targetUsage?.cpu && usage && nodes?.ready ? usage.cpu.capacity / nodes.ready : 0;
+  if (cores > 0) return { unit: ' CPU', load: ({ cpu }) => cpu, capacity: (sample) => sample.nodes * cores };
+  return { unit: ' GiB', load: ({ memory }) => memory / GIB, capacity: ({ capacity }) => capacity / GIB };
+}
+
+function Chart({ samples, events, measure }: Props): JSX.Element {
+  const { unit } = measure;
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>(null);
   const marked = useRef(events);
 
   useEffect(() => {
     const element = box.current as HTMLDivElement;
-    const options = optionsFor(element, byMemory, () => marked.current);
+    const options = optionsFor(element, unit, () => marked.current);
     const chart = new uPlot(options, [[], [], [], []], element);
     const resizing = new ResizeObserver(() => chart.setSize({ width: element.clientWidth, height: HEIGHT }));
     const repaint = (): void => chart.redraw(true, true);
@@ -81,30 +98,29 @@ function Chart({ samples, events, byMemory }: Props): JSX.Element {
       resizing.disconnect();
       chart.destroy();
     };
-  }, [byMemory]);
+  }, [unit]);
 
   useEffect(() => {
     marked.current = events;
     plot.current?.setData([
       samples.map(({ time }) => Date.parse(time) / 1000),
-      samples.map(({ memory, units }) => (byMemory ? memory / GIB : units)),
-      samples.map(({ capacity }) => (byMemory ? capacity / GIB : capacity)),
+      samples.map((sample) => measure.load(sample)),
+      samples.map((sample) => measure.capacity(sample)),
       samples.map(({ nodes }) => nodes),
     ]);
-  }, [samples, events, byMemory]);
+  }, [samples, events, measure]);
 
-  const label = `Load and capacity over time, in ${byMemory ? 'GiB' : 'units'}. The events are listed below.`;
+  const label = `Load and capacity over time, in ${unit.trim() || 'units'}. The events are listed below.`;
   return <div class="chart" ref={box} role="img" aria-label={label} />;
 }
 
-function optionsFor(element: HTMLElement, byMemory: boolean, events: () => ScalerEvent[]): uPlot.Options {
+function optionsFor(element: HTMLElement, unit: string, events: () => ScalerEvent[]): uPlot.Options {
   // A canvas can't take the style sheet's colours, so they are resolved on an element at each paint.
   const probe = element.querySelector('i') ?? element.appendChild(document.createElement('i'));
   const colour = (name: string) => (): string => {
     probe.style.color = `var(--${name})`;
     return getComputedStyle(probe).color;
   };
-  const unit = byMemory ? ' GiB' : '';
   const value = (_: uPlot, figure: number | null): string => (figure === null ? '–' : `${+figure.toFixed(1)}${unit}`);
   const line = { paths: uPlot.paths.stepped?.({ align: 1 }), points: { show: false }, width: 2, value };
   const axis = {
@@ -129,7 +145,7 @@ function optionsFor(element: HTMLElement, byMemory: boolean, events: () => Scale
       {
         ...axis,
         grid: { stroke: colour('line'), width: 1 },
-        size: byMemory ? 64 : 44,
+        size: unit ? 64 : 44,
         incrs: WHOLE_STEPS,
         values: (_, figures) => figures.map((figure) => `${figure}${unit}`),
       },
@@ -150,21 +166,23 @@ const timeLabels: uPlot.Axis.DynamicValues = (_chart, times, _axis, _space, step
   return times.map((time) => new Date(time * 1000).toLocaleString(undefined, format));
 };
 
-function drawMark(chart: uPlot, { startTime, action, error }: ScalerEvent, colour: (name: string) => string): void {
+function drawMark(chart: uPlot, event: ScalerEvent, colour: (name: string) => string): void {
+  const { startTime, action } = event;
+  const outcome = outcomeOf(event);
   const { ctx, bbox } = chart;
   const x = chart.valToPos(Date.parse(startTime) / 1000, 'x', true);
   const size = MARK_SIZE * devicePixelRatio;
   if (!(x >= bbox.left - size && x <= bbox.left + bbox.width + size)) return;
   const y = bbox.top - size;
-  const direction = error === undefined ? ({ add: -1, remove: 1 }[action] ?? 0) : 0;
+  const direction = outcome === 'done' || outcome === 'running' ? ({ add: -1, remove: 1 }[action] ?? 0) : 0;
   ctx.save();
-  ctx.fillStyle = colour(error !== undefined ? 'bad' : (['good', 'muted', 'warn'][direction + 1] ?? 'muted'));
+  ctx.fillStyle = colour(outcome === 'failed' ? 'bad' : (['good', 'muted', 'warn'][direction + 1] ?? 'muted'));
   ctx.beginPath();
   if (direction !== 0) {
     ctx.moveTo(x, y + direction * size);
     ctx.lineTo(x - size, y - direction * size);
     ctx.lineTo(x + size, y - direction * size);
-  } else if (error === undefined) ctx.arc(x, y, size * 0.7, 0, 2 * Math.PI);
+  } else if (outcome !== 'failed') ctx.arc(x, y, size * 0.7, 0, 2 * Math.PI);
   else ctx.rect(x - size * 0.8, y - size * 0.8, size * 1.6, size * 1.6);
   ctx.fill();
   ctx.globalAlpha = 0.25;

@@ -23,7 +23,7 @@ export function HeldMachines({ pool: { pool, held } }: { pool: Pool }): JSX.Elem
               <ExplainLink pool={pool} id={machine} />
             </span>
           ),
-          Why: ({ why }) => `It ${why}.`,
+          Why: ({ why, problem }) => `It ${why}.${problem ? ` Its node is unready: ${problem}.` : ''}`,
           'An hour': ({ pricePerHour, currency }) =>
             pricePerHour === undefined ? 'unknown' : money(pricePerHour, currency),
           "If it's lost": ({ machine, settledBy }) => <OrderButton name={settledBy} pool={pool} machine={machine} />,

@@ -8,7 +8,7 @@ import { Conflict } from './conflict.js';
 import { type Draft, drafts, type Version } from './drafts.js';
 import { Fields } from './fields.js';
 import { Previews } from './preview.js';
-import { RemovalDialog } from './removal.js';
+import { askToRemove } from './removal.js';
 import { Replays } from './replay.js';
 import { pathOf, type Preview, type Removal } from './replies.js';
 import { etagOf, ifUnchanged, readVersion } from './stored.js';
@@ -48,7 +48,6 @@ function Editing({ pool, config, stored }: Props & { stored: Version }): JSX.Ele
   const [draft, setDraft] = useState<Draft>(() => drafts.get(pool) ?? { text: stored.text, base: stored });
   const [theirs, setTheirs] = useState(draft.base.etag === stored.etag ? undefined : stored);
   const [outcome, setOutcome] = useState<Outcome>();
-  const [removal, setRemoval] = useState<Removal>();
   const [goTo, setGoTo] = useState<{ at: number }>();
   const [{ busy, error }, setTask] = useState<{ busy?: Work; error?: string }>({});
   // State lags behind a double click, and behind typing during a request.
@@ -104,8 +103,8 @@ function Editing({ pool, config, stored }: Props & { stored: Version }): JSX.Ele
     edit({ base: { text, etag: etagOf(answer.headers) } });
     setOutcome({ ...shown, saved: answer.data });
   };
-  const askToRemove = async (): Promise<void> => setRemoval((await call<Removal>('GET', `${path}/machines`)).data);
   const remove = async (): Promise<void> => {
+    if (!(await askToRemove(pool, (await call<Removal>('GET', `${path}/machines`)).data))) return;
     await call('DELETE', path, { headers });
     drafts.drop(pool);
     location.assign(href('rules'));
@@ -131,18 +130,11 @@ function Editing({ pool, config, stored }: Props & { stored: Version }): JSX.Ele
           </a>
         )}
         {base.etag && (
-          <button class="danger" onClick={() => run('remove', askToRemove)}>
+          <button class="danger" onClick={() => run('remove', remove)}>
             Remove rule
           </button>
         )}
       </PageHead>
-      {removal && (
-        <RemovalDialog
-          title={pool === '*' ? 'Remove the default rule?' : `Remove the rule of ${pool}?`}
-          removal={removal}
-          onAnswer={(isSure) => (setRemoval(undefined), isSure && run('remove', remove))}
-        />
-      )}
       {theirs && <Conflict draft={draft} theirs={theirs} onResolve={resolve} />}
       <div class="rule-editor">
         <form class="card" aria-label="Rule" onSubmit={(event) => (event.preventDefault(), run('preview', preview))}>
