@@ -53,6 +53,7 @@ describe('six pools in trouble', () => {
     vi.spyOn(out, 'line').mockImplementation((line = '') => void lines.push(line));
     const invocation = { flags: { timeout: '5s' }, out, openApp: async () => world.app };
     expect(await status(invocation as unknown as Invocation<{ timeout: string }>)).toBe(1);
+    const timeless = (line: string) => line.replace(/the next in \w+/, 'the next later');
     const [table, causes] = [lines.slice(0, 8), lines.slice(9)];
     expect(table[1]).toMatch(/^api +ERROR +2 \(stale\) +unknown +0.012 EUR/);
     expect(table[7]).toMatch(/^web +steady +2 +6 of 8 units/);
@@ -60,7 +61,7 @@ describe('six pools in trouble', () => {
     expect(causes[0]).toMatch(/Provisioner sim could not be read: .*5s/);
     for (const [index, [pool]] of Object.entries(TROUBLES).entries()) {
       const { cause, fix } = await healthOf(world, pool);
-      if (pool !== 'api') expect(causes[index]).toBe(`${pool}: ${cause.message} ${fix}`);
+      if (pool !== 'api') expect(timeless(causes[index])).toBe(timeless(`${pool}: ${cause.message} ${fix}`));
     }
   });
 });

@@ -153,7 +153,10 @@ export class LocalSite implements Site {
     const app = await this.app();
     const gone = (await this.ledger()).filter(({ cloudId }) => machines.some(({ id }) => id === cloudId));
     // A later pass finds out what this misses.
-    for (const { _id } of gone) await (await orderRemoval(app, _id, true)).result.catch(() => undefined);
+    for (const { _id } of gone)
+      await orderRemoval(app, _id, true)
+        .then(({ result }) => result)
+        .catch(() => undefined);
   }
 
   async close(): Promise<void> {

@@ -123,7 +123,7 @@ describe('the proof of a removal', () => {
   it('fails where the units fit only in sum', () => {
     const result = plan({ maxMemoryRatio: 1, spareMemory: 0 }, nodes([sized(5), sized(5), sized(5)], EIGHT));
     expect(result).toMatchObject({ remove: [], surplus: false });
-    expect(said(result, 'kept-no-fit')).toMatch(/3 nodes.*no room for u\d+ \(5 GiB\)/);
+    expect(said(result, 'kept-no-fit')).toMatch(/3 nodes.*the only room for u\d+ \(5 GiB\)/);
   });
 
   it('keeps room for spareMemory', () => {
