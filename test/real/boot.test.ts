@@ -4,7 +4,7 @@ import type { V1Node } from '@kubernetes/client-node';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
 import { CLOUDS, interview } from '../../src/app/init/interview.js';
-import { userDataFor } from '../../src/app/init/user-data.js';
+import { dockerOverSsh, userDataFor } from '../../src/app/init/user-data.js';
 import type { EventDocument } from '../../src/events/types.js';
 import { codeBlock } from '../provision/docker/walk-through.js';
 import { newWorkspace, type Workspace } from '../support/cli.js';
@@ -194,6 +194,7 @@ describe('with a manager', () => {
       writeFileSync(manager.path(`/root/kinds/${provisioner}-${name}`), text);
       await manager.run('sh', '-nc', parse(text).runcmd[0]);
     }
+    writeFileSync(manager.path('/root/kinds/docker-over-ssh'), dockerOverSsh());
     writeFileSync(manager.path('/root/kinds/wrong'), '#cloud-config\nruncmd: 1\n');
     // What `cloud-init schema --config-file` calls, in one process for all.
     const validate = `import os

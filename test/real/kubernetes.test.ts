@@ -310,6 +310,7 @@ test('a machine whose node is named after its address is kept, and the host name
   await eventually('the pod to wait', async () => (await plan()).add.length === 1);
   for (let pass = 0; pass < 2; pass++) await cli.run('run-once');
 
+  await kube.untilRunning('shop', 1);
   expect([servers().length, rentals(), await kube.nodesRunning('shop')]).toEqual([1, 1, ['ip-10-0-0-7']]);
   const [pool] = JSON.parse((await cli.run('status', '--json')).stdout);
   expect(pool.held).toMatchObject([{ why: expect.stringContaining('may be the node ip-10-0-0-7') }]);
