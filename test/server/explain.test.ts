@@ -23,7 +23,7 @@ describe('a node', () => {
       name,
       summary: `Node ${name} is ready, and runs ${units.length} units.`,
       origin: expect.stringMatching(
-        /^Rented .* ago \(sim small\), at 0.006 EUR an hour\. The pool has 7 units and only 0/,
+        /^Rented .* ago \(sim small\), at 0.006 EUR an hour\. The pool has 7 units and no node/,
       ),
       event: event._id.toHexString(),
     });

@@ -9,6 +9,8 @@ import { NEVER_OPENED } from './new-nodes.js';
 import { NEVER_A_NODE, NOT_LISTED } from './nodes.js';
 import type { Reading } from './reading.js';
 
+const SETTLES = { release: 'gives it up', remove: 'destroys it', force: 'destroys it with all that it holds' };
+
 export function heldMachines(reading: Reading): HeldMachine[] {
   return (reading.nodes ?? []).flatMap(({ node, machine }) => {
     const why = machine && whyHeld(reading, machine, node);
@@ -43,11 +45,11 @@ function whyHeld({ record, plan, doubt }: Reading, machine: Machine, node: Node)
 }
 
 /** `more` machines are held besides. */
-export function heldReason({ machine, why, problem, pricePerHour, currency, command }: HeldMachine, more = 0): Reason {
+export function heldReason({ machine, why, problem, pricePerHour, currency, command, settledBy }: HeldMachine, more = 0): Reason {
   const cost =
     pricePerHour === undefined ? 'Its price is unknown' : `It costs ${formatMoney(pricePerHour, currency)} an hour`;
   const others = more > 0 ? `, and ${more} more ${more > 1 ? 'are' : 'is'} held` : '';
-  const fix = `bring it back, or if that can't be done, "${command}" settles it`;
+  const fix = `bring it back, or if that can't be done, "${command}" ${SETTLES[settledBy]}`;
   return reason(
     'machines-held',
     `Machine ${machine} ${why}.${problem ? ` Its node is unready: ${problem}.` : ''} ${cost}${others}`,

@@ -21,8 +21,8 @@ export function countScaler({ maxContainerCount: slots, scaleDownRatio }: Rule):
       const [have, units] = [pool.bins.length * slots, unitsOn(pool, housed)];
       if (units <= have) return undefined;
       const nodes = Math.ceil((units - have) / slots);
-      const figures = `${plural(units, 'unit')} and only ${plural(have, 'slot')} on ${plural(pool.bins.length, 'node')}`;
-      const message = `The pool has ${figures}, so it needs ${plural(nodes, 'more node')}`;
+      const room = have > 0 ? `only ${plural(have, 'slot')} on ${plural(pool.bins.length, 'node')}` : 'no node';
+      const message = `The pool has ${plural(units, 'unit')} and ${room}, so it needs ${plural(nodes, 'more node')}`;
       const detail = `${pool.bins.length} x maxContainerCount ${slots} = ${have}`;
       return { units: units - have, nodes, reason: reason('no-slots', message, { detail }) };
     },

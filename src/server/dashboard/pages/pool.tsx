@@ -105,7 +105,7 @@ function Figures({ pool }: { pool: PoolDetail }): JSX.Element {
         {fullness?.text}
       </Stat>
       <Stat label="Cost a month" value={<Costs amounts={pool.costPerMonth} />}>
-        {moneys(pool.costPerHour)} an hour{pool.unpriced > 0 && `, ${pool.unpriced} unpriced`}
+        {pool.size > 0 && `${moneys(pool.costPerHour)} an hour${pool.unpriced > 0 ? `, ${pool.unpriced} unpriced` : ''}`}
       </Stat>
     </dl>
   );
