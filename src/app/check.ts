@@ -7,7 +7,9 @@ import type { Cloud } from '../iaas/cloud.js';
 import { Secrets } from '../iaas/secrets.js';
 import { renderUserData } from '../iaas/user-data.js';
 import { ARCH_LABEL, isChoice } from '../model/choice.js';
+import { ownershipLabels } from '../model/labels.js';
 import { DEFAULT_POOL, type Rule, type Template } from '../model/rule.js';
+import type { Labels } from '../model/snapshot.js';
 import { failed, type Finding, ok, type Verdict, warning } from '../plugin/plugin.js';
 import { checkProgram } from '../plugin/script.js';
 import type { Provisioner } from '../provision/provisioner.js';
@@ -268,12 +270,18 @@ async function checkTemplate(
   }
   if (broken.has(`iaas ${template.iaas}`))
     return [...findings, about('', warning(`was not tried, because iaas ${template.iaas} failed`))];
-  if (!isChoice(template)) return [...(await driver.check(template, app.shutdown)), ...findings];
-  return [...(await checkChoice(cloud, template, app.shutdown)), ...findings];
+  const labels = ownershipLabels(app.installation, pool);
+  if (!isChoice(template)) return [...(await driver.check(template, app.shutdown, labels)), ...findings];
+  return [...(await checkChoice(cloud, template, app.shutdown, labels)), ...findings];
 }
 
 /** What a template names besides its type and zone is tried with one offer of each architecture. */
-async function checkChoice({ offers, driver }: Cloud, template: Template, signal: AbortSignal): Promise<Finding[]> {
+async function checkChoice(
+  { offers, driver }: Cloud,
+  template: Template,
+  signal: AbortSignal,
+  labels: Labels,
+): Promise<Finding[]> {
   const all = await offers.of(template, signal);
   const open = all.filter(({ facts }) => facts.unavailable === undefined);
   const inStock = [...groupBy(open, (offer) => offer.template.type ?? '')].map(([type, some]) => {
@@ -296,6 +304,6 @@ async function checkChoice({ offers, driver }: Cloud, template: Template, signal
     ...[...byArch.values()].flatMap((some) => some.slice(0, 1)),
     ...unknown.slice(0, MOST_LISTED),
   ]);
-  const findings = await Promise.all([...tried].map((offer) => driver.check(offer.template, signal)));
+  const findings = await Promise.all([...tried].map((offer) => driver.check(offer.template, signal, labels)));
   return [about('offers', stock), ...new Map(findings.flat().map((each) => [JSON.stringify(each), each])).values()];
 }

@@ -1,6 +1,9 @@
 import type { Template } from '../model/rule.js';
+import type { Labels } from '../model/snapshot.js';
+import { ignore, kindOf } from '../plugin/errors.js';
 import { findingsOf } from '../plugin/findings.js';
-import type { Finding, Verdict } from '../plugin/plugin.js';
+import { type Finding, ok, type Verdict, warning } from '../plugin/plugin.js';
+import { messageOf } from '../util/errors.js';
 
 /** One run of a cloud's checks. It has caches of its own, so that it sees the account as it is now. */
 export abstract class Checker<Api> {
@@ -9,6 +12,8 @@ export abstract class Checker<Api> {
   constructor(
     protected readonly api: Api,
     protected readonly signal: AbortSignal,
+    /** Those that a new machine would get, since a policy may go by them. */
+    protected readonly labels: Labels = {},
   ) {}
 
   async run(template: Template | undefined): Promise<Finding[]> {
@@ -26,6 +31,16 @@ export abstract class Checker<Api> {
 
   protected async noteEach(setting: string, ids: string[], judge: (id: string) => Promise<Verdict>): Promise<void> {
     for (const id of ids) await this.note(`${setting} ${id}`, () => judge(id));
+  }
+
+  /** `send` gives the real order as a dry run. What passes with time, such as a lack of stock, is only a warning. */
+  protected dryRun(send: () => Promise<unknown>): Promise<void> {
+    const judge = (error: unknown): Verdict => {
+      if (['capacity', 'quota', 'retry'].includes(kindOf(error) ?? '')) return warning(messageOf(error));
+      throw error;
+    };
+    const sending = (): Promise<unknown> => send().catch(ignore('DryRunOperation'));
+    return this.note('launch', () => sending().then(() => ok('is allowed, by a dry run'), judge));
   }
 
   protected get hasFailure(): boolean {

@@ -96,7 +96,7 @@ export interface IaasDriver {
   /** Hands over what the cloud has announced for these machines. A notice may come twice, or be for another machine. */
   readNotices?(ids: string[], take: (notices: Notice[]) => Promise<void>, signal: AbortSignal): Promise<void>;
   /** Tries the credentials or, given a template, each thing that it names. Changes nothing. */
-  check(template: Template | undefined, signal: AbortSignal): Promise<Finding[]>;
+  check(template: Template | undefined, signal: AbortSignal, labels?: Labels): Promise<Finding[]>;
   /** Tries what only shows across pools, such as a limit that they share. */
   checkPools?(pools: PoolTemplates[], signal: AbortSignal): Promise<Finding[]>;
   /** Present where the cloud has node groups of its own. `describe` and `check` then take a template with `group` too. */

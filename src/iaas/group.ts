@@ -69,8 +69,9 @@ export interface GroupDriver {
   /**
    * Removes this member and lowers `desired` by one, in one call of the cloud's. It reads the group before each try, so
    * that a lost reply or a repeat never lowers it twice; a machine that is no member, or is leaving, is left alone.
+   * One that `neverJoined` may still be starting up, and is ended in spite of that.
    */
-  remove(group: string, id: string, signal: AbortSignal, confirm?: Confirm): Promise<void>;
+  remove(group: string, id: string, signal: AbortSignal, confirm?: Confirm, neverJoined?: boolean): Promise<void>;
 }
 
 /**

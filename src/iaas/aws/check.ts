@@ -30,7 +30,7 @@ export class AwsChecker extends Checker<Api> {
     const { api, signal } = this;
     return this.note('credentials', async () => {
       await api.retrying('ec2:DescribeInstances', { MaxResults: 5 }, signal);
-      return ok(`can list the instances of ${api.region}; whether they may launch one shows only at the first create`);
+      return ok(`can list the instances of ${api.region}`);
     });
   }
 
@@ -56,7 +56,9 @@ export class AwsChecker extends Checker<Api> {
       api.all('ec2:DescribeKeyPairs', { KeyNames: [name] }, signal).then(existence),
     );
     if (this.hasFailure) return failed("can't be launched until the above is mended");
-    await orderOf({ name: 'check', labels: {}, userData }, template, lookups, signal);
+    const order = await orderOf({ name: 'check', labels: this.labels, userData }, template, lookups, signal);
+    await this.dryRun(() => api.once('ec2:RunInstances', { ...order, DryRun: true }, signal));
+    if (this.hasFailure) return failed("can't be launched until the above is mended");
     return userData || template.launchTemplate
       ? ok('is valid')
       : warning('has no userData; set it, unless the image joins by itself');

@@ -43,7 +43,7 @@ export const createAwsDriver: PluginFactory<IaasDriver> = (section, context) => 
     ...offerReader(api, reader, lookups),
     prices: priceSource(api),
     readNotices: noticeReader(api),
-    check: (template, signal) => new AwsChecker(api, signal).run(template),
+    check: (template, signal, labels) => new AwsChecker(api, signal, labels).run(template),
   };
 };
 

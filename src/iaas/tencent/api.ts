@@ -7,7 +7,7 @@ import { messageOf } from '../../util/errors.js';
 import { truncate } from '../../util/format.js';
 import { CloudApi, isPassingStatus } from '../api.js';
 import type { Settings } from './config.js';
-import { type Page, REPLIES } from './replies.js';
+import { DRY_RUN_REPLY, type Page, REPLIES } from './replies.js';
 
 /** The most items in a page and ids in a request. Without a `Limit` there are 20, even for a list of ids. */
 export const PAGE_SIZE = 100;
@@ -64,8 +64,15 @@ export function kindOfFailure(codes: string[], text: string): 'capacity' | 'quot
 
 const kindOfCode = (code: string): IaasErrorKind => firstMatch(KINDS, code) ?? 'fatal';
 
+/** Where a policy must use another name than the request's. */
+const CAM_NAMES: Record<string, string> = {
+  'vpc:DescribeSubnets': 'vpc:DescribeSubnetEx',
+  'vpc:DescribeSecurityGroups': 'cvm:DescribeSecurityGroups',
+};
+
 function adviceOn(code: string, action: string, settings: Settings): string | undefined {
-  if (DENIED.test(code)) return `allow ${action} in the key's CAM policy`;
+  if (DENIED.test(code))
+    return `allow ${[action, CAM_NAMES[action] ?? []].flat().join(' and ')} in the key's CAM policy`;
   if (code === 'AuthFailure.SignatureExpire') return "set this host's clock right";
   if (code === 'AuthFailure.TokenFailure') return `renew ${settings.nameOf('sessionToken')}`;
   if (code.startsWith('AuthFailure')) return `check ${settings.nameOf('secretId')} and ${settings.nameOf('secretKey')}`;
@@ -172,9 +179,10 @@ export class Api extends CloudApi<Settings> {
     const client = await remember(this.clients, service, () => connect(service, this.settings));
     await this.pace(action, signal);
     const send = (signal: AbortSignal): Promise<unknown> => client.request(name, input, { signal });
-    const { UserData } = input as { UserData?: string };
+    const { UserData, DryRun } = input as { UserData?: string; DryRun?: boolean };
     const errorOf = (error: unknown): IaasError => errorOfSdk(action, error, this.settings, UserData);
-    return this.exchange<unknown>({ action, send, errorOf, reply: REPLIES[action] }, signal) as Promise<Reply<A>>;
+    const reply = DryRun ? DRY_RUN_REPLY : REPLIES[action];
+    return this.exchange<unknown>({ action, send, errorOf, reply }, signal) as Promise<Reply<A>>;
   }
 
   retrying<A extends Action>(action: A, input: Input<A>, signal: AbortSignal): Promise<Reply<A>> {

@@ -3,7 +3,7 @@ import { hasCode, ignore } from '../../plugin/errors.js';
 import { failed, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize } from '../../util/format.js';
 import { Checker } from '../checker.js';
-import { type Api, UNSERVED } from './api.js';
+import { type Api, blameTemplate, UNSERVED } from './api.js';
 import { parseTemplate, type TencentTemplate, typeOf } from './config.js';
 import { GroupReader, isDisabled, stopsMembers } from './group-reader.js';
 import { Instances } from './instances.js';
@@ -24,7 +24,7 @@ export class TencentChecker extends Checker<Api> {
       await api.retrying('cvm:DescribeInstances', { Limit: 1 }, signal);
       return dryRun
         ? warning(`can list instances, but nothing will change while ${api.settings.nameOf('dryRun')} is true`)
-        : ok(`can list the instances of ${region}; the right to launch one shows at the first create`);
+        : ok(`can list the instances of ${region}`);
     });
     if (clusterId && !this.hasFailure) {
       await this.note(`clusterId ${clusterId}`, async () => {
@@ -40,8 +40,12 @@ export class TencentChecker extends Checker<Api> {
     if (this.hasFailure) return failed("can't be used as it is");
     if (template.group) return ok('is valid');
     const { userData, launchTemplate, publicBandwidth } = template;
-    await ordersOf({ name: 'check', labels: {}, userData }, template, this.catalogue, this.signal);
-    if (launchTemplate) return ok('is valid; its launchTemplate is first tried by a create');
+    const { api, catalogue, labels, signal } = this;
+    const [order] = await ordersOf({ name: 'check', labels, userData }, template, catalogue, signal);
+    if (order && !api.settings.dryRun)
+      await this.dryRun(() => api.once('cvm:RunInstances', { ...order, DryRun: true }, signal).catch(blameTemplate));
+    if (this.hasFailure) return failed("can't be used as it is");
+    if (launchTemplate) return ok('is valid');
     if (!userData) return warning('has no userData; set it, unless the image joins by itself');
     if (publicBandwidth !== undefined) return ok('is valid');
     return warning('gives no public address; set publicBandwidth, to 0 if the subnet has a NAT gateway');

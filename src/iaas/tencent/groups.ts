@@ -101,10 +101,10 @@ async function whenFree<T>(api: Api, attempt: () => Promise<T>, signal: AbortSig
 }
 
 /** `false` if the instance is no node of the config's TKE cluster. The call succeeds even where the deletion does not. */
-async function deleteNode(api: Api, id: string, signal: AbortSignal): Promise<boolean> {
+async function deleteNode(api: Api, id: string, force: boolean, signal: AbortSignal): Promise<boolean> {
   const { clusterId: ClusterId } = api.settings;
   if (!ClusterId) return false;
-  const input = { ClusterId, InstanceIds: [id], InstanceDeleteMode: 'terminate' };
+  const input = { ClusterId, InstanceIds: [id], InstanceDeleteMode: 'terminate', ...(force && { ForceDelete: true }) };
   const reply = await api.once('tke:DeleteClusterInstances', input, signal);
   if (!reply.FailedInstanceIds.includes(id)) return !reply.NotFoundInstanceIds.includes(id);
   throw new IaasError('retry', `TKE failed to delete ${id} from the cluster ${ClusterId}`);
@@ -245,14 +245,14 @@ export function groupDriver(api: Api, reader: GroupReader, instances: Instances)
     },
 
     /** The member is stopped where the group wakes stopped members, and else destroyed. */
-    async remove(groupId, reference, signal, confirm) {
+    async remove(groupId, reference, signal, confirm, neverJoined = false) {
       const id = instanceIdOf(reference);
       // Gives a function that waits for the end of what Tencent has accepted.
       const send = async (): Promise<(() => Promise<unknown>) | undefined> => {
         const group = await reader.group(groupId, signal);
         if (!(await mustRemove(group, id, signal))) return undefined;
         await confirm?.();
-        if (!stopsMembers(group) && (await deleteNode(api, id, signal))) {
+        if (!stopsMembers(group) && (await deleteNode(api, id, neverJoined, signal))) {
           // TKE names no activity, and tells the group in its own time.
           const hasLeft = async (): Promise<true | undefined> =>
             (await reader.member(groupId, id, signal)) ? undefined : true;

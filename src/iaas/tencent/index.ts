@@ -32,7 +32,7 @@ export const createTencentDriver: PluginFactory<IaasDriver> = (section, context)
     setLabels: (id, changes, signal) => instances.setLabels(id, changes, signal),
     describe: async (template, signal) => (await offerOf(parseTemplate(template), signal)).offer,
     catalogue: (template, signal) => catalogue.list(parseTemplate(template), signal),
-    check: (template, signal) => new TencentChecker(api, signal).run(template),
+    check: (template, signal, labels) => new TencentChecker(api, signal, labels).run(template),
   };
 };
 

@@ -167,3 +167,5 @@ export type LaunchConfiguration = z.output<typeof launchConfiguration>;
 export type Member = z.output<typeof member>;
 export type Activity = z.output<typeof activity>;
 export type NodePool = z.output<typeof nodePool>;
+
+export const DRY_RUN_REPLY = z.object({ RequestId: z.string() });

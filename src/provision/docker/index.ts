@@ -70,9 +70,10 @@ async function check(config: DockerConfig, hosts: Hosts, now: number, signal: Ab
   const { tls, ssh } = config.access;
   const engines = config.nodes.map((host) => hosts.ofFixed(host));
   const checkEngine = (engine: Engine): Promise<Finding[]> =>
-    findingsOf(`node ${engine.label}`, signal, async () =>
-      ok(`runs Docker ${(await readInfo(engine, signal)).ServerVersion}`),
-    );
+    findingsOf(`node ${engine.label}`, signal, async () => {
+      const { ServerVersion } = await readInfo(engine, signal);
+      return engine.tooOld ?? ok(`runs Docker ${ServerVersion}`);
+    });
   const reached = await Promise.all(engines.map(checkEngine));
   // Engines do the pulling, so one of them tries the credentials. It does not store them.
   const engine = engines.find((_, index) => reached[index]?.[0]?.status === 'ok');

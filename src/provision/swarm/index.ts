@@ -3,6 +3,7 @@ import { type Finding, ok, type Plugin, type PluginFactory } from '../../plugin/
 import { plural } from '../../util/format.js';
 import { enrol } from '../docker/enrol.js';
 import { hostNameWarnings } from '../match.js';
+import type { Engine } from '../docker/engine/engine.js';
 import type { Provisioner } from '../provisioner.js';
 import { ClusterCache } from '../scheduler/cache.js';
 import { swarmActions } from './actions.js';
@@ -29,7 +30,7 @@ export const createSwarmProvisioner: PluginFactory<Provisioner> = (section, cont
       measureTasks((await cache.read({ ...request, fresh: false })).state, request, config, clock),
     scale: (request, action) => scaleService(manager, request, action),
     ...swarmActions(manager, poolLabel, clock),
-    check: (signal) => check(`manager ${engine.label}`, manager, poolLabel, signal),
+    check: (signal) => check(engine, manager, poolLabel, signal),
     close() {
       engine.close();
       return Promise.resolve(workers?.close());
@@ -37,7 +38,8 @@ export const createSwarmProvisioner: PluginFactory<Provisioner> = (section, cont
   };
 };
 
-function check(subject: string, manager: Manager, poolLabel: string, signal: AbortSignal): Promise<Finding[]> {
+function check(engine: Engine, manager: Manager, poolLabel: string, signal: AbortSignal): Promise<Finding[]> {
+  const subject = `manager ${engine.label}`;
   return findingsOf(subject, signal, async () => {
     const { nodes, services } = await manager.state(signal);
     (await manager.events(signal)).on('error', () => undefined).destroy();
@@ -47,7 +49,10 @@ function check(subject: string, manager: Manager, poolLabel: string, signal: Abo
     const unlabelled = workers.filter(({ Spec }) => !Spec.Labels?.[poolLabel]).map(nameOf);
     const labelFix = `add it with "docker node update --label-add ${poolLabel}=POOL NODE"`;
     return [
-      { subject, ...ok(`has ${plural(nodes.length, 'node')} and ${plural(services.size, 'service')}`) },
+      {
+        subject,
+        ...(engine.tooOld ?? ok(`has ${plural(nodes.length, 'node')} and ${plural(services.size, 'service')}`)),
+      },
       ...warningAbout('quorum', away, "out of the other managers' reach; bring each back, or demote it"),
       ...warningAbout('poolLabel', unlabelled, `no ${poolLabel} label; for a worker to count in a pool, ${labelFix}`),
       ...hostNameWarnings(workers.map((node) => ({ name: nameOf(node) }))),

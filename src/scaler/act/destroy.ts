@@ -160,7 +160,7 @@ function removeMember(job: Job, machine: Machine, confirm: Confirm): Promise<voi
     await confirm();
     void job.step(machine, `destroying ${cloudId} at ${iaas}`);
     try {
-      await cloud.groups.remove(group, cloudId, job.heldSignal, confirm);
+      await cloud.groups.remove(group, cloudId, job.heldSignal, confirm, machine.evidence?.ground === 'never-joined');
     } catch (error) {
       if (kindOf(error) !== 'fatal') throw error;
       const sizes = await cloud.readGroup(group, job.heldSignal).catch(() => undefined);

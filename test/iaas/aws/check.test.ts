@@ -12,7 +12,7 @@ const FULL = {
 };
 
 describe('check', () => {
-  it('tries the credentials and each thing that a template names, and only reads', async () => {
+  it('tries the credentials and each thing that a template names, and launches nothing', async () => {
     const { cloud, driver } = await aws();
     await cloud.addNodegroup('prod', 'web');
     const findings = [];
@@ -26,12 +26,25 @@ describe('check', () => {
       'ok subnets subnet-0a',
       'ok securityGroups sg-01',
       'ok keyName ops',
+      'ok launch',
       'ok template',
       'ok group prod/web',
       'ok image of group prod/web',
       'ok template',
     ]);
-    expect(cloud.requestsTo(/^(?!Describe)/)).toEqual([]);
+    expect(cloud.requestsTo(/^(?!Describe)/)).toMatchObject([{ action: 'RunInstances', input: { DryRun: 'true' } }]);
+    expect(cloud.instances.filter(({ clientToken }) => clientToken === 'check')).toEqual([]);
+  });
+
+  it.each([
+    ['UnauthorizedOperation', 'failed', 'allow ec2:RunInstances'],
+    ['InsufficientInstanceCapacity', 'warning', 'InsufficientInstanceCapacity'],
+  ])('sends the order with its tags, and takes %s as %s', async (code, status, text) => {
+    const { cloud, driver } = await aws();
+    cloud.fail('RunInstances', code);
+    const findings = await driver.check(FULL, signal, { 'poolscale-installation': 'prod' });
+    expect(findings).toContainEqual({ subject: 'launch', status, message: expect.stringContaining(text) });
+    expect(JSON.stringify(cloud.requestsTo('RunInstances'))).toContain('poolscale-installation');
   });
 
   it.each([
@@ -43,6 +56,7 @@ describe('check', () => {
     [{ subnets: 'subnet-0b' }, 'template', 'has none in zone'],
     [{ securityGroups: 'sg-0404' }, 'securityGroups sg-0404', "template's securityGroups"],
     [{ keyName: 'nobody' }, 'keyName nobody', "template's keyName"],
+    [{ instanceProfile: 'nobody' }, 'launch', "template's instanceProfile"],
     [{ launchTemplate: 'nothing' }, 'template', "template's launchTemplate"],
     [{ keyname: 'ops' }, 'template', 'did you mean "keyName"'],
   ])('fails %j with the fix', async (changes, subject, fix) => {

@@ -13,13 +13,15 @@ const faultsOf = (findings: Finding[]) =>
     .map(({ status, subject, message }) => `${status} ${subject}: ${message}`);
 
 describe('checking Tencent', () => {
-  it('passes a sound account, template and group, and only reads', async () => {
+  it('passes a sound account, template and group, and launches nothing', async () => {
     const { cloud, driver, group } = await tencentGroup({ nodePool: {} }, { clusterId: CLUSTER });
     const findings: Finding[] = [];
     for (const template of [undefined, FULL, { iaas: 'tc', group: group.id }]) {
       findings.push(...(await driver.check(template, signal)));
     }
-    expect([findings.length, faultsOf(findings), cloud.requestsTo(/^(?!Describe)/)]).toEqual([13, [], []]);
+    expect([findings.length, faultsOf(findings)]).toEqual([14, []]);
+    expect(cloud.requestsTo(/^(?!Describe)/)).toMatchObject([{ action: 'RunInstances', input: { DryRun: true } }]);
+    expect(cloud.instances.filter(({ name }) => name === 'check')).toEqual([]);
     expect(findings.map(({ message }) => message)).toContain('family S5, 2 CPU, 4 GiB, 0.5 an hour');
   });
 
@@ -31,6 +33,7 @@ describe('checking Tencent', () => {
     [{ securityGroups: 'sg-missing1' }, /^failed securityGroups sg-missing1: does not exist/],
     [{ keyIds: 'skey-missing1' }, /^failed keyIds skey-missing1: does not exist/],
     [{ tags: { qcloud: 'x' } }, /^failed template.*reserved/],
+    [{ launchTemplate: 'lt-missing1' }, /^failed launch.*LaunchTemplateNotFound/],
     [{ sshKeys: [] }, /^failed template.*unknown key/],
     [{ userData: undefined }, /^warning template: has no userData/],
     [{ publicBandwidth: undefined }, /^warning template.*publicBandwidth/],
@@ -47,6 +50,7 @@ describe('checking Tencent', () => {
     expect(faultsOf(await driver.check(FULL, signal))).toEqual([
       expect.stringMatching(/^warning type.*sold out/),
       expect.stringMatching(/^warning image.*cvm:DescribeImages/),
+      expect.stringMatching(/^warning launch.*SoldOut/),
     ]);
   });
 

@@ -103,6 +103,12 @@ describe('removal through TKE', () => {
     expect((await failureOf(remove())).message).toContain("TKE's deletion");
   });
 
+  it.each([true, undefined])('is forced only for a member that was never seen to join: %s', async (neverJoined) => {
+    const { cloud, driver, group, member } = await tencentGroup({ nodePool: {} }, TKE);
+    await driver.groups!.remove(group.id, member.instance.id, new AbortController().signal, undefined, neverJoined);
+    expect(cloud.requestsTo('DeleteClusterInstances').map(({ input }) => input.ForceDelete)).toEqual([neverJoined]);
+  });
+
   it('leaves to Auto Scaling a member that never joined the cluster', async () => {
     const { cloud, group, member, remove } = await tencentGroup({ nodePool: {} }, TKE);
     member.unjoined = true;

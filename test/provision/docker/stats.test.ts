@@ -32,12 +32,13 @@ function setUp(section = {}) {
     all.push(containers);
     const seen = { requests: [] as string[], connections: 0 };
     const server = createServer((request, response) => {
-      const [, id = ''] = /^\/containers\/(\w+)\/stats\?stream=false&one-shot=true$/.exec(request.url ?? '') ?? [];
+      if (request.url === '/_ping') return void response.setHeader('Api-Version', api).end('OK');
+      const [, id = ''] =
+        /^\/v[\d.]+\/containers\/(\w+)\/stats\?stream=false&one-shot=true$/.exec(request.url ?? '') ?? [];
       const container = containers[id] ?? 404;
       seen.requests.push(id);
       if (container === 'hang') return;
       setTimeout(() => {
-        response.setHeader('Api-Version', api);
         if (typeof container === 'number') return response.writeHead(container).end('{"message":"it went wrong"}');
         if (container === 'stopped')
           return response.end('{"cpu_stats":{"cpu_usage":{"total_usage":0}},"memory_stats":{}}');

@@ -22,6 +22,7 @@ async function against(replies: Record<string, Reply[]>) {
   };
   const lines: string[] = [];
   const answer = async (line: string, response: ServerResponse) => {
+    if (line === 'GET /_ping') return send(response, ok('OK'));
     lines.push(line);
     if (line === 'GET /events') return response.flushHeaders();
     const queue = all[line] ?? [{ status: 404, body: { message: 'not found' } }];

@@ -90,5 +90,5 @@ test('a worker that poolscale did not rent is dialled where the swarm has it, an
   expect((await measure()).problems).toEqual([
     expect.stringMatching(/^The use on a is unknown: .*no entry; .*workers/),
   ]);
-  expect(worker.requests.map(({ url }) => url.pathname)).toEqual([`/containers/${'c'.repeat(64)}/stats`]);
+  expect(worker.requests.map(({ url }) => url.pathname)).toEqual(['/_ping', `/containers/${'c'.repeat(64)}/stats`]);
 });

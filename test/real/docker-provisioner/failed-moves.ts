@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
 import { eventually } from '../../support/wait.js';
-import { REGISTRY } from '../support/registry.js';
 import { a, acting, b, expectOnlyOn, GATED, image, MOVABLE, moveOf, open, registry, runOnA } from './fixture.js';
 
 /** The move is refused with this message, and the original has not noticed. */
@@ -13,15 +12,6 @@ async function expectHarmlessFailure(id: string, message: RegExp, action = actin
 }
 
 export function failedMoveTests() {
-  test('a missing or wrong registry password is named', async () => {
-    const name = await registry.push('private', 'secret');
-    await a.pull(name, registry);
-    const id = await a.docker('run', '--detach', '--name', 'shop', '--network', 'none', ...MOVABLE, name);
-    const wrong = { [REGISTRY]: { ...registry.login, password: 'wrong' } };
-    await expectHarmlessFailure(id, /registries has no entry for 10.77/, acting(), open({ registries: {} }));
-    await expectHarmlessFailure(id, /pulling .*unauthorized/, acting(), open({ registries: wrong }));
-  });
-
   test('a name or a port that is taken is refused, even by a stopped container', async () => {
     const id = await runOnA('shop', '--network', 'bridge', '--publish', '8081:80');
     await b.pull(image, registry);

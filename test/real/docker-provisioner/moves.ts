@@ -134,6 +134,18 @@ export function moveTests() {
     expect((await a.inspect('shop')).Image).toBe(original.Image);
   });
 
+  test('an image that the target may not pull is streamed to it, and keeps its tag', async () => {
+    const name = await registry.push('private', 'secret');
+    await a.pull(name, registry);
+    const id = await a.docker('run', '--detach', '--name', 'shop', '--network', 'none', ...MOVABLE, name);
+    const { Image } = await a.inspect('shop');
+
+    await open({ registries: {} }).move!(moveOf(id), acting());
+
+    await expectOnlyOn(b);
+    expect(await b.inspect('shop')).toMatchObject({ Image, Config: { Image: name } });
+  });
+
   test('an image from no registry is streamed between the engines, over SSH too', async () => {
     const [from, to] = await Promise.all([enrolOverSsh(a), enrolOverSsh(b)]);
     try {

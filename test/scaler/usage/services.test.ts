@@ -40,12 +40,11 @@ async function shopWorld(rule: object = {}) {
 }
 
 test('one pass orders the machines and sets the count, each in an event with the figures', async () => {
-  const world = await shopWorld();
+  // A rebalance after the add would race with the new replicas for the new nodes.
+  const world = await shopWorld({ preventRebalance: true });
   world.setSignal(1200);
   const { errors } = await world.pass();
-  // Which node gets how many depends on whether the count or the machines come first.
-  const waiting = world.cluster.pendingOf('web');
-  expect([errors, world.shop.replicas, world.loads().length, waiting]).toEqual([[], 12, 3, []]);
+  expect([errors, world.shop.replicas, world.loads()]).toEqual([[], 12, [4, 4, 4]]);
   const [add, scale, ...others] = await world.history();
   expect([add.action, add.plan?.add.length, others]).toEqual(['add', 2, []]);
   expect(scale).toMatchObject({ action: 'scale', plan: { scale: [{ service: 'shop', from: 4, to: 12 }] } });

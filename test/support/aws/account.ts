@@ -130,7 +130,7 @@ export class Account {
     return { id: found[0], number, ...versions[number - 1] };
   }
 
-  private checkLaunch({ type, zone, image, spot }: Launch) {
+  checkLaunch({ type, zone, image, spot }: Launch) {
     const { types, images, imageAliases, zones } = this.catalogue;
     const found = images[imageAliases[image] ?? image];
     if (!found || found.removed) throw new Refusal('InvalidAMIID.NotFound', `The image id '[${image}]' does not exist`);

@@ -90,6 +90,7 @@ function byIds({ account }: Fleet, ids: string[]) {
 }
 
 const launchShape = {
+  DryRun: flag.optional(),
   MinCount: z.literal('1'),
   MaxCount: z.literal('1'),
   ClientToken: z.string().regex(/^[ -~]{1,64}$/),
@@ -165,7 +166,7 @@ export const INSTANCE_ACTIONS = {
         throw new Refusal('InvalidParameterCombination', 'With network interfaces, these belong to the interface.');
       const image = input.ImageId ?? base?.image;
       if (!image) throw new Refusal('MissingParameter', 'The request must contain the parameter ImageId');
-      const instance = account.launch({
+      const launch = {
         image,
         type: input.InstanceType ?? base?.type ?? 'm1.small',
         zone: zone ?? account.catalogue.zones[0],
@@ -173,8 +174,10 @@ export const INSTANCE_ACTIONS = {
         userData: input.UserData?.toString() ?? base?.userData,
         clientToken: input.ClientToken,
         spot: input.InstanceMarketOptions && { code: 'fulfilled', updated: new Date(account.now()) },
-      });
-      account.launches.set(scope, { parameters, instance });
+      } as const;
+      account.checkLaunch(launch);
+      if (input.DryRun) throw new Refusal('DryRunOperation', 'The request would have succeeded.');
+      account.launches.set(scope, { parameters, instance: account.launch(launch) });
     }
     const first = account.launches.get(scope)!;
     if (first.parameters !== parameters) throw new Refusal('IdempotentParameterMismatch');

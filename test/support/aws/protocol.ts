@@ -16,6 +16,7 @@ export interface StandInRequest {
 /** Every other code comes with 400. */
 const STATUSES: Record<string, number> = {
   AuthFailure: 401,
+  DryRunOperation: 412,
   AccessDenied: 403,
   AccessDeniedException: 403,
   InvalidClientTokenId: 403,

@@ -45,6 +45,8 @@ export interface TencentOptions {
 export const isLiving = ({ state }: StandInInstance) => !['TERMINATING', 'SHUTDOWN', 'LAUNCH_FAILED'].includes(state);
 
 /** The CVM state of one account in one region. */
+type Launch = Partial<StandInInstance> & { type: string; zone: string; image: string };
+
 export class Account {
   readonly region: string;
   readonly now: () => number;
@@ -101,8 +103,8 @@ export class Account {
     return [...this.soldOut].some((key) => key.split('/').every((part, i) => part === '*' || part === wanted[i]));
   }
 
-  /** Throws what `RunInstances` would, or gives a pending instance and the end of its launch. */
-  launch(fields: Partial<StandInInstance> & { type: string; zone: string; image: string }, wantsPublicIp = false) {
+  /** Throws what `RunInstances` would. */
+  checkLaunch(fields: Launch) {
     const { type, zone, image } = fields;
     const { zones, types, images } = this.catalogue;
     if (!zones.includes(zone)) throw new Refusal('InvalidZone.MismatchRegion', `The zone ${zone} does not exist.`);
@@ -114,6 +116,11 @@ export class Account {
     if (this.instances.filter(isLiving).length >= this.settings.instanceLimit) {
       throw new Refusal('LimitExceeded.InstanceQuota');
     }
+  }
+
+  /** Gives a pending instance and the end of its launch. */
+  launch(fields: Launch, wantsPublicIp = false) {
+    this.checkLaunch(fields);
     const { visible } = this.settings;
     const instance = this.addInstance({ ...fields, state: 'PENDING', failure: this.doomed.shift(), visible });
     if (wantsPublicIp) instance.publicIp = instance.privateIp?.replace('127.10.', '127.20.');

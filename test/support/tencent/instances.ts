@@ -30,6 +30,7 @@ const ORDER = {
   VirtualPrivateCloud: part({ VpcId: z.string(), SubnetId: z.string() }),
   SecurityGroupIds: ids('sg').optional(),
   LoginSettings: part({ KeyIds: ids('skey') }),
+  DryRun: z.boolean().optional(),
   CamRoleName: z.string().optional(),
   SystemDisk: part({ DiskType: z.string().optional(), DiskSize: z.int().min(20).optional() }),
   InternetAccessible: part({
@@ -83,6 +84,7 @@ function runInstances({ account }: Fleet, order: Order) {
     userData: order.UserData && Buffer.from(order.UserData, 'base64').toString(),
     tags: toMap(order.TagSpecification.flatMap(({ Tags }) => Tags)),
   };
+  if (order.DryRun) return (account.checkLaunch(fields), {});
   const { id } = account.launch(fields, Boolean(order.InternetAccessible?.InternetMaxBandwidthOut)).instance;
   if (order.ClientToken) account.tokens.set(order.ClientToken, { id, parameters });
   return { InstanceIdSet: [id] };

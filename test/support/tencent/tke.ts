@@ -57,7 +57,12 @@ export const TKE_ACTIONS = {
     return { PodLimitsInstanceSet: PodLimits ? zones.map((Zone) => ({ Zone, PodLimits })) : null };
   }),
   DeleteClusterInstances: action(
-    { ClusterId: z.string(), InstanceIds: ids('ins').min(1), InstanceDeleteMode: z.literal('terminate') },
+    {
+      ClusterId: z.string(),
+      InstanceIds: ids('ins').min(1),
+      InstanceDeleteMode: z.literal('terminate'),
+      ForceDelete: z.boolean().optional(),
+    },
     deleteInstances,
   ),
 };

@@ -6,6 +6,7 @@ import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import { inspect } from 'node:util';
 import type Docker from 'dockerode';
+import { type Verdict, warning } from '../../../plugin/plugin.js';
 import { DeadlineError, unlessAborted, withDeadline } from '../../../util/deadline.js';
 import { attempt, codeOf, messageOf } from '../../../util/errors.js';
 import { formatDuration, truncate } from '../../../util/format.js';
@@ -22,6 +23,10 @@ const NOBODY_THERE = ['ECONNREFUSED', 'EHOSTUNREACH', 'EHOSTDOWN', 'ETIMEDOUT'];
 /** What the Docker client says at the far end of SSH. */
 const NO_DAEMON = /connect: (connection refused|no such file)|Is the docker daemon running/;
 
+/** Docker 28.3's. Later versions drop fields, and an engine serves every version from its floor to its own. */
+const NEWEST_API = 1.51;
+const OLDEST_API = 1.41;
+
 /** The engine is silent or broken. Any other failure may be poolscale's own, such as an expired certificate. */
 export class EngineDownError extends HttpError {}
 
@@ -33,9 +38,11 @@ export function withBody<Options extends object>(body: object, query: object = {
 /** A client of one Docker engine. It connects on first use. */
 export class Engine {
   readonly label: string;
-  /** As the last reply to a `get` told it. */
+  /** Its own newest, once it has been asked. */
   apiVersion?: number;
   private readonly agent: Agent;
+  /** The newest that both sides know, such as `v1.41`. Empty where the engine names none. */
+  private agreed?: string;
 
   constructor(
     endpoint: Endpoint,
@@ -54,9 +61,10 @@ export class Engine {
     const { default: Dockerode } = await import('dockerode');
     if (signal) setMaxListeners(0, signal);
     try {
-      return await withDeadline({ what: 'it', ms: this.access.timeoutMs + extraMs, signal }, (limit) =>
-        unlessAborted(work(clientFor(Dockerode, this.agent, limit)), limit),
-      );
+      return await withDeadline({ what: 'it', ms: this.access.timeoutMs + extraMs, signal }, async (limit) => {
+        const version = this.agreed ?? (await this.agree(limit));
+        return unlessAborted(work(clientFor(Dockerode, this.agent, version, limit)), limit);
+      });
     } catch (error) {
       signal?.throwIfAborted();
       throw this.failure(what, error);
@@ -66,8 +74,13 @@ export class Engine {
   /** A GET within the usual time limit. It takes a fraction of dockerode's CPU time, for calls that come in thousands. */
   async get(what: string, path: string, signal: AbortSignal): Promise<unknown> {
     try {
-      const { statusCode, apiVersion, body } = await getText(this.agent, path, this.access.timeoutMs, signal);
-      this.apiVersion = Number(apiVersion) || undefined;
+      const version = this.agreed ?? (await this.agree(signal));
+      const { statusCode, body } = await getText(
+        this.agent,
+        `${version && `/${version}`}${path}`,
+        this.access.timeoutMs,
+        signal,
+      );
       const json = attempt((): unknown => JSON.parse(body));
       if (statusCode !== 200) throw Object.assign(new Error(`status ${statusCode}`), { statusCode, json });
       // Docker 20.10 sends nothing about a container that stops while the request waits.
@@ -79,9 +92,25 @@ export class Engine {
     }
   }
 
+  /** For `check`, once the engine has answered. */
+  get tooOld(): Verdict | undefined {
+    if ((this.apiVersion ?? Infinity) >= OLDEST_API) return undefined;
+    return warning(
+      `has API ${this.apiVersion?.toFixed(2)}, and poolscale needs ${OLDEST_API}; upgrade it to Docker 20.10 or later`,
+    );
+  }
+
+  private async agree(signal: AbortSignal): Promise<string> {
+    const { apiVersion } = await getText(this.agent, '/_ping', this.access.timeoutMs, signal);
+    this.apiVersion = Number(apiVersion) || undefined;
+    return (this.agreed = this.apiVersion ? `v${Math.min(this.apiVersion, NEWEST_API).toFixed(2)}` : '');
+  }
+
   private failure(what: string, error: unknown): HttpError {
     if (error instanceof HttpError) return error;
     const { statusCode, json } = error as { statusCode?: number; json?: { message?: string } };
+    // It may have been upgraded or downgraded.
+    if (statusCode === undefined || statusCode === 400) this.agreed = undefined;
     const cause = truncate((json?.message ?? messageOf(error)).trim(), 500);
     const isSilent = error instanceof DeadlineError || NOBODY_THERE.includes(codeOf(error) ?? '');
     const isDown = isSilent || NO_DAEMON.test(cause) || (statusCode ?? 0) >= 500;
@@ -162,9 +191,9 @@ function agentFor(dial: () => Duplex): Agent {
 }
 
 /** A client whose every call aborts with `abortSignal`; several of dockerode's methods take none of their own. */
-function clientFor(Dockerode: typeof Docker, agent: Agent, abortSignal: AbortSignal): Docker {
+function clientFor(Dockerode: typeof Docker, agent: Agent, version: string, abortSignal: AbortSignal): Docker {
   const docker = withoutDockerHost(
-    () => new Dockerode({ protocol: 'http', host: HOST, agent } as Docker.DockerOptions),
+    () => new Dockerode({ protocol: 'http', host: HOST, agent, version } as Docker.DockerOptions),
   );
   const dial = docker.modem.dial.bind(docker.modem);
   docker.modem.dial = (options, done) => {

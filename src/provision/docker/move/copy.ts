@@ -3,6 +3,7 @@ import type Docker from 'dockerode';
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Labels } from '../../../model/snapshot.js';
 import { remember } from '../../../util/collections.js';
+import { messageOf } from '../../../util/errors.js';
 import { tolerate } from '../../http.js';
 import type { Registries } from '../config.js';
 import {
@@ -43,23 +44,28 @@ export async function placeImage(container: Container, route: Route, registries:
   const { source, target, signal } = route;
   const given = referenceOf(container);
   const digests = ((await findImage(source, container.Image, signal))?.RepoDigests ?? []).map(parseReference);
-  const origin = given?.digest ? given : (digests.find((one) => one.canonical === given?.canonical) ?? digests[0]);
-  const exact = origin ? `${origin.repository}@${origin.digest}` : container.Image;
+  const listed = given?.digest ? given : (digests.find((one) => one.canonical === given?.canonical) ?? digests[0]);
+  const wanted = listed ? `${listed.repository}@${listed.digest}` : container.Image;
 
-  if (!(await findImage(target, exact, signal)))
-    await (origin ? pull(exact, route, registries) : sendImage(exact, route));
+  // The containerd store gives a digest even to an image that no registry has.
+  const sent = (await findImage(target, wanted, signal))
+    ? undefined
+    : await (listed
+        ? pull(wanted, route, registries).catch(sendInstead(container.Image, route))
+        : sendImage(wanted, route));
+  const [origin, exact] = sent ? [undefined, sent] : [listed, wanted];
   const id = (await findImage(target, exact, signal))?.Id;
   if (!id) throw new Error(`the image ${exact} did not arrive on ${target.label}`);
 
-  if (given?.digest) return { id, reference: container.Config.Image };
-  if (!given?.tag) return { id, reference: exact };
+  if (origin && given?.digest) return { id, reference: container.Config.Image };
+  if (!given?.tag || given.digest) return { id, reference: exact };
   const { repository: repo, tag } = given;
   const tagged = `${repo}:${tag}`;
   const onTarget = await findImage(target, tagged, signal);
   if (!onTarget && (await findImage(source, tagged, signal))?.Id === container.Image) {
     await target.request(`tagging ${tagged}`, { signal }, (docker) => docker.getImage(id).tag({ repo, tag }));
   } else if (onTarget?.Id !== id) {
-    return { id, reference: origin?.canonical === given.canonical ? `${tagged}@${origin.digest}` : exact };
+    return { id, reference: origin && origin.canonical === given.canonical ? `${tagged}@${origin.digest}` : exact };
   }
   return { id, reference: container.Config.Image };
 }
@@ -80,24 +86,40 @@ function pull(exact: string, { target, signal }: Route, registries: Registries):
   });
 }
 
-/** An image that came from no registry is streamed from engine to engine. Saved by its id, it carries no tags. */
-function sendImage(id: string, { source, target, signal }: Route): Promise<void> {
+/** For `catch` after a pull. */
+function sendInstead(id: string, route: Route): (failure: unknown) => Promise<string> {
+  return (failure) => {
+    route.signal?.throwIfAborted();
+    return sendImage(id, route).catch((error: unknown) => {
+      throw new Error(`${messageOf(failure)}; then ${messageOf(error)}`, { cause: error });
+    });
+  };
+}
+
+/**
+ * Streams an image from engine to engine, and gives its id there: the classic store and containerd's work ids out
+ * differently. Saved by its id, it carries no tags.
+ */
+function sendImage(id: string, { source, target, signal }: Route): Promise<string> {
   const options = { signal, extraMs: TRANSFER_MS };
   return source.request('saving an image', options, async (from) => {
     const archive = await from.getImage(id).get();
-    await target
+    const said = await target
       .request('loading an image', options, async (to) => readProgress(await to.loadImage(archive, { quiet: true })))
       .finally(() => (archive as NodeJS.ReadStream).destroy());
+    return /Loaded image ID: (sha256:\w+)/.exec(said)?.[1] ?? id;
   });
 }
 
 /** An engine answers 200 at once, and reports a later failure as a line of its progress. */
-async function readProgress(progress: NodeJS.ReadableStream): Promise<void> {
-  for (const line of (await text(progress)).split('\n')) {
+async function readProgress(progress: NodeJS.ReadableStream): Promise<string> {
+  const said = await text(progress);
+  for (const line of said.split('\n')) {
     if (!line.startsWith('{')) continue;
     const { errorDetail } = JSON.parse(line) as { errorDetail?: { message?: string } };
     if (errorDetail) throw new Error(errorDetail.message);
   }
+  return said;
 }
 
 /** Engines before Docker 25 can make two networks of one name when they are asked at once. */
