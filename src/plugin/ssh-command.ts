@@ -28,7 +28,7 @@ export async function runOverSsh(
     const lost = (): void => reject(new Error('the SSH connection closed'));
     client.on('error', reject).on('close', lost);
     client.on('ready', () =>
-      client.setNoDelay(true).exec(command, (error, channel) => {
+      client.exec(command, (error, channel) => {
         if (error) return reject(error);
         let bytes = 0;
         const [stdout, stderr] = [channel, channel.stderr].map((stream) => {
@@ -48,7 +48,7 @@ export async function runOverSsh(
         else input.on('error', reject).pipe(channel);
       }),
     );
-    client.connect({ readyTimeout: 0, ...login });
+    client.connect({ readyTimeout: 0, ...login }).setNoDelay(true);
   });
   try {
     return await unlessAborted(running, signal);

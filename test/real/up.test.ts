@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { appendFileSync, cpSync, symlinkSync } from 'node:fs';
+import { appendFileSync, cpSync, readFileSync, symlinkSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -77,12 +77,15 @@ describe('a swarm', { timeout: LONG_MS }, () => {
   test('comes up from an empty folder, through kills and a bad download, with nothing made twice', async () => {
     cli = workspace();
     await killOnce('the manager', () => creates().includes('/servers'));
-    await killOnce('the swarm', () => machinesLike(/-manager$/)[0].run('docker', 'node', 'ls'));
-    [manager] = machinesLike(/-manager$/);
+    manager = await eventually('its boot', () => machinesLike(/-manager$/)[0]);
+    // However late the kill comes, it comes before Node.js is there.
+    manager.setOutage(/nodejs/);
+    await killOnce('the swarm', () => manager.run('docker', 'node', 'ls'));
 
     const url = `${NODE_URL}/${NODE_NAME}.tar.gz`;
     const genuine = cloud.downloads[url];
     cloud.downloads[url] = 'something else';
+    manager.setOutage();
     expect((await cli.run(...UP)).stderr).toMatch(/installing Node.js .* failed[^]*did NOT match/);
     cloud.downloads[url] = genuine;
 
@@ -163,7 +166,7 @@ test(
     expect((await inFolder(cli, 'sh', '-c', next[0].command.replace(/docker run.*/, 'hostname'))).trim()).toBe(name);
     expect((await cli.json('up', '--yes')).changed).toEqual([]);
 
-    cli.write('app.yaml', `${await inFolder(cli, 'cat', 'app.yaml')}`.replace('maxNodes: 5', 'maxNodes: 2'));
+    cli.write('app.yaml', readFileSync(join(cli.folder, 'app.yaml'), 'utf8').replace('maxNodes: 5', 'maxNodes: 2'));
     expect((await cli.json('up', '--yes')).changed).toEqual(['the rule']);
     const daemon = cli.start('daemon');
     await eventually('the daemon', () => daemon.output.stderr.includes('started as installation'));

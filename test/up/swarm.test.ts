@@ -2,8 +2,9 @@ import { appendFileSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { loadConfig } from '../../src/app/config/load.js';
 import { localData } from '../../src/app/up/local-data.js';
-import { statePath } from '../../src/app/up/state.js';
+import { readState, saveState, statePath } from '../../src/app/up/state.js';
 import { makeSshKey } from '../../src/provision/docker/enrol.js';
 import { serverType } from '../support/hetzner/catalogue.js';
 import { schemaFaults } from '../support/json-schema.js';
@@ -91,6 +92,31 @@ describe('up', () => {
     await expect(world.up()).rejects.toThrow(/resource_unavailable.*another --type or --zone/);
     await world.up({ type: 'cx32' });
     expect([world.hetzner.servers[0].type, templateOf(world).type]).toEqual(['cx32', 'cx32']);
+  });
+
+  test("a later token that is read-only, or another project's, changes nothing", async () => {
+    const world = await upWorld();
+    const { config, hetzner, manager } = world;
+    saveState(config, { ...readState(config)!, token: 'of an earlier one' });
+    hetzner.settings.readOnly = true;
+    const ran = manager.ran.length;
+    await expect(world.up()).rejects.toThrow('token_readonly');
+    expect(manager.ran).toHaveLength(ran);
+    await expect(world.down()).rejects.toThrow('token_readonly');
+    expect(manager.daemonRuns).toBe(true);
+    hetzner.settings.readOnly = false;
+    await world.up();
+
+    const elsewhere = await newWorld();
+    saveState(elsewhere.config, readState(config)!);
+    await expect(elsewhere.up()).rejects.toThrow("the token's project has nothing of it");
+    expect(writes(elsewhere)).toEqual([]);
+  });
+
+  test('sends other commands to the manager, since here they would take its workers for orphans', async () => {
+    await expect(loadConfig((await upWorld()).config, {})).rejects.toThrow(
+      /run the command there: ssh -F \S+ manager poolscale/,
+    );
   });
 
   test('tells why the first worker failed', async () => {

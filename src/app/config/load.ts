@@ -8,6 +8,7 @@ import { LIMITS } from '../../util/input/limits.js';
 import { requireStorableKeys } from '../../util/input/storable.js';
 import { readTextFile } from '../../util/input/text-file.js';
 import { fieldName, validate } from '../../util/input/validate.js';
+import { requireOwnHost } from '../up/state.js';
 import { configSchema, type Settings } from './schema.js';
 
 export const DEFAULT_CONFIG_FILE = 'poolscale.yaml';
@@ -31,6 +32,7 @@ export function locateConfig(flag: string | undefined, env: Env): { file: string
 
 export async function loadConfig(flag: string | undefined, env: Env): Promise<Config> {
   const { file, expected } = locateConfig(flag, env);
+  requireOwnHost(file);
   const [written = {}, ...others] = expected ? parseDocuments(await readTextFile(file, LIMITS.config), file) : [];
   if (!isRecord(written) || others.length > 0) {
     throw new InputError(`${file}: must be one YAML map of settings, such as "interval: 10s"`);

@@ -115,7 +115,11 @@ function cloudSection(answers: Answers, made?: Made): string {
     lines(
       ...own,
       endpoint && `endpoint: ${literal(endpoint)}`,
-      cloud !== 'aws' &&
+      made &&
+        provisioner === 'swarm' &&
+        `bootLog: # to tell why a machine did not join\n  sshKey: ${literal(made.keyFile)}`,
+      !made &&
+        cloud !== 'aws' &&
         '# bootLog: { sshKey: ./id_ed25519 } # a key that machines accept, to tell why one did not join',
       'defaults: # beneath each template of a rule',
       indented(lines(`image: ${literal(image)}`, ...defaults), 2),
@@ -128,12 +132,7 @@ function cloudSection(answers: Answers, made?: Made): string {
   switch (cloud) {
     case 'hetzner':
       return withDefaults(
-        [
-          'token: ${HCLOUD_TOKEN}',
-          ...(made && provisioner === 'swarm'
-            ? ['bootLog: # to tell why a machine did not join', `  sshKey: ${literal(made.keyFile)}`]
-            : []),
-        ],
+        ['token: ${HCLOUD_TOKEN}'],
         besideMade('sshKeys', sshKey, '[ops]'),
         setting('networks', network, '[private]'),
         besideMade('firewalls', firewall, '[nodes]'),

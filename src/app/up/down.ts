@@ -80,6 +80,7 @@ export class Teardown {
   /** Gives what it removed and kept. */
   async run(force: boolean): Promise<Removal[]> {
     const { project, around, state } = this;
+    await project.requireWriteAccess(this.survey, state);
     if (state) saveState(around.config, { ...state, isUp: false });
     const restart = await around.step('Stopping the daemon', () => this.halt(force));
     // Until now the daemon could rent machines, and the scheduler could place work.

@@ -23,7 +23,7 @@ import { type Surroundings, until } from './surroundings.js';
 
 const MOST_EVENTS = 1000;
 const HALT_SECONDS = 300;
-const ENGINE_TIMEOUT_MS = 20_000;
+const ENGINE_TIMEOUT_MS = 60_000;
 
 const PROVE = {
   name: 'running a container',

@@ -65,6 +65,10 @@ export async function planUp(
   filesToWrite(config, wishes.answers, last);
   const project = new Project(wishes.answers.installation, wishes.answers.endpoint, around);
   const survey = await project.survey();
+  if (last?.isUp && isEmpty(survey))
+    throw new InputError(
+      `up: installation ${project.installation} was up, and the token's project has nothing of it; set HCLOUD_TOKEN to that of its project, or run "poolscale down" first to start anew`,
+    );
   const network = await requireNames(project, survey, wishes.answers, last, signal);
   const subnetZones = network?.subnets.map(({ network_zone }) => network_zone);
   // A type that was withdrawn since must not stand in the way of an upgrade.
@@ -76,7 +80,7 @@ export async function planUp(
   const rule = await ruleOf(config, answers, last);
   const templates = (rule.templates ?? []).map((template) => ({ image: answers.image, ...template }));
   const offers = await offersOf(project, templates, signal);
-  const needsWorker = survey.workers.length === 0 && !(last?.isUp && !isEmpty(survey));
+  const needsWorker = survey.workers.length === 0 && !last?.isUp;
   if (needsWorker) {
     requireStock(offers, 'a worker');
     await requireImage(project, answers.image, offers, signal);

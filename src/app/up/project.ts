@@ -9,6 +9,8 @@ import { INSTALLATION_LABEL, isManager, slug } from '../../model/labels.js';
 import type { CloudMachine } from '../../model/machine.js';
 import type { Labels } from '../../model/snapshot.js';
 import { CLOUD_NAMES } from '../init/texts.js';
+import { digestOf } from './files.js';
+import type { State } from './state.js';
 import type { Surroundings } from './surroundings.js';
 
 /** The cloud's key in the config that `up` writes. */
@@ -33,6 +35,7 @@ export class Project {
   readonly resources: Resources;
   readonly labels: Labels;
   readonly managerName: string;
+  readonly tokenDigest: string;
 
   constructor(
     readonly installation: string,
@@ -55,11 +58,24 @@ export class Project {
     this.resources = new Resources(this.api);
     this.labels = { [INSTALLATION_LABEL]: installation };
     this.managerName = `${slug(installation)}-manager`;
+    this.tokenDigest = digestOf(this.api.settings.token);
   }
 
   async machines(): Promise<Pick<Survey, 'managers' | 'workers'>> {
     const all = await this.driver.list(this.labels, this.around.signal);
     return { managers: all.filter(isManager), workers: all.filter((machine) => !isManager(machine)) };
+  }
+
+  /** A read-only token must be found out before it goes to the daemon, or that is stopped for nothing. */
+  async requireWriteAccess(
+    {
+      resources: {
+        ssh_key: [key],
+      },
+    }: Survey,
+    state: State | undefined,
+  ): Promise<void> {
+    if (key && state?.token !== this.tokenDigest) await this.resources.touch('ssh_key', key, this.around.signal);
   }
 
   async survey(): Promise<Survey> {

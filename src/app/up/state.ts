@@ -3,6 +3,7 @@ import { basename, dirname, extname, join, resolve } from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
 import { z } from 'zod';
 import { attempt, InputError } from '../../util/errors.js';
+import { shellWord } from '../../util/format.js';
 import type { Answers } from '../init/interview.js';
 
 const keyPair = z.object({ private: z.string(), public: z.string() });
@@ -19,6 +20,8 @@ const stateSchema = z.object({
   applied: z.string().optional(),
   /** The id of the manager that has been logged in to. No other has been set up from here. */
   reached: z.string().optional(),
+  /** The digest of the last token that was seen to have write access. */
+  token: z.string().optional(),
   /** A worker has run a container, and `down` has not run since. */
   isUp: z.boolean(),
 });
@@ -36,6 +39,13 @@ export function readState(config: string): State | undefined {
   const { data } = stateSchema.safeParse(attempt((): unknown => JSON.parse(readFileSync(file, 'utf8'))));
   if (data) return data;
   throw new InputError(`${file}: can't be read, or is not as "poolscale up" wrote it; restore it from a copy`);
+}
+
+/** With another database, a command here would take the manager's workers for orphans. */
+export function requireOwnHost(config: string): void {
+  if (attempt(() => readState(config))?.answers.provisioner !== 'swarm') return;
+  const ssh = `ssh -F ${shellWord(statePath(config, 'ssh_config'))} manager`;
+  throw new InputError(`${config}: is the config of the swarm's manager; run the command there: ${ssh} poolscale …`);
 }
 
 export function saveState(config: string, state: State): void {

@@ -30,12 +30,15 @@ export interface UpResult {
 export async function bringUp(plan: UpPlan, around: Surroundings): Promise<UpResult> {
   const { answers, ports, last, items, survey } = plan;
   const { config, redactor } = around;
+  await plan.project.requireWriteAccess(survey, last);
   const keys = last ?? { sshKey: await makeSshKey(), hostKey: await makeSshKey() };
   const isUp = Boolean(last?.isUp) && items.every(({ action }) => action !== 'make');
   const state: State = { ...keys, written: { ...last?.written }, answers, ports, isUp };
   for (const pair of [state.sshKey, state.hostKey]) redactor.add(pair.private);
   const changed = await writeFiles(config, state, last);
   changed.push(...(await makeGround(plan, state, around)));
+  state.token = plan.project.tokenDigest;
+  saveState(config, state);
 
   const manager = answers.provisioner === 'swarm' ? await haveManager(plan, state, around) : undefined;
   if (manager && manager.id !== survey.managers[0]?.id) changed.push(`manager ${manager.name}`);

@@ -6,7 +6,7 @@ import type { UpGiven } from '../../app/up/flags.js';
 import { commandFor, stepsAfterUp } from '../../app/up/next-steps.js';
 import { type Item, planUp, type UpPlan } from '../../app/up/plan.js';
 import { isEmpty, NOUNS, Project } from '../../app/up/project.js';
-import { readState } from '../../app/up/state.js';
+import { readState, saveState } from '../../app/up/state.js';
 import type { Surroundings } from '../../app/up/surroundings.js';
 import { bringUp } from '../../app/up/up.js';
 import { systemClock } from '../../util/clock.js';
@@ -73,6 +73,7 @@ export async function down(invocation: Invocation<DownFlags>): Promise<ExitStatu
   const survey = await project.survey();
   const teardown = new Teardown(project, survey, state, around);
   if (isEmpty(survey)) {
+    if (state && !dryRun) saveState(config, { ...state, isUp: false });
     out.result(
       { installation, dryRun, items: [], objections: [] },
       `The token's project has nothing of installation ${installation}.`,

@@ -71,6 +71,11 @@ export class Resources {
     }, signal);
   }
 
+  /** Gives it the name that it has, which only a token with write access may. */
+  async touch(kind: Kind, { id, name }: Resource, signal: AbortSignal): Promise<void> {
+    await this.api.retrying({ method: 'PUT', path: `/${kind}s/${id}`, body: { name }, reply: z.unknown() }, signal);
+  }
+
   async setRules(firewall: number, rules: FirewallRule[], signal: AbortSignal): Promise<void> {
     const path = `/firewalls/${firewall}/actions/set_rules`;
     let { actions } = await this.api.retrying({ method: 'POST', path, body: { rules }, reply: actionsReply }, signal);

@@ -104,6 +104,13 @@ export function createResource(project: Project, key: Resource, body: unknown): 
   return { status: 201, body: key === 'firewalls' ? { ...made, actions: [] } : made };
 }
 
+export function updateResource(project: Project, key: Resource, item: { id: number }, body: unknown): Reply {
+  const input = parseBody(z.strictObject({ name: common.name.optional(), labels: labels.optional() }), body);
+  if (project.catalogue[key].some(({ id, name }) => name === input.name && id !== item.id)) throw taken('name');
+  Object.assign(item, input);
+  return { status: 200, body: { [key.slice(0, -1)]: resourcesJson(project, key).find(({ id }) => id === item.id) } };
+}
+
 /** A firewall that is in use stays. A network does not: its servers lose it. */
 export function deleteResource(project: Project, key: Resource, id: number): Reply {
   if (key === 'firewalls' && behind(project, id).length > 0) throw new Refusal('resource_in_use');

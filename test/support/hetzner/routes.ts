@@ -1,7 +1,15 @@
 import { type Catalogue, PRIMARY_IPS } from './catalogue.js';
 import type { Project } from './project.js';
 import { allowParameters, invalid, type Labels, listing, Refusal, type Reply } from './protocol.js';
-import { createResource, deleteResource, isResource, type Resource, resourcesJson, setRules } from './resources.js';
+import {
+  createResource,
+  deleteResource,
+  isResource,
+  type Resource,
+  resourcesJson,
+  setRules,
+  updateResource,
+} from './resources.js';
 import { actionsOf, actOnServer, createServer, deleteServer, serverJson, updateServer } from './servers.js';
 
 export interface StandInRequest {
@@ -51,6 +59,7 @@ function changeRoute(project: Project, key: Resource, { method, path, body }: St
   const [, , id, ...rest] = path.split('/');
   if (id === undefined && method === 'POST') return createResource(project, key, body);
   const item = withId<{ id: number; name: string }>(project.catalogue[key], id);
+  if (method === 'PUT' && rest.length === 0) return updateResource(project, key, item, body);
   if (method === 'DELETE' && rest.length === 0) return deleteResource(project, key, item.id);
   if (`${method} ${key}/${rest.join('/')}` === 'POST firewalls/actions/set_rules') return setRules(project, item, body);
   throw new Refusal('not_found');
