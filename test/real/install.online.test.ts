@@ -81,7 +81,10 @@ async function expectToWork(folder: string, installed: string, bin: string) {
   expect(await run(installed, process.execPath, '--print', `require('hcloud-js'), ${axios}`)).toMatch(/^1\./);
 }
 
-test('the tarball that a fresh clone packs installs globally, and runs', async () => {
+// Each install takes minutes. One from a git URL also packs a fresh clone, so `npm run test:install` alone runs the others.
+const inFull = (...each: [string, () => Promise<void>]) => process.env.EVERY_INSTALL && test(...each);
+
+inFull('the tarball that a fresh clone packs installs globally, and runs', async () => {
   const folder = scratchFolder();
   const tarball = (await run(clone, 'npm', 'pack', '--pack-destination', folder)).trim().split('\n').at(-1);
   await run(folder, 'npm', 'install', '--global', '--prefix', join(folder, 'prefix'), `./${tarball}`);
@@ -95,7 +98,7 @@ test('a git URL installs globally, and runs', async () => {
   await expectToWork(folder, join(prefix, 'lib/node_modules/poolscale'), join(prefix, 'bin/poolscale'));
 });
 
-test('a git URL installs into a project, and runs', async () => {
+inFull('a git URL installs into a project, and runs', async () => {
   const folder = join(scratchFolder(), 'project');
   mkdirSync(folder);
   writeFileSync(join(folder, 'package.json'), '{}');

@@ -47,7 +47,14 @@ export class Bill {
     const isUnanswered = evidence?.cloud === 'missing' && (this.stepWhenCondemned.get(cloudId) ?? stepMs) !== stepMs;
     const server = this.sim.world.billed.find(({ machine }) => machine.id === cloudId);
     const isClockOff = this.sim.time.now < this.clockJumpedAt + CLOCK_CHECK_MS;
-    if (isClockOff || isUnanswered || server?.stepAtEnd !== stepMs) this.unknowable.add(cloudId);
+    // No cloud says when it ended a machine, so nothing tells either on which side of an hour that turns before its answer.
+    const isOnTheHour =
+      server &&
+      evidence?.cloud === 'destroyed' &&
+      this.sim.scenario.billsHours &&
+      this.chargeFor(server) !== this.chargeFor({ ...server, endedAt: undefined });
+    if (isOnTheHour) this.sim.count('destroys during which a paid hour turned');
+    if (isClockOff || isUnanswered || isOnTheHour || server?.stepAtEnd !== stepMs) this.unknowable.add(cloudId);
   }
 
   /** At the end, `cost` must tell what the cloud has charged for each pool, wherever that could be known. */
