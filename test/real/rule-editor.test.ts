@@ -248,8 +248,8 @@ test('among 200 rules the broken come first, the rest are paged and searched, an
   expect(shown).toHaveLength(50);
   expect(shown[0]).toMatch(/unknown-cloud\s+Broken\s+iaas nope is not in the config/);
   expect(shown[1]).toMatch(/wrong\s+Invalid/);
-  await button(page, 'Show 50 more').click();
-  await rows.nth(99).waitFor();
+  await button(page, 'Next').click();
+  await page.getByText('51 to 100 of 200').waitFor();
   await page.getByLabel('Search the rules').fill('many-197');
   await page.getByText('1 of 200 rules').waitFor();
   expect(await rows.allInnerTexts()).toEqual([expect.stringMatching(/many-197\s+Enabled/)]);

@@ -3,6 +3,7 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import { listSome, plural } from '../../../util/format.js';
 import { type Config, usePoll } from '../api.js';
 import { Badge, Loading, Note, PageHead, Table } from '../parts/basics.js';
+import { pageOf, Pager, Search, usePaging } from '../parts/paging.js';
 import { href } from '../place.js';
 import { drafts } from '../rules/drafts.js';
 import type { Editor } from '../rules/editor.js';
@@ -46,35 +47,26 @@ export function RulesPage(): JSX.Element {
 
 /** Broken rules come first. */
 function RuleList({ rules }: { rules: ListedRule[] }): JSX.Element {
-  const [search, setSearch] = useState('');
-  const [most, setMost] = useState(PAGE);
-  const wanted = search.trim().toLowerCase();
-  const found = rules
-    .filter((rule) => `${rule.pool} ${stateOf(rule).label} ${templatesOf(rule)}`.toLowerCase().includes(wanted))
-    .sort((a, b) => Number(isBroken(b)) - Number(isBroken(a)));
+  const paging = usePaging(PAGE);
+  const sorted = rules.toSorted((a, b) => Number(isBroken(b)) - Number(isBroken(a)));
+  const [rows, count] = pageOf(sorted, paging, (rule) => `${rule.pool} ${stateOf(rule).label} ${templatesOf(rule)}`);
   const broken = rules.filter(isBroken).length;
   return (
     <>
       {rules.length > 0 && (
         <header class="row">
           <p class="muted" role="status">
-            {wanted && `${found.length} of `}
+            {paging.search && `${count} of `}
             {plural(rules.length, 'rule')}
             {broken > 0 && <span class="ink bad"> · {broken} broken</span>}
           </p>
-          <input
-            type="search"
-            aria-label="Search the rules"
-            placeholder="Search"
-            value={search}
-            onInput={({ currentTarget }) => setSearch(currentTarget.value)}
-          />
+          <Search paging={paging} label="Search the rules" />
         </header>
       )}
       <Table
-        rows={found.slice(0, most)}
+        rows={rows}
         keyOf={({ pool }) => pool}
-        empty={wanted ? 'No rule matches.' : 'There is no rule yet. Name a pool above to write one.'}
+        empty={paging.search ? 'No rule matches.' : 'There is no rule yet. Name a pool above to write one.'}
         columns={{
           Pool: ({ pool }) => (
             <span>
@@ -93,9 +85,7 @@ function RuleList({ rules }: { rules: ListedRule[] }): JSX.Element {
           Rents: templatesOf,
         }}
       />
-      {found.length > most && (
-        <button onClick={() => setMost(most + PAGE)}>Show {Math.min(PAGE, found.length - most)} more</button>
-      )}
+      <Pager paging={paging} count={count} noun="rule" />
     </>
   );
 }
