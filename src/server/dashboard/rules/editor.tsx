@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { type ApiError, call, type Config, type Saved } from '../api.js';
-import { Card, Loading, Note, PageHead } from '../parts/basics.js';
+import { Badge, Card, Loading, Note, PageHead } from '../parts/basics.js';
 import { href } from '../place.js';
 import { CodeBox } from './code-box.js';
 import { Conflict } from './conflict.js';
@@ -122,7 +122,7 @@ function Editing({ pool, config, stored }: Props & { stored: Version }): JSX.Ele
     <>
       <PageHead
         title={pool === '*' ? 'Default rule' : `Rule of ${pool}`}
-        badge={!base.etag ? NEW : isEdited ? DRAFT : undefined}
+        badge={(!base.etag || isEdited) && <Badge {...(base.etag ? DRAFT : NEW)} />}
       >
         {base.etag && pool !== '*' && (
           <a class="button" href={href('pools', pool)}>
