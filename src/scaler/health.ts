@@ -63,9 +63,12 @@ function troubleIn(pool: PoolFacts): { state: Health['state']; why: Reason } | u
   // A held machine takes up room under a limit, so settling it comes before raising that.
   const isCrowdedOut = held.length > 0 && LIMITS.includes(stuck[0]?.code ?? '');
   const troubles: [Health['state'], Reason | undefined][] = [
-    ['error', error === undefined ? undefined : errorReason(error)],
+    [
+      /^stale: .* took over /.test(error ?? '') ? 'stale' : 'error',
+      error === undefined ? undefined : errorReason(error),
+    ],
     ['stuck', pool.paused || isCrowdedOut ? undefined : stuck[0]],
-    ['held', held[0] && heldReason(held[0], held.length - 1)],
+    ['held', held[0] && heldReason(held[0], held.length - 1, isCrowdedOut ? stuck[0]?.fix : undefined)],
     ['no-rule', unattended(pool)],
     ['stale', among(reasons, UNREAD)[0]],
     ['backing-off', pool.paused ? undefined : backoff],

@@ -172,7 +172,7 @@ describe('with a manager', () => {
     const [event] = await db.collection<EventDocument>('events').find({ action: 'add' }).toArray();
     expect(status).toBe(1);
     expect(event.error).toMatch(
-      /did not join within 1s; its boot log ends: .*valid join token.*gave up trying to join/,
+      /did not join within 1s, its waitNewNode; its boot log ends: .*valid join token.*gave up trying to join/,
     );
     expect(stderr).toContain(event.error);
     expect(event.steps.map(({ message }) => message)).toContain(`${machine.host.name}: boot log: sent [redacted]`);

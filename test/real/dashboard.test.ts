@@ -212,7 +212,7 @@ describe('with six pools in trouble', () => {
   test('a breaker is closed and a rollout goes on, each after a question', async () => {
     world.cluster.options.bootMs = 0;
     const page = await open(`${world.url}/#/pools/batch`);
-    await button(page, 'Close the breakers…').click();
+    await button(page, 'Close the breakers and resume…').click();
     await button(page, 'Close').click();
     await eventually('it is closed', async () => !(await world.pools.findOne({ _id: 'batch' }))?.misses);
     await page.goto(`${world.url}/#/pools/front`);

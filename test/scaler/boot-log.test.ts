@@ -36,7 +36,9 @@ test("the event has the log's last different lines, and its error the very last"
   const { error, told } = await fail();
   const last = ['E: no mirror', 'still trying', 'gave up'];
   expect(told).toEqual([...early.slice(-17), ...last].map((line) => `boot log: ${line}`));
-  expect(error).toMatch(/did not join within 0.1s; its boot log ends: E: no mirror \| still trying \| gave up$/);
+  expect(error).toMatch(
+    /did not join within 0.1s, its waitNewNode; its boot log ends: E: no mirror \| still trying \| gave up$/,
+  );
 });
 
 test('secrets, keys, control characters and a first line that was cut are left out', async () => {
@@ -60,7 +62,7 @@ test('secrets, keys, control characters and a first line that was cut are left o
 test('a read that fails is noted, and changes nothing else', async () => {
   const { fail } = await neverJoining(() => Promise.reject(new Error('no right to')));
   expect(await fail()).toEqual({
-    error: expect.stringMatching(/did not join within 0.1s$/),
+    error: expect.stringMatching(/did not join within 0.1s, its waitNewNode$/),
     told: ['its boot log could not be read: no right to'],
   });
 });

@@ -17,7 +17,12 @@ describe('six pools in trouble', () => {
     api: ['stale', 'stale', /provisioner sim\) has not answered for 1m3\ds/, /poolscale check/],
     batch: ['stuck', 'breaker-open', /3 new machines in a row .*worker-7.* did not join/, /poolscale resume batch/],
     ci: ['stuck', 'max-hourly-cost', /needs 2 more nodes .* maxHourlyCost is 0.015/, /set ci --max-hourly-cost 0.024/],
-    db: ['held', 'machines-held', /is held.* It costs 0.006 EUR an hour/, /machine remove db-\w+ --force/],
+    db: [
+      'held',
+      'machines-held',
+      /is held.* It costs 0.006 EUR an hour/,
+      /machine remove db-\w+ --force.* --max-nodes 3/,
+    ],
     etl: ['stuck', 'unplaceable', /could hold import-1 \(48 GiB\)/, /Add a template that fits/],
     front: ['stuck', 'rollout-stopped', /has stopped, since .* did not join/, /poolscale roll front/],
   } as const;
@@ -55,7 +60,7 @@ describe('six pools in trouble', () => {
     expect(await status(invocation as unknown as Invocation<{ timeout: string }>)).toBe(1);
     const timeless = (line: string) => line.replace(/the next in \w+/, 'the next later');
     const [table, causes] = [lines.slice(0, 8), lines.slice(9)];
-    expect(table[1]).toMatch(/^api +ERROR +2 \(stale\) +unknown +0.012 EUR/);
+    expect(table[1]).toMatch(/^api +STALE +2 \(stale\) +unknown +0.012 EUR/);
     expect(table[7]).toMatch(/^web +steady +2 +6 of 8 units/);
     expect(causes.map((line) => line.split(':')[0])).toEqual(Object.keys(TROUBLES));
     expect(causes[0]).toMatch(/Provisioner sim could not be read: .*5s/);

@@ -95,7 +95,7 @@ async function giveUp(job: Job, machine: Machine, look: Look, watchedMs: number)
   const watched = { seconds: watchedMs / 1000, needed: isCancelled ? 0 : job.record.waitNewNodeMs / 1000 };
   const evidence = evidenceIn(job, machine, look, { ground: 'never-joined', watched });
   if (evidence.doubt !== undefined) throw new Error(`can't tell whether it has joined: ${evidence.doubt}`);
-  const lateness = `did not join within ${formatDuration(watched.needed)}${node?.problem ? ` (${node.problem})` : ''}`;
+  const lateness = `did not join within ${formatDuration(watched.needed)}, its waitNewNode${node?.problem ? ` (${node.problem})` : ''}`;
   const cause = isCancelled ? messageOf(job.signal.reason) : lateness;
   if (!isCancelled) await recordMiss(job, machine, lateness);
   if (machine.succeeds !== undefined && !job.record.machines.find((old) => old.node === machine.succeeds)?.replace)

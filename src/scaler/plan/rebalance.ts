@@ -32,7 +32,7 @@ export function planRebalance(assessment: Assessment, rentals: readonly Rental[]
   const isUneven = pool.scaler.evensOut && fullest.load - emptiest.load > TOLERATED_GAP;
   const gap = `${nameOf(fullest)} runs ${plural(fullest.load, 'unit')} and ${nameOf(emptiest)} runs ${emptiest.load}`;
   if (!isUneven && over.length === 0) {
-    const range = `the nodes are even enough, with ${emptiest.load} to ${plural(fullest.load, 'unit')} each`;
+    const range = `the nodes are even enough, with ${emptiest.load < fullest.load ? `${emptiest.load} to ` : ''}${plural(fullest.load, 'unit')} each`;
     return { reasons: [reason('balanced', `No rebalance: ${range}`, { detail: `a gap of at most ${TOLERATED_GAP}` })] };
   }
 

@@ -44,12 +44,16 @@ function whyHeld({ record, plan, doubt }: Reading, machine: Machine, node: Node)
   return plan?.reasons.some(({ code }) => code === 'mass-failure') ? 'is unready, like much of its pool' : undefined;
 }
 
-/** `more` machines are held besides. */
-export function heldReason({ machine, why, problem, pricePerHour, currency, command, settledBy }: HeldMachine, more = 0): Reason {
+/** `more` machines are held besides. `limitFix` lifts a limit that they use up. */
+export function heldReason(
+  { machine, why, problem, pricePerHour, currency, command, settledBy }: HeldMachine,
+  more = 0,
+  limitFix?: string,
+): Reason {
   const cost =
     pricePerHour === undefined ? 'Its price is unknown' : `It costs ${formatMoney(pricePerHour, currency)} an hour`;
   const others = more > 0 ? `, and ${more} more ${more > 1 ? 'are' : 'is'} held` : '';
-  const fix = `bring it back, or if that can't be done, "${command}" ${SETTLES[settledBy]}`;
+  const fix = `bring it back, or if that can't be done, "${command}" ${SETTLES[settledBy]}${limitFix ? `. Until then it uses up a limit, so the pool can't grow. ${limitFix}` : ''}`;
   return reason(
     'machines-held',
     `Machine ${machine} ${why}.${problem ? ` Its node is unready: ${problem}.` : ''} ${cost}${others}`,

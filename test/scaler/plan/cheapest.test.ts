@@ -182,7 +182,7 @@ describe('maxHourlyCost', () => {
     const result = plan(capped(1), pool, { pending: sized(4, 4) });
     expect(counts(result)).toEqual(NOTHING);
     expect(said(result, 'max-hourly-cost')).toBe(
-      'The pool needs 1 more node for 0.20 an hour and gets none: it costs 0.90 an hour, and maxHourlyCost is 1.00; ' +
+      'The pool needs 1 more node and gets none: it costs 0.90 an hour and would cost 1.10, but maxHourlyCost is 1.00; ' +
         'raise it with "poolscale rule set web --max-hourly-cost 1.1".',
     );
   });

@@ -55,8 +55,8 @@ function atMaxNodes(pool: Pool, needed: number, allowed: number): Reason {
   return reason('max-nodes', `${shortBy(needed, allowed)}: ${cause}`, { fix });
 }
 
-function shortBy(needed: number, allowed: number, price = ''): string {
-  return `The pool needs ${plural(needed, 'more node')}${price} and gets ${allowed || 'none'}`;
+function shortBy(needed: number, allowed: number): string {
+  return `The pool needs ${plural(needed, 'more node')} and gets ${allowed || 'none'}`;
 }
 
 function ruleSet({ rule, snapshot }: Pool, flag: string, value: number): string {
@@ -89,11 +89,11 @@ function withinBudget(pool: Pool, needed: readonly Rental[]): Allowed {
   if (rentals.length < priced.length) {
     const [currency] = currenciesOf([...pool.offers(), ...pool.nodes]);
     const [spend, price] = [hourlySpend(pool.snapshot), priceOf(priced.map(({ offer }) => offer))];
-    const need = shortBy(priced.length, rentals.length, ` for ${formatMoney(price, currency)} an hour`);
-    const cost = `it costs ${formatMoney(spend, currency)} an hour${paidHoursText(pool.snapshot)}`;
+    const need = shortBy(priced.length, rentals.length);
+    const cost = `it costs ${formatMoney(spend, currency)} an hour${paidHoursText(pool.snapshot)} and would cost ${formatMoney(spend + price, currency)}`;
     const fix = `raise it with ${ruleSet(pool, '--max-hourly-cost', rounded(spend + price))}`;
     const cap = `maxHourlyCost is ${formatMoney(maxHourlyCost, currency)}`;
-    reasons.push(reason('max-hourly-cost', `${need}: ${cost}, and ${cap}`, { fix }));
+    reasons.push(reason('max-hourly-cost', `${need}: ${cost}, but ${cap}`, { fix }));
   }
   const unpricedOffers = [...new Set(needed.map(({ offer }) => offer))].filter((offer) => !isPriced(offer));
   if (unpricedOffers.length > 0) reasons.push(unknown(few(unpricedOffers, ({ metadata }) => labelsText(metadata))));

@@ -106,7 +106,9 @@ function* nothingToRent(assessment: Assessment, missing: number): Generator<Reas
   const waiting = soldOutIn(assessment);
   if (waiting.length > 0 || (missing > 0 && soldOut.length > 0)) {
     const kinds = few(soldOut, (offer) => labelsText(offer.metadata));
-    yield reason('unavailable', `${lack(waiting)}, but ${kinds} can't be rented at present`, { fix: OTHER_OFFER });
+    yield reason('unavailable', `${lack(waiting)}, but ${kinds} can't be rented at present`, {
+      fix: pool.snapshot.templateLimits ? undefined : OTHER_OFFER,
+    });
   }
   const ruledOut = new Set(ruledOutIn(assessment));
   if (ruledOut.size > 0) {
@@ -158,7 +160,7 @@ function* unmetNeeds({ pool, needs }: Assessment): Generator<Reason> {
     yield reason(
       'scheduler-refuses',
       `The scheduler goes on refusing ${units} where poolscale sees room, ${effect}. ${words}`,
-      { fix: 'give the nodes what it names, or ask less for the unit' },
+      { fix: 'give the nodes what it names, or lower what the unit requests' },
     );
   }
   const refused = needs.refused.filter((unit) => unit.disputed !== 'waiting');
@@ -194,7 +196,7 @@ function* unmetNeeds({ pool, needs }: Assessment): Generator<Reason> {
 }
 
 export function mendAndResume(pool: string): string {
-  return `mend the template, or mend the cause and then run ${command('resume', pool)}`;
+  return `find the cause in ${command('event', 'list', '--pool', pool)}; then change the template, or mend the cause and run ${command('resume', pool)}`;
 }
 
 function whyStaying(pool: Pool, staying: readonly Item[]): [cause: string, fix?: string] {
@@ -247,6 +249,6 @@ export function nothingFits(pool: Pool, code: string, lack: string): Reason {
     taints?.length && plural(taints.length, 'taint'),
   ].filter(Boolean);
   const offer = few([largest], () => `(${labelsText(metadata)}) offers ${has.join(', ')}`);
-  const fix = 'add a template that fits, or ask less for the unit';
+  const fix = 'add a template that fits, or lower what the unit requests';
   return reason(code, `${lack}: the largest machine that can be rented ${offer}`, { fix });
 }

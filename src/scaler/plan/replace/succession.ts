@@ -39,7 +39,7 @@ export function* outdatedReasons(pool: Pool): Generator<Reason> {
   const roll = command('roll', name);
   if (rollout?.stopped !== undefined)
     yield reason('rollout-stopped', `${state}, and the rollout has stopped, since ${rollout.stopped}`, {
-      fix: `mend the template if it is at fault; ${roll} goes on`,
+      fix: `mend the template if it is at fault, then run ${roll} to go on`,
     });
   else if (!isRolling(pool)) yield reason('outdated', state, { fix: `${roll} replaces what is outdated` });
   else if (outdated.some(({ state }) => state === 'cordoned' || state === 'unready'))

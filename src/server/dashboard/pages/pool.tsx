@@ -40,7 +40,8 @@ export function PoolPage({ name, config }: { name: string; config: Config }): JS
 }
 
 function Details({ pool, config, paging }: { pool: PoolDetail; config: Config; paging: Paging }): JSX.Element {
-  const { health, reasons, warnings, goal } = pool;
+  const { health, warnings, goal } = pool;
+  const reasons = pool.reasons.filter(({ code }) => !health.attention || code !== health.cause?.code);
   return (
     <>
       {health.attention && (
@@ -64,7 +65,11 @@ function Details({ pool, config, paging }: { pool: PoolDetail; config: Config; p
             )
           }
         >
-          {reasons.length > 0 ? <Reasons reasons={reasons} /> : <p class="empty">The pool could not be planned.</p>}
+          {pool.reasons.length > 0 ? (
+            <Reasons reasons={reasons} />
+          ) : (
+            <p class="empty">The pool could not be planned.</p>
+          )}
           {goal?.achieved !== undefined && (
             <p class="fine">
               Work waited {formatShare(goal.achieved)} of its time, against a goal of {formatShare(goal.maxWaiting)}.
@@ -105,7 +110,8 @@ function Figures({ pool }: { pool: PoolDetail }): JSX.Element {
         {fullness?.text}
       </Stat>
       <Stat label="Cost a month" value={<Costs amounts={pool.costPerMonth} />}>
-        {pool.size > 0 && `${moneys(pool.costPerHour)} an hour${pool.unpriced > 0 ? `, ${pool.unpriced} unpriced` : ''}`}
+        {pool.size > 0 &&
+          `${moneys(pool.costPerHour)} an hour${pool.unpriced > 0 ? `, ${pool.unpriced} unpriced` : ''}`}
       </Stat>
     </dl>
   );

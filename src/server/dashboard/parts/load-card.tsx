@@ -136,7 +136,7 @@ function optionsFor(element: HTMLElement, unit: string, events: () => ScalerEven
     scales: { y: { range: (_, __, most) => [0, Math.max(1, most) * 1.12] } },
     series: [
       { label: 'Time', value: (_, time) => (time === null ? '–' : new Date(time * 1000).toLocaleString()) },
-      { ...line, label: 'Load', stroke: colour('accent'), fill: colour('accent-wash') },
+      { ...line, label: 'Load, running and waiting', stroke: colour('accent'), fill: colour('accent-wash') },
       { ...line, label: 'Capacity', stroke: colour('muted'), dash: [8, 5] },
       { ...line, label: 'Nodes', scale: 'nodes', width: 0, paths: () => null, value: (_, count) => count ?? '–' },
     ],

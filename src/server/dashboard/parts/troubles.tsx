@@ -51,7 +51,7 @@ export function Breakers({ pool, config }: { pool: Pool; config: Config }): JSX.
     return ms > 0 ? `in ${roughly(ms)}` : 'due';
   };
   return (
-    <Card title="Open breakers" aside={!config.paused && <Action run={close}>Close the breakers…</Action>}>
+    <Card title="Open breakers" aside={!config.paused && <Action run={close}>Close the breakers and resume…</Action>}>
       <p class="muted">
         Such a template rents one trial machine at a time. A good trial or a changed template closes its breaker.
       </p>
