@@ -31,7 +31,12 @@ async function neverJoining(readConsole: IaasDriver['readConsole'], rule = {}) {
 test("the event has the log's last different lines, and its error the very last", async () => {
   const early = Array.from({ length: 30 }, (_, i) => `line ${i}`);
   const retries = Array<string>(50).fill('E: no mirror\r\nstill trying');
-  const routine = ['util.py[WARNING]: Running module scripts-user failed', 'Cloud-init v. 22.4.2 finished at noon'];
+  const routine = [
+    '+--[ED25519 256]--+',
+    '|        S . + .+O|',
+    'util.py[WARNING]: Running module scripts-user failed',
+    'Cloud-init v. 22.4.2 finished at noon',
+  ];
   const { fail } = await neverJoining(async () => [...early, ...retries, 'gave up', ...routine, ''].join('\n'));
   const { error, told } = await fail();
   const last = ['E: no mirror', 'still trying', 'gave up'];

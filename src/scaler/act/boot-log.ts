@@ -17,8 +17,8 @@ const LINES_IN_CAUSE = 3;
 const LONGEST_LINE = 300;
 /** The keys and tokens that were made for one machine are not kept, so they are known only by their form. */
 const KEY_MATERIAL = /[A-Za-z\d+/=]{48,}|^[A-Za-z\d+/=]{20,}$/g;
-/** What cloud-init says after every script, or every failed one. */
-const ROUTINE = /Cloud-init v\. \S+ (running|finished)|module scripts.user/;
+/** What cloud-init says around every script or every failed one, and its pictures of new host keys. */
+const ROUTINE = /Cloud-init v\. \S+ (running|finished)|module scripts.user|^\|.{17}\|$|^\+-+\[.*\]-+\+$/;
 
 type Way = (signal: AbortSignal) => Promise<string | undefined> | undefined;
 
