@@ -37,7 +37,7 @@ export interface ScalerContext {
   /** As in the config, with times in seconds. */
   settings: { interval: number; waitNewNode: number; lockLease: number; concurrency: number; exchange?: Exchange };
   /** Seconds between passes, by `interval` or `cron`. */
-  passGap(): number;
+  passGap: () => number;
   installation: string;
   /** How events name this process. */
   owner: string;

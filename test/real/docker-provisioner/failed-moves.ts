@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { eventually } from '../../support/wait.js';
-import { a, acting, b, expectOnlyOn, GATED, image, MOVABLE, moveOf, open, registry, runOnA } from './fixture.js';
+import { a, acting, b, expectOnlyOn, GATED, image, moveOf, open, registry, runOnA } from './fixture.js';
 
 /** The move is refused with this message, and the original has not noticed. */
 async function expectHarmlessFailure(id: string, message: RegExp, action = acting(), provisioner = open()) {
