@@ -17,7 +17,7 @@ import { readConfig } from '../../src/provision/docker/config.js';
 import { enrol } from '../../src/provision/docker/enrol.js';
 import { readRuleFile } from '../../src/rules/file.js';
 import { Redactor } from '../../src/util/redactor.js';
-import { startAws } from '../support/aws/index.js';
+import { IMAGE as AMI, startAws } from '../support/aws/index.js';
 import { codeBlocks } from '../support/docs.js';
 import { exampleIn, scratchFolder } from '../support/exec.js';
 import { send, serve } from '../support/faults.js';
@@ -45,6 +45,7 @@ describe('check', () => {
   beforeAll(async () => {
     around = await start();
     Object.assign(process.env, around.aws.env);
+    around.aws.catalogue.imageAliases['resolve:ssm:/aws/service/debian/release/12/latest/amd64'] = AMI;
   });
   afterAll(async () => {
     const { mongo, ...servers } = around;
