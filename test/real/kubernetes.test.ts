@@ -391,7 +391,7 @@ test('each waiting pod is told once that a node is rented for it, or why none is
   await untilUnschedulable(2);
   for (let pass = 0; pass < 2; pass++) {
     await cli.json('run-once');
-    expect(await told()).toEqual([first[0], expect.stringMatching(/^Pod NoNodeRented: .*maxNodes 1/), first[1]]);
+    expect(await told()).toEqual([first[0], expect.stringMatching(/^Pod NoNodeRented: .*maxNodes is 1/), first[1]]);
   }
 });
 

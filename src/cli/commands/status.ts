@@ -51,8 +51,8 @@ function printCauses(out: Output, pools: PoolStatus[]): void {
     .flatMap(({ pool, health: { state, cause, fix }, held, reasons, warnings }) => {
       const others = [
         ...held.slice(0, 1).map((first) => heldReason(first, held.length - 1)),
-        ...reasons.filter(({ code }) => code === 'breaker-open' || code === 'cordoned-idle'),
-      ].filter(({ code }) => code !== cause?.code);
+        ...reasons.filter(({ code }) => ['breaker-open', 'cordoned-idle', 'outdated'].includes(code)),
+      ].filter(({ code }) => state === 'steady' || code !== cause?.code);
       return [
         ...(state === 'steady' || !cause ? [] : [[cause.message, fix].filter(Boolean).join(' ')]),
         ...others.map(({ message }) => message),
