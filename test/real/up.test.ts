@@ -38,16 +38,11 @@ const creates = () => cloud.hetzner.requestsTo(/^POST/).map(({ path }) => path);
 const inFolder = async ({ folder, env }: Workspace, program: string, ...args: string[]) =>
   (await promisify(execFile)(program, args, { cwd: folder, env })).stdout;
 
-/** The exit status of each container that has ended on the machine. */
-const endings = (machine: Machine) =>
-  machine.run(
-    'docker',
-    'events',
-    '--since=1',
-    '--until=0s',
-    '--filter=event=die',
-    '--format={{.Actor.Attributes.exitCode}}',
-  );
+/** The exit status of each container that has ended on the machine. Docker lists events only up to the last whole second. */
+function endings(machine: Machine) {
+  const options = ['--since=1', '--until=0s', '--filter=event=die', '--format={{.Actor.Attributes.exitCode}}'];
+  return eventually('a container to have ended', () => machine.run('docker', 'events', ...options));
+}
 
 async function expectOnlyTheirs(cli: Workspace, worker: Machine) {
   await worker.run('docker', 'volume', 'create', 'pgdata');
@@ -105,6 +100,7 @@ describe('a swarm', { timeout: LONG_MS }, () => {
     expect(await manager.run('stat', '-c', '%a %U', '/etc/poolscale/env')).toBe('600 poolscale');
     const [ingress] = JSON.parse(await manager.run('docker', 'network', 'inspect', 'ingress'));
     expect(ingress).toMatchObject({
+      Containers: { 'ingress-sbox': { IPv4Address: expect.stringMatching(/^10\.200\./) } },
       Options: { 'com.docker.network.driver.mtu': '1450' },
       IPAM: { Config: [{ Subnet: expect.stringMatching(/^10\.200\./) }] },
     });

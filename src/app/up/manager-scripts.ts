@@ -42,6 +42,9 @@ mend() {
   docker network create --driver overlay --ingress --opt $mtu=${PRIVATE_MTU} ingress && is_mended
 }
 ${retry('make the ingress network', 'mend')}
+# The engine takes the old one apart in the background, and may take its part of the new one along.
+systemctl restart docker
+${retry('reach the swarm', 'docker node ls')}
 id poolscale || useradd --system --home-dir /var/lib/poolscale --shell /usr/sbin/nologin --groups docker poolscale
 install -d -m 750 -g poolscale /etc/poolscale
 docker swarm join-token --quiet worker | install -m 600 -o poolscale /dev/stdin /etc/poolscale/join-token
