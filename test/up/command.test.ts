@@ -36,8 +36,8 @@ test('a dry run shows what would be made and its cost, and changes nothing', asy
   expect(items.map(({ action, kind }: Record<string, string>) => `${action} ${kind}`)).toEqual(
     ['ssh_key', 'network', 'firewall', 'manager', 'worker'].map((kind) => `make ${kind}`),
   );
-  // With its address, a cx23 costs 0.0064 and a cx32 0.0121.
-  expect(cost).toMatchObject({ currency: 'EUR', start: { perHour: 0.0128 }, most: { perHour: 0.0484 } });
+  // With its address, a cx23 costs 0.0064 and a cx32 0.0121. The manager may fall back on a cpx22, at 0.032.
+  expect(cost).toMatchObject({ currency: 'EUR', start: { perHour: 0.0128 }, most: { perHour: 0.0683 } });
   const { stdout } = await cli.run(...UP, '--dry-run', '--ports', '80');
   expect(stdout).toMatch(/opens 22\/tcp, 80\/tcp\n[^]*0.0128 EUR an hour, 7.99 EUR a month/);
   expect(traces()).toEqual([]);

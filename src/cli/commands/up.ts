@@ -150,6 +150,6 @@ function printPlan(out: Output, { items, cost: { start, most, maxNodes, currency
     `${formatMoney(perHour, currency)} an hour, ${formatMoney(Number(perMonth.toFixed(2)), currency)} a month`;
   printItems(out, items);
   out.line(`At its smallest it costs ${price(start)}, before VAT.`);
-  out.line(`With ${plural(maxNodes, 'worker')} of the dearest type it costs ${price(most)}.`);
+  out.line(`With ${plural(maxNodes, 'worker')}, and the dearest types, it costs ${price(most)}.`);
   out.line();
 }
