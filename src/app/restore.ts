@@ -12,6 +12,7 @@ import type { PoolState } from '../scaler/pool-store.js';
 import { readStored } from '../scaler/read/stored.js';
 import { defined, remember, Tally } from '../util/collections.js';
 import { InputError, messageOf } from '../util/errors.js';
+import { command } from '../util/format.js';
 import { type CollectionName, type Counts, countsOf, type Header, type Progress, readBackup } from './backup.js';
 import type { App } from './open.js';
 
@@ -110,7 +111,7 @@ async function stopRollouts(app: App): Promise<string[]> {
   const pools = [...new Set(machines.map(({ pool }) => pool))].filter((pool) => stored.of(pool).rule?.replaceOutdated);
   const results = await Promise.all(pools.map((pool) => orderRollout(app, pool, { cancel: true })));
   return results.flatMap(({ pool, state }) =>
-    state === 'stopped' ? `Pool ${pool} does not replace its outdated machines until "poolscale roll ${pool}"` : [],
+    state === 'stopped' ? `Pool ${pool} does not replace its outdated machines until ${command('roll', pool)}` : [],
   );
 }
 

@@ -9,6 +9,8 @@ import type { Health, PoolFacts } from './reports.js';
 
 /** On top of the time between passes: how long a reading may take before the last one counts as stale. */
 const READING_GRACE_MS = 15_000;
+/** A cluster that has been asked gets no more time than this for rare passes, in seconds. */
+const LONGEST_GAP = 60;
 
 const LIMITS = ['max-nodes', 'max-hourly-cost'];
 /** A pool needs what poolscale may not or can't give it. A cause comes before its effects. */
@@ -38,7 +40,8 @@ export function stuckReasons({ record, plan }: Reading): Reason[] {
 
 /** Why a reading that was begun or due `waitedMs` ago has not come, once that is too long. */
 export function overdueReason(waitedMs: number, passGap: number, provisioner?: string): Reason | undefined {
-  if (waitedMs <= passGap * 1000 + READING_GRACE_MS) return undefined;
+  const gap = provisioner === undefined ? passGap : Math.min(passGap, LONGEST_GAP);
+  if (waitedMs <= gap * 1000 + READING_GRACE_MS) return undefined;
   const time = formatDuration(Math.round(waitedMs / 1000));
   const cause =
     provisioner === undefined

@@ -1,10 +1,10 @@
 import { DEFAULT_POOL } from '../model/rule.js';
 import { faultInPoolName } from '../rules/book.js';
-import type { WrittenRule } from '../rules/store.js';
 import { InputError } from '../util/errors.js';
 import { listSome } from '../util/format.js';
 import type { ScalerContext } from './context.js';
 import { discoverPools } from './pass.js';
+import type { PreviewOptions } from './preview.js';
 import { strayPools } from './read/mismatches.js';
 import { Reader } from './read/reading.js';
 import { readStored, type Stored } from './read/stored.js';
@@ -13,12 +13,21 @@ import { readStored, type Stored } from './read/stored.js';
  * Refuses a name that a pass over every pool would not visit. The default rule matches any name, so a misspelt one
  * would get `minNodes` machines.
  */
-export async function requirePool(context: ScalerContext, pool?: string, unsavedRules?: WrittenRule[]): Promise<void> {
+export async function requirePool(
+  context: ScalerContext,
+  pool?: string,
+  { unsavedRules, longestReadMs }: Pick<PreviewOptions, 'unsavedRules' | 'longestReadMs'> = {},
+): Promise<void> {
   if (pool === undefined) return;
   if (pool === DEFAULT_POOL) throw new InputError('"*" is the default rule and no pool; name a pool, or none for all');
   const stored = await readStored(context, { unsavedRules });
   if (stored.pools.includes(pool)) return;
-  const reader = new Reader(context, stored, { fresh: false, signal: context.shutdown });
+  const reader = new Reader(context, stored, {
+    fresh: false,
+    isPreview: true,
+    longestReadMs,
+    signal: context.shutdown,
+  });
   const [discovered, ...strays] = await Promise.all([
     discoverPools(context, reader, { patient: true }).catch(() => undefined),
     ...[...context.clouds].map(async ([iaas, { inventory }]) =>

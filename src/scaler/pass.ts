@@ -98,10 +98,9 @@ export async function discoverPools(
   const { name } = provisionerNamed(context, rule.provisioner);
   // An earlier pass is still waiting for the same answer.
   if (!patient && context.turns.isTaken(DEFAULT_POOL)) return [];
-  const viewing = patient ? reader.view(name) : context.turns.take(DEFAULT_POOL, () => reader.view(name));
-  const view = await viewing.catch((cause: unknown) => {
-    throw new Error(`stale: provisioner ${name} could not be read: ${messageOf(cause)}`);
-  });
+  const view = await reader.ask(reader.stored.of(DEFAULT_POOL), name, () =>
+    patient ? reader.view(name) : context.turns.take(DEFAULT_POOL, () => reader.view(name)),
+  );
   // A pool at zero has no node that its provisioner could know it by.
   return [...new Set([...view.pools, ...context.queues.keys()])].filter((pool) => pool !== DEFAULT_POOL);
 }

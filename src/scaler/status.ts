@@ -5,7 +5,7 @@ import { isBeingDeleted } from '../model/machine.js';
 import { shareOf, sum } from '../model/numbers.js';
 import { type Node, type Price, type Reason, stateOf } from '../model/snapshot.js';
 import { groupBy, Tally } from '../util/collections.js';
-import { command, listSome, plural } from '../util/format.js';
+import { command, listSome, plural, shellWord } from '../util/format.js';
 import { describeBackoff, isWaiting } from './backoff.js';
 import type { ScalerContext } from './context.js';
 import { healthOf, stuckReasons } from './health.js';
@@ -191,7 +191,7 @@ export async function foreignMachines(context: ScalerContext, pools: string[]): 
       if (installation === undefined || installation === context.installation) continue;
       for (const [pool = '', some] of groupBy(all, ({ labels }) => byLabel.get(labels[POOL_LABEL] ?? ''))) {
         const names = `${plural(some.length, 'machine')} (${listSome(some.map(({ name }) => name))})`;
-        const fix = `poolscale machine adopt --pool ${pool} --iaas ${iaas} --installation ${installation}`;
+        const fix = `poolscale machine adopt --pool ${shellWord(pool)} --iaas ${shellWord(iaas)} --installation ${shellWord(installation)}`;
         warnings
           .get(pool)
           ?.push(`installation ${installation} has ${names} with this pool's label; if they are yours: ${fix}`);

@@ -5,12 +5,15 @@ import { healthOf, overdueReason } from '../scaler/health.js';
 import type { PassNews, Topics } from '../scaler/news.js';
 import { preview } from '../scaler/preview.js';
 import { emptyReading, type Reading } from '../scaler/read/reading.js';
+import { type PoolRecord, readStored } from '../scaler/read/stored.js';
 import type { PoolFacts } from '../scaler/reports.js';
 import { factsOf } from '../scaler/status.js';
 import { messageOf } from '../util/errors.js';
 import type { poolReply } from './replies.js';
 
 const LONGEST_FIRST_WAIT_MS = 5000;
+/** All pools wait for the slowest cluster in the reading that comes before a schedule's first pass. */
+const LONGEST_FILL_MS = 30_000;
 
 export type PoolSummary = z.output<typeof poolReply>;
 
@@ -19,6 +22,8 @@ export interface LatestPool {
   reading?: Reading;
   /** When a pass last came to the pool, even if it could not read it. */
   visitedAt: number;
+  /** When the next pass should. A schedule's gaps differ, so this goes by the one that followed the visit. */
+  dueAt: number;
   /** When its cluster last answered. */
   readAt?: Date;
   /** When it was last planned without an error. */
@@ -32,6 +37,8 @@ export class LatestPools {
   /** Resolves once there is something to show, so that a request right after the start does not find no pools. */
   readonly filled: Promise<void>;
   private markFilled = (): void => undefined;
+  /** A pass has found the default rule's pools. */
+  private isDiscovered = false;
   private readonly entries = new Map<string, LatestPool>();
 
   constructor(private readonly context: ScalerContext) {
@@ -53,39 +60,57 @@ export class LatestPools {
   }
 
   /** With its health as it is now, given what is known to have changed since the pass. */
-  summaryOf({ summary, visitedAt, readAt }: LatestPool, newer?: Partial<PoolFacts>): PoolSummary {
+  summaryOf({ summary, dueAt, readAt }: LatestPool, newer?: Partial<PoolFacts>): PoolSummary {
     const { clock, passGap, observing } = this.context;
     const wait = [...observing].find(({ record }) => record.pool === summary.pool);
-    const dueAt = Math.min(visitedAt + passGap() * 1000, wait?.since ?? Infinity);
-    const overdue = overdueReason(clock.now() - dueAt, passGap(), wait?.provisioner);
+    const overdue = overdueReason(clock.now() - Math.min(dueAt, wait?.since ?? Infinity), passGap(), wait?.provisioner);
     const facts = { ...summary, ...newer, ...(overdue && { stale: true }) };
     return { ...facts, health: healthOf(facts, { readAt, overdue }) };
   }
 
-  /** Reads the pools that no pass has shown yet. */
+  /** Reads the pools that no pass has shown yet. They are listed as unknown meanwhile. */
   async fill(): Promise<void> {
     try {
-      for (const reading of await preview(this.context))
-        if (!this.entries.has(reading.record.pool)) this.store(reading);
+      const stored = await readStored(this.context);
+      const unknown = new Set(stored.pools.map((pool) => this.enter(stored.of(pool))));
+      for (const reading of await preview(this.context, { longestReadMs: LONGEST_FILL_MS })) {
+        const entry = this.entries.get(reading.record.pool);
+        if (!entry || unknown.has(entry)) this.store(reading);
+      }
     } catch (error) {
       if (!this.context.shutdown.aborted) this.context.log.warn(`could not read the pools: ${messageOf(error)}`);
     }
     this.markFilled();
   }
 
-  /** A cluster that has hung from the start must not leave its pools out. */
+  /** A cluster that hangs must not leave its pools out. `*` stands for those that only it could name. */
   private enterUnanswered(): void {
-    for (const { record } of this.context.observing)
-      if (!this.entries.has(record.pool)) this.store(emptyReading(this.context, record, []));
+    const { observing, clock, passGap } = this.context;
+    for (const { record, provisioner, since } of observing) {
+      const isRoutine = record.pool === DEFAULT_POOL && (this.isDiscovered || this.entries.size > 0);
+      if (!isRoutine || overdueReason(clock.now() - since, passGap(), provisioner)) this.enter(record);
+    }
+  }
+
+  /** Lists a pool as not read yet, unless it is listed already. */
+  private enter(record: PoolRecord): LatestPool | undefined {
+    if (this.entries.has(record.pool)) return undefined;
+    this.store(emptyReading(this.context, record, record.error ? [record.error] : []));
+    return this.entries.get(record.pool);
+  }
+
+  private visitedNow(): Pick<LatestPool, 'visitedAt' | 'dueAt'> {
+    const visitedAt = this.context.clock.now();
+    return { visitedAt, dueAt: visitedAt + this.context.passGap() * 1000 };
   }
 
   private onVisited({ visit: { pool, errors, reasons }, reading }: Topics['visited']): void {
     if (reading) return this.store(reading);
-    const visitedAt = this.context.clock.now();
-    const earlier = this.entries.get(pool) ?? { summary: unread(pool, new Date(visitedAt)) };
+    const visited = this.visitedNow();
+    const earlier = this.entries.get(pool) ?? { summary: unread(pool, new Date(visited.visitedAt)) };
     const error = errors.join('; ');
     const summary = { ...earlier.summary, ...(error ? { error, stale: true } : { reasons }) };
-    this.entries.set(pool, { ...earlier, summary, visitedAt });
+    this.entries.set(pool, { ...earlier, summary, ...visited });
   }
 
   private store(reading: Reading): void {
@@ -95,7 +120,7 @@ export class LatestPools {
     const summary = summaryOf(reading, new Date(now));
     const readAt = reading.nodes ? new Date(now) : earlier?.readAt;
     const goodAt = summary.error || (reading.record.rule && !reading.nodes) ? earlier?.goodAt : now;
-    this.entries.set(pool, { summary, reading, visitedAt: now, readAt, goodAt });
+    this.entries.set(pool, { summary, reading, ...this.visitedNow(), readAt, goodAt });
   }
 
   private onPassed({ pool: only, visits, startedAt }: PassNews): void {
@@ -107,6 +132,8 @@ export class LatestPools {
     // The pools of the default rule are then unknown, not gone.
     if (failedDiscovery) return this.onVisited({ visit: failedDiscovery });
     if (turns.isTaken(DEFAULT_POOL)) return;
+    this.isDiscovered = true;
+    this.entries.delete(DEFAULT_POOL);
     for (const [pool, { visitedAt }] of this.entries)
       if (visitedAt < startedAt && !turns.isTaken(pool)) this.entries.delete(pool);
   }

@@ -24,11 +24,11 @@ const POOL_GAUGES: Record<string, PoolGauge> = {
   nodes: { help: 'Nodes, by state.', label: 'state', read: (pool) => pool.nodes },
   min_nodes: { help: "The rule's minNodes.", read: (pool) => pool.limits?.minNodes },
   max_nodes: { help: "The rule's maxNodes.", read: (pool) => pool.limits?.maxNodes },
-  units: { help: 'Units on nodes, daemons aside.', read: (pool) => pool.load?.units },
+  units: { help: 'Units on nodes, daemons aside.', read: (pool) => wholeLoad(pool)?.units },
   pending_units: { help: 'Units that wait for a place.', read: (pool) => pool.load?.pending },
   slots: { help: 'Slots on ready nodes, under the count scaler.', read: (pool) => pool.load?.slots },
   memory_bytes: { help: 'Memory of ready nodes.', read: (pool) => pool.load?.memory },
-  reserved_memory_bytes: { help: 'Memory that units reserve.', read: (pool) => pool.load?.reservedMemory },
+  reserved_memory_bytes: { help: 'Memory that units reserve.', read: (pool) => wholeLoad(pool)?.reservedMemory },
   hourly_cost: { help: 'Price of an hour.', label: 'currency', read: (pool) => pool.costPerHour },
   unpriced_machines: { help: 'Machines that the cost leaves out.', read: (pool) => pool.unpriced },
   orphan_machines: { help: 'Machines that are paid for and are no node.', read: (pool) => pool.orphans.length },
@@ -76,6 +76,11 @@ const LONGEST_WAIT_MS = 1000;
 const BUCKETS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 /** Gauges that are named like counters, which promtool refuses. Each has a twin without `_total`. */
 const MISNAMED = ['handles', 'requests', 'resources'].map((what) => `nodejs_active_${what}_total`);
+
+/** A sum that lacks a node's units would pass for a fall in the load. */
+function wholeLoad({ load, stale }: PoolSummary): PoolSummary['load'] {
+  return stale ? undefined : load;
+}
 
 /** A scrape is taken for the present, so what a hung cluster last said must not pass for it. */
 function withoutOldFigures(pool: PoolSummary): PoolSummary {

@@ -21,14 +21,10 @@ export interface NodePage {
   limit: number;
 }
 
-/** A page is polled far more often than a pool at rest is planned. */
-const known = new WeakMap<Reading, Prospects>();
-
 /** What a pool holds, each thing with the reason that it stays or waits. */
 export function contentsOf(reading: Reading | undefined, { search = '', offset, limit }: NodePage): Contents {
   if (!reading) return { nodeList: [], nodeCount: 0, waiting: [], waitingGroups: [], serviceList: [] };
-  const prospects = known.get(reading) ?? new Prospects(reading);
-  known.set(reading, prospects);
+  const prospects = Prospects.of(reading);
   const nodes = (reading.nodes ?? [])
     .filter((host) => textOf(host).includes(search.toLowerCase()))
     .sort((a, b) => Number(stateOf(a.node) === 'ready') - Number(stateOf(b.node) === 'ready'));

@@ -214,3 +214,22 @@ test('a cluster that hangs is announced once, though no visit ends', async () =>
   await world.app.close();
   expect(receiver.taken).toMatchObject([{ title: 'Pool web is stale', health: { state: 'stale', attention: true } }]);
 });
+
+test("the default rule's cluster is announced when it fails or hangs, though no pool is known", async () => {
+  const { world, receiver, pass, letSettle, titles } = await withReceiver({ on: ['failure'] }, { pool: '*' });
+  const mend = intercept(world.cluster, 'observe', () => Promise.reject(new Error('refused')));
+  await pass(world.app);
+  mend();
+  const gate = newGate();
+  intercept(world.cluster, 'observe', async (proceed) => (await gate.pass(), proceed()));
+  const hung = runReportedPass(world.app, { patient: false });
+  await gate.reached;
+  for (const wait of world.app.observing) wait.since -= 95_000;
+  await runReportedPass(world.app, { patient: false });
+  gate.open();
+  await hung;
+  await eventually('it is seen to be over', async () => (await letSettle()).matchedCount > 0);
+  await pass(world.app);
+  await eventually('all is told', () => receiver.taken.length === 3);
+  expect(titles()).toEqual(['Pool * has an error', 'Pool * is stale', 'Pool * has no error any more']);
+});

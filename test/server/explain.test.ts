@@ -1,8 +1,9 @@
 import { describe, expect, test } from 'vitest';
+import { runReportedPass } from '../../src/scaler/pass.js';
 import { planPool } from '../../src/scaler/plan/index.js';
 import { preview } from '../../src/scaler/preview.js';
 import { useServedWorlds } from '../support/server.js';
-import type { Served } from '../support/troubles.js';
+import { hang, type Served } from '../support/troubles.js';
 import { intercept, retouch } from '../support/world.js';
 
 const newWorld = useServedWorlds();
@@ -73,6 +74,27 @@ describe('a node', () => {
     });
   });
 
+  test('of a cluster that hangs is given with its age, and so is what would be lost with it', async () => {
+    const world = await newWorld();
+    const [{ name }] = await world.withNodes(0);
+    await world.settle();
+    expect((await explain(world, name)).losses).toEqual([]);
+    const answer = await hang(world, 'web');
+    const { summary, losses, next } = await explain(world, name);
+    await answer();
+    expect(summary).toMatch(/^As read \S+ ago: Node /);
+    expect([losses, next[0].code]).toEqual([[expect.stringContaining('since it was read')], 'stale']);
+  });
+
+  test("whose units can't be read is not said to hold nothing", async () => {
+    const world = await newWorld();
+    const [{ name }] = await world.withNodes(0);
+    await world.settle();
+    retouch(world, () => ({ units: null }));
+    await world.settle();
+    expect((await explain(world, name)).losses).toEqual(["whatever it runs, which can't be read"]);
+  });
+
   test('goes by its host name in reasons, events and lists, where its id is opaque', async () => {
     const world = await newWorld({ rule: { scaleDownAfter: '10m' } });
     const [spare, busy] = await world.withNodes(1, 1);
@@ -102,6 +124,15 @@ test('each waiting unit has its own cause, and a service gathers them', async ()
   expect(next.map(({ code }: { code: string }) => code)).toEqual(['max-nodes', 'unplaceable', 'not-scaled']);
 });
 
+test('a pool that has not answered yet is not said to lack a rule', async () => {
+  const world = await newWorld();
+  const answer = await hang(world, 'web');
+  await runReportedPass(world.app, { patient: false });
+  const next = await nextOf(world, 'web');
+  await answer();
+  expect(next).not.toContain('no rule');
+});
+
 test('an unknown name is refused with the nearest', async () => {
   const world = await newWorld();
   world.cluster.setLoad('web', 1, { app: 'shop' });
@@ -113,7 +144,7 @@ test('an unknown name is refused with the nearest', async () => {
 test('a pool of 1,000 nodes is paged and searched, and its waiting units come in groups', async () => {
   const world = await newWorld({ rule: { maxNodes: 1000 } });
   const unitsOf = (name: string, length: number) =>
-    Array.from({ length }, (_, n) => ({ id: `${name}-u${n}`, app: 'shop' }));
+    Array.from({ length }, (_, n) => ({ id: `${name}-u${n}`, name: n === 0 ? 'agent' : undefined, app: 'shop' }));
   const nodes = Array.from({ length: 1000 }, (_, n) => ({ id: `n${n}`, state: 'ready', units: unitsOf(`n${n}`, 4) }));
   const pending = unitsOf('waiting', 5000);
   intercept(world.cluster, 'observe', () => ({ pools: ['web'], read: async () => ({ nodes, pending }) }));
@@ -125,5 +156,6 @@ test('a pool of 1,000 nodes is paged and searched, and its waiting units come in
     'n25',
     true,
   ]);
+  expect(await world.get('/api/explain/agent')).toHaveLength(50);
   expect(await world.get('/api/pools/web?search=N731-u2')).toMatchObject({ nodeCount: 1, nodeList: [{ id: 'n731' }] });
 });

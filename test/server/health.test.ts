@@ -3,7 +3,9 @@ import { status } from '../../src/cli/commands/status.js';
 import type { Invocation } from '../../src/cli/invocation.js';
 import { Output } from '../../src/cli/output.js';
 import { IaasError } from '../../src/plugin/errors.js';
+import { runReportedPass } from '../../src/scaler/pass.js';
 import { readStatus } from '../../src/scaler/status.js';
+import { LatestPools } from '../../src/server/latest-pools.js';
 import { useServedWorlds } from '../support/server.js';
 import { hang, type Served, sixTroubles } from '../support/troubles.js';
 import { eventually, newGate } from '../support/wait.js';
@@ -81,6 +83,50 @@ describe('a pool', () => {
     expect([pool.health.state, pool.health.readAt, pool.load]).toEqual(['stale', undefined, undefined]);
     await answer();
     expect((await healthOf(world)).attention).toBe(false);
+  });
+
+  test('of the default rule is not left out while the cluster that alone could name it hangs', async () => {
+    const world = await newWorld({ rule: { pool: '*' } });
+    world.cluster.setLoad('web', 1);
+    const gate = newGate();
+    const undo = intercept(world.cluster, 'observe', async (proceed) => (await gate.pass(), proceed()));
+    const hung = runReportedPass(world.app, { patient: false });
+    await gate.reached;
+    for (const wait of world.app.observing) wait.since -= 95_000;
+    await runReportedPass(world.app, { patient: false });
+    expect(await world.get('/api/pools')).toMatchObject([{ pool: '*', health: { state: 'stale', attention: true } }]);
+    undo();
+    gate.open();
+    await Promise.all((await hung).flatMap(({ actions }) => actions));
+    expect(await world.get('/api/pools')).toMatchObject([{ pool: 'web', health: { attention: false } }]);
+  });
+
+  test('under a rare schedule is listed before it is read, and is stale soon after its cluster hangs', async () => {
+    const world = await newWorld();
+    const gate = newGate();
+    const undo = intercept(world.cluster, 'observe', async (proceed) => (await gate.pass(), proceed()));
+    const latest = new LatestPools({ ...world.app, passGap: () => 3600 });
+    const states = () => latest.list().map((entry) => latest.summaryOf(entry).health.state);
+    const filling = latest.fill();
+    await gate.reached;
+    expect(states()).toEqual(['unknown']);
+    undo();
+    gate.open();
+    await filling;
+    expect(states()).toEqual(['growing']);
+    const answer = await hang(world, 'web');
+    expect(states()).toEqual(['stale']);
+    await answer();
+  });
+
+  test("with a node whose units can't be read has no metric that sums them", async () => {
+    const world = await newWorld({ rule: { minNodes: 2 } });
+    const [unread] = await world.withNodes(3, 1);
+    retouch(world, ({ id }) => (id === unread.name ? { units: null } : {}));
+    await world.settle();
+    const { text } = await world.send('GET', '/metrics');
+    expect(text).toContain('poolscale_pool_pending_units{');
+    expect(text).not.toMatch(/poolscale_pool_(units|reserved_memory_bytes)\{/);
   });
 
   test('that is paused still needs attention for its error, and keeps its cost', async () => {

@@ -14,7 +14,7 @@ interface ExplainFlags {
 export async function explain({ args, flags, out, openApp }: Invocation<ExplainFlags>): Promise<void> {
   const longestReadMs = readLimitFlag(flags.timeout);
   const app = await openApp();
-  await requirePool(app, flags.pool);
+  await requirePool(app, flags.pool, { longestReadMs });
   const readings = await preview(app, { pool: flags.pool, longestReadMs });
   const answers = await answersFor(app.history, readings, args[0] ?? '');
   out.result(answers, () =>

@@ -36,7 +36,7 @@ export async function plan({ flags, out, openApp }: Invocation<PlanFlags>): Prom
     import('../../scaler/visit.js'),
   ]);
   const app = await openApp();
-  await requirePool(app, flags.pool, unsavedRules);
+  await requirePool(app, flags.pool, { unsavedRules });
   const readings = await preview(app, { pool: flags.pool, unsavedRules });
   const inUse = readings.map(({ record }) => record.rule?.pool);
   warnIfUnused(out, unsavedRules, inUse);

@@ -18,7 +18,7 @@ interface StatusFlags {
 export async function status({ flags, out, openApp }: Invocation<StatusFlags>): Promise<ExitStatus> {
   const longestReadMs = readLimitFlag(flags.timeout);
   const app = await openApp();
-  await requirePool(app, flags.pool);
+  await requirePool(app, flags.pool, { longestReadMs });
   const pools = await readStatus(app, flags.pool, longestReadMs);
   out.result(pools, () => {
     printTable(out, pools, app.clock.now());

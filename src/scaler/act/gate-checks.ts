@@ -6,7 +6,7 @@ import type { ObservedNode } from '../../model/observation.js';
 import type { Unit } from '../../model/snapshot.js';
 import { kindOf } from '../../plugin/errors.js';
 import { withDeadline } from '../../util/deadline.js';
-import { listSome } from '../../util/format.js';
+import { command, listSome } from '../../util/format.js';
 import { cloudNamed, type Clouds } from '../context.js';
 import { belongsToAnother } from '../read/mismatches.js';
 import type { Job } from './job.js';
@@ -79,7 +79,7 @@ export async function vacate(job: Job, condemned: Machine, cloud: Evidence['clou
   const { objection } = gate(evidence);
   if (objection !== undefined) {
     await job.update(machine, { stuck: true });
-    throw new Error(`${objection}; "poolscale machine remove ${machine._id} --force" destroys it as it is`);
+    throw new Error(`${objection}; ${command('machine', 'remove', machine._id, '--force')} destroys it as it is`);
   }
   job.passedGateAt.set(machine._id, evidence.at.getTime());
   await job.event.recordEvidence(machine._id, evidence);

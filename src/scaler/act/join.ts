@@ -5,7 +5,7 @@ import { hasJoined, holdsWork, isClosed, sight } from '../../machines/sighting.j
 import { cloudFacts, type Machine } from '../../model/machine.js';
 import type { ObservedNode } from '../../model/observation.js';
 import { messageOf } from '../../util/errors.js';
-import { formatDuration, truncate } from '../../util/format.js';
+import { command, formatDuration, truncate } from '../../util/format.js';
 import { Stopwatch } from '../../util/watched-time.js';
 import { tellBootLog } from './boot-log.js';
 import { evidenceIn, onRecord } from './gate-checks.js';
@@ -105,7 +105,7 @@ async function giveUp(job: Job, machine: Machine, look: Look, watchedMs: number)
   const lastWords = isCancelled ? undefined : await tellBootLog(job, machine);
   const clauses = [
     cause,
-    isKept && `it is kept until "poolscale machine remove ${machine._id}"`,
+    isKept && `it is kept until ${command('machine', 'remove', machine._id)}`,
     lastWords && `its boot log ends: ${lastWords}`,
   ];
   await job.fail(machine._id, clauses.filter(Boolean).join('; '));

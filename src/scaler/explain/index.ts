@@ -1,6 +1,6 @@
 import type { History } from '../../events/history.js';
 import type { Machine } from '../../model/machine.js';
-import { type Node, stateOf, type Unit } from '../../model/snapshot.js';
+import { type Node, type Reason, stateOf, type Unit } from '../../model/snapshot.js';
 import { defined, groupBy } from '../../util/collections.js';
 import { InputError } from '../../util/errors.js';
 import { formatDuration, formatMoney, listSome, plural } from '../../util/format.js';
@@ -14,6 +14,8 @@ import { NO_RULE } from '../visit.js';
 import { pinOf, Prospects } from './prospects.js';
 
 const MOST_NAMED = 10;
+/** A daemon or a container may have one name on every node. */
+const MOST_ANSWERS = 50;
 const ORIGINS: Record<Machine['origin'], string> = {
   created: 'Rented',
   adopted: 'Adopted by an operator, and made',
@@ -31,7 +33,7 @@ type Account = Omit<Explanation, 'pool'>;
 /** An answer for each pool, node, machine, unit and service that has this name or id. */
 export async function explain(history: History, readings: Reading[], name: string): Promise<Explanation[]> {
   const subjects = readings.flatMap((reading) => subjectsIn(history, reading).map((one) => ({ ...one, reading })));
-  const found = subjects.filter(({ names }) => names.includes(name));
+  const found = subjects.filter(({ names }) => names.includes(name)).slice(0, MOST_ANSWERS);
   if (found.length === 0) {
     const like = nearest(
       name,
@@ -48,8 +50,19 @@ export async function explain(history: History, readings: Reading[], name: strin
     );
   }
   return Promise.all(
-    found.map(async (one) => ({ pool: one.reading.record.pool, ...(await one.explain(new Prospects(one.reading))) })),
+    found.map(async (one) => ({ pool: one.reading.record.pool, ...(await one.explain(Prospects.of(one.reading))) })),
   );
+}
+
+/** For an answer from a reading that is `seconds` old. `cause` is why there is no newer one, where there should be. */
+export function asLastRead(answer: Explanation, seconds: number, cause?: Reason): Explanation {
+  const age = `${formatDuration(Math.round(seconds))} ago`;
+  return {
+    ...answer,
+    summary: `As read ${age}: ${answer.summary}`,
+    losses: answer.losses && [...answer.losses, `whatever it has taken on since it was read, ${age}`],
+    next: cause ? [cause, ...answer.next] : answer.next,
+  };
 }
 
 function subjectsIn(history: History, reading: Reading): Subject[] {
@@ -102,9 +115,9 @@ function outOfSight(machine: Machine): MergedNode {
   return { machine, node: { id: machine._id, state: 'unready', unseen: true, units: null, ...machine.price } };
 }
 
-function ofPool({ record: { pool, machines }, nodes, plan, errors }: Reading): Account {
+function ofPool({ record: { pool, machines, rule }, nodes, plan, errors }: Reading): Account {
   const size = nodes ? plural(nodes.length, 'node') : `${plural(machines.length, 'machine')}, and could not be read`;
-  const next = [...errors.map(errorReason), ...(plan?.reasons ?? (errors.length > 0 ? [] : [NO_RULE]))];
+  const next = [...errors.map(errorReason), ...(plan?.reasons ?? (rule || errors.length > 0 ? [] : [NO_RULE]))];
   return { kind: 'pool', name: pool, summary: `Pool ${pool} has ${size}.`, next };
 }
 
@@ -140,12 +153,14 @@ function lossesOf({ node, machine }: MergedNode): string[] {
   const work = node.units?.filter((unit) => !unit.daemon) ?? [];
   const pinned = work.flatMap((unit) => (pinOf(unit) ? `${nameOf(unit)}, which ${pinOf(unit)}` : []));
   const loose = work.filter((unit) => !pinOf(unit)).map(nameOf);
-  const seen = work.length === 0 && node.state === 'unready' ? machine?.lastSeen : undefined;
+  const isUnread = node.units === null;
+  const seen = isUnread || (work.length === 0 && node.state === 'unready') ? machine?.lastSeen : undefined;
   return [
     pinned.length > 0 && listSome(pinned, MOST_NAMED),
     loose.length > 0 && `${plural(loose.length, 'running unit')}: ${listSome(loose, MOST_NAMED)}`,
     seen?.pinned !== undefined && `${seen.pinned}, a job or a unit with local data, as last seen`,
     Boolean(seen?.units) && 'the work that it ran when it was last seen',
+    isUnread && !seen?.units && "whatever it runs, which can't be read",
     Boolean(node.localData ?? machine?.localData) && 'the local data on its disk',
   ].filter((loss) => loss !== false);
 }

@@ -30,6 +30,9 @@ const REPLACING = ['replacing', 'replacement-waits', 'replacement-failed', 'roll
 /** The first is of the one thing that was asked about. Those that follow are the pool's own, and explain it. */
 export type Prospect = [Reason, ...Reason[]];
 
+/** Working one out plans the pool again, and pages ask far more often than a pool at rest is read. */
+const known = new WeakMap<Reading, Prospects>();
+
 /** What a pool's plan means for each of its nodes, units and services. */
 export class Prospects {
   private readonly outlook: Outlook | undefined;
@@ -38,7 +41,13 @@ export class Prospects {
   private readonly kept = lazy(() => this.outlook?.kept());
   private readonly places = lazy(() => this.placesOfWaiting());
 
-  constructor(private readonly reading: Reading) {
+  static of(reading: Reading): Prospects {
+    const prospects = known.get(reading) ?? new Prospects(reading);
+    known.set(reading, prospects);
+    return prospects;
+  }
+
+  private constructor(private readonly reading: Reading) {
     const { snapshot, plan, record, errors } = reading;
     this.outlook = snapshot && plan && planWithOutlook(snapshot).outlook();
     this.unplanned = record.rule || errors.length > 0 ? UNPLANNED : NO_RULE;
@@ -76,7 +85,8 @@ export class Prospects {
   ofRunning(unit: Unit, host: MergedNode): Prospect {
     const { plan, snapshot } = this.reading;
     const to = unit.movingTo ?? plan?.moves.find((move) => move.unit === unit.id)?.to;
-    if (to !== undefined && snapshot) return [reason('move', `It moves to ${fewNodes(snapshot, [to])}`)];
+    const nodes = (): Node[] => [...(snapshot?.nodes ?? []), ...(snapshot?.neighbours ?? [])];
+    if (to !== undefined) return [reason('move', `It moves to ${fewNodes({ nodes: nodes() }, [to])}`)];
     if (unit.daemon) return [reason('daemon', 'It runs on every node, and ends with this one')];
     const pin = pinOf(unit);
     if (pin) return [reason('pinned', `It ${pin}, so it is never moved and keeps its node`)];

@@ -2,6 +2,7 @@ import { isLiving, type Machine } from '../../model/machine.js';
 import { parseRule } from '../../model/rule.js';
 import type { LeavingCause } from '../../model/snapshot.js';
 import { InputError } from '../../util/errors.js';
+import { command } from '../../util/format.js';
 import { type ActionResult, attemptAction, type AttemptOptions } from '../act/action.js';
 import type { Decision } from '../act/decision.js';
 import { drainOf } from '../act/from-plan.js';
@@ -67,7 +68,7 @@ export function withDrain(
   if (node.state === 'unready') throw refuse(`its node is unready${node.problem ? ` (${node.problem})` : ''}`);
   const proof = planDrain(reading.snapshot, [node.id]);
   if ('blocked' in proof)
-    throw refuse(proof.blocked, proof.isFull && `; "poolscale machine replace ${key}" rents a new one first`);
+    throw refuse(proof.blocked, proof.isFull && `; ${command('machine', 'replace', key)} rents a new one first`);
   const moves = movesOf(proof.transfers);
   return {
     ...decision,

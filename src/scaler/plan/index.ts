@@ -198,13 +198,17 @@ function* unknowns(pool: Pool): Generator<Reason> {
       fix: 'bring the node back within reach; "poolscale check" tries it',
     });
   if (unmeasured.length > 0)
-    yield reason('memory-unknown', `The ${unknownSize(pool)} of ${list(unmeasured)} is unknown, ${effect}`);
+    yield reason('memory-unknown', `The ${unknownSize(pool)} of ${list(unmeasured)} is unknown, ${effect}`, {
+      fix: 'have the provisioner report it',
+    });
   const hosts = pool.bins.filter((bin) => bin.isReady && pool.contentsOf(bin).hasUnknown);
   const unknown = hosts.flatMap(({ site }) => workOn(site.node).filter((unit) => isUnknown(unit, rule)));
   if (unknown.length === 0) return;
   const units = `${plural(unknown.length, 'unit')} (${few(unknown, nameOf)})`;
   const kept = `${plural(hosts.length, 'node')} must stay, and nothing is moved there`;
-  yield reason('usage-unknown', `There is no measured use and no reservation for ${units}, so ${kept}`);
+  yield reason('usage-unknown', `There is no measured use and no reservation for ${units}, so ${kept}`, {
+    fix: 'reserve some, or see with "poolscale check" why they are not measured',
+  });
 }
 
 function* restoreReasons({ pool, wanted }: Assessment, restore: string[]): Generator<Reason> {

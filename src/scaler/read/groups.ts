@@ -3,7 +3,9 @@ import type { Listing } from '../../iaas/inventory.js';
 import type { GroupSizes, Machine } from '../../model/machine.js';
 import { type GroupBounds, groupKey, type Labels, type Reason } from '../../model/snapshot.js';
 import { defined } from '../../util/collections.js';
+import { command } from '../../util/format.js';
 import type { Clouds, Uses } from '../context.js';
+import { reason } from '../plan/wording.js';
 import {
   type GroupRecord,
   groupRecordsUpdate,
@@ -95,7 +97,9 @@ export function fullGroups(groups: Map<string, PoolGroup>): { unavailable: Label
       unavailable: { iaas, group: name },
       notice: overdue
         ? { code: 'group-unanswered', message: `Group ${name} keeps its size while ${describeOpen(overdue)}.` }
-        : { code: 'group-max', message: `Group ${name} is at its own maximum of ${listing.group?.max}.` },
+        : reason('group-max', `Group ${name} is at its own maximum of ${listing.group?.max}`, {
+            fix: `raise it with ${command('group', 'scale', iaas, name, '--max', 'COUNT')}`,
+          }),
     }));
 }
 

@@ -9,6 +9,7 @@ import { NEVER_OPENED } from './new-nodes.js';
 import { NEVER_A_NODE, NOT_LISTED } from './nodes.js';
 import type { Reading } from './reading.js';
 
+const UNDESTROYED = "can't be destroyed yet";
 const SETTLES = { release: 'gives it up', remove: 'destroys it', force: 'destroys it with all that it holds' };
 
 export function heldMachines(reading: Reading): HeldMachine[] {
@@ -33,7 +34,7 @@ export function heldMachines(reading: Reading): HeldMachine[] {
 }
 
 function whyHeld({ record, plan, doubt }: Reading, machine: Machine, node: Node): string | undefined {
-  if (isStuck(machine)) return `can't be destroyed yet: ${machine.backoff?.error ?? 'it has taken on work'}`;
+  if (isStuck(machine)) return `${UNDESTROYED}: ${machine.backoff?.error ?? 'it has taken on work'}`;
   if (machine.state === 'booting' && machine.backoff && doubt) return `may or may not have joined, as ${doubt}`;
   if (node.keep === NOT_LISTED) return NOT_LISTED;
   if (machine.neverOpened && node.useless && node.state === 'cordoned') return NEVER_OPENED;
@@ -53,7 +54,8 @@ export function heldReason(
   const cost =
     pricePerHour === undefined ? 'Its price is unknown' : `It costs ${formatMoney(pricePerHour, currency)} an hour`;
   const others = more > 0 ? `, and ${more} more ${more > 1 ? 'are' : 'is'} held` : '';
-  const fix = `bring it back, or if that can't be done, "${command}" ${SETTLES[settledBy]}${limitFix ? `. Until then it uses up a limit, so the pool can't grow. ${limitFix}` : ''}`;
+  const isAway = settledBy === 'force' && !why.startsWith(UNDESTROYED);
+  const fix = `${isAway ? 'bring it back' : 'mend that'}, or if that can't be done, "${command}" ${SETTLES[settledBy]}${limitFix ? `. Until then it uses up a limit, so the pool can't grow. ${limitFix}` : ''}`;
   return reason(
     'machines-held',
     `Machine ${machine} ${why}.${problem ? ` Its node is unready: ${problem}.` : ''} ${cost}${others}`,

@@ -122,6 +122,19 @@ export class Reader {
     });
   }
 
+  /** Puts a question to a pool's cluster. The wait is on record meanwhile, so that a hang shows before it times out. */
+  async ask<Answer>(record: PoolRecord, provisioner: string, question: () => Promise<Answer>): Promise<Answer> {
+    const wait = { record, provisioner, since: this.context.clock.now() };
+    if (!this.options.isPreview) this.context.observing.add(wait);
+    try {
+      return await question();
+    } catch (error) {
+      throw new Error(`stale: provisioner ${provisioner} could not be read: ${messageOf(error)}`, { cause: error });
+    } finally {
+      this.context.observing.delete(wait);
+    }
+  }
+
   /** The pool's last reading, where it was at rest and nothing that it rests on has changed. */
   async readIfSteady(record: PoolRecord): Promise<Reading | undefined> {
     const { clouds, queues, steady, clock } = this.context;
@@ -261,17 +274,11 @@ export class Reader {
     return remember(this.poolViews, pool, async () => {
       const wanted = rule ? rule.provisioner : machines.find((m) => m.provisioner)?.provisioner;
       const { name } = provisionerNamed(this.context, wanted);
-      const wait = { record, provisioner: name, since: this.context.clock.now() };
-      if (!this.options.isPreview) this.context.observing.add(wait);
-      try {
+      return this.ask(record, name, async () => {
         const { cluster, asOf } = await this.view(name);
         const observed = await this.limitOf(name).on(cluster.read(pool));
         return { ...observed, nodes: underRule(observed.nodes, rule), provisioner: name, asOf };
-      } catch (error) {
-        throw new Error(`stale: provisioner ${name} could not be read: ${messageOf(error)}`, { cause: error });
-      } finally {
-        this.context.observing.delete(wait);
-      }
+      });
     });
   }
 

@@ -113,6 +113,12 @@ export function conditionOfSilence(pool: string, why: Reason): Condition {
   return observeCondition(pool, { signature: why.code, ...told });
 }
 
+export function conditionOfErrors(pool: string, errors: string[]): Condition {
+  const message = errors.join('; ');
+  const error = message ? { signature: signatureOf(message), title: `Pool ${pool} has an error`, message } : undefined;
+  return observeCondition(pool, error);
+}
+
 function observeCondition(pool: string, trouble?: { signature: string } & Pick<Draft, 'title' | 'message'>): Condition {
   const failure = { pool, type: 'failure', action: 'observe' } as const;
   return {
@@ -125,9 +131,7 @@ function observeCondition(pool: string, trouble?: { signature: string } & Pick<D
 
 function troublesOf({ visit: { pool, errors }, reading }: Topics['visited']): Condition[] {
   if (!reading && errors.length === 0) return [];
-  const message = errors.join('; ');
-  const error = message ? { signature: signatureOf(message), title: `Pool ${pool} has an error`, message } : undefined;
-  const observing = observeCondition(pool, error);
+  const observing = conditionOfErrors(pool, errors);
   // Unknown is not well: a pool that is paused or could not be planned stays as stuck as it was.
   if (!reading?.plan || reading.record.paused)
     return reading?.nodes ? [observing, heldCondition(reading)] : [observing];

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Db } from 'mongodb';
 import pLimit from 'p-limit';
+import { DEFAULT_POOL } from '../../model/rule.js';
 import type { ScalerContext } from '../../scaler/context.js';
 import { overdueReason } from '../../scaler/health.js';
 import type { Topics } from '../../scaler/news.js';
@@ -11,6 +12,7 @@ import {
   Alerts,
   type Condition,
   conditionOfAction,
+  conditionOfErrors,
   conditionOfSilence,
   conditionsOfVisit,
   draftOfSuccess,
@@ -51,7 +53,7 @@ export class Notifier {
     this.alerts = new Alerts(db, clock, (draft) => this.announce(draft));
     if (this.outboxes.length === 0) return;
     news.on('visited', (visited) => conditionsOfVisit(visited).forEach((condition) => this.note(condition)));
-    news.on('passed', ({ visits }) => visits && this.onPassed());
+    news.on('passed', (passed) => this.onPassed(passed));
     news.on('ended', (ended) => this.onEnded(ended));
   }
 
@@ -67,8 +69,14 @@ export class Notifier {
     this.stopping.abort();
   }
 
-  private onPassed(): void {
+  private onPassed({ pool: only, visits }: Topics['passed']): void {
+    if (!visits) return;
     const { observing, clock, passGap } = this.context;
+    // The search for the default rule's pools is no visit, and they may have no other sign of life.
+    const isSearching = [...observing].some(({ record }) => record.pool === DEFAULT_POOL);
+    const failedSearch = visits.find(({ pool }) => pool === DEFAULT_POOL);
+    if (failedSearch || (only === undefined && !isSearching))
+      this.note(conditionOfErrors(DEFAULT_POOL, failedSearch?.errors ?? []));
     for (const { record, provisioner, since } of observing) {
       const why = overdueReason(clock.now() - since, passGap(), provisioner);
       if (why) this.note(conditionOfSilence(record.pool, why));

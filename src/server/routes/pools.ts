@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { DEFAULT_POOL } from '../../model/rule.js';
 import type { Daemon } from '../../scaler/daemon.js';
-import { explain } from '../../scaler/explain/index.js';
+import { asLastRead, explain } from '../../scaler/explain/index.js';
 import { pause, resume } from '../../scaler/operator/pause.js';
-import { explanationSchema, type PauseResult, pauseResultSchema } from '../../scaler/reports.js';
+import { type Explanation, explanationSchema, type PauseResult, pauseResultSchema } from '../../scaler/reports.js';
 import { lastDecisionOf } from '../../scaler/status.js';
 import { InputError } from '../../util/errors.js';
 import { requireUnblanked } from '../../util/input/storable.js';
@@ -24,6 +24,8 @@ import {
 
 const DAY_MS = 86_400_000;
 const MOST_NODES = 1000;
+/** An older reading does not pass for the present. */
+const FRESH_SECONDS = 60;
 
 export function addPoolRoutes(route: AddRoute, app: Served, daemon: Daemon, latest: LatestPools): void {
   const entryOf = async (pool: string): Promise<LatestPool> => {
@@ -43,6 +45,16 @@ export function addPoolRoutes(route: AddRoute, app: Served, daemon: Daemon, late
         return latest.summaryOf(entry, { paused: paused.has(pool) || paused.has(DEFAULT_POOL), lastDecision });
       }),
     );
+  };
+
+  /** An answer may be what a machine is destroyed on, so it must not hide its age. */
+  const dated = (answer: Explanation): Explanation => {
+    const entry = latest.get(answer.pool);
+    if (!entry?.reading?.nodes) return answer;
+    const { cause, fix, readAt } = latest.summaryOf(entry).health;
+    const seconds = (app.clock.now() - Number(readAt)) / 1000;
+    if (cause?.code === 'stale') return asLastRead(answer, seconds, { ...cause, message: `${cause.message} ${fix}` });
+    return seconds > FRESH_SECONDS ? asLastRead(answer, seconds) : answer;
   };
 
   route({
@@ -90,7 +102,7 @@ export function addPoolRoutes(route: AddRoute, app: Served, daemon: Daemon, late
       await latest.filled;
       const entries = pool === undefined ? latest.list() : [await entryOf(pool)];
       const readings = entries.flatMap(({ reading }) => reading ?? []);
-      return explain(app.history, readings, params.name).catch(refuseWith(404));
+      return (await explain(app.history, readings, params.name).catch(refuseWith(404))).map(dated);
     },
   });
   route({

@@ -61,7 +61,9 @@ export function OrderButton({ name, pool, machine }: { name: OrderName; pool: st
           {isForced ? (
             <Losses losses={node?.losses ?? []} />
           ) : (
-            <p>{node?.work ? `It runs ${node.work}.` : node?.summary}</p>
+            <p>
+              {node?.summary} {node?.work && `It runs ${node.work}.`}
+            </p>
           )}
         </>
       );
