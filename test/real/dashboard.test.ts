@@ -232,6 +232,7 @@ describe('on a pool of its own', () => {
     const [{ events }] = (await world.send('POST', '/api/run')).body;
     const page = await open(`${world.url}/#/events/${events[0]}`);
     await button(page, 'Cancel event').click();
+    await shown(page.getByRole('dialog'), 'has not joined yet is destroyed');
     await button(page, 'Stop it').click();
     await page.getByText('Cancelled', { exact: true }).waitFor();
     expect(await world.history()).toMatchObject([{ running: false, cancelledBy: 'api@127.0.0.1' }]);

@@ -98,7 +98,12 @@ export function EventPage({ id }: { id: string }): JSX.Element {
   const hasPage = target.type === 'pool' && target.value !== '*';
   const link = <a href={href('pools', target.value)}>{target.value}</a>;
   const cancel = async (): Promise<void> => {
-    const body = <p>It undoes what it has not finished, and a later pass may start it again.</p>;
+    const body = (
+      <p>
+        It undoes what it has not finished, and a later pass may start it again.
+        {event.action === 'add' && ' Each of its new machines that has not joined yet is destroyed.'}
+      </p>
+    );
     if (!(await ask({ title: 'Stop this event?', body, verb: 'Stop it' }))) return;
     await call('POST', `${path}/cancel`).catch((refusal: unknown) => {
       if (!(refusal instanceof ApiError && refusal.status === 409)) throw refusal;
