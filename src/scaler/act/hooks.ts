@@ -28,7 +28,7 @@ export async function runHook(
     return { ok: false, ending: `failed: ${messageOf(error)}` };
   });
   if (!ok) throw new Error(`the ${hook} hook ${ending}`);
-  await job.event.step(`${node.id}: ran the ${hook} hook`, node.machine?.key);
+  await job.event.step(`${node.machine?.name ?? node.id}: ran the ${hook} hook`, node.machine?.key);
 }
 
 /** What an `after…` hook follows can't be taken back, so its failure is only recorded. */
