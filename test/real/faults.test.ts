@@ -11,7 +11,7 @@ import { type Registry, startRegistry } from './support/registry.js';
 // A pool goes from one server to three and back while faults strike. `npm run test:faults` runs the long form.
 
 /** On each of the two clusters. */
-const KILLS = Number(process.env.FAULTS_KILLS ?? 12);
+const KILLS = Number(process.env.FAULTS_KILLS ?? 6);
 const OUTAGE_MS = Number(process.env.FAULTS_OUTAGE_SECONDS ?? 4) * 1000;
 const SEED = Number(process.env.FAULTS_SEED ?? 1);
 const MOST_STEPS_BETWEEN_KILLS = 7;
