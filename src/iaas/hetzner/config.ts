@@ -8,6 +8,7 @@ import { defined } from '../../util/collections.js';
 import { codeOf, InputError, messageOf } from '../../util/errors.js';
 import { isRecord } from '../../util/input/documents.js';
 import { labels, timeLimit } from '../../util/input/quantities.js';
+import { decode } from '../../util/input/text-file.js';
 import { fieldName, unknownKeyMessage, validate } from '../../util/input/validate.js';
 import { checkTemplate, imagesForArch as imagesOf, oneOrMany } from '../template.js';
 
@@ -180,7 +181,7 @@ function readClusterConfig(context: PluginContext): ClusterConfig | undefined {
   const source = `HCLOUD_CLUSTER_CONFIG_FILE (${file})`;
   let text: string;
   try {
-    text = readFileSync(file, 'utf8');
+    text = decode(readFileSync(file));
   } catch (error) {
     throw new InputError(`${source} can't be read: ${codeOf(error) ?? messageOf(error)}; set it to a JSON file`);
   }

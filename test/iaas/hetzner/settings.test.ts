@@ -113,6 +113,8 @@ describe('the HCLOUD variables', () => {
     try {
       writeFileSync(join(folder, 'pools.json'), '{"nodeConfigs": {"web": {"cloudInit": "from file"}}}');
       expect(defaults({ HCLOUD_CLUSTER_CONFIG_FILE: 'pools.json' }, 'web', folder).userData).toBe('from file');
+      writeFileSync(join(folder, 'marked.json'), '\uFEFF{"nodeConfigs": {"web": {"cloudInit": "marked"}}}\r\n');
+      expect(defaults({ HCLOUD_CLUSTER_CONFIG_FILE: 'marked.json' }, 'web', folder).userData).toBe('marked');
       expect(() => defaults({ HCLOUD_CLUSTER_CONFIG_FILE: 'none.json' }, 'web', folder)).toThrow(
         "can't be read: ENOENT",
       );

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer as createProxy } from 'node:http';
 import { createServer } from 'node:https';
 import { type AddressInfo, connect, createServer as createListener, type Server } from 'node:net';
@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import type { Duplex } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { stringify } from 'yaml';
 import { ApiClient } from '../../../src/provision/kubernetes/api/client.js';
 import { scratchFolder } from '../../support/exec.js';
 import { pluginContext } from '../../support/plugin.js';
@@ -70,6 +71,20 @@ test.each<[string, () => object | undefined, object]>([
   ['no user', () => undefined, {}],
   ['a token', () => ({ token: 'abc', as: 'deputy' }), { auth: 'Bearer abc', as: 'deputy' }],
   ['a token file', () => (write('token', 'abc\n'), { tokenFile: 'token' }), { auth: 'Bearer abc' }],
+  [
+    'the token file before the token',
+    () => (write('token', 'new'), { token: 'old', tokenFile: 'token' }),
+    { auth: 'Bearer new' },
+  ],
+  ['the token where its file is missing', () => ({ token: 'old', tokenFile: 'absent' }), { auth: 'Bearer old' }],
+  [
+    'an exec plugin beside the file',
+    () => (
+      symlinkSync(process.execPath, join(folder, 'login')),
+      { exec: { ...printing({ token: 'abc' }), command: './login' } }
+    ),
+    { auth: 'Bearer abc' },
+  ],
   ['a password', () => ({ username: 'a', password: 'b' }), { auth: 'Basic YTpi' }],
   ['an exec plugin', () => ({ exec: printing({ token: 'abc' }) }), { auth: 'Bearer abc' }],
   [
@@ -113,6 +128,11 @@ test('passes over an incomplete entry that the context does not use', async () =
     users: [{}, ...config.users],
   };
   expect(await identityWith(write('config', JSON.stringify({ ...config, ...stale })))).toEqual({ auth: 'Bearer mine' });
+});
+
+test('reads a file with a byte order mark and CRLF', async () => {
+  const text = `\uFEFF${stringify(kubeconfig({ token: 'abc' }))}`.replaceAll('\n', '\r\n');
+  expect(await identityWith(write('config', text))).toEqual({ auth: 'Bearer abc' });
 });
 
 test("signs in with the oidc provider's token", async () => {

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import type { Agent } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
-import { dirname, resolve } from 'node:path';
+import { dirname, resolve, sep } from 'node:path';
 import type { Authenticator } from '@kubernetes/client-node/dist/auth.js';
 import {
   type Cluster,
@@ -70,7 +70,7 @@ async function fromKubeconfig(files: string[], wanted: string | undefined): Prom
 
 /** kubectl tells an exec plugin what is asked of it, and the SDK does not. */
 function withExecInfo(user: KubeUser, cluster: Cluster, ca: Buffer | undefined): KubeUser {
-  const exec = user.exec as { apiVersion?: string; provideClusterInfo?: boolean; env?: object[] } | undefined;
+  const { exec } = user;
   if (!exec) return user;
   const about = {
     server: cluster.server,
@@ -89,9 +89,18 @@ async function signIn(user: KubeUser, options: Options): Promise<void> {
   options.key = await pemOf(user.keyFile, user.keyData);
   if (user.username) options.auth = `${user.username}:${user.password}`;
   if (user.impersonateUser) options.headers['Impersonate-User'] = user.impersonateUser;
-  const token = user.token ?? (user.tokenFile && (await readFile(user.tokenFile, 'utf8')));
+  const token = await tokenOf(user);
   if (token) options.headers.Authorization = `Bearer ${token.trim()}`;
   else if (user.exec ?? user.authProvider) await (await authenticatorOf(user)).applyAuthentication(user, options);
+}
+
+/** As in kubectl, a file that can be read comes first, since that is where a token is rotated. */
+async function tokenOf({ token, tokenFile }: KubeUser): Promise<string | undefined> {
+  if (!tokenFile) return token;
+  return readFile(tokenFile, 'utf8').catch((error: unknown) => {
+    if (token) return token;
+    throw error;
+  });
 }
 
 async function authenticatorOf(user: KubeUser): Promise<Authenticator> {
@@ -116,8 +125,15 @@ async function proxyOf({ server, proxyUrl: proxy }: Cluster): Promise<Agent | un
 /** As in kubectl, an incomplete entry matters only if the context uses it. */
 const LENIENT = { onInvalidEntry: 'filter' } as const;
 
+interface ExecPlugin {
+  command?: string;
+  apiVersion?: string;
+  provideClusterInfo?: boolean;
+  env?: object[];
+}
+
 /** The SDK does not read kubectl's `tokenFile`. */
-type KubeUser = User & { tokenFile?: string };
+type KubeUser = Omit<User, 'exec'> & { tokenFile?: string; exec?: ExecPlugin };
 
 interface Kubeconfig {
   clusters: Cluster[];
@@ -146,6 +162,9 @@ async function readContext(files: string[], wanted?: string): Promise<{ cluster:
 async function readKubeconfig(file: string): Promise<Kubeconfig> {
   const [content = {}] = parseDocuments(await readTextFile(file, LIMITS.config), file);
   const beside = (path: string | undefined): string | undefined => path && resolve(dirname(file), path);
+  // A command without a folder is looked for on the PATH.
+  const located = (exec: ExecPlugin | undefined): ExecPlugin | undefined =>
+    exec?.command?.includes(sep) ? { ...exec, command: beside(exec.command) } : exec;
   try {
     if (!isRecord(content)) throw new Error('it is no map');
     const written = content.users as { name?: string; user?: { tokenFile?: string } }[];
@@ -158,6 +177,7 @@ async function readKubeconfig(file: string): Promise<Kubeconfig> {
         ...user,
         certFile: beside(user.certFile),
         keyFile: beside(user.keyFile),
+        exec: located(user.exec as ExecPlugin | undefined),
         tokenFile: beside(written.find(({ name }) => name === user.name)?.user?.tokenFile),
       })),
       contexts: newContexts(content.contexts, LENIENT),
