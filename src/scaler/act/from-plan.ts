@@ -25,6 +25,7 @@ const MOST_BYTES = 1_000_000;
 /** A plan goes stale while its moves run. */
 const MOST_REBALANCE_MOVES = 200;
 const MOST_LISTED_UNITS = 200;
+const UNKNOWNS = ['units-unknown', 'memory-unknown', 'usage-unknown'];
 export const NO_ACTIONS = { add: [], remove: [], restore: [], moves: [], unplaceable: [] };
 
 type Renter = Uses<'clock' | 'clouds' | 'installation'>;
@@ -160,8 +161,9 @@ export function operatorDecision(
 
 export function scaling(action: EventAction, plan: Plan, actions: Partial<Decision['plan']>): Decision {
   const unplaceable = plan.unplaceable.slice(0, MOST_LISTED_UNITS);
-  // The first reason stands for the event, and a change of replicas has an event of its own.
-  const isAside = (reason: Reason): number => Number(action !== 'scale' && isScaling(reason));
+  // The first reason stands for the event. A change of replicas has an event of its own, and what is unknown causes none.
+  const isAside = (reason: Reason): number =>
+    Number(UNKNOWNS.includes(reason.code) || (action !== 'scale' && isScaling(reason)));
   const reasons = plan.reasons.toSorted((a, b) => isAside(a) - isAside(b));
   return { kind: 'autoscale', action, reasons, plan: { ...NO_ACTIONS, unplaceable, ...actions } };
 }

@@ -4,7 +4,7 @@ import { appOf, type Node, type Price, type Reason, type Snapshot, type Unit } f
 import { formatMoney, plural } from '../../util/format.js';
 import { assess, type Assessment, ruledOutIn } from './assess.js';
 import { acts, planDepartures } from './departures.js';
-import { isUnknown } from './fit/usage.js';
+import { isUnknown, unknownDimensions } from './fit/usage.js';
 import { foresee, movesOf } from './foresee.js';
 import { withinGroups } from './groups.js';
 import { additionOf, planGrowth } from './grow/growth.js';
@@ -206,7 +206,8 @@ function* unknowns(pool: Pool): Generator<Reason> {
   if (unknown.length === 0) return;
   const units = `${plural(unknown.length, 'unit')} (${few(unknown, nameOf)})`;
   const kept = `${plural(hosts.length, 'node')} must stay, and nothing is moved there`;
-  yield reason('usage-unknown', `There is no measured use and no reservation for ${units}, so ${kept}`, {
+  const what = dimensionsText(unknown.flatMap((unit) => unknownDimensions(unit, rule)));
+  yield reason('usage-unknown', `There is no measured use and no reservation of ${what} for ${units}, so ${kept}`, {
     fix: 'reserve some, or see with "poolscale check" why they are not measured',
   });
 }

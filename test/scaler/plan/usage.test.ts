@@ -3,6 +3,7 @@ import { describe, expect, it } from 'vitest';
 import type { Plan } from '../../../src/model/plan.js';
 import { parseRule } from '../../../src/model/rule.js';
 import type { Node, Snapshot, Unit } from '../../../src/model/snapshot.js';
+import { scaling } from '../../../src/scaler/act/from-plan.js';
 import { planPool } from '../../../src/scaler/plan/index.js';
 import { applied, counts, GIB, node, nodes, NOTHING, plan, said, snapshot, units } from './builders.js';
 
@@ -134,6 +135,12 @@ describe('shrinking', () => {
     expect(counts(planned)).toEqual(NOTHING);
     expect(said(planned, 'kept-unmeasured')).toContain('n1 runs u');
     expect(said(planned, 'usage-unknown')).toContain('1 unit');
+  });
+
+  it('names what is not reserved, and does not give that as the cause of growth', () => {
+    const planned = plan({ ...RULE, minNodes: 2 }, nodes([units(1, { cpu: 1 })], SIZE));
+    expect(said(planned, 'usage-unknown')).toContain('no reservation of memory for 1 unit');
+    expect(scaling('add', planned, {}).reasons[0].message).toContain('below minNodes 2');
   });
 
   it('goes by the reservation of a unit that is not measured', () => {

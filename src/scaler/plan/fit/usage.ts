@@ -49,11 +49,15 @@ export function measured(unit: Unit, dimension: Dimension): number | undefined {
   return unit.used?.estimated ? undefined : usedBy(unit)?.[dimension];
 }
 
-/** Under `targetUsage`: something that has a target is neither measured nor reserved. */
-export function isUnknown(unit: Unit, { targetUsage, defaultUnitMemory }: Rule): boolean {
-  if (!targetUsage || unit.daemon) return false;
+/** Under `targetUsage`: what has a target, and is neither measured nor reserved. */
+export function unknownDimensions(unit: Unit, { targetUsage, defaultUnitMemory }: Rule): Dimension[] {
+  if (!targetUsage || unit.daemon) return [];
   const reserved = { cpu: unit.cpu, memory: unit.memory || defaultUnitMemory };
-  return DIMENSIONS.some((each) => targetUsage[each] && !reserved[each] && measured(unit, each) === undefined);
+  return DIMENSIONS.filter((each) => targetUsage[each] && !reserved[each] && measured(unit, each) === undefined);
+}
+
+export function isUnknown(unit: Unit, rule: Rule): boolean {
+  return unknownDimensions(unit, rule).length > 0;
 }
 
 export function isPinned(unit: Unit): boolean {
