@@ -114,6 +114,40 @@ test('after a read-only token, and after Ctrl-C, it names the ways on, and down 
   expect([madeIn(hetzner), (await down('--yes')).items]).toEqual([[], []]);
 });
 
+test('down leaves an installation of the same name that another folder made', async () => {
+  const { hetzner, cli } = await start();
+  hetzner.settings.readOnly = true;
+  await cli.run(...UP, '--yes');
+  hetzner.settings.readOnly = false;
+  hetzner.holdActions('create_server');
+  const other = cli.start('--config', 'other/poolscale.yaml', ...UP, '--yes');
+  await eventually('the manager', () => hetzner.servers.length > 0);
+  await other.stop('SIGINT');
+  // Nothing here listens at a made-up address.
+  Object.assign(hetzner.servers[0], { ipv4: false, ipv6: false });
+  expect((await cli.run('down', '--yes', '--force')).stderr).toContain('shop was not made from this folder');
+  expect((await cli.run('down', '--yes', '--installation', 'shop')).stderr).toContain('shop-manager may hold data');
+  expect(madeIn(hetzner)).toHaveLength(4);
+});
+
+test('a config in a folder that it can not make is refused before anything is made', async () => {
+  const { cli, traces } = await start();
+  cli.write('file', '');
+  expect((await cli.run('--config', 'file/p.yaml', ...UP, '--yes')).stderr).toContain("file/p.up: can't be written to");
+  expect(traces()).toEqual(['file']);
+});
+
+test('for a config by hand, down destroys its machines and claims no step that it can not take', async () => {
+  const { hetzner, cli } = await start();
+  cli.write('poolscale.yaml', { installation: 'shop' });
+  hetzner.addServer({ labels: OWN });
+  const server = hetzner.addServer();
+  const { stdout, stderr } = await cli.run('down', '--force', '--yes');
+  expect(hetzner.servers).toEqual([server]);
+  expect(stdout).toContain('Stop its daemon, if one runs');
+  expect(stdout + stderr).not.toMatch(/Stopping the daemon|Looking for local data/);
+});
+
 test('for Docker, a type that sells out ends the run, and down pauses the pool', async () => {
   const { hetzner, cli } = await start();
   for (const zone of ['fsn1', 'nbg1']) hetzner.sellOut('cx23', zone);

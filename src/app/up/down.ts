@@ -39,6 +39,11 @@ export class Teardown {
     else if (state?.answers.provisioner === 'docker') this.site = new LocalSite(state, around);
   }
 
+  /** Otherwise any daemon runs where only the user can stop it. */
+  get reachesDaemon(): boolean {
+    return this.site !== undefined || this.survey.managers.length > 0;
+  }
+
   /** Why machines must stay, as sentences. With `force` only the cloud's own protection counts. */
   async objections(
     force: boolean,
@@ -50,6 +55,14 @@ export class Teardown {
       return shielded.map(
         ({ name }) => `${name} is protected from deletion, even with --force; turn that off in Hetzner's console`,
       );
+    return this.around.step('Looking for local data', () => this.dataAtRisk(machines, managers, workers));
+  }
+
+  private async dataAtRisk(
+    machines: CloudMachine[],
+    managers: CloudMachine[],
+    workers: CloudMachine[],
+  ): Promise<string[]> {
     const { site, state, around } = this;
     const ledger = lazy(async () => (await site?.ledger().catch(() => undefined)) ?? []);
     // Nothing can have been put on a machine that never became part of the cluster.
@@ -82,10 +95,10 @@ export class Teardown {
     const { project, around, state } = this;
     await project.requireWriteAccess(this.survey, state);
     if (state) saveState(around.config, { ...state, isUp: false });
-    const restart = await around.step('Stopping the daemon', () => this.halt(force));
+    const restart = this.reachesDaemon ? await around.step('Stopping the daemon', () => this.halt(force)) : undefined;
     // Until now the daemon could rent machines, and the scheduler could place work.
     const present = await project.machines();
-    const objections = await around.step('Looking for local data once more', () => this.objections(force, present));
+    const objections = await this.objections(force, present);
     if (objections.length > 0) {
       await restart?.();
       if (state) saveState(around.config, state);

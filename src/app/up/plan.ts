@@ -16,7 +16,7 @@ import { filesToWrite } from './files.js';
 import type { UpGiven } from './flags.js';
 import { inProject, type Offer, offersOf } from './offers.js';
 import { openedBy, rulesFor } from './ports.js';
-import { IAAS, isEmpty, NOUNS, Project, type Survey } from './project.js';
+import { hasOtherKey, IAAS, isEmpty, NOUNS, Project, type Survey } from './project.js';
 import type { State } from './state.js';
 import type { Surroundings } from './surroundings.js';
 
@@ -118,8 +118,7 @@ async function requireNames(
   signal: AbortSignal,
 ): Promise<Resource<'network'> | undefined> {
   const { installation, resources, managerName } = project;
-  const keys = survey.resources.ssh_key;
-  if (last ? keys.some(({ public_key }) => !public_key.startsWith(last.sshKey.public)) : !isEmpty(survey))
+  if (last ? hasOtherKey(survey, last) : !isEmpty(survey))
     throw new InputError(
       `up: the project has an installation ${installation} that was not made from this folder; run up where it was, choose another --installation, or remove it with "poolscale down --installation ${installation}"`,
     );

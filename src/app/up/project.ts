@@ -27,6 +27,10 @@ export interface Survey {
 export const isEmpty = ({ managers, workers, resources }: Survey): boolean =>
   [managers, workers, ...Object.values(resources)].every((found) => found.length === 0);
 
+/** The name is this folder's, but what has it in the project was made with another key. */
+export const hasOtherKey = ({ resources }: Survey, { sshKey }: State): boolean =>
+  resources.ssh_key.some(({ public_key }) => !public_key.startsWith(sshKey.public));
+
 /** One installation's part of a Hetzner project. Its label there is the only record of what exists. */
 export class Project {
   readonly api: Api;

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, extname, join, resolve } from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
 import { z } from 'zod';
-import { attempt, InputError } from '../../util/errors.js';
+import { attempt, codeOf, InputError, messageOf } from '../../util/errors.js';
 import { shellWord } from '../../util/format.js';
 import type { Answers } from '../init/interview.js';
 
@@ -49,9 +49,16 @@ export function requireOwnHost(config: string): void {
 }
 
 export function saveState(config: string, state: State): void {
-  mkdirSync(dirname(config), { recursive: true });
-  mkdirSync(statePath(config, ''), { recursive: true, mode: 0o700 });
-  writeFileSync(statePath(config, '.gitignore'), '*\n');
+  try {
+    mkdirSync(dirname(config), { recursive: true });
+    mkdirSync(statePath(config, ''), { recursive: true, mode: 0o700 });
+    writeFileSync(statePath(config, '.gitignore'), '*\n');
+  } catch (error) {
+    const cause = codeOf(error) ?? messageOf(error);
+    throw new InputError(
+      `${statePath(config, '')}: can't be written to (${cause}); check the path and its permissions`,
+    );
+  }
   writeFileAtomic.sync(statePath(config, 'state.json'), `${JSON.stringify(state, null, 2)}\n`, { mode: 0o600 });
   writeFileAtomic.sync(statePath(config, 'ssh-key'), `${state.sshKey.private}\n`, { mode: 0o600 });
 }

@@ -5,7 +5,7 @@ import { Refusal, type Removal, removalsOf, Teardown } from '../../app/up/down.j
 import type { UpGiven } from '../../app/up/flags.js';
 import { commandFor, stepsAfterUp } from '../../app/up/next-steps.js';
 import { type Item, planUp, type UpPlan } from '../../app/up/plan.js';
-import { isEmpty, NOUNS, Project } from '../../app/up/project.js';
+import { hasOtherKey, isEmpty, NOUNS, Project } from '../../app/up/project.js';
 import { readState, saveState } from '../../app/up/state.js';
 import type { Surroundings } from '../../app/up/surroundings.js';
 import { bringUp } from '../../app/up/up.js';
@@ -67,10 +67,15 @@ export async function down(invocation: Invocation<DownFlags>): Promise<ExitStatu
     throw new InputError(
       `down: up has written no ${config} here; run down where up ran, or give --config or --installation`,
     );
-  const state = saved?.answers.installation === installation ? saved : undefined;
+  const namesake = saved?.answers.installation === installation ? saved : undefined;
   const around = await surroundings(invocation, config);
-  const project = new Project(installation, given.endpoint ?? state?.answers.endpoint, around);
+  const project = new Project(installation, given.endpoint ?? namesake?.answers.endpoint, around);
   const survey = await project.survey();
+  const state = namesake && !hasOtherKey(survey, namesake) ? namesake : undefined;
+  if (namesake && !state && given.installation === undefined)
+    throw new InputError(
+      `down: the project's installation ${installation} was not made from this folder; run down where it was, or name it with --installation`,
+    );
   const teardown = new Teardown(project, survey, state, around);
   if (isEmpty(survey)) {
     if (state && !dryRun) saveState(config, { ...state, isUp: false });
@@ -83,7 +88,7 @@ export async function down(invocation: Invocation<DownFlags>): Promise<ExitStatu
   try {
     const items = removalsOf(survey);
     printItems(dryRun ? out : out.beforeResult(), items);
-    const objections = await around.step('Looking for local data', () => teardown.objections(force));
+    const objections = await teardown.objections(force);
     if (dryRun) {
       out.result({ installation, dryRun, items, objections }, () => {
         for (const objection of objections) out.line(`It would refuse: ${objection}`);
@@ -105,6 +110,8 @@ export async function down(invocation: Invocation<DownFlags>): Promise<ExitStatu
       out.line(`Installation ${installation} is down. The files here are left as they are.`);
       if (state?.answers.provisioner === 'docker')
         out.line('Its pools are paused; stop its daemon, if that still runs.');
+      else if (!state && !teardown.reachesDaemon)
+        out.line('Stop its daemon, if one runs, or that will rent new machines.');
     });
     return 0;
   } finally {
