@@ -8,7 +8,7 @@ set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/../.."
 
-LONGEST='/(faults|boot|install.online|docker-provisioner|kubernetes|kubelet)\.test'
+LONGEST='/(faults|install.online|docker-provisioner|kubernetes|boot|up|swarm-provisioner)\.test'
 filter=${1:-}
 options=("${@:2}")
 files=()

@@ -149,6 +149,7 @@ const SCRIPTS: Record<string, (stores: ReturnType<typeof storesOn>) => AsyncGene
     await db.collection<{ _id: string }>('rules').insertMany([{ _id: 'bare' }]);
     for (const fields of [{ minNodes: 1 }, { minNodes: 1 }, { maxNodes: 2 }])
       yield rules.save({ pool: 'web', ...fields }, 'me');
+    for (const minNodes of [1, 2]) yield rules.save({ pool: 'jobs', minNodes }, 'me', { onlyIf: () => true });
     for (const pools of [undefined, ['bare'], ['web', 'none']]) yield rules.list(pools);
     yield rules.remove('web', 'me');
     yield rules.remove('web', 'me').catch((error) => error.name);

@@ -91,6 +91,7 @@ class MemoryCollection {
   replaceOne(filter: Doc, doc: Doc, { upsert }: Doc = {}) {
     const [before] = this.select(filter);
     if (before || upsert) this.write(before, { _id: (before ?? filter)._id, ...stored(doc) });
+    return { matchedCount: before ? 1 : 0 };
   }
 
   findOneAndUpdate(filter: Doc, update: Doc, options: Doc = {}) {

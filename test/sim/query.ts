@@ -78,6 +78,7 @@ export function matches(doc: Doc, filter: Doc, now: number): boolean {
 function evaluate(expression: any, doc: Doc, now: number): any {
   if (expression === '$$NOW') return new Date(now);
   if (expression === '$$REMOVE') return undefined;
+  if (expression === '$$ROOT') return doc;
   if (typeof expression === 'string' && expression[0] === '$') return valueAt(doc, expression.slice(1));
   if (!isPlain(expression)) return expression;
   const [operator] = Object.keys(expression);
@@ -90,6 +91,7 @@ function evaluate(expression: any, doc: Doc, now: number): any {
   if (operator === '$add') return a.getTime ? new Date(a.getTime() + b) : a + b;
   if (operator === '$setUnion') return [...new Set([...a, ...b])].sort();
   if (operator === '$setDifference') return a.filter((item: unknown) => !b.includes(item));
+  if (operator === '$eq' && isPlain(a)) return JSON.stringify(a) === JSON.stringify(b);
   const compare = COMPARISONS[operator];
   if (!compare) throw new UnsupportedError(operator);
   // Here a missing value is below every other.

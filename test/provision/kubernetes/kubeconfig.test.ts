@@ -38,7 +38,14 @@ beforeAll(async () => {
   port = await listen(
     createServer(tls, ({ headers, socket }, response) => {
       const certificate = (socket as TLSSocket).getPeerCertificate().subject?.CN;
-      response.end(JSON.stringify({ certificate, auth: headers.authorization, as: headers['impersonate-user'] }));
+      response.end(
+        JSON.stringify({
+          certificate,
+          auth: headers.authorization,
+          as: headers['impersonate-user'],
+          groups: headers['impersonate-group'],
+        }),
+      );
     }),
   );
 });
@@ -69,7 +76,11 @@ const printing = (status: object) => ({
 
 test.each<[string, () => object | undefined, object]>([
   ['no user', () => undefined, {}],
-  ['a token', () => ({ token: 'abc', as: 'deputy' }), { auth: 'Bearer abc', as: 'deputy' }],
+  [
+    'a token',
+    () => ({ token: 'abc', as: 'deputy', 'as-groups': ['ops', 'dev'] }),
+    { auth: 'Bearer abc', as: 'deputy', groups: 'ops, dev' },
+  ],
   ['a token file', () => (write('token', 'abc\n'), { tokenFile: 'token' }), { auth: 'Bearer abc' }],
   [
     'the token file before the token',

@@ -88,7 +88,11 @@ async function signIn(user: KubeUser, options: Options): Promise<void> {
   options.cert = await pemOf(user.certFile, user.certData);
   options.key = await pemOf(user.keyFile, user.keyData);
   if (user.username) options.auth = `${user.username}:${user.password}`;
-  if (user.impersonateUser) options.headers['Impersonate-User'] = user.impersonateUser;
+  const { impersonateUser, groups, uid } = user;
+  Object.assign(
+    options.headers,
+    defined({ 'Impersonate-User': impersonateUser, 'Impersonate-Group': groups, 'Impersonate-Uid': uid }),
+  );
   const token = await tokenOf(user);
   if (token) options.headers.Authorization = `Bearer ${token.trim()}`;
   else if (user.exec ?? user.authProvider) await (await authenticatorOf(user)).applyAuthentication(user, options);
@@ -133,7 +137,7 @@ interface ExecPlugin {
 }
 
 /** The SDK does not read kubectl's `tokenFile`. */
-type KubeUser = Omit<User, 'exec'> & { tokenFile?: string; exec?: ExecPlugin };
+type KubeUser = Omit<User, 'exec'> & { tokenFile?: string; exec?: ExecPlugin; groups?: string[]; uid?: string };
 
 interface Kubeconfig {
   clusters: Cluster[];
@@ -167,19 +171,25 @@ async function readKubeconfig(file: string): Promise<Kubeconfig> {
     exec?.command?.includes(sep) ? { ...exec, command: beside(exec.command) } : exec;
   try {
     if (!isRecord(content)) throw new Error('it is no map');
-    const written = content.users as { name?: string; user?: { tokenFile?: string } }[];
+    const written = content.users as {
+      name?: string;
+      user?: { tokenFile?: string; 'as-groups'?: string[]; 'as-uid'?: string };
+    }[];
     return {
       clusters: newClusters(content.clusters, LENIENT).map((cluster) => ({
         ...cluster,
         caFile: beside(cluster.caFile),
       })),
-      users: newUsers(content.users, LENIENT).map((user) => ({
-        ...user,
-        certFile: beside(user.certFile),
-        keyFile: beside(user.keyFile),
-        exec: located(user.exec as ExecPlugin | undefined),
-        tokenFile: beside(written.find(({ name }) => name === user.name)?.user?.tokenFile),
-      })),
+      users: newUsers(content.users, LENIENT).map((user) => {
+        const {
+          tokenFile,
+          'as-groups': groups,
+          'as-uid': uid,
+        } = written.find(({ name }) => name === user.name)?.user ?? {};
+        const [certFile, keyFile] = [beside(user.certFile), beside(user.keyFile)];
+        const exec = located(user.exec as ExecPlugin | undefined);
+        return { ...user, certFile, keyFile, exec, tokenFile: beside(tokenFile), groups, uid };
+      }),
       contexts: newContexts(content.contexts, LENIENT),
       current: content['current-context'] as string | undefined,
     };
