@@ -120,7 +120,7 @@ test('plan and status show what a pass would change in the cost, and pause holds
 
   expect(await cli.json('pause', 'web')).toEqual({ pool: 'web', paused: true, changed: true });
   expect([await cli.json('run-once'), hetzner.servers]).toMatchObject([[{ action: 'none' }], []]);
-  expect((await cli.run('status')).stdout).toContain('web (paused)');
+  expect((await cli.run('status')).stdout).toMatch(/^web +paused /m);
   await cli.json('resume');
   await cli.json('run-once');
   expect(hetzner.servers).toHaveLength(2);

@@ -334,7 +334,12 @@ test('nodes with a job, local data or a spent disruption budget stay and are exp
   await cli.json('run-once');
   expect(servers()).toEqual(['batch', 'data', 'guarded', 'idle-data']);
   const said = await reasons();
-  for (const cause of ['runs to completion', 'local volume default/db', 'budget default/lone', 'local data: idle-data'])
+  for (const cause of [
+    'runs to completion',
+    'local volume default/db',
+    'budget default/lone',
+    'idle-data holds local data',
+  ])
     expect(said).toContain(cause);
 });
 
@@ -382,7 +387,9 @@ test('each waiting pod is told once that a node is rented for it, or why none is
   await cli.json('run-once');
   const first = await told();
   expect(first).toEqual([
-    expect.stringMatching(/^Pod NoNodeRented: Pool web rents no node for this pod. It has no room.*add a template/),
+    expect.stringMatching(
+      /^Pod NoNodeRented: Pool web rents no node for this pod. No node could hold it.*add a template/,
+    ),
     `Pod NodeRented: Pool web is renting the machine ${servers()[0]} (hz cx23 fsn1) for this pod.`,
   ]);
   expect(await kube.kubectl('describe', 'pods', '--selector=app=giant')).toMatch(/Warning +NoNodeRented .* poolscale /);

@@ -48,8 +48,8 @@ test('each alert fires on its own trouble, and none on a healthy daemon', () => 
   const cases = [
     ['PoolscaleDown', series('up'), one, zero],
     ['PoolscalePassesFailing', series('poolscale_last_good_pass_timestamp_seconds'), rising, zero],
-    ['PoolscalePoolStale', ofPool('pool_state', ',state="stale"'), '1x5', one],
     ['PoolscalePoolError', ofPool('pool_error'), zero, one],
+    ['PoolscalePoolStale', ofPool('pool_state', ',state="stale"'), '1x5', one],
     ['PoolscalePoolStuck', ofPool('pool_stuck', ',reason="max-nodes"'), '1x5', one],
     ['PoolscaleUnitsWaiting', ofPool('pool_pending_units'), zero, one],
     ['PoolscaleActionsFailing', ofPool('actions_total', ',action="add",outcome="failed"'), '0x760 1x40', rising],

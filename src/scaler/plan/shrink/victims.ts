@@ -22,7 +22,10 @@ const KEPT_FOR = {
   fixed: ['was not rented by poolscale (it has no metadata.iaas)', '"poolscale machine adopt" would let it be removed'],
   protected: ['is protected'],
   'local-data': ['holds local data', 'move or delete the data to let it go'],
-  pinned: ['holds a pinned unit', 'it can go once that unit has ended, or has the label poolscale.disposable=true'],
+  pinned: [
+    'holds a pinned unit',
+    'it can go once that ends, and the label poolscale.disposable=true frees a job or local data',
+  ],
   unsized: ['runs a unit that reserves no memory', 'reserve some, or set defaultUnitMemory'],
   unmeasured: ['runs a unit whose use is unknown'],
   stranded: ['runs a unit whose like was left without a place by the last drain'],
