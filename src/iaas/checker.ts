@@ -5,6 +5,9 @@ import { findingsOf } from '../plugin/findings.js';
 import { type Finding, ok, type Verdict, warning } from '../plugin/plugin.js';
 import { messageOf } from '../util/errors.js';
 
+/** Laid over an order. The user-data stays out, since it may hold secrets and a refusal may quote it. */
+export const DRY_RUN = { DryRun: true, UserData: undefined };
+
 /** One run of a cloud's checks. It has caches of its own, so that it sees the account as it is now. */
 export abstract class Checker<Api> {
   protected readonly findings: Finding[] = [];

@@ -1,7 +1,7 @@
 import type { Template } from '../../model/rule.js';
 import { failed, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize } from '../../util/format.js';
-import { Checker } from '../checker.js';
+import { Checker, DRY_RUN } from '../checker.js';
 import { type Api, blameTemplate } from './api.js';
 import { parseTemplate } from './config.js';
 import { GroupReader, type GroupView, isSuspended, nameGroup } from './group-reader.js';
@@ -57,7 +57,7 @@ export class AwsChecker extends Checker<Api> {
     );
     if (this.hasFailure) return failed("can't be launched until the above is mended");
     const order = await orderOf({ name: 'check', labels: this.labels, userData }, template, lookups, signal);
-    await this.dryRun(() => api.once('ec2:RunInstances', { ...order, DryRun: true }, signal));
+    await this.dryRun(() => api.once('ec2:RunInstances', { ...order, ...DRY_RUN }, signal));
     if (this.hasFailure) return failed("can't be launched until the above is mended");
     return userData || template.launchTemplate
       ? ok('is valid')

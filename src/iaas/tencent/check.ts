@@ -2,7 +2,7 @@ import type { Template } from '../../model/rule.js';
 import { hasCode, ignore } from '../../plugin/errors.js';
 import { failed, ok, type Verdict, warning } from '../../plugin/plugin.js';
 import { formatSize } from '../../util/format.js';
-import { Checker } from '../checker.js';
+import { Checker, DRY_RUN } from '../checker.js';
 import { type Api, blameTemplate, UNSERVED } from './api.js';
 import { parseTemplate, type TencentTemplate, typeOf } from './config.js';
 import { GroupReader, isDisabled, stopsMembers } from './group-reader.js';
@@ -43,7 +43,7 @@ export class TencentChecker extends Checker<Api> {
     const { api, catalogue, labels, signal } = this;
     const [order] = await ordersOf({ name: 'check', labels, userData }, template, catalogue, signal);
     if (order && !api.settings.dryRun)
-      await this.dryRun(() => api.once('cvm:RunInstances', { ...order, DryRun: true }, signal).catch(blameTemplate));
+      await this.dryRun(() => api.once('cvm:RunInstances', { ...order, ...DRY_RUN }, signal).catch(blameTemplate));
     if (this.hasFailure) return failed("can't be used as it is");
     if (launchTemplate) return ok('is valid');
     if (!userData) return warning('has no userData; set it, unless the image joins by itself');
