@@ -29,14 +29,17 @@ export async function status({ flags, out, openApp }: Invocation<StatusFlags>): 
 }
 
 function printTable(out: Output, pools: PoolStatus[], now: number): void {
+  const hasUsage = pools.some(({ usage }) => usage);
+  const hasServices = pools.some(({ services }) => services);
+  const hasGoal = pools.some(({ goal }) => goal);
   const rows = pools.map((pool) => ({
     pool: pool.pool,
     state: stateOf(pool),
     nodes: sizeOf(pool),
     load: loadOf(pool),
-    ...(pools.some(({ usage }) => usage) && { used: usedOf(pool) }),
-    ...(pools.some(({ services }) => services) && { replicas: replicasOf(pool) }),
-    ...(pools.some(({ goal }) => goal) && { goal: pool.goal && describeGoal(pool.goal) }),
+    ...(hasUsage && { used: usedOf(pool) }),
+    ...(hasServices && { replicas: replicasOf(pool) }),
+    ...(hasGoal && { goal: pool.goal && describeGoal(pool.goal) }),
     'cost/hour': costOf(pool.costPerHour, pool),
     'cost/month': costOf(pool.costPerMonth, pool),
     lastDecision: lastOf(pool, now),

@@ -1,6 +1,6 @@
 import type { LeavingCause, Node, Reason, Unit } from '../../model/snapshot.js';
 import { stateOf } from '../../model/snapshot.js';
-import { lazy } from '../../util/collections.js';
+import { lazy, remember } from '../../util/collections.js';
 import { command, formatDuration } from '../../util/format.js';
 import { among } from '../health.js';
 import { planWithOutlook } from '../plan/index.js';
@@ -42,9 +42,7 @@ export class Prospects {
   private readonly places = lazy(() => this.placesOfWaiting());
 
   static of(reading: Reading): Prospects {
-    const prospects = known.get(reading) ?? new Prospects(reading);
-    known.set(reading, prospects);
-    return prospects;
+    return remember(known, reading, () => new Prospects(reading));
   }
 
   private constructor(private readonly reading: Reading) {

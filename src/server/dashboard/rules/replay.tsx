@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import { formatDuration, formatShare, plural } from '../../../util/format.js';
+import { capitalised, formatDuration, formatShare, plural } from '../../../util/format.js';
 import { type ApiError, call } from '../api.js';
 import { Card, Loading, Stat } from '../parts/basics.js';
 import { money } from '../words.js';
@@ -65,7 +65,7 @@ function ReplayCard({ pool, rule }: { pool: string; rule: object }): JSX.Element
         <ul class="remarks">
           {notes.map((note) => (
             <li key={note} class={replayed ? 'warn' : 'quiet'}>
-              {note.replace(/^./, (letter) => letter.toUpperCase())}.
+              {capitalised(note)}.
             </li>
           ))}
         </ul>
