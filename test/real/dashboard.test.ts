@@ -1,26 +1,13 @@
-import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import type { BrowserContextOptions, Locator, Page } from 'playwright-core';
 import { newWorkspace } from '../support/cli.js';
 import { useServedWorlds } from '../support/server.js';
 import { hang, type Served, sixTroubles } from '../support/troubles.js';
 import { eventually, newGate } from '../support/wait.js';
 import { intercept } from '../support/world.js';
-import { type Browser, flawsOf, startBrowser } from './support/browser.js';
+import { flawsOf, useBrowser } from './support/browser.js';
 
-let browser: Browser;
-const opened: Awaited<ReturnType<Browser['open']>>[] = [];
-beforeAll(async () => void (browser = await startBrowser()));
-afterAll(() => browser.stop());
-afterEach(async () => {
-  const pages = opened.splice(0);
-  await Promise.all(pages.map(({ page }) => page.close()));
-  expect(pages.flatMap(({ faults }) => faults)).toEqual([]);
-});
-
-async function open(url: string, options?: BrowserContextOptions) {
-  opened.push(await browser.open(url, options));
-  return opened[opened.length - 1].page;
-}
+const open = useBrowser();
 
 const button = (page: Page, name: string) => page.getByRole('button', { name, exact: true });
 const card = (page: Page, name: string) => page.getByRole('region', { name, exact: true });

@@ -1,30 +1,19 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { BrowserContextOptions, Page } from 'playwright-core';
-import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { newWorkspace } from '../support/cli.js';
 import { useServedWorlds } from '../support/server.js';
 import { eventually } from '../support/wait.js';
 import { WEB_RULE } from '../support/world.js';
-import { type Browser, flawsOf, startBrowser } from './support/browser.js';
+import { flawsOf, useBrowser } from './support/browser.js';
 
 const HOUR_MS = 3600_000;
 const newWorld = useServedWorlds(afterAll);
 let world: Awaited<ReturnType<typeof newWorld>>;
-let browser: Browser;
-const opened: Awaited<ReturnType<Browser['open']>>[] = [];
-beforeAll(async () => void ([world, browser] = await Promise.all([newWorld(), startBrowser()])));
-afterAll(() => browser.stop());
-afterEach(async () => {
-  const pages = opened.splice(0);
-  await Promise.all(pages.map(({ page }) => page.close()));
-  expect(pages.flatMap(({ faults }) => faults)).toEqual([]);
-});
-
-async function open(place: string, options?: BrowserContextOptions) {
-  opened.push(await browser.open(`${world.url}/#/${place}`, options));
-  return opened[opened.length - 1].page;
-}
+beforeAll(async () => void (world = await newWorld()));
+const visit = useBrowser();
+const open = (place: string, options?: BrowserContextOptions) => visit(`${world.url}/#/${place}`, options);
 
 /** Each test has a pool of its own. With `units`, the pool has grown for them. */
 async function edit(pool: string, rule: object = {}, units?: number, options?: BrowserContextOptions) {
@@ -272,8 +261,7 @@ describe('the backtest report', () => {
     cli.write('load.csv', `load\n${loads.join('\n')}\n`);
     const rules = ['--rule', 'roomy.yaml', '--rule', capped, '--price', '0.01', '--step', '10m'];
     await cli.run('backtest', ...rules, '--trace', 'load.csv', '--every', '1h', '--report', 'r.html');
-    opened.push(await browser.open('about:blank'));
-    const { page } = opened[0];
+    const page = await visit('about:blank');
     await page.setContent(readFileSync(join(cli.folder, 'r.html'), 'utf8'));
     expect(await page.getByRole('listitem').innerText()).toContain('maxNodes 5 holds 50 units, and the peak is 200');
     expect(await flawsOf(page, 'backtest')).toEqual([]);

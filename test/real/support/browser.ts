@@ -3,11 +3,29 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import axe from 'axe-core';
 import { type BrowserContextOptions, chromium, type Page } from 'playwright-core';
+import { afterAll, afterEach, beforeAll, expect } from 'vitest';
 import { onPath } from '../../../src/util/find-program.js';
 
-export type Browser = Awaited<ReturnType<typeof startBrowser>>;
+type Browser = Awaited<ReturnType<typeof startBrowser>>;
 
-export async function startBrowser() {
+/** One browser for the file. Returns what opens a page in it; a test fails for any fault of its pages. */
+export function useBrowser() {
+  let browser: Browser;
+  const opened: Awaited<ReturnType<Browser['open']>>[] = [];
+  beforeAll(async () => void (browser = await startBrowser()));
+  afterAll(() => browser.stop());
+  afterEach(async () => {
+    const pages = opened.splice(0);
+    await Promise.all(pages.map(({ page }) => page.close()));
+    expect(pages.flatMap(({ faults }) => faults)).toEqual([]);
+  });
+  return async (url: string, options?: BrowserContextOptions) => {
+    opened.push(await browser.open(url, options));
+    return opened[opened.length - 1].page;
+  };
+}
+
+async function startBrowser() {
   const home = mkdtempSync(join(tmpdir(), 'chromium-'));
   const browser = await chromium.launch({
     executablePath: onPath('chromium', process.env),
